@@ -1,0 +1,172 @@
+"""Tests that a graph, a neighbourhood or a set of direct links has left nothing out."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from gengm.graphs.sample import (
+    Label,
+    as_adjacency,
+    as_sample,
+    distinct_names,
+    edge_list,
+    labels,
+    positions,
+    unit_columns,
+)
+from gengm.graphs.support import Procedure, SupportTest, as_regression, only
+from gengm.inputs import Array, Mask, as_matrix, quote
+
+
+@dataclass(frozen=True, eq=False)
+class GraphTest:
+    """The outcome of testing every node of a graph.
+
+    Attributes
+    ----------
+    p_value : float
+        The smallest adjusted p-value of any node. Small when an edge is missing.
+    nodes : DataFrame
+        A row for each node that was tested, strongest evidence first: ``node``, ``p_value``,
+        ``adjusted_p_value`` (times the number of rows here), and ``missing``, the set of
+        non-neighbours that drives it.
+    untestable : tuple
+        Nodes whose stated neighbours leave no residual. The p-value says nothing of them.
+    """
+
+    p_value: float
+    nodes: pd.DataFrame = field(repr=False)
+    untestable: tuple[Label, ...]
+    _stated: nx.Graph = field(repr=False)
+
+    def missing_edges(self, level: float = 0.05) -> list[tuple[Label, Label]]:
+        """The pairs that drive the nodes rejected at ``level``, strongest first.
+
+        A rejected node lacks a neighbour. The one named is the likeliest, and may stand in for it.
+        """
+        rejected = self.nodes[self.nodes["adjusted_p_value"] <= level]
+        pairs: dict[frozenset[Label], tuple[Label, Label]] = {}
+        for node, missing in zip(rejected["node"], rejected["missing"], strict=True):
+            for other in missing:
+                pairs.setdefault(frozenset((node, other)), (node, other))
+        return list(pairs.values())
+
+    def to_networkx(self, level: float = 0.05) -> nx.Graph:
+        """The stated graph, plus `missing_edges` with the attribute ``missing=True``."""
+        graph = self._stated.copy()
+        graph.add_edges_from(self.missing_edges(level), missing=True)
+        return graph
+
+
+def goodness_of_fit(
+    X: Any, edges: Any, max_size: int = 1, calibration: str = "bonferroni", **options: Any
+) -> GraphTest:
+    """Test that the Gaussian graphical model with these ``edges`` lacks none.
+
+    Each node's regression on its neighbours gets `support_test`, and Bonferroni's rule joins the
+    nodes. The level holds for ``p > n`` too, provided that the graph was not chosen on these rows.
+    An edge too many cannot be detected.
+
+    Parameters
+    ----------
+    X : array or data frame, (n, p)
+    edges : pairs of names or positions, an edge table, a NetworkX graph or a (p, p) 0/1 array
+    max_size, calibration, **options
+        As in `support_test`: also ``min_size``, ``collection``, ``n_simulations`` and
+        ``random_state``.
+    """
+    procedure = Procedure(max_size, calibration=calibration, **options)
+    sample = as_sample(X)
+    adjacency = as_adjacency(edges, sample.names, sample.p)
+    names = labels(sample.names, sample.p)
+    return _test_nodes(procedure, sample.columns, names, adjacency, range(sample.p))
+
+
+def neighbourhood_test(X: Any, node: Label, neighbours: Any, **options: Any) -> SupportTest:
+    """Test that column ``node`` of ``X`` (n, p) is independent of the rest given ``neighbours``.
+
+    Columns are given by name or position. The ``options`` are those of `goodness_of_fit`.
+    """
+    procedure, sample = Procedure(**options), as_sample(X)
+    (a,) = positions([node], sample.names, sample.p)
+    neighbours = [neighbours] if np.isscalar(neighbours) else neighbours
+    support = as_adjacency([(a, b) for b in neighbours], sample.names, sample.p)[a]
+    names = labels(sample.names, sample.p)
+    outcomes = procedure.run(sample.columns, names, [(a, support)], sample.n - 1)
+    return only(outcomes, f"column {quote(sample.names, [a])}")
+
+
+def direct_links_test(X: Any, Y: Any, direct_links: Any, **options: Any) -> GraphTest:
+    """Test that no predictor acts directly on a response, beyond the ``direct_links`` stated.
+
+    Regressed on the other responses and on ``X``, response ``i`` has the coefficient
+    ``−Ωyx[i, j] / Ωyy[i, i]`` on predictor ``j``, so a missing link is a missing predictor there.
+    Links that were estimated from data must be tested on other rows.
+
+    Parameters
+    ----------
+    X : array or data frame, (n, p)
+    Y : array or data frame, (n, q)
+    direct_links : array, (q, p)
+        Nonzero where a link is stated, as in a solution or a fitted model.
+    **options
+        Those of `goodness_of_fit`.
+
+    Returns
+    -------
+    GraphTest
+        Its nodes are the responses. Unnamed columns are called ``x0, x1, …`` and ``y0, y1, …``.
+    """
+    procedure = Procedure(**options)
+    predictors, responses = distinct_names(X), distinct_names(Y)
+    X, Y = as_regression(X, Y, several=True)
+    p, q = X.shape[1], Y.shape[1]
+    links = as_matrix(np.atleast_2d(direct_links), "direct_links") != 0
+    if links.shape != (q, p):
+        raise ValueError(f"direct_links must have shape {(q, p)}, but has {links.shape}.")
+    if set(predictors or ()) & set(responses or ()):  # As in two frames with numbered columns.
+        predictors = responses = None
+    names: list[Label] = [
+        *(responses or (f"y{i}" for i in range(q))),
+        *(predictors or (f"x{j}" for j in range(p))),
+    ]
+    supports = np.hstack([~np.eye(q, dtype=bool), links])
+    return _test_nodes(procedure, unit_columns(np.hstack([Y, X]))[0], names, supports, range(q))
+
+
+def _test_nodes(
+    procedure: Procedure, columns: Array, names: list[Label], supports: Mask, nodes: range
+) -> GraphTest:
+    open_nodes = [a for a in nodes if supports[a].sum() < len(names) - 1]
+    outcomes = procedure.run(
+        columns, names, [(a, supports[a]) for a in open_nodes], len(columns) - 1
+    )
+    tested = {a: out for a, out in zip(open_nodes, outcomes, strict=True) if out is not None}
+    untestable = [a for a in open_nodes if a not in tested]
+    if untestable:
+        cause = (
+            f"The stated neighbours of {quote(tuple(map(str, names)), untestable)} leave no "
+            "residual to test. State fewer of them, or use more rows."
+        )
+        if not tested:
+            raise ValueError(cause)
+        warnings.warn(f"{cause} The p-value covers the other nodes.", stacklevel=3)
+    ranked = sorted(tested, key=lambda a: (tested[a].p_value, -tested[a].statistic))
+    p_values = np.array([tested[a].p_value for a in ranked])
+    adjusted = np.minimum(p_values * len(ranked), 1.0)
+    table = pd.DataFrame(
+        {
+            "node": [names[a] for a in ranked],
+            "p_value": p_values,
+            "adjusted_p_value": adjusted,
+            "missing": [tested[a].missing for a in ranked],
+        }
+    )
+    stated = nx.empty_graph(names)
+    stated.add_edges_from((names[a], names[b]) for a, b in edge_list(supports))
+    skipped = tuple(names[a] for a in untestable)
+    return GraphTest(float(adjusted.min(initial=1.0)), table, skipped, stated)

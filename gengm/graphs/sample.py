@@ -1,0 +1,143 @@
+"""Users' tables and edge lists in the form that every graph method works on."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gengm.inputs import Array, Mask, Names, as_matrix, column_names, quote
+
+Label = int | str
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A table with its units taken out.
+
+    ``columns`` (n, p) are centred and have length 1. ``mean`` and ``scale`` (p,) are the means
+    and standard deviations, with divisor ``n``, that they had before.
+    """
+
+    columns: Array
+    mean: Array
+    scale: Array
+    names: Names
+
+    @property
+    def n(self) -> int:
+        """The number of rows."""
+        return self.columns.shape[0]
+
+    @property
+    def p(self) -> int:
+        """The number of columns."""
+        return self.columns.shape[1]
+
+    @cached_property
+    def correlation(self) -> Array:
+        """The correlation matrix, (p, p)."""
+        return self.columns.T @ self.columns
+
+
+def as_sample(X: Any) -> Sample:
+    """Check the table ``X`` and standardise it."""
+    names = distinct_names(X)
+    values = as_matrix(X, "X")
+    if min(values.shape) < 2:
+        raise ValueError(
+            f"A graph needs at least 2 rows and 2 columns, but X has shape {values.shape}."
+        )
+    columns, lengths = unit_columns(values)
+    if not lengths.all():
+        raise ValueError(
+            f"X is constant in column {quote(names, np.flatnonzero(lengths == 0))}, and a "
+            "constant has no partial correlations. Drop every such column."
+        )
+    return Sample(columns, values.mean(axis=0), lengths / np.sqrt(len(values)), names)
+
+
+def unit_columns(values: Array, centre: bool = True) -> tuple[Array, Array]:
+    """The columns scaled to length 1, and their lengths. Flat ones become exactly zero."""
+    columns = values - values.mean(axis=0) if centre else values.copy()
+    if centre:
+        rounding = 4 * np.finfo(float).eps * np.abs(values[0])
+        columns[:, np.ptp(values, axis=0) <= rounding] = 0.0
+    lengths = np.linalg.norm(columns, axis=0)
+    columns /= np.where(lengths > 0, lengths, 1.0)
+    return columns, lengths
+
+
+def distinct_names(X: Any) -> Names:
+    """The column names of ``X``, which must differ, since they will name nodes."""
+    names = column_names(X)
+    for name, count in Counter(names or ()).items():
+        if count > 1:
+            raise ValueError(f"{count} columns are called {name!r}. Give each its own name.")
+    return names
+
+
+def labels(names: Names, p: int) -> list[Label]:
+    """What results call the ``p`` columns: their names, or else their positions."""
+    return list(range(p)) if names is None else list(names)
+
+
+def positions(columns: Any, names: Names, p: int) -> list[int]:
+    """The positions of ``columns``, each given by name or by 0-based position."""
+    known = {name: j for j, name in enumerate(names or ())} | {j: j for j in range(p)}
+    for column in columns:
+        if isinstance(column, bool | np.bool_) or column not in known:
+            by_name = "" if names is None else f", or one of {quote(names, range(p))}"
+            shown = repr(str(column)) if isinstance(column, str) else column
+            raise ValueError(
+                f"There is no column {shown}. Give a position from 0 to {p - 1}{by_name}."
+            )
+    return [known[column] for column in columns]
+
+
+def as_adjacency(edges: Any, names: Names, p: int) -> Mask:
+    """The symmetric (p, p) mask of a graph.
+
+    ``edges`` holds pairs of columns, or is a NetworkX graph, a data frame whose first two
+    columns are the pairs, or a (p, p) matrix of zeros and ones.
+    """
+    if hasattr(edges, "edges"):
+        edges = edges.edges()
+    elif _is_adjacency(edges, p):
+        matrix = np.asarray(edges, dtype=bool)
+        if names is not None and set(column_names(edges) or ()) == set(names):
+            order = positions(names, column_names(edges), p)
+            matrix = matrix[np.ix_(order, order)]
+        return (matrix | matrix.T) & ~np.eye(p, dtype=bool)
+    elif hasattr(edges, "iloc"):
+        edges = edges.iloc[:, :2].itertuples(index=False)
+    ends: list[Any] = []
+    for edge in edges:
+        if np.shape(edge) != (2,):
+            raise ValueError(f"An edge is a pair of columns, but one is given as {edge!r}.")
+        ends.extend(edge)
+    a, b = np.array(positions(ends, names, p), dtype=np.intp).reshape(-1, 2).T
+    if (a == b).any():
+        raise ValueError(f"An edge joins column {quote(names, a[a == b][:1])} to itself. Drop it.")
+    adjacency = np.zeros((p, p), dtype=bool)
+    adjacency[a, b] = adjacency[b, a] = True
+    return adjacency
+
+
+def _is_adjacency(edges: Any, p: int) -> bool:
+    square = getattr(edges, "shape", None) == (p, p)
+    return square and bool(np.isin(np.asarray(edges), (0, 1)).all())
+
+
+def edge_list(adjacency: Mask) -> list[tuple[int, int]]:
+    """The pairs ``(a, b)`` with ``a < b`` that ``adjacency`` joins, sorted."""
+    return [(a, b) for a, b in np.argwhere(np.triu(adjacency, 1)).tolist()]
+
+
+def from_pairs(values: Any, p: int) -> Any:
+    """The symmetric (p, p) matrix with ``values`` above its zero diagonal, row by row."""
+    matrix = np.zeros((p, p), dtype=np.asarray(values).dtype)
+    upper = np.triu_indices(p, 1)
+    matrix[upper] = matrix.T[upper] = values
+    return matrix
