@@ -1,19 +1,35 @@
 """Full Gaussian graphical models: estimate a graph, weigh it, or test it."""
 
 from gengm.graphs.base import GraphEstimator
+from gengm.graphs.ggmselect import GGMSelect
 from gengm.graphs.goodness import GraphTest, direct_links_test, goodness_of_fit, neighbourhood_test
+from gengm.graphs.graphical_lasso import GraphicalLasso, graphical_lasso_path
+from gengm.graphs.likelihood import GraphFit, fit_graph
 from gengm.graphs.multiple_testing import PCSkeleton, SchaferStrimmer, WilleBuhlmann
+from gengm.graphs.neighbourhood import NeighbourhoodLasso, NeighbourhoodSubsets
+from gengm.graphs.penalised import PenalisedLikelihood
+from gengm.graphs.posterior import BayesianGraph, log_marginal_likelihood
 from gengm.graphs.support import SupportTest, support_test
 
 __all__ = [
+    "BayesianGraph",
+    "GGMSelect",
     "GraphEstimator",
+    "GraphFit",
     "GraphTest",
+    "GraphicalLasso",
+    "NeighbourhoodLasso",
+    "NeighbourhoodSubsets",
     "PCSkeleton",
+    "PenalisedLikelihood",
     "SchaferStrimmer",
     "SupportTest",
     "WilleBuhlmann",
     "direct_links_test",
+    "fit_graph",
     "goodness_of_fit",
+    "graphical_lasso_path",
+    "log_marginal_likelihood",
     "neighbourhood_test",
     "support_test",
 ]

@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 
 from gengm.graphs.base import GraphEstimator
 from gengm.graphs.checks import check_between, check_size
-from gengm.graphs.regression import DEPENDENT, eliminate, partial_correlations
+from gengm.graphs.regression import DEPENDENT, eliminate, log_determinant, partial_correlations
 from gengm.graphs.sample import Sample, edge_list, from_pairs
 from gengm.inputs import Array, ConvergenceWarning, Indices, Mask, as_count
 from gengm.jit import kernel
@@ -21,12 +21,15 @@ class SchaferStrimmer(GraphEstimator):
     """Shrunken partial correlations, kept where the local false discovery rate is low.
 
     The null distribution is fitted to the smallest three quarters of the partial correlations,
-    so the method needs a sparse graph and more than 20 columns.
+    which takes a sparse graph and more than 20 columns. With fewer, the p-values come from the
+    exact null of the unshrunken ones, ``κ = n − p + 1``, and the rates take every pair to be null
+    a priori.
 
     Parameters
     ----------
     max_local_fdr : float
-        A pair is an edge when its probability of being null is below this.
+        A pair is an edge when its probability of being null is below this, or its p-value
+        after Bonferroni's correction is below a quarter of this.
 
     Attributes
     ----------
@@ -43,23 +46,32 @@ class SchaferStrimmer(GraphEstimator):
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.max_local_fdr, "max_local_fdr", 0, 1)
-        p = sample.p
-        if math.comb(p, 2) < _FEWEST_PAIRS:
-            warnings.warn(
-                f"{p} columns give too few pairs to fit a null distribution reliably; "
-                f"{_FEWEST_PAIRS} pairs are needed. Prefer GGMSelect or BayesianGraph.",
-                stacklevel=3,
-            )
+        n, p, R = sample.n, sample.p, sample.correlation
+        upper = np.triu_indices(p, 1)
         self.shrinkage_ = _shrinkage(sample)
-        shrunk = (1 - self.shrinkage_) * sample.correlation + self.shrinkage_ * np.eye(p)
+        shrunk = (1 - self.shrinkage_) * R + self.shrinkage_ * np.eye(p)
         self.partial_correlations_ = partial_correlations(np.linalg.inv(shrunk))
-        squares = self.partial_correlations_[np.triu_indices(p, 1)] ** 2
-        self.kappa_, self.null_share_ = _fit_null(squares)
+        exact = math.comb(p, 2) < _FEWEST_PAIRS and n > p + 1 and log_determinant(R) > -math.inf
+        if exact:
+            squares = partial_correlations(np.linalg.inv(R))[upper] ** 2
+            self.kappa_, self.null_share_ = n - p + 1.0, 1.0
+        else:
+            if math.comb(p, 2) < _FEWEST_PAIRS:
+                warnings.warn(
+                    f"{p} columns give too few pairs to fit a null distribution reliably, and the "
+                    "exact one needs more rows and no collinear columns. Prefer GGMSelect.",
+                    stacklevel=3,
+                )
+            squares = self.partial_correlations_[upper] ** 2
+            self.kappa_, self.null_share_ = _fit_null(squares)
         p_values = special.betaincc(0.5, (self.kappa_ - 1) / 2, squares)
+        rates = _rates(p_values, self.null_share_, fitted=not exact)
         self.p_values_, self.q_values_, self.local_fdr_ = (
-            from_pairs(values, p) for values in (p_values, *_rates(p_values, self.null_share_))
+            from_pairs(values, p) for values in (p_values, *rates)
         )
-        return (self.local_fdr_ < self.max_local_fdr) & (self.partial_correlations_ != 0)
+        # The fitted rate looks at the gap to the next p-value, so it misses the last clear edge.
+        clear = len(p_values) * p_values < self.max_local_fdr / 4
+        return from_pairs((rates[1] < self.max_local_fdr) | clear, p)
 
     def _weigh(self, sample: Sample, adjacency: Mask) -> Array:
         return self.partial_correlations_
@@ -93,20 +105,25 @@ def _fit_null(squares: Array) -> tuple[float, float]:
     # The shape is of the order of 1/cutoff.
     bounds = -math.log(cutoff) + np.array([-8.0, 8.0])
     shape = math.exp(optimize.minimize_scalar(loss, bounds=bounds, options={"xatol": 1e-9}).x)
-    return 2 * shape + 1, min(1.0, float(below.mean() / special.betainc(0.5, shape, cutoff)))
+    # A fitted share of 1 would bar every edge, however clear, so the clear ones are taken off.
+    unclear = stats.false_discovery_control(special.betaincc(0.5, shape, squares)) > 0.05
+    share = below.mean() / special.betainc(0.5, shape, cutoff)
+    return 2 * shape + 1, float(min(share, unclear.mean()))
 
 
-def _rates(p_values: Array, null_share: float) -> tuple[Array, Array]:
+def _rates(p_values: Array, null_share: float, fitted: bool) -> tuple[Array, Array]:
     """q-values and local false discovery rates, from Grenander's estimate of the density."""
     t, where, counts = np.unique(np.maximum(p_values, 1e-300), False, True, True)
-    upper = 1 - null_share * (1 - t)
-    cdf = np.clip(counts.cumsum() / counts.sum(), null_share * t, upper)
-    cdf[-1] = upper[-1]
+    cdf = counts.cumsum() / counts.sum()
+    if fitted:  # As in R's fdrtool, the distribution is made to agree with the fitted null.
+        upper = 1 - null_share * (1 - t)
+        cdf = np.append(np.clip(cdf, null_share * t, upper)[:-1], upper[-1])
     widths, rises = np.diff(t, prepend=0), np.diff(cdf, prepend=0)
     density = optimize.isotonic_regression(rises / widths, weights=widths, increasing=False).x
     q_values = null_share * t / np.cumsum(density * widths)
-    local = null_share / np.maximum(np.append(density[1:], 0), null_share)
-    return np.minimum(q_values, 1)[where], local[where]
+    # fdrtool reads the slope after each point, which is too crude for few pairs.
+    slopes = np.append(density[1:], 0) if fitted else density
+    return np.minimum(q_values, 1)[where], (null_share / np.maximum(slopes, null_share))[where]
 
 
 class WilleBuhlmann(GraphEstimator):

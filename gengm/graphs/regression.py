@@ -1,9 +1,12 @@
 """Small regressions from a covariance matrix, cheap enough to run by the million."""
 
+import math
+
 import numpy as np
 
 from gengm.inputs import Array, Indices
 from gengm.jit import kernel
+from gengm.linalg import cholesky, log_det
 
 # A column with less than this share of its variance left is a combination of the others.
 DEPENDENT = 1e-11
@@ -69,3 +72,11 @@ def partial_correlations(precision: Array) -> Array:
     """``−Ω_ab / √(Ω_aa Ω_bb)``, with a zero diagonal."""
     scale = np.sqrt(precision.diagonal())
     return np.where(np.eye(len(scale)), 0.0, 0.0 - precision / np.outer(scale, scale))
+
+
+def log_determinant(correlation: Array | None) -> float:
+    """``logdet``, which is −∞ for a matrix that is singular to rounding, and for ``None``."""
+    factor = None if correlation is None else cholesky(correlation)
+    if factor is None or factor.diagonal().min() ** 2 <= DEPENDENT:
+        return -math.inf
+    return log_det(factor)

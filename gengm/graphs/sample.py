@@ -40,6 +40,11 @@ class Sample:
         """The correlation matrix, (p, p)."""
         return self.columns.T @ self.columns
 
+    @cached_property
+    def root(self) -> Array:
+        """At most ``p`` rows with the same inner products, and so regressions, as ``columns``."""
+        return np.linalg.qr(self.columns, mode="r") if self.n > self.p else self.columns
+
 
 def as_sample(X: Any) -> Sample:
     """Check the table ``X`` and standardise it."""
@@ -105,10 +110,7 @@ def as_adjacency(edges: Any, names: Names, p: int) -> Mask:
     if hasattr(edges, "edges"):
         edges = edges.edges()
     elif _is_adjacency(edges, p):
-        matrix = np.asarray(edges, dtype=bool)
-        if names is not None and set(column_names(edges) or ()) == set(names):
-            order = positions(names, column_names(edges), p)
-            matrix = matrix[np.ix_(order, order)]
+        matrix = np.asarray(in_order(edges, names), dtype=bool)
         return (matrix | matrix.T) & ~np.eye(p, dtype=bool)
     elif hasattr(edges, "iloc"):
         edges = edges.iloc[:, :2].itertuples(index=False)
@@ -123,6 +125,15 @@ def as_adjacency(edges: Any, names: Names, p: int) -> Mask:
     adjacency = np.zeros((p, p), dtype=bool)
     adjacency[a, b] = adjacency[b, a] = True
     return adjacency
+
+
+def in_order(matrix: Any, names: Names) -> Any:
+    """A square data frame over the columns ``names``, sorted like them; anything else as it is."""
+    own = column_names(matrix)
+    if names is None or own is None or set(own) != set(names) or len(matrix) != len(own):
+        return matrix
+    order = positions(names, own, len(own))
+    return matrix.iloc[order, order]
 
 
 def _is_adjacency(edges: Any, p: int) -> bool:
@@ -141,3 +152,9 @@ def from_pairs(values: Any, p: int) -> Any:
     upper = np.triu_indices(p, 1)
     matrix[upper] = matrix.T[upper] = values
     return matrix
+
+
+def flip(adjacency: Mask, a: int, b: int) -> Mask:
+    """Add the edge from ``a`` to ``b``, or remove it if it is there, in place."""
+    adjacency[a, b] = adjacency[b, a] = not adjacency[a, b]
+    return adjacency

@@ -1,0 +1,91 @@
+"""A picture of an estimated, fitted or tested graph."""
+
+import math
+from typing import Any
+
+import matplotlib.pyplot as plt
+import networkx as nx
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from gengm.inputs import Array
+
+_STYLES = {
+    "positive partial correlation": ("#0072B2", "solid"),
+    "negative partial correlation": ("#D55E00", "solid"),
+    "stated edge": ("#777777", "solid"),
+    "missing edge": ("#CC0066", "dashed"),
+}
+_MOST_LABELS = 150
+
+
+def graph(result: Any, ax: Axes | None = None) -> Axes:
+    """Draw a fitted graph estimator, or the result of `fit_graph` or `goodness_of_fit`.
+
+    An edge's width shows the size of its partial correlation, and its colour the sign. A test
+    shows the stated edges, and dashes those that it finds missing at the 5% level. Beyond 150
+    nodes, only the 150 with most edges are named.
+
+    Parameters
+    ----------
+    result : object with a ``to_networkx`` method
+    ax : Axes, optional
+        By default a new figure is made.
+    """
+    network = result.to_networkx()
+    if ax is None:
+        side = min(3.5 + 0.6 * math.sqrt(len(network)), 14)
+        ax = plt.subplots(figsize=(1.25 * side, side), layout="constrained")[1]
+    places = _layout(network)
+    for kind, (colour, style) in _STYLES.items():
+        edges = [edge for edge in network.edges(data=True) if _kind(edge[2]) == kind]
+        if edges:
+            segments = [(places[a], places[b]) for a, b, _ in edges]
+            widths = [0.6 + 4 * abs(facts.get("weight", 0.3)) for *_, facts in edges]
+            ax.add_collection(
+                LineCollection(
+                    segments, colors=colour, linestyles=style, linewidths=widths, label=kind
+                )
+            )
+    size = float(np.clip(13 - math.sqrt(len(network)) * 0.7, 6, 10))
+    ax.scatter(*np.transpose(list(places.values())), s=2 * size, color="#333333", zorder=3)
+    box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "#999999"}
+    for node in sorted(network, key=network.degree, reverse=True)[:_MOST_LABELS]:
+        x, y = places[node]
+        literal = {"parse_math": False, "usetex": False}
+        ax.text(x, y, str(node), size=size, ha="center", va="center", bbox=box, zorder=4, **literal)
+    if network.number_of_edges():
+        legend = ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False)
+        plt.setp(legend.get_lines(), linewidth=2)
+    ax.margins(0.1)
+    ax.set_axis_off()
+    return ax
+
+
+def _kind(facts: dict[str, Any]) -> str:
+    if "weight" in facts:
+        return f"{'negative' if facts['weight'] < 0 else 'positive'} partial correlation"
+    return "missing edge" if facts.get("missing") else "stated edge"
+
+
+def _layout(network: nx.Graph) -> dict[Any, Array]:
+    """Each connected part in a square that suits its size, the squares set in rows."""
+    rank = {node: k for k, node in enumerate(network)}
+    parts = sorted(nx.connected_components(network), key=len, reverse=True)
+    sides = [1.5 * math.sqrt(len(part)) - 0.5 for part in parts]
+    width = max(sides[0], 1.1 * math.hypot(*sides))
+    places, x, y, height = {}, 0.0, 0.0, sides[0]
+    for part, side in zip(parts, sides, strict=True):
+        if x + side > width:
+            x, y, height = 0.0, y - height, side
+        # Sets of names have no fixed order, and the layout would follow it.
+        piece = nx.empty_graph(sorted(part, key=rank.__getitem__))
+        piece.add_edges_from(network.edges(piece))
+        centre, radius = (x + side / 2, y - height / 2), (side - 0.9) / 2
+        if len(part) <= 300:
+            places |= nx.kamada_kawai_layout(piece, center=centre, scale=radius)
+        else:
+            places |= nx.spring_layout(piece, center=centre, scale=radius, seed=0)
+        x += side
+    return places
