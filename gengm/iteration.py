@@ -1,0 +1,172 @@
+"""From a solver's iterates to a `Solution`. Only this module declares convergence."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gengm.certificate import Certificate, certify_point
+from gengm.inputs import Array, as_count
+from gengm.problem import Block, Point, Problem, Residual
+from gengm.problem.existence import require_bounded_along
+from gengm.solution import Progress, Solution
+
+# A solver has stalled after this many iterates that improve neither the objective nor the gap.
+PATIENCE = 8
+
+
+class Iterate(NamedTuple):
+    """What a solver yields: a point, with its multipliers if the solver has any."""
+
+    point: Point
+    multipliers: Residual | None = None
+
+
+@dataclass
+class Run:
+    """The limits of one solve, and what it has used of them."""
+
+    tol: float = 1e-6
+    max_iter: int = 1000
+    time_limit: float | None = None
+    iterate_tol: float | None = None
+    programs: dict[Any, Any] = field(default_factory=dict)  # Compiled once, shared along a path.
+    steps: int = field(default=0, init=False)
+    started: float = field(default_factory=perf_counter, init=False)
+
+    def __post_init__(self) -> None:
+        as_count(self.max_iter, "max_iter", least=0)
+        for name in ("tol", "time_limit", "iterate_tol"):
+            value = getattr(self, name)
+            if (value is not None or name == "tol") and not (np.isreal(value) and value > 0):
+                raise ValueError(f"{name} must be a positive number, but is {value!r}.")
+
+    @property
+    def seconds(self) -> float:
+        """The time used so far."""
+        return perf_counter() - self.started
+
+    @property
+    def seconds_left(self) -> float:
+        """The time that remains, which may be infinite."""
+        return np.inf if self.time_limit is None else self.time_limit - self.seconds
+
+    def take_step(self) -> bool:
+        """Count one iteration, unless a limit forbids it."""
+        allowed = self.steps < self.max_iter and self.seconds_left > 0
+        self.steps += allowed
+        return allowed
+
+
+def starting_point(problem: Problem) -> Point:
+    """No links, and the best precision among diagonal ones, or among all where λ = 0."""
+    Syy = problem.data.Syy
+    if problem.known_precision is not None:
+        A = problem.known_precision
+    elif problem.lam_matrix.any():
+        A = np.diag(1 / Syy.diagonal())
+    else:
+        A = np.linalg.inv(Syy)
+    point = Point.at(Block.of(problem, np.arange(0)), (A + A.T) / 2, np.zeros((problem.q, 0)))
+    if point is None:
+        raise ValueError("The second moments overflow. Rescale the data.")
+    return point
+
+
+def until_certified(
+    iterates: Iterable[Iterate], tol: float
+) -> Iterator[tuple[Iterate, Certificate]]:
+    """Certify each iterate, and stop when one meets ``tol`` or the solver stalls."""
+    objective = gap = np.inf
+    idle = 0
+    for iterate in iterates:
+        proof = certify_point(*iterate)
+        if np.isinf(proof.gap):
+            require_bounded_along(iterate.point)
+        yield iterate, proof
+        better = proof.objective < objective - iterate.point.rounding or proof.gap < 0.99 * gap
+        idle = 0 if better else idle + 1
+        if proof.gap <= tol or idle == PATIENCE:
+            return
+        objective, gap = min(objective, proof.objective), min(gap, proof.gap)
+
+
+def conclude(
+    problem: Problem, iterates: Iterable[Iterate], run: Run, solver: str
+) -> tuple[Solution, Point]:
+    """Follow ``iterates`` to the tolerance. Short of it, keep the best point."""
+    history: list[Progress] = []
+    best = previous = None
+    lower_bound, settled = -np.inf, False
+    for iterate, proof in until_certified(iterates, 0.0 if run.iterate_tol else run.tol):
+        point = iterate.point
+        history.append(Progress(run.seconds, proof.objective, proof.gap))
+        lower_bound = max(lower_bound, proof.lower_bound)
+        if best is None or proof.gap <= run.tol or point.objective < best.point.objective:
+            best = iterate
+        if run.iterate_tol:
+            if settled := previous is not None and _settled(previous, point, run.iterate_tol):
+                break
+            previous = point
+    if best is None:  # The solver failed, or had no time, before its first iterate.
+        return conclude(problem, [Iterate(starting_point(problem))], run, solver)
+    point = best.point
+    converged = point.objective - lower_bound <= run.tol
+    advice = None if converged else _advice(point, run, solver, settled)
+    return describe(point, lower_bound, solver, history, advice, best.multipliers), point
+
+
+def describe(
+    point: Point,
+    lower_bound: float,
+    solver: str,
+    history: Iterable[Progress],
+    failure: str | None,
+    multipliers: Residual | None = None,
+) -> Solution:
+    """The `Solution` at ``point``; ``failure`` says why it missed the tolerance, if it did."""
+    rows, at = point.T.nonzero()
+    q, p = point.problem.q, point.problem.p
+    links = point.T[rows, at], point.block.columns[at], rows.searchsorted(np.arange(q + 1))
+    return Solution(
+        problem=point.problem,
+        precision=point.A.copy(),
+        sparse_links=sparse.csr_array(links, shape=(q, p)),
+        objective=point.objective,
+        lower_bound=min(lower_bound, point.objective),
+        effective_eta=point.residual.w,
+        solver=solver,
+        history=tuple(history),
+        failure=failure,
+        multipliers=multipliers,
+    )
+
+
+def _settled(before: Point, after: Point, tol: float) -> bool:
+    """The paper's rule: neither matrix moved by more than ``tol``, relative to its norm."""
+
+    def still(old: Array, new: Array) -> bool:
+        return bool(np.linalg.norm(new - old, 2) <= tol * max(1.0, np.linalg.norm(old, 2)))
+
+    if not still(before.A, after.A):
+        return False
+    return not before.problem.p or still(before.full_links(), after.full_links())
+
+
+def _advice(point: Point, run: Run, solver: str, settled: bool) -> str:
+    if settled:
+        return "The iterates stopped moving, which proves nothing. Leave iterate_tol unset."
+    if 10 * point.rounding > run.tol:
+        return (
+            f"Rounding alone allows about {point.rounding:.0e} here, and more as responses get "
+            "closer to collinear. Raise tol or lam."
+        )
+    other = "'newton'" if solver == "auto" else "'auto'"
+    if run.seconds_left <= 0:
+        return f"Raise time_limit or try solver={other}."
+    if run.steps >= run.max_iter:
+        return f"Raise max_iter or try solver={other}."
+    return f"It could make no more progress. Try solver={other} or larger penalties."

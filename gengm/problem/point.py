@@ -1,0 +1,240 @@
+"""The objective and its gradient at one point.
+
+Symbols follow the manual: A = Ωyy, T = Ωyx, R = A⁻¹, B = −TᵀR, E = Y − XB, u = tr(R T L Tᵀ) and
+w = ηβu^(β−1). A name that ends in ``t`` is transposed, so that it has one response in each row.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
+
+from gengm.inputs import Array, Indices, Mask
+from gengm.linalg import EPS, cholesky, inverse, log_det, root, scales
+from gengm.problem.data import dense
+from gengm.problem.structure import Rows, add_product, restrict
+
+if TYPE_CHECKING:
+    from gengm.problem.definition import Problem
+
+# Rounding error allowed to one computed moment, relative to the scales of its two columns.
+ROUNDING = 4 * EPS
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Some predictors of a problem, gathered once: all links outside them are zero."""
+
+    problem: Problem
+    columns: Indices
+    Xt: Any
+    L: Rows
+
+    @classmethod
+    def of(cls, problem: Problem, columns: Indices) -> Block:
+        """Gather the sorted ``columns`` of ``problem``."""
+        L = Rows(*restrict(*problem.L, columns))
+        return cls(problem, columns, problem.data.take(columns), L)
+
+    def times_L(self, Bt: Array) -> Array:
+        """``Bt @ L`` within the block."""
+        product = np.zeros(Bt.shape)
+        if self.problem.eta > 0:
+            add_product(product, Bt, np.arange(len(self.columns)), *self.L)
+        return product
+
+
+@dataclass(frozen=True, eq=False)
+class Residual:
+    """``E``, ``B`` and ``w``: all that the gradient and the dual bound depend on."""
+
+    block: Block
+    Et: Array
+    Bt: Array
+    w: float
+
+    @classmethod
+    def of_no_links(cls, problem: Problem, w: float) -> Residual:
+        """The residual ``E = Y`` that ``B = 0`` leaves."""
+        block = Block.of(problem, np.arange(0))
+        return cls(block, problem.data.Y.T, np.zeros((problem.q, 0)), w)
+
+    @cached_property
+    def BtL(self) -> Array:
+        """``BᵀL`` on the block."""
+        return self.block.times_L(self.Bt)
+
+    @cached_property
+    def slope(self) -> Array:
+        """The gradient in T, ``2(EᵀX/n − wBᵀL)``, shape (q, p). It costs one pass over X."""
+        problem = self.block.problem
+        data = problem.data
+        if not self.Bt.size:  # No links, so E = Y.
+            slope = 2 * data.Syx
+        else:
+            slope = (self.Et * (2 / data.n)) @ data.X
+        slope = np.ascontiguousarray(slope)
+        if self.w > 0:
+            add_product(slope, -2 * self.w * self.Bt, self.block.columns, *problem.L)
+        return slope
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array]:
+        data = self.block.problem.data
+        square = self.Et @ self.Et.T / data.n + self.w * (self.BtL @ self.Bt.T)
+        return square, self.Et @ data.Y / data.n
+
+    def moment(self, s: Array | None = None) -> Array:
+        """``W = ỸᵀZ + ZᵀỸ − ZᵀZ`` where Z is this residual, its responses scaled by ``s``.
+
+        Unscaled, this is ``Syy − BᵀMB`` with ``M = Sxx + wL``.
+        """
+        square, cross = self._moments
+        if s is not None:
+            square, cross = s[:, None] * square * s, s[:, None] * cross
+        return cross + cross.T - square + self.block.problem.data.offset
+
+    def refitted(self, free: Mask) -> Residual:
+        """Regress each response on its ``free`` predictors, so that the slope there vanishes."""
+        problem = self.block.problem
+        columns = np.union1d(self.block.columns, np.flatnonzero(free.any(axis=0)))
+        block = Block.of(problem, columns)
+        Et, Bt, n = self.Et.copy(), np.zeros((problem.q, len(columns))), problem.data.n
+        Bt[:, columns.searchsorted(self.block.columns)] = self.Bt
+        patterns, group = np.unique(free[:, columns], axis=0, return_inverse=True)
+        for number, pattern in enumerate(patterns):
+            if not pattern.any():
+                continue
+            rows, at = np.flatnonzero(group.ravel() == number), np.flatnonzero(pattern)
+            Xt = dense(block.Xt[at])
+            stacked = Xt.T / np.sqrt(n)
+            if self.w > 0:
+                L = block.L.to_sparse()[at][:, at].toarray()
+                stacked = np.vstack([stacked, np.sqrt(self.w) * root(L)])
+            scale = scales((stacked**2).sum(axis=0))
+            half = linalg.pinv(stacked / scale) / scale[:, None]  # half @ half.T inverts M.
+            for _ in range(2):  # The second round removes the rounding error of the first.
+                pull = Et[rows] @ Xt.T / n - self.w * block.times_L(Bt[rows])[:, at]
+                change = pull @ half @ half.T
+                Bt[np.ix_(rows, at)] += change
+                Et[rows] -= change @ Xt
+        return Residual(block, Et, Bt, self.w)
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """A pair (A, T) with its objective. ``T`` holds the columns of ``residual.block`` only."""
+
+    A: Array
+    T: Array
+    factor: Array
+    residual: Residual
+    u: float
+    objective: float
+
+    @classmethod
+    def at(cls, block: Block, A: Array, T: Array) -> Point | None:
+        """Evaluate the objective; ``None`` where it is infinite."""
+        problem, data = block.problem, block.problem.data
+        if (factor := cholesky(A)) is None:
+            return None
+        Bt = np.negative(lapack.dpotrs(factor, T, lower=1)[0] if T.size else T, order="C")
+        Et = data.Y.T - Bt @ block.Xt if T.size else data.Y.T
+        u = max(-float(np.vdot(T, block.times_L(Bt))), 0.0)
+        objective = (
+            -log_det(factor)
+            + np.vdot(A, Et @ Et.T / data.n + data.offset)
+            + problem.prior(u)
+            + weighted_l1(problem.lam_matrix, A)
+            + weighted_l1(problem.mu_matrix[:, block.columns], T)
+        )
+        if not np.isfinite(objective):
+            return None
+        residual = Residual(block, Et, Bt, problem.effective_eta(u))
+        return cls(A, T, factor, residual, u, float(objective))
+
+    @classmethod
+    def of(cls, problem: Problem, A: Array, T: Array) -> Point | None:
+        """Evaluate the objective at a full q×p matrix ``T``; ``None`` where it is infinite."""
+        columns = np.flatnonzero(T.any(axis=0))
+        return cls.at(Block.of(problem, columns), A, T.take(columns, axis=1))
+
+    @property
+    def block(self) -> Block:
+        """The predictors that ``T`` refers to."""
+        return self.residual.block
+
+    @property
+    def problem(self) -> Problem:
+        """The problem that was evaluated."""
+        return self.residual.block.problem
+
+    @cached_property
+    def R(self) -> Array:
+        """The residual covariance ``A⁻¹``."""
+        return inverse(self.factor)
+
+    @cached_property
+    def slope_A(self) -> Array:
+        """The gradient of the smooth part in A: ``Syy − R − BᵀMB``."""
+        slope = self.residual.moment() - self.R
+        return (slope + slope.T) / 2
+
+    @cached_property
+    def rounding(self) -> float:
+        """An allowance for the rounding error in ``objective``: the terms' sizes times ε."""
+        problem, residual = self.problem, self.residual
+        y = problem.data.y_scale
+        x = np.sqrt(problem.curvature(residual.w, self.block.columns))
+        size = y @ np.abs(self.A) @ y + (np.abs(self.T) @ x) @ (y + np.abs(residual.Bt) @ x)
+        return ROUNDING * (float(size) + abs(self.objective))
+
+    def under(self, problem: Problem) -> Point:
+        """This point in a problem that differs in ``mu`` alone, keeping the pass over X."""
+        point = Point.at(replace(self.block, problem=problem), self.A, self.T)
+        assert point is not None, "mu only grows infinite where the links are zero"
+        if "slope" in vars(self.residual):
+            vars(point.residual)["slope"] = self.residual.slope
+        return point
+
+    @cached_property
+    def support(self) -> Indices:
+        """The predictors with a nonzero link."""
+        return self.block.columns[self.T.any(axis=0)]
+
+    def links_on(self, columns: Indices) -> Array:
+        """``T`` on the sorted ``columns``, which include the support."""
+        T = np.zeros((len(self.T), len(columns)))
+        T[:, columns.searchsorted(self.support)] = self.T[:, self.T.any(axis=0)]
+        return T
+
+    def violation(self) -> Array:
+        """How far each ``|slope|`` exceeds ``mu``, per unit of the link's scale, shape (q, p)."""
+        excess = np.abs(self.residual.slope)
+        excess -= self.problem.mu
+        excess /= np.sqrt(self.R.diagonal())[:, None]
+        excess /= self.problem.data.x_scale
+        return excess
+
+    def most_violating(self, size: int) -> Indices:
+        """A sorted working set: the support, filled up to ``size`` with the nearest to entering."""
+        if size >= self.problem.p:
+            return np.arange(self.problem.p)
+        score = self.violation().max(axis=0)
+        score[self.support] = np.inf
+        return np.sort(np.argpartition(score, -size)[-size:])
+
+    def full_links(self) -> Array:
+        """``T`` as a q×p matrix."""
+        return self.links_on(np.arange(self.problem.p))
+
+
+def weighted_l1(weights: Array, values: Array) -> float:
+    """``Σ weights·|values|``, in which an infinite weight on a zero counts for nothing."""
+    nonzero = values != 0
+    return float(weights[nonzero] @ np.abs(values[nonzero]))
