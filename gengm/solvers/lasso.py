@@ -1,0 +1,191 @@
+"""An exact active-set method for the model that a Newton step minimises.
+
+    gᵀd + ½·dᵀHd + Σ weights·|x + d|
+
+A few coordinate sweeps guess the support. After that, each pivot solves on the support, stops at
+the first sign change, and updates the Cholesky factor instead of computing it again.
+"""
+
+import numpy as np
+
+from gengm.inputs import Array, Indices
+from gengm.jit import kernel
+from gengm.linalg import cholesky
+
+# H is singular when links outnumber rows, so its diagonal is raised by this share.
+DAMPING = 1e-12
+# Multiplications in one compiled call, so that Ctrl-C gets its turn.
+WORK_PER_CALL = 5e8
+
+
+def minimise(H: Array, g: Array, weights: Array, x: Array) -> Array:
+    """The minimiser ``d``, with ``x + d`` exactly zero off its support. ``H`` is overwritten."""
+    size, d, slope = len(x), np.zeros(len(x)), g.copy()
+    H.flat[:: size + 1] *= 1 + DAMPING
+    for _ in range(3):
+        _sweep(H, slope, weights, x, d, False)
+    support = np.zeros(size, np.intp)
+    count = _list_support(weights, x, d, support)
+    extra = DAMPING
+    while (factor := cholesky(_gather(H, support[:count]).T)) is None:
+        if (extra := 100 * extra) > 1:
+            return d
+        H.flat[:: size + 1] *= 1 + extra
+    U = np.empty((size, size))
+    U[:count, :count] = factor.T
+    pivots = int(WORK_PER_CALL / size**2)
+    for _ in range(20):
+        count = _pivot(H, g, weights, x, d, U, support, count, min(pivots, 10 * size))
+        if count < 0:
+            break
+    return d
+
+
+@kernel
+def _sweep(H: Array, slope: Array, weights: Array, x: Array, d: Array, zeros_only: bool) -> None:
+    """Minimise in each coordinate in turn, keeping ``slope = g + Hd``."""
+    for j in range(len(x)):
+        value = x[j] + d[j]
+        if H[j, j] <= 0 or (zeros_only and (value != 0 or weights[j] == 0)):
+            continue
+        change = shrink(value, slope[j], H[j, j], weights[j] * (1 + 1e-13)) - value
+        if change != 0:
+            d[j] = -x[j] if value + change == 0 else d[j] + change
+            for k in range(len(x)):
+                slope[k] += change * H[j, k]
+
+
+@kernel
+def shrink(value: float, slope: float, curvature: float, weight: float) -> float:
+    """The ``z`` that minimises ``slope·(z − value) + curvature·(z − value)²/2 + weight·|z|``."""
+    pull = value * curvature - slope
+    if abs(pull) <= weight:
+        return 0.0
+    return value - (slope + np.copysign(weight, pull)) / curvature
+
+
+@kernel
+def _list_support(weights: Array, x: Array, d: Array, support: Indices) -> int:
+    count = 0
+    for j in range(len(x)):
+        if x[j] + d[j] != 0 or weights[j] == 0:
+            support[count] = j
+            count += 1
+    return count
+
+
+@kernel
+def _gather(H: Array, support: Indices) -> Array:
+    """The upper triangle of ``H[support][:, support]``."""
+    part = np.zeros((len(support), len(support)))
+    for k in range(len(support)):
+        for m in range(k, len(support)):
+            part[k, m] = H[support[k], support[m]]
+    return part
+
+
+@kernel
+def _pivot(
+    H: Array,
+    g: Array,
+    weights: Array,
+    x: Array,
+    d: Array,
+    U: Array,
+    support: Indices,
+    count: int,
+    pivots: int,
+) -> int:
+    """Pivot with ``UᵀU = H`` on the support. Return the support's size, or −1 at the minimum."""
+    slope, pull, step = np.empty(len(x)), np.empty(len(x)), np.empty(len(x))
+    stale = True
+    for _ in range(pivots):
+        if stale:
+            for k in range(count):
+                j = support[k]
+                pull[k] = -g[j] - dot(H[j], d) - np.copysign(weights[j], x[j] + d[j])
+            _solve_lower(U, pull, count)
+        for k in range(count - 1, -1, -1):
+            step[k] = (pull[k] - dot(U[k, k + 1 : count], step[k + 1 : count])) / U[k, k]
+        length, leaving = 1.0, -1
+        for k in range(count):
+            value = x[support[k]] + d[support[k]]
+            if weights[support[k]] > 0 and value * (value + length * step[k]) <= 0:
+                length, leaving = (-value / step[k] if value != 0 else 0.0), k
+        for k in range(count):
+            d[support[k]] += length * step[k]
+            pull[k] *= 1 - length
+        stale = leaving < 0
+        if leaving >= 0:
+            d[support[leaving]] = -x[support[leaving]]
+            _remove(U, pull, support, count, leaving)
+            count -= 1
+            continue
+        outside = np.ones(len(x), np.bool_)
+        for k in range(count):
+            outside[support[k]] = False
+        for j in range(len(x)):
+            slope[j] = g[j] + dot(H[j], d) if outside[j] else 0.0
+        _sweep(H, slope, np.where(outside, weights, np.inf), x, d, True)
+        before = count
+        for j in range(len(x)):
+            if outside[j] and x[j] + d[j] != 0:
+                _append(U, H, support, count, j)
+                count += 1
+        if count == before:
+            return -1
+    return count
+
+
+@kernel
+def dot(left: Array, right: Array) -> float:
+    """The inner product of two short vectors, without the cost of calling BLAS."""
+    total = 0.0
+    for k in range(len(left)):
+        total += left[k] * right[k]
+    return total
+
+
+@kernel
+def add_multiple(target: Array, factor: float, source: Array) -> None:
+    """``target += factor·source``, without a temporary array."""
+    for k in range(len(target)):
+        target[k] += factor * source[k]
+
+
+@kernel
+def _solve_lower(U: Array, vector: Array, count: int) -> None:
+    """Replace ``vector`` by ``U⁻ᵀ vector``."""
+    for k in range(count):
+        vector[k] /= U[k, k]
+        add_multiple(vector[k + 1 : count], -vector[k], U[k, k + 1 : count])
+
+
+@kernel
+def _append(U: Array, H: Array, support: Indices, count: int, j: int) -> None:
+    """Extend the factor by variable ``j``."""
+    column = np.empty(count)
+    for k in range(count):
+        column[k] = H[j, support[k]]
+    _solve_lower(U, column, count)
+    for k in range(count):
+        U[k, count] = column[k]
+    U[count, count] = np.sqrt(max(H[j, j] - dot(column, column), DAMPING * H[j, j]))
+    support[count] = j
+
+
+@kernel
+def _remove(U: Array, pull: Array, support: Indices, count: int, gone: int) -> None:
+    """Delete column ``gone`` and restore the triangle by rotations, which ``pull`` shares."""
+    for k in range(count):
+        row = U[k, max(gone, k - 1) : count]
+        for m in range(len(row) - 1):
+            row[m] = row[m + 1]
+    for k in range(gone, count - 1):
+        support[k] = support[k + 1]
+        upper, lower = U[k, k : count - 1], U[k + 1, k : count - 1]
+        radius = np.hypot(upper[0], lower[0])
+        c, s = upper[0] / radius, lower[0] / radius
+        for m in range(len(upper)):
+            upper[m], lower[m] = c * upper[m] + s * lower[m], c * lower[m] - s * upper[m]
+        pull[k], pull[k + 1] = c * pull[k] + s * pull[k + 1], c * pull[k + 1] - s * pull[k]

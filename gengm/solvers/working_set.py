@@ -1,0 +1,85 @@
+"""Working sets: iterate on a few predictors, and read all of X only to admit and to certify.
+
+Leaving a predictor out is a guess. The certificate of the whole problem confirms it, or its
+slope admits the predictor to the next round.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from gengm.inputs import Array, Indices
+from gengm.iteration import Iterate, Run, until_certified
+from gengm.problem import Block, Point
+
+Step = Callable[[Point], Point | None]
+
+
+def iterates(point: Point, run: Run, step: Step) -> Iterator[Iterate]:
+    """Repeat ``step``, on working sets while they are much smaller than the problem."""
+    problem, X = point.problem, point.problem.data.X
+    compact = not sparse.issparse(X) and len(X) <= 2 * (problem.p + problem.q)
+    yield Iterate(point)
+    while True:
+        size = 2 * len(point.support) + max(200, 20 * problem.q, problem.p // 100 * compact)
+        if compact and 2 * size >= problem.p:
+            yield from _repeat(step, point, run)
+            return
+        columns = point.most_violating(size)
+        part = problem.restricted(columns)
+        first = inner = Point.of(part, point.A, point.links_on(columns))
+        if inner is None:
+            return
+        for iterate, _ in until_certified(_repeat(step, inner, run), run.tol / 4):
+            inner = iterate.point
+        block = Block.of(problem, columns[inner.support])
+        lifted = Point.at(block, inner.A, inner.links_on(inner.support))
+        if lifted is None or inner is first:
+            return
+        point = lifted
+        yield Iterate(point)
+
+
+def _repeat(step: Step, point: Point, run: Run) -> Iterator[Iterate]:
+    while run.take_step() and (following := step(point)) is not None:
+        point = following
+        yield Iterate(point)
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """The links that one step may move, sorted by response: ``T[rows, block.columns[at]]``."""
+
+    block: Block
+    rows: Indices
+    at: Indices
+    values: Array
+    weights: Array
+
+    @classmethod
+    def choose(cls, point: Point, new: int) -> "Links":
+        """The nonzero links of ``point``, and up to ``new`` of its worst violators."""
+        problem = point.problem
+        rows, at = point.T.nonzero()
+        score = point.violation()
+        score[rows, point.block.columns[at]] = np.inf
+        if problem.unpenalised is not None:
+            score[problem.unpenalised & (score > 0)] = np.inf
+        chosen = np.flatnonzero(score > 0)
+        if len(chosen) > len(rows) + new:
+            scores = score.ravel()[chosen]
+            cut = len(chosen) - len(rows) - new
+            chosen = chosen[scores >= np.partition(scores, cut)[cut]]
+        rows, predictors = np.divmod(chosen, max(problem.p, 1))
+        columns = np.flatnonzero(np.bincount(predictors))
+        at = columns.searchsorted(predictors)
+        values, weights = point.links_on(columns)[rows, at], problem.mu_matrix[rows, predictors]
+        return cls(Block.of(problem, columns), rows, at, values, weights)
+
+    def matrix(self, values: Array) -> Array:
+        """``values`` laid out as T on the block."""
+        T = np.zeros((self.block.problem.q, len(self.block.columns)))
+        T[self.rows, self.at] = values
+        return T
