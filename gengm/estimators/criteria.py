@@ -1,0 +1,51 @@
+"""Judges of one fit: its error on other rows, or an information criterion on its own."""
+
+import numpy as np
+
+from gengm.estimators.sample import Rows, Sample, log_densities
+from gengm.estimators.search import Score
+from gengm.inputs import Array
+from gengm.problem import Block
+from gengm.solution import Solution
+
+
+def squared_error(sample: Sample, rows: Rows, unit: Array, solution: Solution) -> Score:
+    """The mean squared error on ``rows``, with each response measured in its ``unit``."""
+    squares = ((sample.residuals(solution, rows) / unit) ** 2).mean(axis=1)
+    return Score(float(np.average(squares, weights=rows.weights)))
+
+
+def deviance(sample: Sample, rows: Rows, solution: Solution) -> Score:
+    """−2 times the mean log-likelihood of ``rows``."""
+    densities = log_densities(sample.residuals(solution, rows), sample.precision(solution))
+    return Score(-2 * float(np.average(densities, weights=rows.weights)))
+
+
+def information(sample: Sample, rows: Rows, price: float, solution: Solution) -> Score:
+    """−2·log-likelihood plus ``price`` for each degree of freedom."""
+    n, of_links = rows.weights.sum(), link_degrees(solution)
+    loss = n * deviance(sample, rows, solution).loss + price * degrees_of_freedom(
+        solution, of_links
+    )
+    # Near an exact fit the likelihood grows without bound, and no price for a link holds it back.
+    return Score(loss, solution.problem.p > n / 2 and of_links > n * solution.problem.q / 2)
+
+
+def link_degrees(solution: Solution) -> float:
+    """``|S| − w·tr[(R⊗L)_SS ((R⊗M)_SS)⁻¹]`` on the support S, with ``M = Sxx + wL``."""
+    problem, w = solution.problem, solution.effective_eta
+    i, j = solution.sparse_links.nonzero()
+    if w == 0 or not len(i):
+        return float(len(i))
+    columns, at = np.unique(j, return_inverse=True)
+    block = Block.of(problem, columns.astype(np.intp))
+    R = solution.covariance[np.ix_(i, i)]
+    prior = w * R * block.L.to_sparse().toarray()[np.ix_(at, at)]
+    fit = R * (block.Xt @ block.Xt.T / problem.data.n)[np.ix_(at, at)]
+    return len(i) - float(np.trace(np.linalg.solve(fit + prior, prior)))
+
+
+def degrees_of_freedom(solution: Solution, of_links: float) -> float:
+    """Those of the links, plus the free entries of Ωyy."""
+    known = solution.problem.known_precision is not None
+    return of_links + (0 if known else int(np.count_nonzero(np.triu(solution.precision))))

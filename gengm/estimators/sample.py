@@ -1,0 +1,148 @@
+"""Training rows, centred and scaled, and the way back to the user's units."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gengm.inputs import Array, Indices, Mask, Names, as_symmetric
+from gengm.iteration import Run
+from gengm.linalg import EPS
+from gengm.problem import Problem
+from gengm.solution import Solution
+from gengm.solvers import solve, walk
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Observations in the user's units. A weight is the number of times that a row counts."""
+
+    X: Array
+    Y: Array
+    weights: Array
+    x_names: Names
+    y_names: Names
+
+    def __getitem__(self, rows: Indices) -> "Rows":
+        return replace(self, X=self.X[rows], Y=self.Y[rows], weights=self.weights[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """Centred and scaled ``values``, whose plain second moments are the weighted ones."""
+
+    values: Array
+    mean: Array
+    scale: Array
+    constant: Mask
+
+    @classmethod
+    def of(cls, values: Array, weights: Array, standardize: bool) -> "Columns":
+        """Centre ``values`` (n, k), and scale them to unit variance if asked."""
+        shares = weights / weights.sum()
+        mean = shares @ values
+        centred = values - mean
+        correction = shares @ centred  # Rounding leaves this much of a large mean.
+        centred -= correction
+        centred *= np.sqrt(len(values) * shares)[:, None]
+        deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(values))
+        constant = deviation <= 4 * EPS * np.abs(mean)
+        scale = np.where(constant | (not standardize), 1.0, deviation)
+        centred *= ~constant / scale
+        return cls(centred, mean + correction, scale, constant)
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """What an estimator holds fixed while its penalties vary."""
+
+    structure: Any
+    known_precision: Any
+    standardize: bool | str
+    constraints: Callable[[Any, Any], Iterable[Any]] | None
+    solver: str
+    tol: float
+    max_iter: int
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Training rows as a `Problem`."""
+
+    x: Columns
+    y: Columns
+    settings: Settings
+    problem: Problem
+
+    @classmethod
+    def of(cls, rows: Rows, settings: Settings, mu: Any, eta: float = 1.0) -> "Sample":
+        """Prepare ``rows``. The problem has λ = 1, which any responses allow, until it is set."""
+        if settings.standardize not in (True, False, "predictors"):
+            raise ValueError(
+                f"standardize must be True, False or 'predictors', not {settings.standardize!r}."
+            )
+        x = Columns.of(rows.X, rows.weights, bool(settings.standardize))
+        y = Columns.of(rows.Y, rows.weights, settings.standardize not in (False, "predictors"))
+        known = settings.known_precision
+        if known is not None:
+            known = as_symmetric(known, "known_precision", len(y.scale)) * np.outer(
+                y.scale, y.scale
+            )
+        X, Y = _named(x.values, rows.x_names), _named(y.values, rows.y_names)
+        problem = Problem(X, Y, mu, 1.0, eta, structure=settings.structure, known_precision=known)
+        if x.constant.any():  # The prior could otherwise lend a constant its neighbours' links.
+            problem = problem.replace(mu=np.where(x.constant, np.inf, problem.mu_matrix))
+        return cls(x, y, settings, problem)
+
+    def solve(self, problem: Problem) -> Solution:
+        """Solve a variant of this sample's problem, under the user's constraints if any."""
+        settings = self.settings
+        if settings.constraints is None:
+            return solve(problem, settings.solver, settings.tol, max_iter=settings.max_iter)
+        from gengm.conic import formulate  # CVXPY takes a second to import.
+
+        model, per_y = formulate(problem), np.diag(1 / self.y.scale)
+        precision = per_y @ model.precision @ per_y
+        direct_links = per_y @ model.direct_links @ np.diag(1 / self.x.scale)
+        model.constraints.extend(settings.constraints(precision, direct_links))
+        return model.solve(
+            "clarabel" if settings.solver == "auto" else settings.solver, settings.tol
+        )
+
+    def walk(self, problem: Problem, levels: Iterable[float]) -> Iterator[Solution]:
+        """Solve along decreasing ``levels`` of ``mu``, each time that the next is asked for."""
+        settings = self.settings
+        if settings.constraints is not None:
+            return (self.solve(problem.at_level(level)) for level in levels)
+        return walk(problem, levels, settings.solver, Run(settings.tol, settings.max_iter))
+
+    def precision(self, solution: Solution) -> Array:
+        """Ωyy in the user's units, shape (q, q)."""
+        return solution.precision / np.outer(self.y.scale, self.y.scale)
+
+    def direct_links(self, solution: Solution) -> Array:
+        """Ωyx in the user's units, shape (q, p)."""
+        return solution.direct_links / np.outer(self.y.scale, self.x.scale)
+
+    def coefficients(self, solution: Solution) -> Array:
+        """B in the user's units, shape (p, q)."""
+        return solution.coefficients * np.outer(1 / self.x.scale, self.y.scale)
+
+    def residuals(self, solution: Solution, rows: Rows) -> Array:
+        """``rows.Y`` less its prediction, shape (n, q)."""
+        return rows.Y - self.y.mean - (rows.X - self.x.mean) @ self.coefficients(solution)
+
+
+def log_densities(residuals: Array, precision: Array) -> Array:
+    """The Gaussian log-density of each row of ``residuals``, shape (n,)."""
+    factor = np.linalg.cholesky(precision / (2 * np.pi))
+    return np.log(factor.diagonal()).sum() - np.pi * ((residuals @ factor) ** 2).sum(axis=1)
+
+
+def _named(values: Array, names: Names) -> Any:
+    if names is None:
+        return values
+    import pandas as pd
+
+    return pd.DataFrame(values, columns=list(names), copy=False)
