@@ -154,7 +154,8 @@ class Solution:
     def warn_if_failed(self) -> None:
         """Issue a `ConvergenceWarning` with the gap and what to try, if there is a `failure`."""
         if self.failure is not None:
-            message = f"{self.solver} stopped at a gap of {self.gap:.2e} on {self.problem!r}."
+            where = f"at a gap of {self.gap:.2e}" if self.certified else "short of the tolerance"
+            message = f"{self.solver} stopped {where} on {self.problem!r}."
             warnings.warn(f"{message} {self.failure}", ConvergenceWarning, stacklevel=3)
 
     def __repr__(self) -> str:

@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from gengm.inputs import Array, Indices, Mask, Names, as_matrix, as_symmetric, column_names
 from gengm.linalg import cholesky
@@ -257,6 +256,10 @@ class Problem:
         np.fill_diagonal(weights, 0.0)
         return weights
 
+    def on_data(self, data: Data) -> Problem:
+        """The same settings on other data of the same shape."""
+        return self._copy(X=None, Y=None, data=data).replace()
+
     def at_level(self, level: float) -> Problem:
         """One point of a path, unchecked: ``level`` replaces a number ``mu`` and scales weights."""
         if isinstance(self.mu, float):
@@ -270,18 +273,6 @@ class Problem:
         data = dataclasses.replace(self.data, X=block.Xt.T, x_names=None).compressed()
         mu = self.mu if isinstance(self.mu, float) else self.mu[:, columns]
         return self._copy(X=None, Y=None, data=data, L=block.L, mu=mu)
-
-    def rescaled(self, x: Array, y: Array) -> Problem:
-        """The same problem after dividing the columns by ``x`` (p,) and ``y`` (q,).
-
-        Its minimiser is ``A·outer(y, y)`` and ``T·outer(y, x)``.
-        """
-        yy, per_x, data = np.outer(y, y), sparse.diags_array(1 / x), self.data
-        data = Data(data.X @ per_x, data.Y / y, data.n, data.offset / yy)
-        known = None if self.known_precision is None else self.known_precision * yy
-        mu, lam = self.mu / np.outer(y, x), self.lam / yy
-        L = Rows.of(per_x @ self.structure @ per_x)
-        return self._copy(X=None, Y=None, data=data, L=L, mu=mu, lam=lam, known_precision=known)
 
 
 def _power(u: float, exponent: float) -> float:

@@ -238,3 +238,9 @@ def weighted_l1(weights: Array, values: Array) -> float:
     """``Σ weights·|values|``, in which an infinite weight on a zero counts for nothing."""
     nonzero = values != 0
     return float(weights[nonzero] @ np.abs(values[nonzero]))
+
+
+def least_subgradient(values: Array, slope: Array, weights: Array) -> Array:
+    """The smallest subgradient of a smooth part plus ``Σ weights·|values|``; 0 at an optimum."""
+    at_zero = slope - np.clip(slope, -weights, weights)
+    return np.where(values == 0, at_zero, slope + np.copysign(weights, values))

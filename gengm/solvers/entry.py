@@ -53,7 +53,7 @@ def solve(
     if isinstance(start, Solution):
         start = start.precision, start.direct_links
     point = starting_point(problem) if start is None else _warm_start(problem, *start)
-    solution, _ = conclude(problem, _iterates(solver, point, run), run, solver)
+    solution, _ = conclude(problem, iterates(solver, point, run), run, solver)
     solution.warn_if_failed()
     return solution
 
@@ -93,11 +93,11 @@ def walk(problem: Problem, levels: Iterable[float], solver: str, limits: Run) ->
     point = starting_point(problem)
     for level in levels:
         run, start = replace(limits), point.under(problem.at_level(level))
-        iterates = _iterates(solver, start, run)
+        steps = iterates(solver, start, run)
         try:
             if level == 0:
                 require_optimum(start.problem)
-            solution, point = conclude(start.problem, iterates, run, solver)
+            solution, point = conclude(start.problem, steps, run, solver)
         except ValueError as refusal:  # This point has no optimum, or is past a solver's limit.
             history = [Progress(run.seconds, start.objective, np.inf)]
             solution = describe(start, -np.inf, solver, history, str(refusal))
@@ -114,7 +114,8 @@ def _warm_start(problem: Problem, precision: Any, direct_links: Any) -> Point:
     return problem.point(A, np.where(np.isinf(problem.mu), 0.0, T))
 
 
-def _iterates(solver: str, start: Point, run: Run) -> Iterator[Iterate]:
+def iterates(solver: str, start: Point, run: Run) -> Iterator[Iterate]:
+    """The points that ``solver`` visits from ``start``. None of them is yet known to be good."""
     if solver not in SOLVERS:
         raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, but is {solver!r}.")
     if solver in ("auto", "cd", "newton"):

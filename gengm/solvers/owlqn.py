@@ -11,6 +11,7 @@ import numpy as np
 from gengm.inputs import Array
 from gengm.iteration import Iterate, Run
 from gengm.problem import Block, Point
+from gengm.problem.point import least_subgradient
 
 MEMORY = 10
 MAX_STEPS = 200
@@ -70,9 +71,9 @@ def _minimise(
     """OWL-QN on ``x = values·units``. ``place`` gives ``None`` where the objective is infinite."""
     x, weights, slope = values * units, weights / units, gradient(point) / units
     pairs: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
-    goal = 1e-3 * np.abs(_pseudo_gradient(x, slope, weights)).max()
+    goal = 1e-3 * np.abs(least_subgradient(x, slope, weights)).max()
     for _ in range(MAX_STEPS):
-        steepest = _pseudo_gradient(x, slope, weights)
+        steepest = least_subgradient(x, slope, weights)
         if np.abs(steepest).max() <= goal or run.seconds_left <= 0:
             break
         direction = -_times_inverse_hessian(steepest, pairs)
@@ -94,12 +95,6 @@ def _minimise(
             pairs.append((new - x, change))
         point, x, slope = trial, new, new_slope
     return point
-
-
-def _pseudo_gradient(x: Array, slope: Array, weights: Array) -> Array:
-    """The subgradient of least norm."""
-    at_zero = slope - np.clip(slope, -weights, weights)
-    return np.where(x == 0, at_zero, slope + np.copysign(weights, x))
 
 
 def _times_inverse_hessian(vector: Array, pairs: deque[tuple[Array, Array]]) -> Array:

@@ -1,0 +1,7 @@
+"""Judge an estimate from any program, and check our own solvers against each other."""
+
+from gengm.verification.cross import cross_check
+from gengm.verification.peers import from_mega_cggm, from_spring
+from gengm.verification.verdict import Verdict, verify
+
+__all__ = ["Verdict", "cross_check", "from_mega_cggm", "from_spring", "verify"]

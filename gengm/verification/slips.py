@@ -1,0 +1,99 @@
+"""The usual ways in which a right answer gets checked against the wrong question."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import sparse
+
+from gengm.certificate import certify
+from gengm.inputs import Array
+from gengm.iteration import Iterate, Run, conclude
+from gengm.linalg import scales
+from gengm.problem import Problem
+from gengm.problem.data import from_rows
+from gengm.solvers import iterates
+
+# Each is made only when asked for, as it may have no optimum or need a singular inverse.
+Reading = tuple[str, Callable[[], tuple[Problem, Array, Array]]]
+
+
+def explain(problem: Problem, A: Array, T: Array, excess: float, tol: float) -> tuple[str, ...]:
+    """The slips under which (A, T) is optimal, or at least a thousand times nearer to it."""
+    enough, found = max(tol, min(excess, 1.0) / 1000), []
+    for words, make in _readings(problem, A, T):
+        try:
+            left = _excess(*make(), enough)
+        except ValueError:  # LinAlgError is one too.
+            continue
+        if left <= enough:
+            found.append((left, words))
+    return tuple(
+        words if left <= tol else f"{words} (up to an excess of {left:.1e})"
+        for left, words in sorted(found)
+    )
+
+
+def _excess(problem: Problem, A: Array, T: Array, enough: float) -> float:
+    """A proved bound on the excess, or infinity as soon as any point beats it by ``enough``."""
+    A = (A + A.T) / 2
+    objective, run = certify(problem, A, T).objective, Run(enough / 1000)
+
+    def while_unbeaten() -> Iterator[Iterate]:
+        for iterate in iterates("auto", problem.point(A, T), run):
+            yield iterate
+            if iterate.point.objective < objective - enough:
+                return
+
+    return objective - conclude(problem, while_unbeaten(), run, "auto")[0].lower_bound
+
+
+def _readings(problem: Problem, A: Array, T: Array) -> Iterator[Reading]:
+    if T.shape == (problem.p, problem.q) and problem.p > 1:
+        yield "direct_links is transposed", lambda: (problem, A, T.T)
+        yield "direct_links is transposed and negated", lambda: (problem, A, -T.T)
+        yield "direct_links holds the coefficients B", lambda: (problem, A, -A @ T.T)
+    if T.shape != (problem.q, problem.p):
+        T = T.T
+    else:
+        yield "direct_links is negated", lambda: (problem, A, -T)
+        yield "direct_links holds the coefficients B, transposed", lambda: (problem, A, -A @ T)
+    yield "precision is negated", lambda: (problem, -A, T)
+    yield "both matrices are negated", lambda: (problem, -A, -T)
+    yield "precision holds the covariance", lambda: (problem, np.linalg.inv(A), T)
+    for words, variant in _variants(problem):
+        yield words, lambda variant=variant: (variant(), A, T)  # type: ignore[misc]
+
+
+def _variants(problem: Problem) -> Iterator[tuple[str, Callable[[], Problem]]]:
+    factors = {"2": 2.0}
+    if problem.Y is not None:
+        factors |= {"n": len(problem.Y), "2n": 2 * len(problem.Y), "n/2": len(problem.Y) / 2}
+    used = {"mu": problem.p and np.any(problem.mu), "lam": problem.lam_matrix.any()}
+    names = [name for name, on in (used | {"eta": problem.eta}).items() if on]
+    groups = [[name] for name in names] + [names] * (len(names) > 1)
+    for label, factor in factors.items():
+        for verb, scale in (("multiplied", factor), ("divided", 1 / factor)):
+            for group in groups:
+                settings = {name: scale * getattr(problem, name) for name in group}
+                subject = f"{group[0]} is" if len(group) == 1 else "every penalty is"
+                yield f"{subject} {verb} by {label}", partial(problem.replace, **settings)
+    if np.diag(np.broadcast_to(problem.lam, (problem.q, problem.q))).any():
+        yield "the diagonal of the precision is penalised too", partial(_with_diagonal, problem)
+    if problem.Y is not None and not sparse.issparse(problem.X):
+        yield "the data are centred first, and here they are uncentred", partial(_centred, problem)
+        yield "the data are centred and standardised first", partial(_centred, problem, True)
+
+
+def _with_diagonal(problem: Problem) -> Problem:
+    """As ``A_ii > 0``, a penalty on the diagonal adds to the diagonal of Syy."""
+    extra = np.diag(np.broadcast_to(problem.lam, (problem.q, problem.q)))
+    return problem.on_data(replace(problem.data, offset=problem.data.offset + np.diag(extra)))
+
+
+def _centred(problem: Problem, standardize: bool = False) -> Problem:
+    X, Y = (rows - rows.mean(axis=0) for rows in (problem.X, problem.Y))
+    if standardize:
+        X, Y = (rows / scales(rows.var(axis=0)) for rows in (X, Y))
+    return problem.on_data(from_rows(X, Y))
