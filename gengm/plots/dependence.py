@@ -1,0 +1,119 @@
+"""What depends on what: among the responses, and between predictors and responses."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.patches import PathPatch
+from matplotlib.path import Path
+
+from gengm.inputs import Array, as_count
+from gengm.plots import style
+from gengm.plots.estimate import as_estimate
+
+MOST_WRITTEN = 12
+# Inverting a covariance leaves about this much where the precision had an exact zero.
+ROUNDING = 1e-8
+
+
+def residual_correlations(result: Any, ax: Axes | None = None) -> Axes:
+    """Draw the (q, q) correlations that the predictors leave, with their values up to q = 12.
+
+    Parameters
+    ----------
+    result : Solution or fitted estimator
+    ax : Axes, optional
+    """
+    estimate = as_estimate(result)
+    correlations, q = _unit_diagonal(estimate.covariance), len(estimate.responses)
+    side = min(2.6 + 0.4 * q, 9)
+    ax = style.canvas(ax, side + 1, side)
+    image = ax.imshow(correlations, cmap=style.SIGNED, vmin=-1, vmax=1, interpolation="none")
+    bar = ax.figure.colorbar(
+        image, ax.inset_axes((1.04, 0, 0.04, 1)), ticks=[-1, 0, 1], label="Residual correlation"
+    )
+    bar.ax.spines[:].set_visible(False)
+    if q <= MOST_WRITTEN:
+        for (i, j), value in np.ndenumerate(correlations):
+            text = f"{value:z.2f}".replace("-", "−")
+            colour = "white" if abs(value) > 0.75 else "black"
+            ax.text(j, i, text, ha="center", va="center", size="small", color=colour)
+    style.name_ticks(ax.xaxis, estimate.responses, rotation=45, ha="right", rotation_mode="anchor")
+    style.name_ticks(ax.yaxis, estimate.responses)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def network(result: Any, ax: Axes | None = None, *, most: int = 30) -> Axes:
+    """Join predictors to their responses, and responses to each other.
+
+    An edge's width shows the size of its partial correlation, and its colour the sign. Links and
+    edges between responses each have their own scale of widths.
+
+    Parameters
+    ----------
+    result : Solution or fitted estimator
+    ax : Axes, optional
+    most : int
+        Show this many predictors at most: those with the strongest links.
+    """
+    estimate = as_estimate(result)
+    strength = np.abs(estimate.partial_correlations).max(axis=0)
+    linked = np.flatnonzero(strength)
+    shown = np.sort(linked[np.argsort(-strength[linked], kind="stable")[: as_count(most, "most")]])
+    links, q = estimate.partial_correlations[:, shown], len(estimate.responses)
+    between = np.triu(-_unit_diagonal(np.linalg.inv(estimate.covariance)), 1)
+    between[np.abs(between) < ROUNDING] = 0.0
+
+    ax = style.canvas(ax, 7.5, min(1.8 + max(0.19 * len(shown), 0.35 * q), 14))
+    left, right = (np.arange(len(shown)) + 0.5) / max(len(shown), 1), (np.arange(q) + 0.5) / q
+    for i, j in np.argwhere(links):
+        curve = [(0, left[j]), (0.5, left[j]), (0.5, right[i]), (1, right[i])]
+        _edge(ax, curve, links[i, j] / strength.max())
+    for a, b in np.argwhere(between):
+        reach = 1.15 + 0.6 * (right[b] - right[a])
+        curve = [(1, right[a]), (reach, right[a]), (reach, right[b]), (1, right[b])]
+        _edge(ax, curve, between[a, b] / np.abs(between).max())
+
+    box = {"boxstyle": "round,pad=0.3", "facecolor": "white", "edgecolor": style.GREY}
+    for y, name in zip(right, estimate.responses, strict=True):
+        ax.text(1, y, style.short(name), ha="center", va="center", bbox=box, **style.LITERAL)
+    ax.plot(np.zeros(len(shown)), left, "o", color="#333333", markersize=3.5)
+    names = [estimate.predictors[j] for j in shown]
+    style.name_ticks(ax.yaxis, names, left, most=most, size="small")
+    if len(shown) < len(linked):
+        ax.set_ylabel(f"The {len(shown)} strongest of {len(linked)} linked predictors")
+    ax.legend(
+        [Line2D([], [], color=colour, lw=2) for colour in (style.POSITIVE, style.NEGATIVE)],
+        ["positive partial correlation", "negative"],
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        ncols=2,
+        frameon=False,
+    )
+    style.say_if_empty(ax, links)
+    ax.set(xlim=(-0.015, 1.6), ylim=(1, 0), xticks=[])
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def _edge(ax: Axes, curve: list[tuple[float, float]], share: float) -> None:
+    """A Bézier curve whose weight shows ``share``, between −1 and 1."""
+    ax.add_patch(
+        PathPatch(
+            Path(curve, [Path.MOVETO, *[Path.CURVE4] * 3]),
+            fill=False,
+            color=style.POSITIVE if share > 0 else style.NEGATIVE,
+            linewidth=0.4 + 2.8 * abs(share),
+            alpha=0.3 + 0.55 * abs(share),
+            zorder=1 + abs(share) / 2,
+        )
+    )
+
+
+def _unit_diagonal(matrix: Array) -> Array:
+    scale = np.sqrt(matrix.diagonal())
+    return matrix / np.outer(scale, scale)
