@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gengm.graphs.regression import DEPENDENT, partial_correlations
 from gengm.graphs.sample import Label, Sample, as_sample, edge_list, labels
-from gengm.inputs import Array, Mask, Names
+from gengm.inputs import Array, Mask, Names, as_matrix
 
 
 class GraphEstimator(BaseEstimator):
@@ -48,7 +48,10 @@ class GraphEstimator(BaseEstimator):
         return to_networkx(self.edge_table(), self.nodes_)
 
     def _check_shape(self, X: Any) -> None:
-        # The cells are checked later, with messages that point at them.
+        # Cells are left to `as_matrix`, whose messages point at them. It must see a frame first,
+        # since scikit-learn fails obscurely on a column of dates.
+        if hasattr(X, "columns"):
+            as_matrix(X, "X")
         validate_data(
             self,
             X,

@@ -16,7 +16,7 @@ from gengm.graphs.wishart import propose
 from gengm.inputs import Array, Indices, Mask
 from gengm.jit import kernel
 
-# A draw from the prior is exact if rejection succeeds this soon, and comes from Gibbs sweeps if not.
+# A draw from the prior is exact if rejection succeeds this soon; if not, Gibbs sweeps make it.
 _REJECTION_TRIES, _GIBBS_SWEEPS = 20, 10
 
 
@@ -187,7 +187,8 @@ def _exchange(
     tally[1] += 1
     Sigma, exact = np.eye(m), False
     for _ in range(_REJECTION_TRIES):
-        exact = propose(graph, df, identity, Phi, rng) < 2 * rng.standard_exponential()
+        limit = 2 * rng.standard_exponential()
+        exact = propose(graph, df, identity, Phi, limit, rng) < limit
         if exact:
             _invert(Phi, Sigma)
             break

@@ -6,19 +6,23 @@ from gengm.graphs.regression import coefficients, eliminate, log_determinant, ne
 from gengm.inputs import Array, Mask
 from gengm.jit import kernel
 
-_SWEEPS = 500
+_SWEEPS = 257
 
 
-def completion(correlation: Array, adjacency: Mask) -> Array | None:
-    """The matrix of largest determinant that equals ``correlation`` on the diagonal and edges.
+def completion(R: Array, adjacency: Mask, ceiling: float = np.inf) -> tuple[Array, bool]:
+    """Approach the matrix of largest determinant that equals ``R`` on the diagonal and edges.
 
-    Its inverse is zero off the edges. ``None`` means that the sweeps did not settle on a positive
-    definite matrix, as when none exists or the problem is badly conditioned.
+    Its inverse is zero off the edges. Every sweep raises ``logdet``. The flag says that the sweeps
+    settled on a positive definite matrix or passed ``ceiling``; they do neither when no such
+    matrix exists or the problem is badly conditioned.
     """
-    W = correlation.copy()
-    if not any(_sweep(W, adjacency) < 1e-13 for _ in range(_SWEEPS)):
-        return None
-    return W if np.isfinite(log_determinant(W)) else None
+    W = R.copy()
+    for sweep in range(1, _SWEEPS):
+        if _sweep(W, adjacency) < 1e-13:
+            return W, log_determinant(W) > -np.inf
+        if ceiling < np.inf and sweep.bit_count() == 1 and log_determinant(W) > ceiling:
+            return W, True
+    return W, False
 
 
 @kernel

@@ -11,10 +11,10 @@ from scipy import optimize, special
 from gengm.graphs.base import GraphEstimator
 from gengm.graphs.checks import check_between, check_choice
 from gengm.graphs.multiple_testing import zero_one_scores
-from gengm.graphs.neighbourhood import QUICK_SUBSETS, best_neighbourhoods
+from gengm.graphs.neighbourhood import best_neighbourhoods, is_quick
 from gengm.graphs.regression import log_determinant, residual_variance
 from gengm.graphs.sample import Sample, edge_list, flip
-from gengm.graphs.subsets import count_subsets, lasso_events
+from gengm.graphs.subsets import lasso_events
 from gengm.inputs import Array, Mask
 
 _FAMILIES = ("QE", "C01", "LA")
@@ -88,8 +88,8 @@ class GGMSelect(GraphEstimator):
 
     def _families(self, sample: Sample) -> list[str]:
         if isinstance(self.family, str) and self.family == "auto":
-            size = sample.p * count_subsets(sample.p - 1, self._caps(sample, "QE").max())
-            return list(_FAMILIES if size <= QUICK_SUBSETS else _FAMILIES[1:])
+            quick = is_quick(sample.p, int(self._caps(sample, "QE").max()))
+            return list(_FAMILIES if quick else _FAMILIES[1:])
         families = np.ravel(self.family).tolist()
         for family in families or [self.family]:
             check_choice(family, "family", _FAMILIES)
@@ -143,11 +143,12 @@ class _Criterion:
     def __init__(self, sample: Sample, factors: Array) -> None:
         self.sample, self.factors = sample, factors
 
-    def factor(self, a: int, degree: int) -> float:
+    def factor(self, a: int, row: Mask) -> float:
+        degree = np.count_nonzero(row)
         return self.factors[a, degree] if degree < self.factors.shape[1] else math.inf
 
     def term(self, a: int, row: Mask) -> float:
-        factor = self.factor(a, np.count_nonzero(row))
+        factor = self.factor(a, row)
         if factor == math.inf:
             return factor
         return float(factor * max(residual_variance(self.sample.correlation, a, row), 1e-12))
@@ -190,7 +191,7 @@ def _best_on_the_way(criterion: _Criterion, flips: Iterable[Pair]) -> Mask:
     for a, b in flips:
         flip(adjacency, a, b)
         made.append((a, b))
-        factors = [criterion.factor(c, np.count_nonzero(adjacency[c])) for c in (a, b)]
+        factors = [criterion.factor(c, adjacency[c]) for c in (a, b)]
         if math.inf in factors:
             break
         terms[[a, b]] = floors[[a, b]] * factors

@@ -119,7 +119,8 @@ def direct_links_test(X: Any, Y: Any, direct_links: Any, **options: Any) -> Grap
     Returns
     -------
     GraphTest
-        Its nodes are the responses. Unnamed columns are called ``x0, x1, …`` and ``y0, y1, …``.
+        Its nodes are the responses. Columns are called ``x0, x1, …`` and ``y0, y1, …`` if they
+        have no names, or if ``X`` and ``Y`` share one.
     """
     procedure = Procedure(**options)
     predictors, responses = distinct_names(X), distinct_names(Y)

@@ -262,10 +262,10 @@ class _Path:
 
 
 def _as_grid(alphas: Any) -> Array:
-    grid = as_matrix(np.ravel(alphas), "alpha")[:, 0]
-    if not len(grid) or grid.min() < 0:
+    grid = np.ravel(alphas)
+    if grid.dtype.kind not in "iuf" or not len(grid) or not (np.isfinite(grid) & (grid >= 0)).all():
         raise ValueError(f"alpha must be one or more numbers, none negative, but is {alphas!r}.")
-    return np.unique(grid)[::-1]
+    return np.unique(grid.astype(np.float64))[::-1]
 
 
 def _as_weights(values: Any, names: Names, p: int) -> Array:

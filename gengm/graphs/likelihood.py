@@ -67,15 +67,15 @@ class GraphFit:
         return to_networkx(self.edge_table(), self.nodes)
 
 
-def fit_graph(X: Any, edges: Any, *, solver: str = "auto", tol: float = 1e-6) -> GraphFit:
+def fit_graph(X: Any, edges: Any, *, tol: float = 1e-6) -> GraphFit:
     """Fit the Gaussian whose precision is zero off ``edges``, by certified maximum likelihood.
 
     Parameters
     ----------
     X : array or data frame, (n, p)
     edges : pairs of names or positions, an edge table, a NetworkX graph or a (p, p) 0/1 array
-    solver, tol
-        As in `gengm.solve`.
+    tol : float
+        The gap to prove.
 
     Raises
     ------
@@ -83,18 +83,16 @@ def fit_graph(X: Any, edges: Any, *, solver: str = "auto", tol: float = 1e-6) ->
         If a column is constant or the likelihood has no maximum. The message names the columns.
     """
     sample = as_sample(X)
-    return fit_sample(sample, as_adjacency(edges, sample.names, sample.p), solver, tol)
+    return fit_sample(sample, as_adjacency(edges, sample.names, sample.p), tol)
 
 
-def fit_sample(
-    sample: Sample, adjacency: Mask, solver: str = "auto", tol: float = 1e-6
-) -> GraphFit:
+def fit_sample(sample: Sample, adjacency: Mask, tol: float = 1e-6) -> GraphFit:
     """`fit_graph` on checked inputs."""
     n, p, R = sample.n, sample.p, sample.correlation
     saturated = log_determinant(R) if n > p else -math.inf
     if saturated == -math.inf:
         _require_regular_cliques(sample, adjacency)
-    solution = _solve(R, adjacency, completion(R, adjacency), solver, tol)
+    solution = _solve(R, adjacency, completion(R, adjacency)[0], tol)
     if not solution.converged and not np.isfinite(solution.lower_bound):
         diagonal = solution.precision.diagonal()
         runaway = np.flatnonzero(diagonal >= np.sqrt(diagonal.max()))
@@ -103,6 +101,7 @@ def fit_sample(
             f"{quote(sample.names, runaway)} keeps growing. Remove edges among them, or use "
             "GraphicalLasso."
         )
+    solution.warn_if_failed()
     units, edges = np.outer(sample.scale, sample.scale), edge_list(adjacency)
     constant = p * math.log(2 * math.pi) + 2 * np.log(sample.scale).sum()
     excess = max(solution.objective - p - saturated, 0.0)
@@ -119,25 +118,34 @@ def fit_sample(
     )
 
 
-def fitted_correlation(correlation: Array, adjacency: Mask) -> Array | None:
-    """The fit of one graph among many that are compared, or ``None`` if it has none."""
-    if (W := completion(correlation, adjacency)) is not None:
+def fitted_correlation(R: Array, adjacency: Mask, ceiling: float = math.inf) -> Array | None:
+    """The fit of one graph among many that are compared, or ``None`` if it has none.
+
+    A fit whose ``logdet`` is proved to be above ``ceiling`` may be left unfinished.
+    """
+    W, done = completion(R, adjacency, ceiling)
+    if done:
         return W
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        try:
-            solution = _solve(correlation, adjacency, None, "auto", 1e-6)
-        except ValueError:  # The problem is proved to have no optimum.
-            return None
+    try:
+        solution = _solve(R, adjacency, W, 1e-6)
+    except ValueError:  # The problem is proved to have no optimum.
+        return None
     return solution.covariance if solution.converged else None
 
 
-def _solve(R: Array, adjacency: Mask, W: Array | None, solver: str, tol: float) -> Solution:
+def _solve(R: Array, adjacency: Mask, W: Array, tol: float) -> Solution:
+    """Finish and certify ``W``. From a cold start, the gap would accept half as many digits."""
     problem = Problem.from_moments(R, lam=np.where(adjacency, 0.0, np.inf))
-    # The gap is second order in the entries, so it would accept half the digits that W has.
-    free = adjacency | np.eye(len(R), dtype=bool)
-    start = None if W is None else (np.where(free, np.linalg.inv(W), 0.0), None)
-    return solve(problem, solver, tol, start=start, max_iter=200)
+    start = None
+    if log_determinant(W) > -math.inf:
+        precision = np.linalg.inv(W)
+        precision = (precision + precision.T) / 2
+        stray = np.where(adjacency | np.eye(len(R), dtype=bool), 0.0, precision)
+        # Moving the stray entries onto the diagonal keeps the matrix positive definite.
+        start = precision - stray + np.diag(np.abs(stray).sum(axis=1)), None
+    # A failure may mean that there is no fit, which each caller reports in its own way.
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return solve(problem, tol=tol, start=start, max_iter=200)
 
 
 def _require_regular_cliques(sample: Sample, adjacency: Mask) -> None:

@@ -14,9 +14,7 @@ from gengm.problem import Problem
 from gengm.solution import Solution
 from gengm.solvers import solve
 
-RULES = {"and": np.logical_and, "or": np.logical_or}
-# A default never asks for more regressions than this: a second or two.
-QUICK_SUBSETS = 3 * 10**8
+_RULES = {"and": np.logical_and, "or": np.logical_or}
 
 
 class NeighbourhoodLasso(GraphEstimator):
@@ -50,7 +48,7 @@ class NeighbourhoodLasso(GraphEstimator):
         self.tol = tol
 
     def _select(self, sample: Sample) -> Mask:
-        check_choice(self.rule, "rule", RULES)
+        check_choice(self.rule, "rule", _RULES)
         if self.alpha is not None:
             check_between(self.alpha, "alpha", 0)
         n, p = sample.n, sample.p
@@ -61,7 +59,7 @@ class NeighbourhoodLasso(GraphEstimator):
             self.alpha_[a], solution = self._regress(Z[:, others], Z[:, a], chance)
             self.coef_[a, others] = solution.coefficients[:, 0]
             self.dual_gap_ = max(self.dual_gap_, solution.gap)
-        return RULES[self.rule](self.coef_ != 0, self.coef_.T != 0)
+        return _RULES[self.rule](self.coef_ != 0, self.coef_.T != 0)
 
     def _regress(self, X: Array, y: Array, chance: float) -> tuple[float, Solution]:
         # With its precision held at 1, the core's objective is twice the lasso's, plus a constant.
@@ -105,12 +103,12 @@ class NeighbourhoodSubsets(GraphEstimator):
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.K, "K", 0)
-        check_choice(self.rule, "rule", RULES)
+        check_choice(self.rule, "rule", _RULES)
         n, p = sample.n, sample.p
         most = min(n - 3, p - 1)
         if self.max_degree is None:
-            most, degree = min(most, n / (2 * math.log(p))), 1
-            while degree + 1 <= most and p * count_subsets(p - 1, degree + 1) <= QUICK_SUBSETS:
+            most, degree = min(most, int(n / (2 * math.log(p)))), 1
+            while degree + 1 <= most and is_quick(p, degree + 1):
                 degree += 1
         else:
             degree = min(most, as_count(self.max_degree, "max_degree"))
@@ -119,7 +117,12 @@ class NeighbourhoodSubsets(GraphEstimator):
         self.selected_ = best_neighbourhoods(
             sample, np.tile(factors, (p, 1)), "Lower max_degree, or use NeighbourhoodLasso."
         )
-        return RULES[self.rule](self.selected_, self.selected_.T)
+        return _RULES[self.rule](self.selected_, self.selected_.T)
+
+
+def is_quick(p: int, degree: int) -> bool:
+    """Whether trying every neighbourhood up to ``degree`` takes no more than a second or two."""
+    return p * count_subsets(p - 1, degree) * degree <= 9 * 10**8
 
 
 def best_neighbourhoods(sample: Sample, factors: Array, way_out: str) -> Mask:

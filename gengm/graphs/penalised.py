@@ -62,16 +62,24 @@ class PenalisedLikelihood(GraphEstimator):
 
 def _climb(R: Array, charge: float) -> tuple[float, Mask]:
     adjacency, W, value = np.zeros(R.shape, dtype=bool), np.eye(len(R)), 0.0
+    # A flip that failed waits until the others are spent. The last round tries them all.
+    waiting: set[tuple[int, int]] = set()
     while True:
-        for a, b in _promising_flips(R, W, adjacency, charge):
-            other = flip(adjacency.copy(), a, b)
-            fitted = fitted_correlation(R, other)
-            score = log_determinant(fitted) + charge * other.sum() / 2
-            if fitted is not None and -math.inf < score < value - 1e-9:
-                adjacency, W, value = other, fitted, score
+        had_waiting = bool(waiting)
+        for pair in _promising_flips(R, W, adjacency, charge):
+            if pair in waiting:
+                continue
+            other = flip(adjacency.copy(), *pair)
+            cost = charge * other.sum() / 2
+            fitted = fitted_correlation(R, other, ceiling=value - cost)
+            if fitted is not None and -math.inf < log_determinant(fitted) + cost < value - 1e-6:
+                adjacency, W, value = other, fitted, log_determinant(fitted) + cost
                 break
+            waiting.add(pair)
         else:
-            return value, adjacency
+            if not had_waiting:
+                return value, adjacency
+            waiting.clear()
 
 
 def _promising_flips(
@@ -103,7 +111,7 @@ def _branch_and_bound(R: Array, charge: float, best: tuple[float, Mask]) -> tupl
     def visit(adjacency: Mask, first: int, kept: int) -> None:
         nonlocal best
         # Removing an edge never lowers logdet, so this is a floor for every subgraph.
-        floor = log_determinant(fitted_correlation(R, adjacency))
+        floor = log_determinant(fitted_correlation(R, adjacency, best[0] - charge * kept))
         if -math.inf < (score := floor + charge * adjacency.sum() / 2) < best[0]:
             best = score, adjacency
         for k in range(first, len(pairs)):

@@ -16,8 +16,9 @@ from gengm.graphs.sample import Sample, as_adjacency, as_sample, edge_list, from
 from gengm.graphs.wishart import Constants, Peeled, peel
 from gengm.inputs import Array, ConvergenceWarning, Mask, as_count
 
-_BATCHES = 10  # In each chain, after a warm-up as long as two of them.
-_DOUBLINGS = 4
+_BATCHES = 10  # In each chain, after a warm-up half as long as all of them.
+# A default run doubles at most this often, and not after about a minute of Gibbs sweeps.
+_DOUBLINGS, _GIBBS_WORK = 6, 3e9
 _MOST_COLUMNS = 100
 _LARGEST_ERROR, _LARGEST_R_HAT = 0.05, 1.1
 
@@ -42,7 +43,7 @@ class BayesianGraph(GraphEstimator):
         ``"auto"`` enumerates where it can.
     n_sweeps : int, optional
         The length of each chain after its warm-up, in passes over the columns. By default it is
-        500 to 10,000, by ``p``, and doubles up to four times until the chains agree.
+        200 to 10,000, by ``p``, and doubles up to six times until the chains agree.
     n_chains : int
     random_state : int, Generator or None
 
@@ -88,7 +89,7 @@ class BayesianGraph(GraphEstimator):
         check_between(self.df, "df", 2)
         check_choice(self.method, "method", ("auto", "enumerate", "mcmc"))
         for stale in ("graphs_", "standard_errors_", "r_hat_", "diagnostics_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         count, limit = 2 ** math.comb(sample.p, 2), 2**15 if self.decomposable else 2**10
         rng = np.random.default_rng(self.random_state)
         if self.method == "mcmc" or (self.method == "auto" and count > limit):
@@ -122,26 +123,29 @@ class BayesianGraph(GraphEstimator):
                 f"MCMC over graphs takes up to {_MOST_COLUMNS} columns, but X has {p}. Use "
                 "GGMSelect or GraphicalLasso."
             )
-        sweeps = min(max(10**6 // p**2, 500), 10_000) if self.n_sweeps is None else self.n_sweeps
+        sweeps = min(max(500**2 // p**2, 200), 10_000) if self.n_sweeps is None else self.n_sweeps
         length = as_count(sweeps, "n_sweeps", least=2 * _BATCHES) // _BATCHES
         df, D = _posterior(sample, self.df)
-        target, tally = (D, df, float(self.df), log_odds, bool(self.decomposable)), np.zeros(3)
+        tally = np.zeros(3)
+        target = D, df, float(self.df), log_odds, bool(self.decomposable)
         # Each chain starts from a path of its own, in random order, which is decomposable.
         orders = [rng.permutation(p) for _ in range(as_count(self.n_chains, "n_chains"))]
         states = [(as_adjacency(pairwise(order), None, p), np.eye(p)) for order in orders]
 
         def advance(count: int, length: int) -> Array:
             runs = [
-                chain.run(*s, *target, length, rng, tally) for s in states for _ in range(count)
+                chain.run(adjacency, Sigma, *target, length, rng, tally)
+                for adjacency, Sigma in states
+                for _ in range(count)
             ]
             return np.reshape(runs, (len(states), count, p, p))
 
-        advance(2, length)
+        advance(_BATCHES // 2, length)
         tally[:] = 0
         batches = advance(_BATCHES, length)
         self._diagnose(batches, length, tally)
         for _ in range(_DOUBLINGS if self.n_sweeps is None else 0):
-            if not self.converged_:
+            if not self.converged_ and tally[2] * p**3 < _GIBBS_WORK:
                 length, merged = 2 * length, (batches[:, ::2] + batches[:, 1::2]) / 2
                 batches = np.concatenate([merged, advance(_BATCHES // 2, length)], axis=1)
                 self._diagnose(batches, length, tally)

@@ -3,8 +3,9 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gengm.inputs import Array, Indices
+from gengm.inputs import Array, Indices, Mask
 from gengm.jit import kernel
 from gengm.linalg import cholesky, log_det
 
@@ -50,7 +51,7 @@ def coefficients(block: Array) -> Array:
 
 
 @kernel
-def neighbours_then(row: Array, node: int) -> Indices:
+def neighbours_then(row: Mask, node: int) -> Indices:
     """The positions that are set in an adjacency ``row``, followed by ``node``."""
     order = np.empty(len(row) + 1, dtype=np.intp)
     k = 0
@@ -62,13 +63,13 @@ def neighbours_then(row: Array, node: int) -> Indices:
     return order[: k + 1]
 
 
-def residual_variance(covariance: Array, node: int, row: Array) -> float:
+def residual_variance(covariance: Array, node: int, row: Mask) -> float:
     """The variance of ``node`` given the variables that are set in the mask ``row``."""
     order = neighbours_then(row, node)
     return max(eliminate(covariance, order, len(order) - 1)[-1, -1], 0.0)
 
 
-def partial_correlations(precision: Array) -> Array:
+def partial_correlations(precision: NDArray[np.floating]) -> Array:
     """``−Ω_ab / √(Ω_aa Ω_bb)``, with a zero diagonal."""
     scale = np.sqrt(precision.diagonal())
     return np.where(np.eye(len(scale)), 0.0, 0.0 - precision / np.outer(scale, scale))

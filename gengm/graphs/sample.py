@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gengm.inputs import Array, Mask, Names, as_matrix, column_names, quote
+from gengm.linalg import root
 
 Label = int | str
 
@@ -43,7 +44,7 @@ class Sample:
     @cached_property
     def root(self) -> Array:
         """At most ``p`` rows with the same inner products, and so regressions, as ``columns``."""
-        return np.linalg.qr(self.columns, mode="r") if self.n > self.p else self.columns
+        return root(self.correlation) if self.n > self.p else self.columns
 
 
 def as_sample(X: Any) -> Sample:

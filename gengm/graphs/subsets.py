@@ -53,13 +53,13 @@ def lasso_subsets(X: Array, Y: Array, max_size: int) -> tuple[Array, Indices]:
 
 def lasso_events(X: Array, y: Array, most: int) -> list[tuple[float, int, bool]]:
     """The first ``most`` changes on the lasso path, as (penalty, predictor, whether it enters)."""
-    with warnings.catch_warnings(), config_context(skip_parameter_validation=True):
-        # LARS warns when it passes over a dependent predictor, which is what is wanted.
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    # LARS warns when it passes over a dependent predictor, which is what is wanted.
+    quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+    with quiet, config_context(skip_parameter_validation=True):
         # LARS stops at an absolute penalty, which it divides by n.
         penalties, _, path = lars_path(X, y * len(y), method="lasso", max_iter=most)
     # The sum of two knots' coefficients shows what is active between them.
-    active = np.abs(path[:, :-1] + path[:, 1:]).T > 1e-12 * len(y)
+    active = 1e-12 * len(y) < np.abs(path[:, :-1] + path[:, 1:]).T
     changes = np.argwhere(np.diff(active, axis=0, prepend=False))[:most]
     return [(penalties[step], j, active[step, j]) for step, j in changes.tolist()]
 

@@ -77,7 +77,8 @@ class Procedure:
         """
         draws = self._draws(len(hypotheses))
         self._check_work([int((~support).sum()) - 1 for _, support in hypotheses], dimension, draws)
-        rng = np.random.default_rng(self.random_state)
+        # Data simulated from the same seed would otherwise come back as the null draws.
+        rng = np.random.default_rng(np.random.default_rng(self.random_state).integers(2**62))
         return [self._test(columns, names, *pair, dimension, draws, rng) for pair in hypotheses]
 
     def _draws(self, tests: int) -> int:
@@ -137,7 +138,7 @@ class Procedure:
         best = members[evidence.argmin(), 0]
         best = best[best >= 0]
         p_value = (
-            _monte_carlo(evidence.min(), simulate, draws)
+            _monte_carlo(evidence.min(), simulate, draws, batch=1 + 10**6 // max(X.shape))
             if draws
             else math.exp(min(evidence.min(), 0.0))
         )
@@ -165,11 +166,13 @@ def _fisher(X: Array, y: Array, free: int) -> tuple[float, tuple[int, int]]:
     return float(ratio * (free - size) / max(size, 1)), (size, free - size)
 
 
-def _monte_carlo(observed: float, simulate: Callable[[int], Array], draws: int) -> float:
+def _monte_carlo(
+    observed: float, simulate: Callable[[int], Array], draws: int, batch: int
+) -> float:
     """Besag and Clifford's sequential p-value, which keeps its level at any number of draws."""
     done = exceedances = 0
     while done < draws:
-        count = min(draws - done, max(2 * _ENOUGH_EXCEEDANCES, min(done // 2, 1000)))
+        count = min(draws - done, batch, max(2 * _ENOUGH_EXCEEDANCES, min(done // 2, 1000)))
         hits = np.flatnonzero(simulate(count) <= observed)
         if exceedances + len(hits) >= _ENOUGH_EXCEEDANCES:
             last = int(hits[_ENOUGH_EXCEEDANCES - exceedances - 1])

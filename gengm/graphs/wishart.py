@@ -10,6 +10,9 @@ from gengm.graphs.likelihood import fitted_correlation
 from gengm.inputs import Array, Mask
 from gengm.jit import kernel
 
+# The (clique, separator) of each node peeled off, and the graph that is left, () if none is.
+Peeled = tuple[list[tuple[int, int]], tuple[int, ...]]
+
 
 class Constants:
     """The logarithms of the normalising constants ``I_G(b, D)`` of many graphs.
@@ -24,7 +27,7 @@ class Constants:
         self._complete = {0: 0.0}
         self._cores: dict[tuple[int, ...], tuple[float, float]] = {(): (0.0, 0.0)}
 
-    def log(self, peeled: "Peeled") -> tuple[float, float]:
+    def log(self, peeled: Peeled) -> tuple[float, float]:
         """``log I_G`` and its standard error."""
         steps, core = peeled
         if core not in self._cores:
@@ -47,17 +50,14 @@ class Constants:
         scale = np.sqrt(np.outer(D.diagonal(), D.diagonal()))
         fitted = fitted_correlation(D / scale, adjacency)
         T = np.linalg.cholesky(np.linalg.inv(D if fitted is None else fitted * scale)).T.copy()
-        later, h = np.triu(adjacency).sum(axis=1), self.b + np.triu(adjacency).sum(axis=1)
+        later = np.triu(adjacency).sum(axis=1)
+        h = self.b + later
         closed = later / 2 * math.log(2 * math.pi) + h / 2 * math.log(2) + special.gammaln(h / 2)
         closed += (self.b + adjacency.sum(axis=1)) * np.log(T.diagonal())
         logs = -_misfits(adjacency, self.b, T, self.draws, self.rng) / 2
         weights = np.exp(logs - logs.max())
         error = weights.std() / weights.mean() / math.sqrt(self.draws)
         return float(closed.sum() + logs.max() + math.log(weights.mean())), float(error)
-
-
-# The (clique, separator) of each node peeled off, and the graph that is left, () if none is.
-Peeled = tuple[list[tuple[int, int]], tuple[int, ...]]
 
 
 def peel(adjacency: Mask) -> Peeled:
@@ -82,10 +82,13 @@ def _members(bits: int) -> Iterator[int]:
 
 
 @kernel
-def propose(adjacency: Mask, b: float, T: Array, Phi: Array, rng: np.random.Generator) -> float:
+def propose(
+    adjacency: Mask, b: float, T: Array, Phi: Array, limit: float, rng: np.random.Generator
+) -> float:
     """Fill the triangle ``Phi`` so that ``ΦᵀΦ`` has the graph's zeros, and return its misfit ``f``.
 
-    Kept with probability ``exp(−f/2)``, ``ΦᵀΦ`` is an exact draw for ``D⁻¹ = TᵀT``.
+    Kept with probability ``exp(−f/2)``, ``ΦᵀΦ`` is an exact draw for ``D⁻¹ = TᵀT``. A draw is
+    abandoned once ``f`` reaches ``limit``.
     """
     p, misfit = len(T), 0.0
     psi = np.zeros(p)
@@ -107,8 +110,8 @@ def propose(adjacency: Mask, b: float, T: Array, Phi: Array, rng: np.random.Gene
                 Phi[i, j] = -overlap / Phi[i, i]
                 psi[j] = (Phi[i, j] - carried) / T[j, j]
                 misfit += psi[j] ** 2
-        if not misfit < 1e100:  # Its weight is zero, and the next rows would overflow.
-            return 1e100
+        if not misfit < limit:
+            return limit
     return misfit
 
 
@@ -116,5 +119,6 @@ def propose(adjacency: Mask, b: float, T: Array, Phi: Array, rng: np.random.Gene
 def _misfits(adjacency: Mask, b: float, T: Array, draws: int, rng: np.random.Generator) -> Array:
     Phi, misfits = np.zeros(T.shape), np.zeros(draws)
     for k in range(draws):
-        misfits[k] = propose(adjacency, b, T, Phi, rng)
+        # Beyond this limit the weight is zero, and further rows would overflow.
+        misfits[k] = propose(adjacency, b, T, Phi, 1e100, rng)
     return misfits

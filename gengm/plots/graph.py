@@ -10,12 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from gengm.inputs import Array
+from gengm.plots.style import GREY, LITERAL, NEGATIVE, PALETTE, POSITIVE, canvas, short
 
 _STYLES = {
-    "positive partial correlation": ("#0072B2", "solid"),
-    "negative partial correlation": ("#D55E00", "solid"),
-    "stated edge": ("#777777", "solid"),
-    "missing edge": ("#CC0066", "dashed"),
+    "positive partial correlation": (POSITIVE, "solid"),
+    "negative partial correlation": (NEGATIVE, "solid"),
+    "stated edge": (GREY, "solid"),
+    "missing edge": (PALETTE[6], "dashed"),
 }
 _MOST_LABELS = 150
 
@@ -34,9 +35,8 @@ def graph(result: Any, ax: Axes | None = None) -> Axes:
         By default a new figure is made.
     """
     network = result.to_networkx()
-    if ax is None:
-        side = min(3.5 + 0.6 * math.sqrt(len(network)), 14)
-        ax = plt.subplots(figsize=(1.25 * side, side), layout="constrained")[1]
+    side = min(3.5 + 0.6 * math.sqrt(len(network)), 14)
+    ax = canvas(ax, 1.25 * side, side)
     places = _layout(network)
     for kind, (colour, style) in _STYLES.items():
         edges = [edge for edge in network.edges(data=True) if _kind(edge[2]) == kind]
@@ -49,16 +49,18 @@ def graph(result: Any, ax: Axes | None = None) -> Axes:
                 )
             )
     size = float(np.clip(13 - math.sqrt(len(network)) * 0.7, 6, 10))
-    ax.scatter(*np.transpose(list(places.values())), s=2 * size, color="#333333", zorder=3)
-    box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": "#999999"}
+    points = np.array(list(places.values()))
+    ax.scatter(points[:, 0], points[:, 1], s=2 * size, color="#333333", zorder=3)
+    box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": GREY}
     for node in sorted(network, key=network.degree, reverse=True)[:_MOST_LABELS]:
         x, y = places[node]
-        literal = {"parse_math": False, "usetex": False}
-        ax.text(x, y, str(node), size=size, ha="center", va="center", bbox=box, zorder=4, **literal)
+        name = short(str(node))
+        ax.text(x, y, name, size=size, ha="center", va="center", bbox=box, zorder=4, **LITERAL)
     if network.number_of_edges():
         legend = ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False)
         plt.setp(legend.get_lines(), linewidth=2)
     ax.margins(0.1)
+    ax.autoscale_view()  # With the axis off, the layout would measure the labels before this.
     ax.set_axis_off()
     return ax
 
@@ -75,7 +77,8 @@ def _layout(network: nx.Graph) -> dict[Any, Array]:
     parts = sorted(nx.connected_components(network), key=len, reverse=True)
     sides = [1.5 * math.sqrt(len(part)) - 0.5 for part in parts]
     width = max(sides[0], 1.1 * math.hypot(*sides))
-    places, x, y, height = {}, 0.0, 0.0, sides[0]
+    places: dict[Any, Array] = {}
+    x, y, height = 0.0, 0.0, sides[0]
     for part, side in zip(parts, sides, strict=True):
         if x + side > width:
             x, y, height = 0.0, y - height, side
@@ -84,7 +87,10 @@ def _layout(network: nx.Graph) -> dict[Any, Array]:
         piece.add_edges_from(network.edges(piece))
         centre, radius = (x + side / 2, y - height / 2), (side - 0.9) / 2
         if len(part) <= 300:
-            places |= nx.kamada_kawai_layout(piece, center=centre, scale=radius)
+            # Shortening long distances curls a chain, which leaves room between its labels.
+            steps = nx.all_pairs_shortest_path_length(piece)
+            lengths = {a: {b: d**0.75 for b, d in row.items()} for a, row in steps}
+            places |= nx.kamada_kawai_layout(piece, lengths, center=centre, scale=radius)
         else:
             places |= nx.spring_layout(piece, center=centre, scale=radius, seed=0)
         x += side

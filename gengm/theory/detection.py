@@ -162,7 +162,7 @@ def _exp(x: float) -> float:
         return float(np.exp(x))
 
 
-def _spectra(gram: Array, sets: Indices) -> Array:
+def _spectra(gram: Array, sets: Indices) -> Any:
     return np.linalg.eigvalsh(gram[sets[:, :, None], sets[:, None, :]])
 
 
