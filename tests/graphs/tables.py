@@ -1,0 +1,41 @@
+"""Tables for the graph tests: simulated ones, and those that come with values from R."""
+
+import json
+
+import numpy as np
+import pandas as pd
+
+from tests.reference import shared
+
+ORACLES = ["chain", "wide", "marks"]
+
+
+def oracle(name):
+    values = json.loads(shared(f"graphs/oracles/{name}.json").read_text())
+    return pd.read_csv(shared(f"graphs/oracles/{name}.csv")), values
+
+
+def pairs(edges):
+    return sorted(map(tuple, edges))
+
+
+def path(p):
+    return [(a, a + 1) for a in range(p - 1)]
+
+
+def cycle(p):
+    return sorted([*path(p), (0, p - 1)])
+
+
+def draw(n, p, edges, strength=0.4, seed=0):
+    """Gaussian rows with partial correlation ``strength`` on each of ``edges``."""
+    precision = np.eye(p)
+    for a, b in edges:
+        precision[a, b] = precision[b, a] = -strength
+    noise = np.random.default_rng(seed).standard_normal((n, p))
+    return noise @ np.linalg.inv(np.linalg.cholesky(precision))
+
+
+def rss(X, a, others):
+    design = np.column_stack([np.ones(len(X)), X[:, list(others)]])
+    return np.sum((X[:, a] - design @ np.linalg.lstsq(design, X[:, a])[0]) ** 2)
