@@ -1,0 +1,41 @@
+"""Which variables are directly connected, and has a given graph left a connection out?
+
+Nine methods estimate a known graph from the same rows. Then the graph is tested, once whole and
+once with an edge removed.
+"""
+
+import sys
+
+import matplotlib.pyplot as plt
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from gengm import graphs, plots
+
+quick = "--quick" in sys.argv
+truth = nx.relabel_nodes(nx.cycle_graph(24), lambda a: f"g{a}")
+signs = np.where(np.arange(24) % 5, 1, -1)
+precision = np.eye(24) - 0.45 * nx.to_numpy_array(truth) * np.outer(signs, signs)
+rows = np.random.default_rng(0).multivariate_normal(np.zeros(24), np.linalg.inv(precision), 100)
+X = pd.DataFrame(rows, columns=list(truth))
+
+models = [graphs.GGMSelect(), graphs.GraphicalLasso(), graphs.PenalisedLikelihood()]
+if not quick:
+    models += [graphs.NeighbourhoodLasso(), graphs.NeighbourhoodSubsets(), graphs.PCSkeleton()]
+    models += [graphs.SchaferStrimmer(), graphs.WilleBuhlmann(), graphs.BayesianGraph()]
+print(f"{'method':22}found (of 24)  false")
+for model in models:
+    estimate = model.fit(X).to_networkx()
+    found = nx.intersection(estimate, truth).number_of_edges()
+    print(f"{type(model).__name__:22}{found:13}{estimate.number_of_edges() - found:7}")
+
+# Both graphs are stated in advance. One chosen on these rows would need other rows for its test.
+print(f"\nThe true graph: p = {graphs.goodness_of_fit(X, truth).p_value:.2g}")
+test = graphs.goodness_of_fit(X, nx.restricted_view(truth, [], [("g2", "g3")]))
+print(f"Without g2-g3:  p = {test.p_value:.2g}, missing {test.missing_edges()}")
+
+figure, (left, right) = plt.subplots(1, 2, figsize=(12, 6), layout="constrained")
+plots.graph(models[0], left).set_title("Estimated by GGMselect")
+plots.graph(test, right).set_title("The test of a graph that lacks one edge")
+figure.savefig("graph.png", dpi=120)
