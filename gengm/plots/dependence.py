@@ -114,6 +114,6 @@ def _edge(ax: Axes, curve: list[tuple[float, float]], share: float) -> None:
     )
 
 
-def _unit_diagonal(matrix: Array) -> Array:
+def _unit_diagonal(matrix: Any) -> Array:
     scale = np.sqrt(matrix.diagonal())
     return matrix / np.outer(scale, scale)

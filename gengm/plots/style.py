@@ -36,7 +36,8 @@ def colours(count: int) -> list[Any]:
 
 
 def short(name: str) -> str:
-    """``name`` without its middle, if it would crowd out the plot."""
+    """``name`` without its middle, if it would crowd out the plot, and on one line."""
+    name = "".join(letter if letter.isprintable() else " " for letter in name)
     half = MOST_CHARACTERS // 2
     return name if len(name) <= MOST_CHARACTERS else f"{name[: half - 1]}…{name[-half:]}"
 

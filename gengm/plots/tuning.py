@@ -126,8 +126,8 @@ def convergence(
     ax, lines = style.canvas(ax, 7, 3.8), []
     for run, colour in zip(runs, style.colours(len(runs)), strict=True):
         seconds, _, gaps = np.transpose(run.history)
-        dots = {"marker": "o", "markersize": 3.5, "markevery": None if len(gaps) < 60 else [-1]}
-        lines += ax.plot(seconds, np.maximum(gaps, SMALLEST_GAP), color=colour, lw=1.4, **dots)
+        gaps, dots = np.maximum(gaps, SMALLEST_GAP), None if len(gaps) < 60 else [-1]
+        lines += ax.plot(seconds, gaps, "o-", color=colour, lw=1.4, ms=3.5, markevery=dots)
     ax.set(xscale="log", yscale="log", xlabel="Seconds", ylabel="Proved gap to the optimum")
     ax.grid(color="#E8E8E8", linewidth=0.6)
     notes = ["" if run.converged else " (not converged)" for run in runs]
@@ -179,17 +179,18 @@ def _curve(ax: Axes, rows: pd.DataFrame, search: Any, label: str) -> None:
 def _surface(ax: Axes, rows: pd.DataFrame, search: Any, label: str) -> None:
     scores = rows.pivot(index="eta", columns="mu", values="score").iloc[:, ::-1]
     # The square root spends most of the colours near the best score, where the choice is made.
+    norm = PowerNorm(0.5)
     mesh = ax.pcolormesh(
         np.arange(scores.shape[1]),
         np.arange(scores.shape[0]),
         scores.to_numpy(),
         cmap="viridis_r",
-        norm=PowerNorm(0.5),
+        norm=norm,
         edgecolors="white",
         linewidth=0.5,
     )
     bar = ax.figure.colorbar(mesh, ax=ax, label=label, pad=0.02, format="{x:.4g}")
-    bar.set_ticks(mesh.norm.inverse(np.linspace(0, 1, 6)))
+    bar.set_ticks(norm.inverse(np.linspace(0, 1, 6)))
     bar.ax.spines[:].set_visible(False)
     ax.plot(scores.columns.get_loc(search.mu_), scores.index.get_loc(search.eta_), **_STAR)
     style.name_ticks(ax.xaxis, [f"{mu:.2g}" for mu in scores.columns], most=8)

@@ -1,0 +1,5 @@
+"""The ``gengm`` command: arguments, files and reports."""
+
+from gengm.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,1 @@
+"""One file for each command. Its docstring and options are its ``--help``."""

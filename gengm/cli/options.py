@@ -1,0 +1,76 @@
+"""Arguments that several commands share, and the exit codes."""
+
+import csv
+from enum import IntEnum, StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from gengm.cli.files.text import clean
+
+
+class Exit(IntEnum):
+    """The exit codes other than success."""
+
+    NO = 1
+    BAD_INPUT = 2
+    FAULT = 3
+
+
+class Mark(StrEnum):
+    """A decimal mark."""
+
+    point = "."
+    comma = ","
+
+
+Data = Annotated[
+    Path, Argument(metavar="DATA", help="A CSV, text or Excel table, with a line of column names.")
+]
+Responses = Annotated[
+    list[str], Option(metavar="A,B", help="The responses. Every other column is a predictor.")
+]
+Ignore = Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")]
+RowLabels = Annotated[
+    bool | None,
+    Option(
+        "--row-labels/--no-row-labels",
+        help="Whether the first column labels the rows.  [default: recognised]",
+        show_default=False,
+    ),
+]
+DropIncomplete = Annotated[
+    bool, Option("--drop-incomplete", help="Leave out the rows that have a missing value.")
+]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="The worksheet of DATA.  [default: the first]")
+]
+Encoding = Annotated[
+    str, Option(metavar="NAME", help="The encoding of the text files, such as cp1252 or utf-16.")
+]
+Decimal = Annotated[Mark | None, Option(help="The decimal mark, where the files leave it open.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
+
+Differences = Annotated[
+    int | None,
+    Option(min=1, metavar="ORDER", help="Structure: neighbouring columns act alike. Try order 1."),
+]
+Map = Annotated[
+    Path | None,
+    Option("--map", metavar="FILE", help="Structure: each marker's chromosome and position in cM."),
+]
+Matrix = Annotated[Path | None, Option(metavar="FILE", help="Structure: the p-by-p matrix L.")]
+Mu = Annotated[float | None, Option(help="The penalty on the direct links.")]
+Lam = Annotated[float | None, Option(help="The penalty on the edges between responses.")]
+Eta = Annotated[float | None, Option(help="The weight of the structure.")]
+Beta = Annotated[float, Option(help="The shape of the structural prior, at least 1.")]
+Tol = Annotated[float, Option(help="The distance from the optimum that must be proved.")]
+Seed = Annotated[int, Option(min=0, help="The seed of the random draws.")]
+Jobs = Annotated[int, Option(help="The number of parallel workers; -1 is one for each core.")]
+
+
+def names(lists: list[str] | None) -> list[str]:
+    """The distinct names in an option's comma-separated lists. Quotes protect a comma."""
+    cells = (clean(cell) for row in csv.reader(lists or [], skipinitialspace=True) for cell in row)
+    return list(dict.fromkeys(filter(None, cells)))
