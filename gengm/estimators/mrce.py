@@ -1,0 +1,101 @@
+"""`MRCE`: sparse regression coefficients and a sparse precision, estimated in turn."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gengm.estimators.baselines import Baseline, Fit, Penalties, as_grid, mu_path
+from gengm.inputs import Array, ConvergenceWarning
+from gengm.problem import Problem
+from gengm.solvers import solve
+
+LAM_SHARES = np.array([0.1, 0.01])
+MAX_ROUNDS = 1000
+TOLERANCE = 1e-5
+
+
+class MRCE(Baseline):
+    """Multivariate regression with covariance estimation (Rothman, Levina and Zhu, 2010).
+
+    With ``E = Y − XB`` and the precision Ω of the residuals, it lowers::
+
+        tr(Ω EᵀE)/n − logdet Ω + λ·Σ|Ω_ij| + μ·Σ|B_jk|
+
+    This is not jointly convex, so **the result is a local one** and has no gap: neither B nor Ω
+    alone can improve on it, but a better pair may exist. It is reached from B = 0 along the
+    decreasing values of μ. The diagonal of Ω is penalised too; otherwise, with p ≥ n, an exact
+    fit of one response sends the objective to −∞.
+
+    Parameters
+    ----------
+    mus, lams : float or sequence, optional
+        Positive values to try. The default grids come from the data.
+    cv, standardize, random_state
+        As in `Baseline`.
+
+    Attributes
+    ----------
+    lam_ : float
+    precision_ : array of shape (q, q)
+        Ω in the original units. `Baseline` lists the other attributes.
+    """
+
+    def __init__(
+        self,
+        mus: Any = None,
+        lams: Any = None,
+        *,
+        cv: Any = 5,
+        standardize: bool | str = True,
+        random_state: Any = 0,
+    ) -> None:
+        super().__init__(mus, cv=cv, standardize=standardize, random_state=random_state)
+        self.lams = lams
+
+    def _grid(self, X: Array, Y: Array) -> list[list[Penalties]]:
+        default = LAM_SHARES * (np.mean(Y**2) or 1.0)
+        paths = []
+        for lam in map(float, default if self.lams is None else as_grid(self.lams, "lams")):
+            mu_max = 2 * np.abs(X.T @ Y @ _best_precision(Y, lam)[0]).max() / len(X)
+            paths.append([{**setting, "lam": lam} for setting in mu_path(self.mus, mu_max)])
+        return paths
+
+    def _path(self, X: Array, Y: Array, path: list[Penalties]) -> Iterator[Fit]:
+        B = np.zeros((X.shape[1], Y.shape[1]))
+        for setting in path:
+            B, precision = _alternate(X, Y, B, **setting)
+            yield Fit(B, {"precision": precision})
+
+    def _keep(self, attributes: dict[str, Any], y_scale: Array) -> None:
+        self.precision_ = attributes["precision"] / np.outer(y_scale, y_scale)
+
+
+def _alternate(X: Array, Y: Array, B: Array, mu: float, lam: float) -> tuple[Array, Array]:
+    """Minimise in B and in Ω by turns, until a round gains less than the tolerance."""
+    precision, objective = None, np.inf
+    for _ in range(MAX_ROUNDS):
+        precision, fit = _best_precision(Y - X @ B, lam, precision)
+        objective, before = fit + mu * np.abs(B).sum(), objective
+        if before - objective < TOLERANCE:
+            break
+        # In B this is the Oracle's problem, with responses YΩ, precision Ω⁻¹ and links −Bᵀ.
+        covariance = np.linalg.inv(precision)
+        problem = Problem(X, Y @ precision, mu, known_precision=covariance)
+        B = -solve(problem, start=(covariance, -B.T)).direct_links.T
+    else:
+        warnings.warn(
+            f"MRCE was still moving after {MAX_ROUNDS} rounds at mu={mu:.3g} and lam={lam:.3g}. "
+            "Try larger penalties.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )
+    return B, precision
+
+
+def _best_precision(E: Array, lam: float, start: Array | None = None) -> tuple[Array, float]:
+    """The graphical lasso of the residuals and its objective; adding λI penalises the diagonal."""
+    problem = Problem.from_moments(E.T @ E / len(E) + lam * np.eye(E.shape[1]), lam=lam)
+    solution = solve(problem, start=None if start is None else (start, None))
+    return solution.precision, solution.objective
