@@ -1,5 +1,6 @@
 """What the theory promises, and what it rules out."""
 
+from gengm.theory.bound import Guarantee, Region, error_bound
 from gengm.theory.detection import (
     SparseEigenvalues,
     estimation_risk_bound,
@@ -9,9 +10,18 @@ from gengm.theory.detection import (
     sparse_eigenvalue_ceiling,
     sparse_eigenvalues,
 )
+from gengm.theory.prior import GeneralizedGaussian, LinkPrior
+from gengm.theory.truth import Noise, Truth
 
 __all__ = [
+    "GeneralizedGaussian",
+    "Guarantee",
+    "LinkPrior",
+    "Noise",
+    "Region",
     "SparseEigenvalues",
+    "Truth",
+    "error_bound",
     "estimation_risk_bound",
     "known_variance_test",
     "prediction_risk_bounds",
