@@ -1,0 +1,50 @@
+"""Files that appear whole or not at all, and the scores from which a comparison resumes."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from pickle import PicklingError
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import joblib
+import numpy as np
+
+import gengm
+from gengm.studies.scores import Score
+
+
+@contextmanager
+def staging(folder: Path) -> Iterator[Path]:
+    """A scratch folder, whose files move into ``folder`` once all of them are written."""
+    with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
+        yield Path(scratch)
+        for path in list(Path(scratch).iterdir()):
+            path.replace(folder / path.name)
+
+
+def file_name(label: str, estimator: Any, data_hash: str) -> str:
+    """A name that changes with the estimator's settings, the data and the version of gengm."""
+    try:
+        return joblib.hash((gengm.__version__, estimator, data_hash)) + ".json"
+    except PicklingError as error:
+        raise ValueError(
+            f"Method {label!r} cannot be pickled, so its results could not be recognised later. "
+            "Define its functions and classes at the top of a module, or leave folder unset."
+        ) from error
+
+
+def save(path: Path, score: Score) -> None:
+    """Write ``score`` to ``path``."""
+    with staging(path.parent) as scratch:
+        (scratch / path.name).write_text(json.dumps([score.values, score.row_errors.tolist()]))
+
+
+def load(path: Path) -> Score | None:
+    """The score at ``path``, or ``None`` if it is absent or damaged."""
+    try:
+        values, row_errors = json.loads(path.read_text())
+    except (FileNotFoundError, ValueError):
+        return None
+    return Score(values, np.array(row_errors))
