@@ -72,15 +72,16 @@ def certify(problem: Problem, precision: Any, direct_links: Any = None) -> Certi
     """
     point = problem.point(precision, direct_links)
     known = problem.known_precision
-    if known is not None and not is_known_precision(problem, point.A):
+    if not is_known_precision(problem, point.A):
         raise ValueError("precision differs from the problem's known_precision.")
     return certify_point(point if known is None else problem.point(known, direct_links))
 
 
 def is_known_precision(problem: Problem, A: Array) -> bool:
-    """Whether ``A`` equals the problem's known precision, up to rounding in a saved file."""
+    """Whether ``A`` equals the known precision, if there is one, up to rounding in a saved file."""
     scale = np.sqrt(np.abs(A.diagonal()))
-    return bool((np.abs(A - problem.known_precision) <= 1e-6 * np.outer(scale, scale)).all())
+    known = A if problem.known_precision is None else problem.known_precision
+    return bool((np.abs(A - known) <= 1e-6 * np.outer(scale, scale)).all())
 
 
 def certify_point(point: Point, multipliers: Residual | None = None) -> Certificate:
@@ -125,7 +126,7 @@ def _from_responses(problem: Problem) -> Dual:
     residual = Residual.of_no_links(problem, problem.effective_eta(0.0))
     if problem.unpenalised is not None:
         free = np.broadcast_to(problem.unpenalised.any(axis=0), problem.unpenalised.shape)
-        residual = Residual.of_no_links(problem, problem.effective_eta(1.0)).refitted(free)
+        residual = Residual.of_no_links(problem, problem.prior_scale).refitted(free)
     s = np.full(problem.q, _feasible_scale(residual).min())
     W, lam = residual.moment(s), problem.lam_matrix
     off_diagonal = W - np.diag(W.diagonal())

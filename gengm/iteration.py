@@ -149,7 +149,7 @@ def _settled(before: Point, after: Point, tol: float) -> bool:
     """The paper's rule: neither matrix moved by more than ``tol``, relative to its norm."""
 
     def still(old: Array, new: Array) -> bool:
-        return bool(np.linalg.norm(new - old, 2) <= tol * max(1.0, np.linalg.norm(old, 2)))
+        return bool(np.linalg.norm(new - old, 2) <= tol * np.maximum(1, np.linalg.norm(old, 2)))
 
     if not still(before.A, after.A):
         return False

@@ -3,4 +3,5 @@ import os
 # Two workers with threaded BLAS would fight over the cores.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("SCIPY_ARRAY_API", "1")  # Or scikit-learn skips one of its checks.
 os.environ.setdefault("MPLBACKEND", "Agg")

@@ -1,10 +1,18 @@
 """Reference material kept beside the checkout. Tests that need it skip where it is absent."""
 
+import os
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from scipy import sparse
+
+import gengm
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+LONG = bool(os.environ.get("GENGM_LONG"))
+long_only = pytest.mark.skipif(not LONG, reason="slow; set GENGM_LONG=1 to run it")
 
 
 def shared(relative):
@@ -12,3 +20,20 @@ def shared(relative):
     if not path.exists():
         pytest.skip(f"the reference file shared/{relative} is not beside this checkout")
     return path
+
+
+def case(name):
+    """X, Y and L of a reference case."""
+    with np.load(shared(f"cases/{name}.npz")) as z:
+        p = z["X"].shape[1]
+        return z["X"], z["Y"], sparse.csr_array((z["L_value"], (z["L_row"], z["L_col"])), (p, p))
+
+
+def table(relative):
+    return pd.read_csv(shared(relative))
+
+
+def problem_of(row):
+    """The problem in one row of a reference table."""
+    X, Y, L = case(row.case)
+    return gengm.Problem(X, Y, row.mu, row.lam, row.eta, row.beta, L)

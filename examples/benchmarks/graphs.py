@@ -6,22 +6,19 @@ gengm can certify to within GAP of the optimum. Times are the best of three runs
 
 import shutil
 import subprocess
-import sys
 import tempfile
-import timeit
 import warnings
 from pathlib import Path
 
 import networkx as nx
 import numpy as np
+from measure import QUICK, row, timed
 from sklearn.covariance import graphical_lasso
-from threadpoolctl import threadpool_limits
 
 from gengm.certificate import certify
 from gengm.graphs import GraphicalLasso, goodness_of_fit
 from gengm.problem import Problem
 
-QUICK = "--quick" in sys.argv
 P, ALPHA, GAP = 40 if QUICK else 500, 0.1, 1e-6
 TOLERANCES = 10.0 ** -np.arange(1, 11)
 GLASSO = """
@@ -43,11 +40,6 @@ def sample(n, p):
     precision = np.eye(p) - 0.3 * nx.to_numpy_array(graph, nodelist=range(p))
     noise = np.random.default_rng(0).standard_normal((n, p))
     return noise @ np.linalg.inv(np.linalg.cholesky(precision)), graph
-
-
-def timed(work):
-    result = work()
-    return min(timeit.repeat(work, number=1, repeat=3)), result
 
 
 def by_gengm(S, _):
@@ -87,37 +79,26 @@ def lasso_rows():
     S = np.corrcoef(sample(2 * P, P)[0], rowvar=False)
     ours, our_gap = certified_run(by_gengm, S)
     for name, program, factor in ("scikit-learn", by_scikit_learn, 5), ("R's glasso", by_r, 1):
-        row = {"work": f"graphical lasso, p = {P}, against {name}", "target": f"≥ {factor}×"}
+        work, target = f"graphical lasso, p = {P}, against {name}", f"≥ {factor}×"
         if program is by_r and not has_glasso():
-            yield row | {"measured": "skipped: needs Rscript and its package glasso", "met": None}
+            yield row(work, "skipped: needs Rscript and its package glasso", target, None)
             continue
         theirs, gap = certified_run(program, S)
         measured = (
             f"{theirs / ours:.1f}×: {ours:.3f} s at gap {our_gap:.0e}, "
             f"against {theirs:.3f} s at gap {gap:.0e}"
         )
-        yield row | {"measured": measured, "met": bool(our_gap <= GAP and theirs >= factor * ours)}
+        yield row(work, measured, target, our_gap <= GAP and theirs >= factor * ours)
 
 
 def graph_test_row(n, p, limit):
     X, graph = sample(n, p)
     seconds, _ = timed(lambda: goodness_of_fit(X, graph))
-    return {
-        "work": f"test of a graph, n = {n}, p = {p}",
-        "measured": f"{seconds:.3f} s",
-        "target": f"< {limit} s",
-        "met": seconds < limit,
-    }
+    work = f"test of a graph, n = {n}, p = {p}"
+    return row(work, f"{seconds:.3f} s", f"< {limit} s", seconds < limit)
 
 
 def rows():
-    """One dict for each figure, with the keys work, measured, target and met (None if skipped)."""
-    with threadpool_limits(1):
-        tests = [graph_test_row(40, 8, 0.1), graph_test_row(100, 100 if QUICK else 1000, 5)]
-        return [*lasso_rows(), *tests]
-
-
-if __name__ == "__main__":
-    for row in rows():
-        verdict = {True: "met", False: "missed", None: "not run"}[row["met"]]
-        print(f"{row['work']}: {row['measured']} (target {row['target']}, {verdict})")
+    yield from lasso_rows()
+    yield graph_test_row(40, 8, 0.1)
+    yield graph_test_row(100, 100 if QUICK else 1000, 5)

@@ -42,4 +42,4 @@ def _moved(iterate: Iterate | None, problem: Problem) -> Iterate | None:
     block = replace(point.block, problem=problem)
     multipliers = dual and Residual(block, dual.Et, dual.Bt, dual.w)
     moved = Point.at(block, point.A, point.T)
-    return moved and Iterate(moved, multipliers)
+    return None if moved is None else Iterate(moved, multipliers)

@@ -50,7 +50,7 @@ def solve_once(program: Any, solver: str, options: dict[str, Any], seconds: floa
     solver, options = solver.upper(), dict(options)
     if solver in _TIME_LIMIT and seconds < np.inf:
         options[_TIME_LIMIT[solver]] = max(seconds, 1e-3)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), np.errstate(invalid="ignore"):
         warnings.filterwarnings("ignore", "Solution may be inaccurate|.* too many subexpressions")
         try:
             data, chain, inverse = program.get_problem_data(solver, solver_opts=options)

@@ -17,7 +17,7 @@ from gengm.solution import BackendReport, Progress, Solution
 NEGLIGIBLE = 1e-7
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Formulation:
     """A convex program that minimises the sum of ``terms`` under ``constraints``.
 

@@ -82,9 +82,11 @@ def candidates(
     dual, mu = multipliers or raw.residual, problem.mu_matrix[:, block.columns]
     yy, yx = np.outer(terms.y, terms.y), np.outer(terms.y, terms.x)
     slack_T = (mu - np.abs(dual.slope[:, block.columns])) / yx
-    slack_T = 0.0 if terms.links_are_fixed else slack_T
     slack_A = (problem.lam_matrix - np.abs(dual.moment() - raw.R)) / yy
-    slack_A = (slack_A + slack_A.T) / 2 if problem.known_precision is None else 0.0
+    slack_A = (slack_A + slack_A.T) / 2
+    for slack, fixed in (slack_T, terms.links_are_fixed), (slack_A, terms.precision.is_constant()):
+        if fixed:
+            slack[:] = 0.0
     for boldness in (1e2, 1.0, 1e-2, 1e-4):
         sparse_A = np.where(np.abs(A * yy) < boldness * slack_A, 0.0, A)
         sparse_T = np.where(np.abs(T * yx) < boldness * slack_T, 0.0, T)
@@ -98,7 +100,7 @@ def values(terms: Terms) -> tuple[Array, Array]:
     """The solver's (A, T), with the known precision and the known zeros made exact."""
     problem, links = terms.block.problem, terms.direct_links
     A = terms.precision.value if problem.known_precision is None else problem.known_precision
-    T = links.value if isinstance(links, cp.Expression) else links
+    T: Any = links.value if isinstance(links, cp.Expression) else links
     mu = problem.mu_matrix[:, terms.block.columns]
     A = np.where(np.isinf(problem.lam_matrix), 0.0, (A + A.T) / 2)
     return A, np.ascontiguousarray(np.where(np.isinf(mu), 0.0, T))

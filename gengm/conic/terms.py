@@ -1,8 +1,8 @@
 """The five terms of the objective, as CVXPY atoms.
 
-    −log_det(A) + matrix_frac((A Yᵀ + T Xᵀ)/√n, A) + η·matrix_frac(T Dᵀ, A)^β + λ|A|₁ + μ|T|₁
+    −log_det(A) + matrix_frac((AYᵀ + TXᵀ)/√n, A) + matrix_frac(TDᵀ, A)^β + λ|A|₁ + μ|T|₁
 
-Here L = DᵀD. The variables belong to columns of unit scale: on data far from that scale, conic
+Here DᵀD = η^(1/β)·L. The variables belong to columns of unit scale: on data far from that scale, conic
 solvers report "optimal" at wrong values.
 """
 
@@ -48,24 +48,26 @@ class Terms:
         Et = y * (constraints["fit"].dual_value @ self.basis.T) * (-np.sqrt(problem.data.n) / 2)
         if "structure" not in constraints:
             return Residual(block, Et, np.zeros((problem.q, len(self.x))), problem.effective_eta(0))
-        w = problem.eta if problem.beta == 1 else np.ravel(constraints["u"].dual_value).item()
+        w = 1.0 if problem.beta == 1 else np.ravel(constraints["u"].dual_value).item()
         if not w > 0:
             return None
         B = linalg.lstsq(self.D, constraints["structure"].dual_value.T / (2 * w))[0]
-        return Residual(block, Et, np.ascontiguousarray(y * B.T / self.x), w)
+        return Residual(block, Et, np.ascontiguousarray(y * B.T / self.x), w * problem.prior_scale)
 
 
 def build(problem: Problem, columns: Indices, fixed_links: Array | None = None) -> Terms:
     """The terms on ``columns``. A known precision and ``fixed_links`` enter as constants."""
     block, data, q = Block.of(problem, columns), problem.data, problem.q
-    x, y = scales(problem.curvature(problem.eta, columns)), data.y_scale
+    x, y = scales(problem.curvature(problem.prior_scale, columns)), data.y_scale
     yy, yx = np.outer(y, y), np.outer(y, x)
     X, Y = dense(block.Xt).T / x, data.Y / y
-    L = block.L.to_sparse() / x / x[:, None]
+    L = problem.prior_scale * block.L.to_sparse() / x / x[:, None]
     lam, mu = problem.lam_matrix / yy, problem.mu_matrix[:, columns] / yx
 
     known = problem.known_precision
     A = cp.Variable((q, q), symmetric=True, name="A") if known is None else cp.Constant(known * yy)
+    T: Any
+    links: Any
     if fixed_links is None and len(columns):
         T = links = cp.Variable((q, len(columns)), name="T")
     else:  # Fixed links act as q new predictors X Tᵀ with links I, which keeps the cones few.
@@ -81,14 +83,13 @@ def build(problem: Problem, columns: Indices, fixed_links: Array | None = None) 
         fit += cp.sum(cp.multiply(data.offset / yy, A))
     else:
         fit = cp.sum(cp.multiply(data.Syy / yy, A))
-    structure = cp.Constant(0.0)
+    structure: Any = cp.Constant(0.0)
     if len(D):
-        u, constraints["structure"] = _matrix_frac(links @ sparse.csc_array(D.T), A)
-        if problem.beta > 1:  # The multiplier of this bound is w.
+        structure, constraints["structure"] = _matrix_frac(links @ sparse.csc_array(D.T), A)
+        if problem.beta > 1:  # The multiplier of this bound gives w.
             bound = cp.Variable(name="u")
-            constraints["u"] = u <= bound
-            u = cp.power(bound, problem.beta, approx=False)
-        structure = problem.eta * u
+            constraints["u"] = structure <= bound
+            structure = cp.power(bound, problem.beta, approx=False)
     for name, matrix, weights in (("known_zeros_A", A, lam), ("known_zeros_T", T, mu)):
         if isinstance(matrix, cp.Variable) and np.isinf(weights).any():
             constraints[name] = matrix[np.isinf(weights)] == 0
@@ -119,11 +120,12 @@ def build(problem: Problem, columns: Indices, fixed_links: Array | None = None) 
 def _matrix_frac(argument: Any, A: Any) -> tuple[Any, Any]:
     """``tr(Vᵀ A⁻¹ V)`` and the constraint ``V = argument``, which keeps the cones sparse."""
     V = cp.Variable(argument.shape)
+    binding = V - argument == 0
     if A.is_constant():
-        return cp.sum_squares(np.linalg.inv(np.linalg.cholesky(A.value)) @ V), V == argument
+        return cp.sum_squares(np.linalg.inv(np.linalg.cholesky(A.value)) @ V), binding
     starts = range(0, V.shape[1], COLUMNS_PER_CONE)
     parts = [cp.matrix_frac(V[:, k : k + COLUMNS_PER_CONE], A) for k in starts]
-    return cp.sum(cp.hstack(parts)), V == argument
+    return cp.sum(cp.hstack(parts)), binding
 
 
 def _l1(weights: Array, matrix: Any) -> Any:

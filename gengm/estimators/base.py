@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gengm.estimators.sample import Rows, Sample, Settings, log_densities
-from gengm.inputs import Array, as_matrix, column_names, quote
+from gengm.inputs import Array, Indices, as_matrix, column_names, quote
 from gengm.solution import Solution, link_table
 
 
@@ -39,6 +39,8 @@ class GenGMBase(MultiOutputMixin, RegressorMixin, BaseEstimator):
         The number of certified iterates.
     response_names_ : tuple of str, or None
     """
+
+    intercept_: Any
 
     def predict(self, X: Any) -> Array:
         """The mean response for each row of ``X`` (n, p): shape (n, q), or (n,) for a 1-D ``y``."""
@@ -92,22 +94,23 @@ class GenGMBase(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _means(self, X: Any) -> Array:
         return self.predict(X).reshape(-1, len(self.precision_))
 
-    def _positions(self, responses: Any) -> list[int]:
+    def _positions(self, responses: Any) -> Indices:
         q, names = len(self.precision_), self.response_names_
         where = {str(i): i for i in range(q)} | {name: i for i, name in enumerate(names or ())}
         for response in responses:
             if str(response) not in where:
                 raise ValueError(f"{response!r} is not a response: use {quote(names, range(q))}.")
-        return [where[str(response)] for response in responses]
+        return np.array([where[str(response)] for response in responses], dtype=np.intp)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
         names = column_names(X), column_names(y)
         with _naming_the_cell(X=X, y=y):
-            X, y = validate_data(
+            X, responses = validate_data(
                 self, X, y, dtype=np.float64, multi_output=True, ensure_min_samples=2
             )
-        self._flat = y.ndim == 1
-        return Rows(X, as_matrix(y, "y"), _as_sample_weight(sample_weight, len(X)), *names)
+        self._flat = responses.ndim == 1
+        Y = as_matrix(y if hasattr(y, "columns") else responses, "y")
+        return Rows(X, Y, _as_sample_weight(sample_weight, len(X)), *names)
 
     def _settings(self) -> Settings:
         return Settings(*(getattr(self, field.name) for field in fields(Settings)))

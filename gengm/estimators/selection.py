@@ -203,7 +203,8 @@ class GenGMIC(GenGMSearch):
 
 def _store(estimator: GenGMSearch, arguments: dict[str, Any]) -> None:
     """Keep a constructor's arguments unchanged, as scikit-learn requires."""
-    vars(estimator).update({name: value for name, value in arguments.items() if name != "self"})
+    for name in arguments.keys() - {"self"}:
+        setattr(estimator, name, arguments[name])
 
 
 def _warn_of_gaps(results: pd.DataFrame) -> None:

@@ -225,6 +225,11 @@ class Problem:
         """The structural term ``η·u^β``."""
         return self.eta * _power(u, self.beta)
 
+    @property
+    def prior_scale(self) -> float:
+        """``η^(1/β)``, the factor on L that makes the prior ``u^β``: a typical size for w."""
+        return _power(self.eta, 1 / self.beta)
+
     def effective_eta(self, u: float) -> float:
         """``w = ηβu^(β−1)``: the η that gives the same solution at β = 1."""
         return self.eta * self.beta * _power(u, self.beta - 1)

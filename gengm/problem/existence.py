@@ -49,7 +49,7 @@ def require_optimum(problem: Problem) -> None:
             continue
         only = np.zeros_like(free)
         only[group] = common
-        left = Residual.of_no_links(problem, problem.eta).refitted(only).moment()
+        left = Residual.of_no_links(problem, problem.prior_scale).refitted(only).moment()
         if (guilty := _dependent(left / scale, group)).size:
             what = "response" if guilty.size == 1 else "a combination of responses"
             raise ValueError(

@@ -38,7 +38,7 @@ class Block:
     @classmethod
     def of(cls, problem: Problem, columns: Indices) -> Block:
         """Gather the sorted ``columns`` of ``problem``."""
-        L = Rows(*restrict(*problem.L, columns))
+        L = Rows(*restrict(columns, *problem.L))
         return cls(problem, columns, problem.data.take(columns), L)
 
     def times_L(self, Bt: Array) -> Array:
@@ -74,10 +74,7 @@ class Residual:
         """The gradient in T, ``2(EᵀX/n − wBᵀL)``, shape (q, p). It costs one pass over X."""
         problem = self.block.problem
         data = problem.data
-        if not self.Bt.size:  # No links, so E = Y.
-            slope = 2 * data.Syx
-        else:
-            slope = (self.Et * (2 / data.n)) @ data.X
+        slope = (self.Et * (2 / data.n)) @ data.X if self.Bt.size else 2 * data.Syx
         slope = np.ascontiguousarray(slope)
         if self.w > 0:
             add_product(slope, -2 * self.w * self.Bt, self.block.columns, *problem.L)

@@ -54,7 +54,7 @@ def as_structure(structure: Any, p: int) -> Rows:
     L = sparse.csc_array(L, copy=True)
     L.sum_duplicates()
     rows, diagonal = Rows.of(L), L.diagonal()
-    i, j = _first_asymmetry(*rows, scales(np.abs(diagonal)))
+    i, j = _first_asymmetry(scales(np.abs(diagonal)), *rows)
     if i >= 0:
         raise ValueError(
             f"structure is not symmetric: entry ({i}, {j}) is {L[i, j]:.9g} and entry "
@@ -81,7 +81,7 @@ def _is_semidefinite(L: Any, diagonal: Array) -> bool:
 
 @kernel
 def _first_asymmetry(
-    indptr: Indices, indices: Indices, data: Array, scale: Array
+    scale: Array, indptr: Indices, indices: Indices, data: Array
 ) -> tuple[int, int]:
     """The first entry that differs from its mirror image, or (−1, −1); indices are sorted."""
     cursor = indptr.copy()
@@ -98,7 +98,7 @@ def _first_asymmetry(
 
 @kernel
 def restrict(
-    indptr: Indices, indices: Indices, data: Array, columns: Indices
+    columns: Indices, indptr: Indices, indices: Indices, data: Array
 ) -> tuple[Indices, Indices, Array]:
     """The CSR arrays of ``L[columns][:, columns]``."""
     position = np.zeros(len(indptr), np.intp)  # Counted from 1; 0 means left out.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gengm.certificate import certify_point
 from gengm.iteration import Iterate, Run, conclude, describe, starting_point
 from gengm.problem import Point, Problem
 from gengm.problem.existence import require_optimum
@@ -119,8 +120,10 @@ def iterates(solver: str, start: Point, run: Run) -> Iterator[Iterate]:
     if solver not in SOLVERS:
         raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, but is {solver!r}.")
     if solver in ("auto", "cd", "newton"):
-        step = {"auto": auto.Stepper(), "cd": cd.step, "newton": newton.step}[solver]
+        step = auto.Stepper() if solver == "auto" else cd.step if solver == "cd" else newton.step
         return working_set.iterates(start, run, step)
+    if np.isinf(certify_point(start).gap):  # The moments may be indefinite: let Newton find out.
+        conclude(start.problem, iterates("auto", start, replace(run)), run, "auto")
     if solver == "owlqn":
         return owlqn.iterates(start, run)
     from gengm.conic import alternating, joint  # CVXPY takes a second to import.

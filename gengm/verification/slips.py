@@ -93,7 +93,7 @@ def _with_diagonal(problem: Problem) -> Problem:
 
 
 def _centred(problem: Problem, standardize: bool = False) -> Problem:
-    X, Y = (rows - rows.mean(axis=0) for rows in (problem.X, problem.Y))
+    X, Y = (rows - np.mean(rows, axis=0) for rows in (problem.X, np.asarray(problem.Y)))
     if standardize:
         X, Y = (rows / scales(rows.var(axis=0)) for rows in (X, Y))
     return problem.on_data(from_rows(X, Y))

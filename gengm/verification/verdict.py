@@ -172,7 +172,7 @@ def _faults(problem: Problem, A: Array, T: Array) -> list[str]:
     if cholesky(A := (A + A.T) / 2) is None:
         lowest = np.linalg.eigvalsh(A)[0]
         faults.append(f"precision is not positive definite (its least eigenvalue is {lowest:.3g})")
-    if problem.known_precision is not None and not is_known_precision(problem, A):
+    if not is_known_precision(problem, A):
         faults.append("precision differs from the known precision")
     if A[np.isinf(problem.lam_matrix)].any() or T[np.isinf(problem.mu_matrix)].any():
         faults.append("an entry with an infinite weight is not zero")

@@ -1,0 +1,38 @@
+"""How fast is gengm at equal accuracy? Prints a table and draws gap against time.
+
+Name groups to run only those, as in ``run.py scale peers``. ``--quick`` only checks that it runs.
+"""
+
+import sys
+
+import cases
+import graphs
+import peers
+import scale
+from measure import timed
+from threadpoolctl import threadpool_limits
+
+import gengm
+
+GROUPS = {"cases": cases, "scale": scale, "peers": peers, "graphs": graphs}
+
+
+def draw_convergence():
+    solvers = ["auto", "cd", "newton", "owlqn", "scs", "clarabel", "alternating-conic"]
+    runs = [timed(lambda s=s: gengm.solve(peers.scenario(), s), 1)[1] for s in solvers]
+    gengm.plots.convergence(runs).figure.savefig("convergence.png", dpi=130, bbox_inches="tight")
+
+
+if __name__ == "__main__":
+    chosen = [name for name in GROUPS if name in sys.argv]
+    print("| work | measured | target | |\n|---|---|---|---|")
+    with threadpool_limits(1):
+        for name in chosen or GROUPS:
+            for row in GROUPS[name].rows():
+                verdict = "" if row["met"] is None else "met" if row["met"] else "**missed**"
+                print(
+                    f"| {row['work']} | {row['measured']} | {row['target']} | {verdict} |",
+                    flush=True,
+                )
+        if not chosen:
+            draw_convergence()
