@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from gengm.inputs import Array, as_count
+from gengm.inputs import Array, Indices, as_count
 from gengm.plots import style
 from gengm.plots.estimate import as_estimate
 
@@ -57,12 +57,11 @@ def network(result: Any, ax: Axes | None = None, *, most: int = 30) -> Axes:
     result : Solution or fitted estimator
     ax : Axes, optional
     most : int
-        Show this many predictors at most: those with the strongest links.
+        Show this many predictors at most. The responses take turns to pick their strongest.
     """
     estimate = as_estimate(result)
-    strength = np.abs(estimate.partial_correlations).max(axis=0)
-    linked = np.flatnonzero(strength)
-    shown = np.sort(linked[np.argsort(-strength[linked], kind="stable")[: as_count(most, "most")]])
+    linked = _by_turns(np.abs(estimate.partial_correlations))
+    shown = np.sort(linked[: as_count(most, "most")])
     links, q = estimate.partial_correlations[:, shown], len(estimate.responses)
     between = np.triu(-_unit_diagonal(np.linalg.inv(estimate.covariance)), 1)
     between[np.abs(between) < ROUNDING] = 0.0
@@ -71,7 +70,7 @@ def network(result: Any, ax: Axes | None = None, *, most: int = 30) -> Axes:
     left, right = (np.arange(len(shown)) + 0.5) / max(len(shown), 1), (np.arange(q) + 0.5) / q
     for i, j in np.argwhere(links):
         curve = [(0, left[j]), (0.5, left[j]), (0.5, right[i]), (1, right[i])]
-        _edge(ax, curve, links[i, j] / strength.max())
+        _edge(ax, curve, links[i, j] / np.abs(links).max())
     for a, b in np.argwhere(between):
         reach = 1.15 + 0.6 * (right[b] - right[a])
         curve = [(1, right[a]), (reach, right[a]), (reach, right[b]), (1, right[b])]
@@ -84,7 +83,7 @@ def network(result: Any, ax: Axes | None = None, *, most: int = 30) -> Axes:
     names = [estimate.predictors[j] for j in shown]
     style.name_ticks(ax.yaxis, names, left, most=most, size="small")
     if len(shown) < len(linked):
-        ax.set_ylabel(f"The {len(shown)} strongest of {len(linked)} linked predictors")
+        ax.set_ylabel(f"Each response's strongest: {len(shown)} of {len(linked)} predictors")
     ax.legend(
         [Line2D([], [], color=colour, lw=2) for colour in (style.POSITIVE, style.NEGATIVE)],
         ["positive partial correlation", "negative"],
@@ -98,6 +97,12 @@ def network(result: Any, ax: Axes | None = None, *, most: int = 30) -> Axes:
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return ax
+
+
+def _by_turns(sizes: Array) -> Indices:
+    """The linked predictors: each response's strongest, then each one's second, and so on."""
+    ranks = np.where(sizes > 0, (-sizes).argsort(axis=1).argsort(axis=1), np.inf).min(axis=0)
+    return np.lexsort((-sizes.max(axis=0), ranks))[: np.isfinite(ranks).sum()]
 
 
 def _edge(ax: Axes, curve: list[tuple[float, float]], share: float) -> None:

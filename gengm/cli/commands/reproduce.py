@@ -13,7 +13,8 @@ def reproduce(
     study: Annotated[
         str,
         typer.Argument(
-            metavar="STUDY", help="prior, noise, scenario1, scenario2, cookie, brassica or all."
+            metavar="STUDY",
+            help="prior, noise, scenario1, scenario2, beta, cookie, brassica or all.",
         ),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for tables and figures.")],

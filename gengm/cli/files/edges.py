@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gengm.cli.files.sheets import Reader
 from gengm.cli.files.tables import listed
-from gengm.cli.files.text import key
+from gengm.cli.files.text import key, respell
 
 _HEADINGS = (("source", "target"), ("from", "to"), ("node1", "node2"))
 # What R and pandas write above columns that have no names.
@@ -25,7 +25,7 @@ def read_edges(reader: Reader, path: Path, nodes: Sequence[str]) -> list[tuple[s
         ends = first.cells[a : b + 1]
         if len(ends) < 2:
             raise ValueError(f"{path} needs two columns, for the two ends of each edge.")
-        if known.intersection(ends) and not sheet.corner:
+        if known.intersection(respell(ends, nodes)) and not sheet.corner:
             if ends in _DEFAULT_HEADINGS:
                 raise ValueError(
                     f"{path}, line {first.line}: {listed(ends)} could be an edge or the header. "

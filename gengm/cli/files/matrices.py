@@ -8,7 +8,7 @@ from pathlib import Path
 from gengm.cli.files.numbers import numbers, require_complete
 from gengm.cli.files.sheets import Reader, Row
 from gengm.cli.files.tables import listed
-from gengm.cli.files.text import is_number
+from gengm.cli.files.text import is_number, respell
 from gengm.inputs import Array
 
 
@@ -23,8 +23,6 @@ def read_matrix(reader: Reader, path: Path, down: Sequence[str], across: Sequenc
     mismatch = None
     for (row_names, column_names), top, left in layouts:
         if (height - top, width - left) != (len(row_names), len(column_names)):
-            continue
-        if sheet.corner and not (top and left):
             continue
         body = sheet.rows[top:]
         header = sheet.rows[0].cells[left:] if top else []
@@ -43,13 +41,14 @@ def read_matrix(reader: Reader, path: Path, down: Sequence[str], across: Sequenc
         return values[rows or slice(None)][:, columns or slice(None)]
     raise ValueError(
         mismatch
-        or f"{path} has {height} rows and {width} columns, counting any labels, but the data need "
+        or f"{path} has {height} by {width} cells, counting any labels, but the data need "
         f"a {len(down)} by {len(across)} matrix."
     )
 
 
 def _order(labels: list[str], names: Sequence[str]) -> list[int] | None:
     """Where each of ``names`` stands among ``labels``; ``None`` if these name nothing."""
+    labels = respell(labels, names)
     for spelling in (str, _as_r_spells):
         position = {spelling(label): k for k, label in enumerate(labels)}
         if len(position) == len(names) and position.keys() == set(map(spelling, names)):

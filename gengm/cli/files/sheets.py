@@ -104,7 +104,7 @@ class Reader:
         if values is None:
             raise ValueError(f"{path} has no worksheet {worksheet!r}, only {titles}.")
         if worksheet is None and len(titles) > 1:
-            self.note(f"{path.name} has {len(titles)} worksheets. The first, {chosen!r}, is read.")
+            self.note(f"Of the worksheets {titles} in {path.name}, the first is read; see --sheet.")
         width = max(map(len, values), default=0)
         cells = (["" if value is None else str(value) for value in row] for row in values)
         return _filled(enumerate((row + [""] * (width - len(row)) for row in cells), 1))
@@ -113,9 +113,7 @@ class Reader:
 def _separator(lines: list[str]) -> str:
     """The one that splits most of the last lines, and best turns them into numbers."""
     if lines[1:] and "," not in lines[0] and all(is_number(line.strip()) for line in lines[1:]):
-        return (
-            "\t" if "." in "".join(lines[1:]) else ";"
-        )  # One column, whose commas can only be decimal.
+        return "\t"  # One column, whose commas separate nothing.
     scores = {}
     for separator in _SEPARATORS:
         try:
@@ -181,8 +179,8 @@ def _rectangle(path: Path, rows: list[Row]) -> list[Row]:
     for row in body:
         if len(row.cells) < width or _extent(row.cells) > width:
             raise ValueError(
-                f"{path}, line {row.line}: there are {_extent(row.cells)} cells, but line "
-                f"{first.line} has {width}. Mend one of these lines, or remove it."
+                f"{path}, line {row.line}: its number of cells is {_extent(row.cells)}, but that "
+                f"of line {first.line} is {width}. Mend one of these lines, or remove it."
             )
     rows = [first, *body]
     used = [j for j in range(width) if any(row.cells[j] for row in rows)]

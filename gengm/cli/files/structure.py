@@ -11,7 +11,7 @@ from gengm.cli.files.matrices import read_matrix
 from gengm.cli.files.numbers import numbers, require_complete
 from gengm.cli.files.sheets import Reader, Row
 from gengm.cli.files.tables import Table, listed
-from gengm.cli.files.text import is_missing, is_number, key, to_number
+from gengm.cli.files.text import is_missing, is_number, key, respell, to_number
 from gengm.inputs import Array
 
 _HEADINGS = {
@@ -62,7 +62,8 @@ def _read_map(reader: Reader, path: Path, predictors: Sequence[str]) -> tuple[li
     """The chromosome and position of each predictor. Other markers are passed over."""
     table = Table(reader.sheet(path))
     marker, chromosome, position = (_column(table, role) for role in _HEADINGS)
-    counts = Counter(table.column(marker))
+    markers = respell(table.column(marker), predictors)
+    counts = Counter(markers)
     if absent := [name for name in predictors if name not in counts]:
         raise ValueError(
             f"{path} does not place {listed(absent)}. Add each predictor to the map, or leave it "
@@ -70,7 +71,7 @@ def _read_map(reader: Reader, path: Path, predictors: Sequence[str]) -> tuple[li
         )
     if repeated := [name for name in predictors if counts[name] > 1]:
         raise ValueError(f"{path} places {listed(repeated)} more than once. Keep one line each.")
-    by_marker = {row.cells[marker]: row for row in table.body}
+    by_marker = dict(zip(markers, table.body, strict=True))
     rows = [by_marker[name] for name in predictors]
 
     spellings: dict[str | float, str] = {}  # So that 1 and 01, or X and x, are one chromosome.

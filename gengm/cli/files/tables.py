@@ -14,7 +14,7 @@ import pandas as pd
 
 from gengm.cli.files.numbers import numbers, require_complete
 from gengm.cli.files.sheets import Reader, Row, Sheet
-from gengm.cli.files.text import is_missing, is_number, key, to_number
+from gengm.cli.files.text import is_missing, is_number, key, respell, to_number
 from gengm.inputs import quote
 
 # What pandas, readr and others call a column of row labels that they read without a name.
@@ -86,6 +86,7 @@ def read_observations(
     some were dropped.
     """
     table = Table(reader.sheet(path, worksheet))
+    table.names[:] = respell(table.names, list(dict.fromkeys([*wanted, *ignore])))
     _require_header(table, wanted)
     columns = table.find(wanted)
     table.find([name for name in ignore if name not in table.names])
@@ -179,10 +180,12 @@ def _are_names(cells: list[str]) -> bool:
 
 
 def _require_no_counter(table: Table, j: int) -> None:
-    """Rising whole numbers at the front may be a dose or a year, or may number the rows."""
+    """Whole numbers that rise or skip none may be a dose or a year, or may number the rows."""
     cells = table.column(j)
-    whole = len(cells) > 4 and all(cell.isdecimal() for cell in cells)
-    if whole and (np.diff([float(cell) for cell in cells]) > 0).all():
+    if len(cells) < 5 or not all(cell.isdecimal() for cell in cells):
+        return
+    values = np.array(cells, dtype=float)
+    if (np.diff(values) > 0).all() or (np.diff(np.sort(values)) == 1).all():
         name, keep = table.names[j], "--row-labels" if j else "--no-row-labels"
         raise ValueError(
             f"Column {name!r} of {table.sheet.path} ({cells[0]}, {cells[1]}, ...) may only "

@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Sequence
 
 _MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", ".", "-", "?"})
 _NUMBER = re.compile(r"[-+−]?([0-9]+([.,][0-9]+|\.)?|[.,][0-9]+)([eE][-+−]?[0-9]+)?")
@@ -15,7 +17,7 @@ def protect(text: str) -> str:
 
 def clean(cell: str) -> str:
     """A cell without its padding or its protection, and with one spelling for each accent."""
-    cell = cell.strip()
+    cell = cell.strip().replace("\xa0", " ")
     if cell.startswith("'") and _FORMULA.match(cell):
         cell = cell[1:]
     return unicodedata.normalize("NFC", cell)
@@ -34,6 +36,16 @@ def is_number(cell: str) -> bool:
 def to_number(cell: str) -> float:
     """The value of a cell that `is_number`."""
     return float(cell.replace(",", ".").replace("−", "-"))
+
+
+def respell(cells: Sequence[str], names: Sequence[str]) -> list[str]:
+    """``cells``, with each that differs from just one of ``names`` in case alone spelt like it.
+
+    A name that is among the cells as it stands attracts no other.
+    """
+    present, counts = set(cells), Counter(name.lower() for name in names)
+    lacking = {n.lower(): n for n in names if n not in present and counts[n.lower()] == 1}
+    return [lacking.get(cell.lower(), cell) for cell in cells]
 
 
 def key(name: str) -> str:

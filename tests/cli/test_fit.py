@@ -1,0 +1,174 @@
+"""``gengm fit``, and ``gengm predict`` on what it wrote."""
+
+import base64
+import io
+import json
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gengm import GenGM, GenGMCV, structures
+from tests.reference import shared
+
+FIT = "fit data.csv --responses y,z --out out"
+FROZEN = Path(__file__).with_name("model-format-1.json")
+
+
+def saved_model():
+    return json.loads(Path("out/model.json").read_bytes())
+
+
+def test_the_files_hold_the_librarys_fit(run, data):
+    assert run(f"{FIT} --mu 0.2 --lam 0.05 --eta 0.3 --beta 1.5 --differences 2").code == 0
+    X = data[list("abcde")]
+    model = GenGM(0.2, 0.05, 0.3, 1.5, structures.differences(5, 2)).fit(X, data[["y", "z"]])
+    pd.testing.assert_frame_equal(pd.read_csv("out/links.csv"), model.links())
+    assert np.allclose(saved_model()["precision"], model.precision_)
+    assert saved_model().keys() == json.loads(FROZEN.read_bytes()).keys()
+
+    data.iloc[:, ::-1].assign(remark="text").set_axis(range(100, 140)).to_csv("new.csv", sep=";")
+    predicted = pd.read_csv(io.StringIO(run("predict out new.csv").out), index_col=0)
+    assert list(predicted.index) == list(range(100, 140))
+    assert np.allclose(predicted[["y", "z"]], model.predict(X))
+
+
+def test_with_no_penalty_the_predictions_are_least_squares(run, data):
+    assert run("fit data.csv --responses y --ignore z --mu 0 --tol 1e-12 --out out").code == 0
+    assert run("predict out/model.json data.csv --out fitted.csv").code == 0
+    X = np.c_[np.ones(40), data[list("abcde")]]
+    assert np.allclose(pd.read_csv("fitted.csv").y, X @ np.linalg.lstsq(X, data.y)[0], atol=1e-4)
+
+
+def test_cross_validation_chooses_what_is_not_given(run, data):
+    assert run(f"{FIT} --lam 0 --eta 0 --folds 3 --seed 4").code == 0
+    search = GenGMCV(lams=0, etas=0, cv=3, random_state=4).fit(data.iloc[:, :5], data[["y", "z"]])
+    assert saved_model()["penalties"]["mu"] == pytest.approx(search.mu_)
+    assert "Choice of penalties" in Path("out/report.html").read_text("utf-8")
+
+
+def test_a_structure_is_not_ignored_for_want_of_eta(run):
+    rng = np.random.default_rng(1)
+    X = pd.DataFrame(rng.normal(size=(24, 20))).add_prefix("x")
+    X.assign(y=X.sum(axis=1) + rng.normal(0, 2, 24)).to_csv("data.csv")
+    np.savetxt("L.txt", structures.differences(20).toarray())
+    result = run("fit data.csv --responses y --out out --mu 0.01 --matrix L.txt --folds 3")
+    assert "chooses eta" in result.err
+    assert saved_model()["penalties"]["mu"] == 0.01
+    assert saved_model()["penalties"]["eta"] > 0
+
+
+def test_names_stay_text_in_the_report_and_the_links(run, data):
+    names = {"a": "<script>x</script>", "b": "=1+1", "d": r"$\frac{$ 脂肪", "y": "_y, {{ 7 }}"}
+    data.rename(columns=names).to_csv("data.csv", index=False)
+    result = run("fit data.csv --out out --mu 0.1 --responses", '"_y, {{ 7 }}",z')
+    assert (result.code, result.err) == (0, "")
+    page = Path("out/report.html").read_text("utf-8")
+    assert "<script" not in page
+    assert "&lt;script&gt;x" in page
+    sources = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert all(source.startswith("data:image/svg+xml") for source in sources)
+    picture = ElementTree.fromstring(base64.b64decode(sources[0].split(",")[1]))
+    assert set(names.values()) <= set(picture.itertext())
+    assert "'=1+1" in set(pd.read_csv("out/links.csv").predictor)
+
+
+def test_incomplete_rows_are_named_or_dropped_and_counted(run, data):
+    data.loc[[1, 5], "c"] = np.nan
+    data.to_csv("data.csv", index=False)
+    assert "line 3, column 'c'; line 7, column 'c'" in run(f"{FIT} --mu 9").err
+    assert "Dropped 2 of 40 rows" in run(f"{FIT} --mu 9 --drop-incomplete").err
+    assert saved_model()["rows"] == 38
+    predicted = pd.read_csv(io.StringIO(run("predict out data.csv --drop-incomplete").out))
+    assert list(predicted.line[:3]) == [2, 4, 5]
+    assert np.allclose(predicted.y, data.dropna().y.mean())
+
+
+def test_an_earlier_result_survives_unless_a_whole_new_one_is_asked_for(run, data, monkeypatch):
+    Path("out").mkdir()
+    Path("out/links.csv").write_text("earlier")
+    assert "already exists" in run(f"{FIT} --mu 0.2").err
+
+    def fill_the_disk(path, content, write=Path.write_bytes):
+        if path.name == "report.html":
+            raise OSError(28, "No space left on device", str(path))
+        write(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "write_bytes", fill_the_disk)
+        assert "No space left" in run(f"{FIT} --mu 0.2 --overwrite").err
+    assert {path.name: path.read_text() for path in Path("out").iterdir()} == {
+        "links.csv": "earlier"
+    }
+    assert run(f"{FIT} --mu 0.2 --overwrite").code == 0
+    assert len(pd.read_csv("out/links.csv")) > 0
+
+
+def test_a_fit_that_is_not_certified_says_so(run, data):
+    result = run(f"{FIT} --mu 0.1 --tol 1e-300")
+    assert (result.code, saved_model()["certificate"]["converged"]) == (1, False)
+    assert "Not certified" in result.out
+    assert "Not certified" in Path("out/report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("fit none.csv --responses y --out out", "none.csv: No such file"),
+        ("fit data.csv --responses yy --out out", "no column 'yy'. Did you mean 'y'?"),
+        ("fit data.csv --responses y --out data.csv/out", "not a folder"),
+        (f"{FIT} --ignore a,b,c,d,e", "no column left to be a predictor"),
+        (f"{FIT} --ignore y", "both used and ignored"),
+        (f"{FIT} --mu -1", "mu must not be negative"),
+        (f"{FIT} --mu 1 --solver best", "solver must be one of"),
+        (f"{FIT} --folds 50", "too few"),
+        (f"{FIT} --differences 1 --map data.csv", "only one of"),
+        (f"{FIT} --encoding klingon", "no encoding called"),
+    ],
+)
+def test_bad_input_is_one_line_and_writes_nothing(run, data, words, message):
+    result = run(words)
+    assert (result.code, result.out, result.err.count("\n")) == (2, "", 1)
+    assert message in result.err
+    assert not Path("out").exists()
+
+
+def test_a_model_of_format_1_keeps_opening(run):
+    Path("new.csv").write_text("a,b,c,d,e\n0,0,0,0,0\n1,0,0,2,0\n")
+    predicted = pd.read_csv(io.StringIO(run("predict", FROZEN, "new.csv").out))
+    frozen = json.loads(FROZEN.read_bytes())
+    slope = [row[0] + 2 * row[3] for row in frozen["coefficients"]]
+    assert np.allclose(predicted[["y", "z"]] - frozen["intercept"], [[0, 0], slope])
+    Path("new.csv").write_text("a,b,c,d\n0,0,0,0\n")
+    assert "no column 'e'" in run("predict", FROZEN, "new.csv").err
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2}, "has format 2"),
+        ({"format": True}, "no format number"),
+        ({"intercept": [0, float("nan")]}, "it holds NaN"),
+        ({"intercept": [0, "1"]}, "'intercept' must hold 2 finite numbers"),
+        ({"coefficients": [[1, 2, 3, 4, 5], [1]]}, "'coefficients' must hold 2 by 5"),
+        ({"predictors": list("aabcd")}, "'predictors' must list distinct names"),
+    ],
+)
+def test_a_damaged_model_is_refused(run, data, change, message):
+    Path("model.json").write_text(json.dumps(json.loads(FROZEN.read_bytes()) | change))
+    result = run("predict model.json data.csv")
+    assert result.code == 2
+    assert message in result.err
+
+
+def test_brassica_with_its_map_reaches_the_known_optimum(run):
+    table, places = shared("data/brassica.csv"), shared("data/brassica_map.csv")
+    traits = ",".join(pd.read_csv(table).columns[:8])
+    words = f"fit --responses {traits} --out out --mu 0.4185836501794944 --lam 0.01 --eta 0"
+    assert run(words, table, "--map", places).code == 0
+    # The optimum on which Clarabel and mega-cggm agree.
+    assert saved_model()["certificate"]["objective"] == pytest.approx(4.5057816887, abs=1e-6)
+    assert "Links on the map" in Path("out/report.html").read_text("utf-8")
