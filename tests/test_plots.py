@@ -125,6 +125,11 @@ def test_selection_surface_is_blank_where_nothing_was_tried():
     assert cells[row, column] == cells.min()
 
 
+def test_selection_at_one_mu_has_cells_of_full_width():
+    ax = plots.selection(gengm.GenGMIC(mus=0.1, etas=[0, 100], lams=0).fit(X, Y))
+    assert np.ptp(ax.collections[0].get_coordinates()[..., 0]) == 1
+
+
 def test_selection_at_one_eta_is_a_curve_with_a_star_at_its_foot():
     search = gengm.GenGMIC(etas=0, lams=0).fit(X, Y)
     ax = plots.selection(search)

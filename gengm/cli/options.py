@@ -1,11 +1,12 @@
 """Arguments that several commands share, and the exit codes."""
 
 import csv
+import math
 from enum import IntEnum, StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from gengm.cli.files.text import clean
 
@@ -23,6 +24,12 @@ class Mark(StrEnum):
 
     point = "."
     comma = ","
+
+
+def _finite(value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise BadParameter("it must be a finite number.")
+    return value
 
 
 Data = Annotated[
@@ -61,11 +68,15 @@ Map = Annotated[
     Option("--map", metavar="FILE", help="Structure: each marker's chromosome and position in cM."),
 ]
 Matrix = Annotated[Path | None, Option(metavar="FILE", help="Structure: the p-by-p matrix L.")]
-Mu = Annotated[float | None, Option(help="The penalty on the direct links.")]
-Lam = Annotated[float | None, Option(help="The penalty on the edges between responses.")]
-Eta = Annotated[float | None, Option(help="The weight of the structure.")]
+Mu = Annotated[float | None, Option(callback=_finite, help="The penalty on the direct links.")]
+Lam = Annotated[
+    float | None, Option(callback=_finite, help="The penalty on the edges between responses.")
+]
+Eta = Annotated[float | None, Option(callback=_finite, help="The weight of the structure.")]
 Beta = Annotated[float, Option(help="The shape of the structural prior, at least 1.")]
-Tol = Annotated[float, Option(help="The distance from the optimum that must be proved.")]
+Tol = Annotated[
+    float, Option(callback=_finite, help="The distance from the optimum that must be proved.")
+]
 Seed = Annotated[int, Option(min=0, help="The seed of the random draws.")]
 Jobs = Annotated[int, Option(help="The number of parallel workers; -1 is one for each core.")]
 

@@ -27,8 +27,8 @@ def residual_correlations(result: Any, ax: Axes | None = None) -> Axes:
     """
     estimate = as_estimate(result)
     correlations, q = _unit_diagonal(estimate.covariance), len(estimate.responses)
-    side = min(2.6 + 0.4 * q, 9)
-    ax = style.canvas(ax, side + 1, side)
+    side, margin = min(2.0 + 0.4 * q, 8), style.inches(estimate.responses)
+    ax = style.canvas(ax, side + margin + 1.4, side + 0.7 * margin)
     image = ax.imshow(correlations, cmap=style.SIGNED, vmin=-1, vmax=1, interpolation="none")
     bar = ax.figure.colorbar(
         image, ax.inset_axes((1.04, 0, 0.04, 1)), ticks=[-1, 0, 1], label="Residual correlation"
@@ -66,21 +66,25 @@ def network(result: Any, ax: Axes | None = None, *, most: int = 30) -> Axes:
     between = np.triu(-_unit_diagonal(np.linalg.inv(estimate.covariance)), 1)
     between[np.abs(between) < ROUNDING] = 0.0
 
-    ax = style.canvas(ax, 7.5, min(1.8 + max(0.19 * len(shown), 0.35 * q), 14))
+    # Across, the unit is about an inch: links, then the responses' names, then arcs.
+    names = [estimate.predictors[j] for j in shown]
+    start, half = 3.2, style.inches(estimate.responses) / 2
+    centre, end = start + half, start + 2 * half
+    height = min(1.8 + max(0.19 * len(shown), 0.35 * q), 14)
+    ax = style.canvas(ax, end + 2.6 + style.inches(names), height)
     left, right = (np.arange(len(shown)) + 0.5) / max(len(shown), 1), (np.arange(q) + 0.5) / q
     for i, j in np.argwhere(links):
-        curve = [(0, left[j]), (0.5, left[j]), (0.5, right[i]), (1, right[i])]
-        _edge(ax, curve, links[i, j] / np.abs(links).max())
+        xs = [0, 0, start / 2, start / 2, start, centre]
+        _edge(ax, xs, left[j], right[i], links[i, j] / np.abs(links).max())
     for a, b in np.argwhere(between):
-        reach = 1.15 + 0.6 * (right[b] - right[a])
-        curve = [(1, right[a]), (reach, right[a]), (reach, right[b]), (1, right[b])]
-        _edge(ax, curve, between[a, b] / np.abs(between).max())
+        reach = end + 0.5 + 2 * (right[b] - right[a])
+        xs = [centre, end, reach, reach, end, centre]
+        _edge(ax, xs, right[a], right[b], between[a, b] / np.abs(between).max())
 
     box = {"boxstyle": "round,pad=0.3", "facecolor": "white", "edgecolor": style.GREY}
     for y, name in zip(right, estimate.responses, strict=True):
-        ax.text(1, y, style.short(name), ha="center", va="center", bbox=box, **style.LITERAL)
+        ax.text(centre, y, style.short(name), ha="center", va="center", bbox=box, **style.LITERAL)
     ax.plot(np.zeros(len(shown)), left, "o", color="#333333", markersize=3.5)
-    names = [estimate.predictors[j] for j in shown]
     style.name_ticks(ax.yaxis, names, left, most=most, size="small")
     if len(shown) < len(linked):
         ax.set_ylabel(f"Each response's strongest: {len(shown)} of {len(linked)} predictors")
@@ -93,7 +97,7 @@ def network(result: Any, ax: Axes | None = None, *, most: int = 30) -> Axes:
         frameon=False,
     )
     style.say_if_empty(ax, links)
-    ax.set(xlim=(-0.015, 1.6), ylim=(1, 0), xticks=[])
+    ax.set(xlim=(-0.05, end + 2), ylim=(1, 0), xticks=[])
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     return ax
@@ -105,11 +109,12 @@ def _by_turns(sizes: Array) -> Indices:
     return np.lexsort((-sizes.max(axis=0), ranks))[: np.isfinite(ranks).sum()]
 
 
-def _edge(ax: Axes, curve: list[tuple[float, float]], share: float) -> None:
-    """A Bézier curve whose weight shows ``share``, between −1 and 1."""
+def _edge(ax: Axes, xs: list[float], first: float, last: float, share: float) -> None:
+    """A Bézier curve between two level stubs, whose weight shows ``share``, from −1 to 1."""
+    corners = np.column_stack([xs, np.repeat([first, last], 3)])
     ax.add_patch(
         PathPatch(
-            Path(curve, [Path.MOVETO, *[Path.CURVE4] * 3]),
+            Path(corners, [Path.MOVETO, Path.LINETO, *[Path.CURVE4] * 3, Path.LINETO]),
             fill=False,
             color=style.POSITIVE if share > 0 else style.NEGATIVE,
             linewidth=0.4 + 2.8 * abs(share),

@@ -53,7 +53,7 @@ def genetic_map(result: Any, chromosomes: Any, positions_cm: Any, ax: Axes | Non
     labels = np.asarray(chromosomes, dtype=object).ravel().astype(str)
     if len(labels) != p:
         raise ValueError(f"chromosomes has {len(labels)} values, but there are {p} predictors.")
-    ax = style.canvas(ax, 10, min(1.6 + 0.36 * q, 12))
+    ax = style.canvas(ax, 9.5 + style.inches(estimate.responses), min(1.6 + 0.36 * q, 12))
     x = _lay_out_genome(ax, labels, _as_positions(positions_cm, "positions_cm", p))
     ax.plot(x, np.full(p, q - 0.42), "|", color="#555555", markersize=5, markeredgewidth=0.5)
 
@@ -96,7 +96,8 @@ def _profiles(
     q, p = values.shape
     x = np.arange(p) if positions is None else _as_positions(positions, "positions", p)
     order = np.argsort(x, kind="stable")
-    ax = style.canvas(ax)
+    slanted = 0.6 * style.inches(estimate.predictors) if positions is None else 0.0
+    ax = style.canvas(ax, 7.5 + style.inches(estimate.responses) + slanted, 3.7 + slanted)
     lines = []
     for row, links, colour in zip(values, estimate.direct_links, style.colours(q), strict=True):
         dots = np.flatnonzero(links[order]).tolist()

@@ -42,6 +42,11 @@ def short(name: str) -> str:
     return name if len(name) <= MOST_CHARACTERS else f"{name[: half - 1]}…{name[-half:]}"
 
 
+def inches(names: Sequence[str]) -> float:
+    """About how much room the longest of ``names`` takes."""
+    return 0.075 * min(max(map(len, names), default=0), MOST_CHARACTERS)
+
+
 def name_ticks(
     axis: Any, names: Sequence[str], places: Any = None, most: int = MOST_TICKS, **text: Any
 ) -> None:

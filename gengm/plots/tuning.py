@@ -181,8 +181,8 @@ def _surface(ax: Axes, rows: pd.DataFrame, search: Any, label: str) -> None:
     # The square root spends most of the colours near the best score, where the choice is made.
     norm = PowerNorm(0.5)
     mesh = ax.pcolormesh(
-        np.arange(scores.shape[1]),
-        np.arange(scores.shape[0]),
+        np.arange(scores.shape[1] + 1) - 0.5,
+        np.arange(scores.shape[0] + 1) - 0.5,
         scores.to_numpy(),
         cmap="viridis_r",
         norm=norm,
@@ -190,7 +190,7 @@ def _surface(ax: Axes, rows: pd.DataFrame, search: Any, label: str) -> None:
         linewidth=0.5,
     )
     bar = ax.figure.colorbar(mesh, ax=ax, label=label, pad=0.02, format="{x:.4g}")
-    bar.set_ticks(norm.inverse(np.linspace(0, 1, 6)))
+    bar.set_ticks(norm.inverse(np.linspace(0, 1, 6)).tolist())
     bar.ax.spines[:].set_visible(False)
     ax.plot(scores.columns.get_loc(search.mu_), scores.index.get_loc(search.eta_), **_STAR)
     style.name_ticks(ax.xaxis, [f"{mu:.2g}" for mu in scores.columns], most=8)

@@ -39,6 +39,7 @@ SAME = {
     "to_csv, fractions": CLEAN.set_axis([0.5, 0.7, 0.9]).to_csv(),
     "to_csv twice": CLEAN.reset_index(names="Unnamed: 0").to_csv(),
     "to_csv, named numbers": CLEAN.set_axis([57, 3, 12]).to_csv(index_label="sample_id"),
+    "identifiers last": CLEAN.assign(SampleID=[57, 3, 12]).to_csv(index=False),
     "to_csv, named text": CLEAN.set_axis(["p", "q", "r"]).to_csv(index_label="batch"),
 }
 
@@ -86,6 +87,7 @@ def test_workbooks_are_read_by_sheet():
         (",a,b\np,1,2\nq,3,4\nTotal,4,6\n", "line 4: 'Total' is a summary"),
         ("no,a\n1,7\n2,3\n3,5\n4,1\n5,1\n", "may only number the rows"),
         ("no,a\n4,7\n2,3\n0,5\n3,1\n1,1\n", "may only number the rows"),
+        ("X,a\n41,7\n2,3\n17,5\n3,1\n9,1\n", "may only number the rows"),
         ("é,b\n1,2\n".encode("cp1252"), "--encoding"),
         ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
     ],
@@ -150,6 +152,12 @@ UNNAMED = pd.DataFrame(MATRIX.to_numpy())
 )
 def test_a_matrix_is_the_same_with_any_labels(text):
     assert np.array_equal(read_matrix(Reader(), saved(text), DOWN, ACROSS), MATRIX)
+
+
+def test_one_column_is_read_or_else_called_ambiguous():
+    assert read_matrix(Reader(), saved('"V1"\n"1" 2,5\n'), ["y"], ["y"]).tolist() == [[2.5]]
+    with pytest.raises(ValueError, match="could be decimal"):
+        read_matrix(Reader(), saved("1,5\n2,5\n"), ["y", "z"], ["a"])
 
 
 def test_one_named_side_orders_a_square_matrix():

@@ -38,7 +38,7 @@ def demo(
     print("Warming up. The first run compiles the fast solvers; later runs reuse them.", flush=True)
     gengm.cross_check(problem, fast, TOL)
     gengm.cross_check(gengm.Problem([[1.0], [2.0]], [1.0, -1.0]), ["clarabel"], TOL)
-    print("Solving, with the conic reference (CVXPY and Clarabel) first.\n", flush=True)
+    print("Solving. The conic reference, CVXPY with Clarabel, is the slow one.\n", flush=True)
     table = gengm.cross_check(problem, ["clarabel", *fast], TOL)
     _show(table)
     low, high = table.lower_bound.max(), table.objective.min()

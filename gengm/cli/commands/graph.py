@@ -39,6 +39,7 @@ TEST_SETTINGS = (
     "n_simulations",
     "random_state",
 )
+TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 MOST_SHOWN = 10
 
 
@@ -154,7 +155,7 @@ def _parse(settings: list[str], known: Collection[str]) -> dict[str, Any]:
                 f"--set {setting} is not NAME=VALUE with one of the names {', '.join(known)}."
             )
         try:
-            chosen[name] = literal_eval(text.capitalize() if text in ("true", "false") else text)
+            chosen[name] = literal_eval(text)
         except (ValueError, SyntaxError):
-            chosen[name] = text
+            chosen[name] = TRUTH.get(text.lower(), text)
     return chosen

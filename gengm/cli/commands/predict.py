@@ -33,6 +33,8 @@ def predict(
     from gengm.cli.files.sheets import Reader
     from gengm.cli.files.tables import read_observations
 
+    if out is not None and out.suffix.lower() in (".xlsx", ".xls"):
+        raise ValueError(f"Predictions are written as CSV, so name the file {out.stem}.csv.")
     saved = read_model(model)
     X = read_observations(
         Reader(encoding, decimal),

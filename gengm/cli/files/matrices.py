@@ -24,6 +24,11 @@ def read_matrix(reader: Reader, path: Path, down: Sequence[str], across: Sequenc
     for (row_names, column_names), top, left in layouts:
         if (height - top, width - left) != (len(row_names), len(column_names)):
             continue
+        if (top, left, width, sheet.separator) == (0, 1, 2, ",") and all(
+            is_number(",".join(row.cells)) for row in sheet.rows
+        ):
+            mismatch = f"{path}: its commas could be decimal or follow row labels. Add a header."
+            continue
         body = sheet.rows[top:]
         header = sheet.rows[0].cells[left:] if top else []
         labels = [row.cells[0] for row in body] if left else []

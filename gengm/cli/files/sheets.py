@@ -120,7 +120,8 @@ def _separator(lines: list[str]) -> str:
             rows = list(_cells(lines[-30:], separator))
         except csv.Error:
             continue
-        if 2 * sum(len(row) > 1 for row in rows) > len(rows):
+        split = [len(row) > 1 for row in rows]
+        if 2 * sum(split) + sum(split[-1:]) > len(rows):  # The last line breaks a tie.
             numbers = [is_number(cell.strip()) for row in rows for cell in row if cell]
             share = sum(numbers) / max(len(numbers), 1)
             scores[separator] = share if share > 0.5 else 0.0

@@ -19,6 +19,7 @@ from gengm.inputs import quote
 
 # What pandas, readr and others call a column of row labels that they read without a name.
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|(?i:row[._ ]?names?)")
+_FROM_R = re.compile(r"X(\.\d+)?")  # R's read.csv does the same, but X may be a variable.
 _IDENTIFIER = re.compile(r"(?i:id|index|level_0|row|name|sample|subject|.*[._ ]id)|.*[a-z]I[Dd]")
 _LIKE_A_NUMBER = re.compile(r"\W*\d[\d.,'’\s]*\W*(\s\D+)?|(?i:[-+]?inf|true|false)")
 _TOTALS = ("total", "totals", "grandtotal", "sum", "mean", "average")
@@ -92,29 +93,19 @@ def read_observations(
     table.find([name for name in ignore if name not in table.names])
     if both := [name for name in ignore if name in wanted]:
         raise ValueError(f"{listed(both)} cannot be both used and ignored.")
-    if row_labels and 0 in columns:
-        raise ValueError(f"{table.names[0]!r} cannot be both a variable and the row labels.")
-    labels = int(bool(row_labels))
-    while row_labels is not False and labels < len(table.names) and labels not in columns:
-        if not _holds_labels(table, labels):
-            break
-        labels += 1
-    if labels and key(table.body[-1].cells[labels - 1]) in _TOTALS:
-        line, cells = table.body[-1]
-        raise ValueError(
-            f"{path}, line {line}: {cells[labels - 1]!r} is a summary, not a sample. Remove it."
-        )
+    labels = _label_columns(table, set(columns), row_labels)
     if others:
         taken = {*wanted, *ignore}
-        rest = table.find([name for name in table.names[labels:] if name not in taken])
-        if row_labels is None and labels in rest:
-            _require_no_counter(table, labels)
+        rest = [name for j, name in enumerate(table.names) if j not in labels and name not in taken]
+        columns += table.find(rest)
+        leading = min(set(range(len(table.names) + 1)) - set(labels))
+        if row_labels is None and leading in columns[len(wanted) :]:
+            _require_no_counter(table, leading)
         if labels:
-            which = (
-                listed(table.names[:labels]) if any(table.names[:labels]) else "the first column"
+            which = " and ".join(
+                repr(table.names[j]) if table.names[j] else "column 1" for j in labels
             )
-            reader.note(f"The row labels of {path.name} ({which}) are not used as variables.")
-        columns += rest
+            reader.note(f"The row labels of {path.name}, in {which}, are not used as variables.")
     frame = _frame(table, columns, drop_incomplete, can_ignore=others)
     complete = frame.dropna()
     if complete.empty:
@@ -122,7 +113,7 @@ def read_observations(
     if drop_incomplete:
         reader.note(f"Dropped {len(frame) - len(complete)} of {len(frame)} rows as incomplete.")
     if labels:
-        index = pd.Index(table.column(labels - 1), name=table.names[labels - 1])
+        index = pd.Index(table.column(labels[-1]), name=table.names[labels[-1]])
     elif len(complete) < len(frame):
         index = pd.Index([row.line for row in table.body], name="line")
     else:
@@ -162,13 +153,35 @@ def _require_header(table: Table, wanted: Sequence[str]) -> None:
         )
 
 
-def _holds_labels(table: Table, j: int) -> bool:
+def _label_columns(table: Table, variables: set[int], row_labels: bool | None) -> list[int]:
+    """The columns that say which sample a row is. ``row_labels`` is the user's word on it."""
+    path, last = table.sheet.path, table.body[-1]
+    if row_labels and 0 in variables:
+        raise ValueError(f"{table.names[0]!r} cannot be both a variable and the row labels.")
+    if row_labels is False:
+        return []
+    labels = [0] if row_labels else []
+    for j in range(len(labels), len(table.names)):
+        if j not in variables and _holds_labels(table, j, leading=j == len(labels)):
+            labels.append(j)
+    for j in labels:
+        if key(last.cells[j]) in _TOTALS:
+            raise ValueError(
+                f"{path}, line {last.line}: {last.cells[j]!r} is a summary. Remove the line."
+            )
+    return labels
+
+
+def _holds_labels(table: Table, j: int, leading: bool) -> bool:
+    """A telling name counts anywhere, and the cells alone only ahead of all variables."""
     name, cells = table.names[j], table.column(j)
     if _UNNAMED.fullmatch(name):
         return j == 0 or bool(name)
     if _IDENTIFIER.fullmatch(name):
         return not any(is_number(cell) and to_number(cell) % 1 for cell in cells)
-    if re.fullmatch(r"X(\.\d+)?", name):  # What R's read.csv calls the labels of write.csv.
+    if not leading:
+        return False
+    if _FROM_R.fullmatch(name):
         return cells == [str(k + 1) for k in range(len(cells))] or _are_names(cells)
     return _are_names(cells)
 
@@ -184,9 +197,10 @@ def _require_no_counter(table: Table, j: int) -> None:
     cells = table.column(j)
     if len(cells) < 5 or not all(cell.isdecimal() for cell in cells):
         return
-    values = np.array(cells, dtype=float)
-    if (np.diff(values) > 0).all() or (np.diff(np.sort(values)) == 1).all():
-        name, keep = table.names[j], "--row-labels" if j else "--no-row-labels"
+    name, values = table.names[j], np.array(cells, dtype=float)
+    steps = np.diff(np.sort(values) if _FROM_R.fullmatch(name) else values)
+    if (steps > 0).all() or (np.diff(np.sort(values)) == 1).all():
+        keep = "--row-labels" if j else "--no-row-labels"
         raise ValueError(
             f"Column {name!r} of {table.sheet.path} ({cells[0]}, {cells[1]}, ...) may only "
             f"number the rows. If so add --ignore {name!r}; if it is a variable, add {keep}."
@@ -205,4 +219,6 @@ def read_regression(
             f"{path} has no column left to be a predictor. For the graph of all its columns, use "
             "gengm graph."
         )
+    if len(table) < 2:
+        raise ValueError(f"{path} has one row, and a model needs two or more.")
     return table.drop(columns=responses), table[responses]
