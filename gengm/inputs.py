@@ -33,6 +33,25 @@ def quote(names: Names, columns: Iterable[int], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
+def in_order(table: Any, names: Names, *, symmetric: bool = False) -> Any:
+    """Sort each axis of a data frame that ``names`` label; leave anything else as it is.
+
+    If the frame is meant to be ``symmetric``, rows with no such labels follow the columns.
+    """
+    if names is None or not hasattr(table, "columns"):
+        return table
+    rows, columns = (_order(axis, names) for axis in table.axes)
+    if symmetric and rows is None and len(table) == len(names):
+        rows = columns
+    return table.iloc[rows or slice(None), columns or slice(None)]
+
+
+def _order(labels: Any, names: tuple[str, ...]) -> list[int] | None:
+    position = {str(label): k for k, label in enumerate(labels)}
+    matched = len(labels) == len(position) == len(names) and position.keys() == set(names)
+    return [position[name] for name in names] if matched else None
+
+
 def as_matrix(values: Any, label: str, *, allow_sparse: bool = False) -> Any:
     """``values`` as a finite 2-D float64 array, copied only if its type must change.
 

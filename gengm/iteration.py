@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from gengm.certificate import Certificate, certify_point
+from gengm.checks import check_between
 from gengm.inputs import Array, as_count
 from gengm.problem import Block, Point, Problem, Residual
 from gengm.problem.existence import require_bounded_along
@@ -39,10 +40,10 @@ class Run:
 
     def __post_init__(self) -> None:
         as_count(self.max_iter, "max_iter", least=0)
-        for name in ("tol", "time_limit", "iterate_tol"):
-            value = getattr(self, name)
-            if (value is not None or name == "tol") and not (np.isreal(value) and value > 0):
-                raise ValueError(f"{name} must be a positive number, but is {value!r}.")
+        check_between(self.tol, "tol", 0)
+        for name in ("time_limit", "iterate_tol"):
+            if getattr(self, name) is not None:
+                check_between(getattr(self, name), name, 0)
 
     @property
     def seconds(self) -> float:

@@ -45,3 +45,9 @@ def root(matrix: Array) -> Array:
     scale = scales(matrix.diagonal())
     factor, order, rank, _ = lapack.dpstrf(matrix / np.outer(scale, scale), tol=16 * EPS)
     return np.triu(factor[:rank])[:, np.argsort(order)] * scale
+
+
+def partial_correlations(precision: Array) -> Array:
+    """``−Ω_ab / √(Ω_aa Ω_bb)``, with a zero diagonal."""
+    scale = np.sqrt(precision.diagonal())
+    return np.where(np.eye(len(scale)), 0.0, 0.0 - precision / np.outer(scale, scale))

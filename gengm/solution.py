@@ -9,6 +9,7 @@ import numpy as np
 
 from gengm.certificate import certify_point
 from gengm.inputs import Array, ConvergenceWarning, Mask, Names
+from gengm.linalg import partial_correlations
 from gengm.problem import Problem, Residual
 
 if TYPE_CHECKING:
@@ -124,8 +125,7 @@ class Solution:
     @property
     def response_partial_correlations(self) -> Array:
         """Between two responses, given the others and the predictors, shape (q, q)."""
-        scale = np.sqrt(self.precision.diagonal())
-        return 2 * np.eye(len(scale)) - self.precision / np.outer(scale, scale)
+        return np.eye(self.problem.q) + partial_correlations(self.precision)
 
     @property
     def partial_correlations(self) -> Array:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from gengm.checks import check_between
 from gengm.inputs import as_count, as_matrix
 
 __all__ = ["differences", "genetic_map", "grid", "laplacian"]
@@ -60,8 +61,7 @@ def genetic_map(
         )
     if (unnamed := np.flatnonzero(np.isin(labels, ["", "nan", "None", "<NA>"]))).size:
         raise ValueError(f"Marker {unnamed[0]} (counting from 0) has no chromosome.")
-    if not min_distance_cm > 0:
-        raise ValueError(f"min_distance_cm must be positive, but is {min_distance_cm}.")
+    check_between(min_distance_cm, "min_distance_cm", 0)
     order = np.lexsort((morgans, labels))
     distance = np.maximum(np.diff(morgans[order]), min_distance_cm / 100)
     distance[labels[order][1:] != labels[order][:-1]] = np.inf

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from gengm import structures
+from gengm.checks import check_between
 from gengm.inputs import Array, as_count
 
 
@@ -102,8 +103,7 @@ def _signs(rng: np.random.Generator, count: int) -> Array:
 
 
 def _autoregressive(r: float, q: int) -> Array:
-    if not -1 < r < 1:
-        raise ValueError(f"r is a correlation, so it must lie between -1 and 1, but is {r}.")
+    check_between(r, "r", -1, 1)
     return toeplitz(float(r) ** np.arange(q))
 
 

@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gengm.estimators.sample import Rows, Sample, Settings, log_densities
+from gengm.estimators.sample import Observations, Sample, Settings, log_densities
 from gengm.inputs import Array, Indices, as_matrix, column_names, quote
 from gengm.solution import Solution, link_table
 
@@ -102,7 +102,7 @@ class GenGMBase(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 raise ValueError(f"{response!r} is not a response: use {quote(names, range(q))}.")
         return np.array([where[str(response)] for response in responses], dtype=np.intp)
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Rows:
+    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         names = column_names(X), column_names(y)
         with _naming_the_cell(X=X, y=y):
             X, responses = validate_data(
@@ -110,7 +110,7 @@ class GenGMBase(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
         self._flat = responses.ndim == 1
         Y = as_matrix(y if hasattr(y, "columns") else responses, "y")
-        return Rows(X, Y, _as_sample_weight(sample_weight, len(X)), *names)
+        return Observations(X, Y, _as_sample_weight(sample_weight, len(X)), *names)
 
     def _settings(self) -> Settings:
         return Settings(*(getattr(self, field.name) for field in fields(Settings)))

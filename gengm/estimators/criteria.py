@@ -2,28 +2,28 @@
 
 import numpy as np
 
-from gengm.estimators.sample import Rows, Sample, log_densities
+from gengm.estimators.sample import Observations, Sample, log_densities
 from gengm.estimators.search import Score
 from gengm.inputs import Array
 from gengm.problem import Block
 from gengm.solution import Solution
 
 
-def squared_error(sample: Sample, rows: Rows, unit: Array, solution: Solution) -> Score:
+def squared_error(sample: Sample, rows: Observations, unit: Array, solution: Solution) -> Score:
     """The mean squared error on ``rows``, with each response measured in its ``unit``."""
     squares = ((sample.residuals(solution, rows) / unit) ** 2).mean(axis=1)
     return Score(float(np.average(squares, weights=rows.weights)))
 
 
-def deviance(sample: Sample, rows: Rows, solution: Solution) -> Score:
+def deviance(sample: Sample, rows: Observations, solution: Solution) -> Score:
     """−2 times the mean log-likelihood of ``rows``."""
     densities = log_densities(sample.residuals(solution, rows), sample.precision(solution))
     return Score(-2 * float(np.average(densities, weights=rows.weights)))
 
 
-def information(sample: Sample, rows: Rows, price: float, solution: Solution) -> Score:
+def information(sample: Sample, rows: Observations, price: float, solution: Solution) -> Score:
     """−2·log-likelihood plus ``price`` for each degree of freedom."""
-    n, of_links = rows.weights.sum(), link_degrees(solution)
+    n, of_links = sample.count, link_degrees(solution)
     loss = n * deviance(sample, rows, solution).loss + price * degrees_of_freedom(
         solution, of_links
     )

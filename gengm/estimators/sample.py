@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gengm.inputs import Array, Indices, Mask, Names, as_symmetric
+from gengm.inputs import Array, Indices, Mask, Names, as_symmetric, in_order
 from gengm.iteration import Run
 from gengm.linalg import EPS
 from gengm.problem import Problem
@@ -15,8 +15,8 @@ from gengm.solvers import solve, walk
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """Observations in the user's units. A weight is the number of times that a row counts."""
+class Observations:
+    """Rows in the user's units. A weight is the number of times that a row counts."""
 
     X: Array
     Y: Array
@@ -24,7 +24,7 @@ class Rows:
     x_names: Names
     y_names: Names
 
-    def __getitem__(self, rows: Indices) -> "Rows":
+    def __getitem__(self, rows: Indices) -> "Observations":
         return replace(self, X=self.X[rows], Y=self.Y[rows], weights=self.weights[rows])
 
 
@@ -72,11 +72,12 @@ class Sample:
 
     x: Columns
     y: Columns
+    count: float
     settings: Settings
     problem: Problem
 
     @classmethod
-    def of(cls, rows: Rows, settings: Settings, mu: Any, eta: float = 1.0) -> "Sample":
+    def of(cls, rows: Observations, settings: Settings, mu: Any, eta: float = 1.0) -> "Sample":
         """Prepare ``rows``. The problem has λ = 1, which any responses allow, until it is set."""
         if settings.standardize not in (True, False, "predictors"):
             raise ValueError(
@@ -86,6 +87,7 @@ class Sample:
         y = Columns.of(rows.Y, rows.weights, settings.standardize not in (False, "predictors"))
         known = settings.known_precision
         if known is not None:
+            known = in_order(known, rows.y_names, symmetric=True)
             known = as_symmetric(known, "known_precision", len(y.scale)) * np.outer(
                 y.scale, y.scale
             )
@@ -93,7 +95,7 @@ class Sample:
         problem = Problem(X, Y, mu, 1.0, eta, structure=settings.structure, known_precision=known)
         if x.constant.any():  # The prior could otherwise lend a constant its neighbours' links.
             problem = problem.replace(mu=np.where(x.constant, np.inf, problem.mu_matrix))
-        return cls(x, y, settings, problem)
+        return cls(x, y, rows.weights.sum(), settings, problem)
 
     def solve(self, problem: Problem) -> Solution:
         """Solve a variant of this sample's problem, under the user's constraints if any."""
@@ -129,7 +131,7 @@ class Sample:
         """B in the user's units, shape (p, q)."""
         return solution.coefficients * np.outer(1 / self.x.scale, self.y.scale)
 
-    def residuals(self, solution: Solution, rows: Rows) -> Array:
+    def residuals(self, solution: Solution, rows: Observations) -> Array:
         """``rows.Y`` less its prediction, shape (n, q)."""
         return rows.Y - self.y.mean - (rows.X - self.x.mean) @ self.coefficients(solution)
 

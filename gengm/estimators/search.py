@@ -18,10 +18,10 @@ from gengm.solution import Solution
 # The default μ falls by this ratio, five steps to a decade, down to 1e-5·μ_max at most.
 MU_RATIO = 10**-0.2
 MU_STEPS = 26
-# A default path ends after this many steps that do not improve on its best score.
+# A default path ends after this many steps that add links and do not improve on its best score.
 PATIENCE = 3
 # Default λ, as shares of one that leaves Ωyy diagonal; default η, as weights of L against Sxx.
-LAM_SHARES = (0.0, 0.01, 0.1, 1.0)
+LAM_SHARES = (0.0, 0.1, 1.0)
 ETA_SHARES = (0.0, 0.001, 0.01, 0.1, 1.0, 10.0)
 MAX_EXTENSIONS = 4
 
@@ -128,17 +128,31 @@ def _path(
         return [{"mu": mus[0], **setting, "score": np.nan, "gap": np.nan, "status": str(refusal)}]
     weights = np.array([fold.weight for fold in folds])
     rows: list[dict[str, Any]] = []
-    best, idle = np.inf, 0
+    best, idle, enough = np.inf, 0, 0.0
     for mu, *fits in zip(mus, *walks, strict=True):
         scores = [fold.judge(fit) for fold, fit in zip(folds, fits, strict=True)]
         if resolution is not None and rows and any(score.saturated for score in scores):
             break
-        rows.append({"mu": mu, **setting, **_summary(fits, scores, weights)})
-        idle = 0 if rows[-1]["score"] < best - (resolution or 0.0) else idle + 1
-        best = min(best, rows[-1]["score"])
-        if resolution is not None and idle >= PATIENCE and mu <= mus[0] / 10:
+        rows.append(row := {"mu": mu, **setting, **_summary(fits, scores, weights)})
+        if resolution is None:
+            continue
+        idle += 1
+        if row["score"] < best - resolution:
+            best, idle, enough = row["score"], 0, _richer(row["links"], folds[0].sample)
+        if idle >= PATIENCE and row["links"] >= enough:
             break
     return rows
+
+
+def _richer(links: float, sample: Sample) -> float:
+    """How many links make a clearly richer model than one with ``links``.
+
+    On spectra the score can rest for a decade of μ while a few links fit the baseline, and then
+    fall again. So a level score ends a path only once new links have had their chance.
+    """
+    n, problem = sample.count, sample.problem
+    possible = min(problem.q * n, np.isfinite(problem.mu_matrix).sum())
+    return min(links + problem.q * min(n / 5, 10), 0.7 * possible)
 
 
 def _summary(fits: Sequence[Solution], scores: Sequence[Score], weights: Array) -> dict[str, Any]:

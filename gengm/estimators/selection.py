@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
+from gengm.checks import check_choice
 from gengm.estimators import criteria
 from gengm.estimators.base import GenGMBase
 from gengm.estimators.fixed import GenGM
-from gengm.estimators.sample import Rows, Sample, Settings
+from gengm.estimators.sample import Observations, Sample, Settings
 from gengm.estimators.search import Fold, Grids, search, warn_at_edges
 from gengm.inputs import ConvergenceWarning
 from gengm.solution import Solution
@@ -40,7 +41,7 @@ class GenGMSearch(GenGMBase):
         mu = self.mu_ if self.mu_weights is None else self.mu_ * np.asarray(self.mu_weights)
         return GenGM(mu, self.lam_, self.eta_, self.beta_, **settings)
 
-    def _sample(self, rows: Rows) -> Sample:
+    def _sample(self, rows: Observations) -> Sample:
         return Sample.of(
             rows, self._settings(), 1.0 if self.mu_weights is None else self.mu_weights
         )
@@ -114,8 +115,7 @@ class GenGMCV(GenGMSearch):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to ``X`` (n, p) and ``y`` (n, q) or (n,); ``groups`` (n,) go to the splitter."""
-        if self.scoring not in ("squared_error", "likelihood"):
-            raise ValueError(f"scoring is 'squared_error' or 'likelihood', not {self.scoring!r}.")
+        check_choice(self.scoring, "scoring", ("squared_error", "likelihood"))
         rows = self._rows(X, y, sample_weight)
         whole, folds = self._sample(rows), []
         for k, (train, test) in enumerate(self._splits(rows, groups)):
@@ -136,7 +136,7 @@ class GenGMCV(GenGMSearch):
         self._choose(whole, folds, 1e-4 * variance, self.one_se)
         return self
 
-    def _splits(self, rows: Rows, groups: Any) -> Iterable[tuple[Any, Any]]:
+    def _splits(self, rows: Observations, groups: Any) -> Iterable[tuple[Any, Any]]:
         if not isinstance(self.cv, int | np.integer):
             return check_cv(self.cv).split(rows.X, rows.Y, groups)
         if groups is not None:
@@ -192,8 +192,7 @@ class GenGMIC(GenGMSearch):
             raise ValueError(f"gamma must not be negative, but is {self.gamma}.")
         extension = 2 * self.gamma * np.log(whole.problem.p * whole.problem.q)
         prices = {"aic": 2.0, "bic": np.log(n), "ebic": np.log(n) + extension}
-        if self.criterion not in prices:
-            raise ValueError(f"criterion is 'aic', 'bic' or 'ebic', not {self.criterion!r}.")
+        check_choice(self.criterion, "criterion", prices)
         judge = partial(criteria.information, whole, rows, prices[self.criterion])
         solution = self._choose(whole, [Fold(whole, judge)], resolution=0.01)
         of_links = criteria.link_degrees(solution)

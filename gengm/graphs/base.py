@@ -8,9 +8,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gengm.graphs.regression import DEPENDENT, partial_correlations
+from gengm.graphs.regression import DEPENDENT
 from gengm.graphs.sample import Label, Sample, as_sample, edge_list, labels
 from gengm.inputs import Array, Mask, Names, as_matrix
+from gengm.linalg import partial_correlations
 
 
 class GraphEstimator(BaseEstimator):

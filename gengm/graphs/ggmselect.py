@@ -8,8 +8,8 @@ import networkx as nx
 import numpy as np
 from scipy import optimize, special
 
+from gengm.checks import check_between, check_choice
 from gengm.graphs.base import GraphEstimator
-from gengm.graphs.checks import check_between, check_choice
 from gengm.graphs.multiple_testing import zero_one_scores
 from gengm.graphs.neighbourhood import best_neighbourhoods, is_quick
 from gengm.graphs.regression import log_determinant, residual_variance

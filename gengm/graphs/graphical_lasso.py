@@ -11,15 +11,16 @@ import pandas as pd
 from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gengm.checks import check_between, check_choice
 from gengm.graphs.base import GraphEstimator
-from gengm.graphs.checks import check_between, check_choice
 from gengm.graphs.likelihood import fitted_correlation
-from gengm.graphs.regression import log_determinant, partial_correlations
-from gengm.graphs.sample import Sample, as_adjacency, as_sample, distinct_names, in_order
-from gengm.inputs import Array, Mask, Names, as_count, as_matrix, as_symmetric, quote
+from gengm.graphs.regression import log_determinant
+from gengm.graphs.sample import Sample, as_adjacency, as_sample, distinct_names
+from gengm.inputs import Array, Mask, Names, as_count, as_matrix, as_symmetric, in_order, quote
+from gengm.linalg import partial_correlations
 from gengm.problem import Problem
 from gengm.solution import Solution
-from gengm.solvers import solve
+from gengm.solvers import refine, solve
 
 # The default grid has 20 penalties a decade, and goes on until a third of a decade brings no gain.
 _GRID = np.logspace(0, -4, 81)
@@ -118,6 +119,7 @@ class GraphicalLasso(GraphEstimator):
             elif self.alpha is None and k - chosen >= _PATIENCE:
                 break
         self.path_ = pd.DataFrame(rows, columns=["alpha", "n_edges", "score", "gap", "converged"])
+        best = refine(best)
         self.alpha_ = float(grid[chosen])
         self._warn_at_edge(chosen, len(grid), path)
         self.location_ = np.zeros(len(path.S)) if sample is None else sample.mean
@@ -271,7 +273,7 @@ def _as_grid(alphas: Any) -> Array:
 def _as_weights(values: Any, names: Names, p: int) -> Array:
     if values is None:
         return 1 - np.eye(p)
-    weights = np.array(in_order(values, names), dtype=np.float64)
+    weights = np.array(in_order(values, names, symmetric=True), dtype=np.float64)
     if weights.shape != (p, p) or not (weights >= 0).all() or not np.allclose(weights, weights.T):
         raise ValueError(
             f"penalty_weights must be a symmetric {p}×{p} matrix with no negative entry or NaN."

@@ -12,9 +12,10 @@ from scipy import stats
 
 from gengm.graphs.base import edge_table, to_networkx
 from gengm.graphs.completion import completion
-from gengm.graphs.regression import log_determinant, partial_correlations
+from gengm.graphs.regression import log_determinant
 from gengm.graphs.sample import Label, Sample, as_adjacency, as_sample, edge_list, labels
 from gengm.inputs import Array, ConvergenceWarning, Mask, quote
+from gengm.linalg import partial_correlations
 from gengm.problem import Problem
 from gengm.solution import Solution
 from gengm.solvers import solve

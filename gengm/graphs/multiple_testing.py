@@ -6,12 +6,13 @@ import warnings
 import numpy as np
 from scipy import optimize, special, stats
 
+from gengm.checks import check_between, check_size
 from gengm.graphs.base import GraphEstimator
-from gengm.graphs.checks import check_between, check_size
-from gengm.graphs.regression import DEPENDENT, eliminate, log_determinant, partial_correlations
+from gengm.graphs.regression import DEPENDENT, eliminate, log_determinant
 from gengm.graphs.sample import Sample, edge_list, from_pairs
 from gengm.inputs import Array, ConvergenceWarning, Indices, Mask, as_count
 from gengm.jit import kernel
+from gengm.linalg import partial_correlations
 
 _FEWEST_PAIRS = 200
 _QUICK_TESTS, _MOST_TESTS = 10**7, 10**9

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from scipy import stats
 
+from gengm.checks import check_between, check_choice, check_size
 from gengm.graphs.base import GraphEstimator
-from gengm.graphs.checks import check_between, check_choice, check_size
 from gengm.graphs.sample import Sample
 from gengm.graphs.subsets import MOST_SUBSETS, best_subsets, count_subsets
 from gengm.inputs import Array, Mask, as_count

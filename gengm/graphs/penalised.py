@@ -6,12 +6,13 @@ from itertools import combinations
 
 import numpy as np
 
+from gengm.checks import check_between, check_choice, check_size
 from gengm.graphs.base import GraphEstimator
-from gengm.graphs.checks import check_between, check_choice, check_size
 from gengm.graphs.likelihood import fit_sample, fitted_correlation
-from gengm.graphs.regression import DEPENDENT, log_determinant, partial_correlations
+from gengm.graphs.regression import DEPENDENT, log_determinant
 from gengm.graphs.sample import Sample, flip, from_pairs
 from gengm.inputs import Array, Mask
+from gengm.linalg import partial_correlations
 
 _MOST_GRAPHS = 2**21  # Seven nodes.
 

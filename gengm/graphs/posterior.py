@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from gengm.checks import check_between, check_choice, check_size
 from gengm.graphs import chain
 from gengm.graphs.base import GraphEstimator
-from gengm.graphs.checks import check_between, check_choice, check_size
 from gengm.graphs.sample import Sample, as_adjacency, as_sample, edge_list, from_pairs
 from gengm.graphs.wishart import Constants, Peeled, peel
 from gengm.inputs import Array, ConvergenceWarning, Mask, as_count

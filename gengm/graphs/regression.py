@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from gengm.inputs import Array, Indices, Mask
 from gengm.jit import kernel
@@ -67,12 +66,6 @@ def residual_variance(covariance: Array, node: int, row: Mask) -> float:
     """The variance of ``node`` given the variables that are set in the mask ``row``."""
     order = neighbours_then(row, node)
     return max(eliminate(covariance, order, len(order) - 1)[-1, -1], 0.0)
-
-
-def partial_correlations(precision: NDArray[np.floating]) -> Array:
-    """``−Ω_ab / √(Ω_aa Ω_bb)``, with a zero diagonal."""
-    scale = np.sqrt(precision.diagonal())
-    return np.where(np.eye(len(scale)), 0.0, 0.0 - precision / np.outer(scale, scale))
 
 
 def log_determinant(correlation: Array | None) -> float:

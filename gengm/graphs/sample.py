@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from gengm.inputs import Array, Mask, Names, as_matrix, column_names, quote
-from gengm.linalg import root
+from gengm.inputs import Array, Mask, Names, as_matrix, column_names, in_order, quote
+from gengm.linalg import EPS, root
 
 Label = int | str
 
@@ -68,7 +68,7 @@ def unit_columns(values: Array, centre: bool = True) -> tuple[Array, Array]:
     """The columns scaled to length 1, and their lengths. Flat ones become exactly zero."""
     columns = values - values.mean(axis=0) if centre else values.copy()
     if centre:
-        rounding = 4 * np.finfo(float).eps * np.abs(values[0])
+        rounding = 4 * EPS * np.abs(values[0])
         columns[:, np.ptp(values, axis=0) <= rounding] = 0.0
     lengths = np.linalg.norm(columns, axis=0)
     columns /= np.where(lengths > 0, lengths, 1.0)
@@ -111,7 +111,7 @@ def as_adjacency(edges: Any, names: Names, p: int) -> Mask:
     if hasattr(edges, "edges"):
         edges = edges.edges()
     elif _is_adjacency(edges, p):
-        matrix = np.asarray(in_order(edges, names), dtype=bool)
+        matrix = np.asarray(in_order(edges, names, symmetric=True), dtype=bool)
         return (matrix | matrix.T) & ~np.eye(p, dtype=bool)
     elif hasattr(edges, "iloc"):
         edges = edges.iloc[:, :2].itertuples(index=False)
@@ -126,15 +126,6 @@ def as_adjacency(edges: Any, names: Names, p: int) -> Mask:
     adjacency = np.zeros((p, p), dtype=bool)
     adjacency[a, b] = adjacency[b, a] = True
     return adjacency
-
-
-def in_order(matrix: Any, names: Names) -> Any:
-    """A square data frame over the columns ``names``, sorted like them; anything else as it is."""
-    own = column_names(matrix)
-    if names is None or own is None or set(own) != set(names) or len(matrix) != len(own):
-        return matrix
-    order = positions(names, own, len(own))
-    return matrix.iloc[order, order]
 
 
 def _is_adjacency(edges: Any, p: int) -> bool:

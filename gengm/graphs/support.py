@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
-from gengm.graphs.checks import check_choice, check_size
+from gengm.checks import check_choice, check_size
 from gengm.graphs.regression import DEPENDENT
 from gengm.graphs.sample import Label, distinct_names, labels, positions, unit_columns
 from gengm.graphs.subsets import MOST_SUBSETS, best_subsets, count_subsets, lasso_subsets

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from gengm.inputs import Array, Indices, Mask, Names, as_matrix, as_symmetric, column_names
+from gengm.inputs import Array, Indices, Mask, Names, as_matrix, as_symmetric, in_order
 from gengm.linalg import cholesky
 from gengm.problem.data import Data, from_moments, from_rows
 from gengm.problem.existence import require_optimum
 from gengm.problem.point import Block, Point, Residual
-from gengm.problem.structure import Rows, as_structure
+from gengm.problem.structure import Csr, as_structure
 
 # Up to this many columns, the moments of tall data cost only a few passes over the rows.
 MAX_COMPRESSED_COLUMNS = 500
@@ -30,6 +30,7 @@ class Problem:
             + η·tr(A⁻¹ T L Tᵀ)^β + λ·Σ_{i≠j} |A_ij| + μ·Σ |T_ij|
 
     The data are used as given: neither centred nor scaled, and a float64 ``X`` is not copied.
+    If they are data frames, other arguments that are data frames are matched to them by name.
 
     Parameters
     ----------
@@ -60,7 +61,7 @@ class Problem:
     X: Any
     Y: Array | None
     data: Data
-    L: Rows
+    L: Csr
     mu: float | Array
     lam: float | Array
     eta: float
@@ -113,9 +114,8 @@ class Problem:
 
     def _set(self, **settings: Any) -> None:
         p, q, fields = self.p, self.q, vars(self)
-        for name, value in settings.items():
-            names = self.predictor_names if name in ("mu", "structure") else self.response_names
-            _require_order(value, name, names)
+        for name, given in settings.items():
+            value = self.in_order(given, name)
             if name == "structure":
                 fields["L"] = as_structure(value, p)
             elif name == "known_precision":
@@ -194,14 +194,19 @@ class Problem:
         point = self.point(precision, direct_links)
         return point.slope_A, point.residual.slope
 
+    def in_order(self, value: Any, role: str) -> Any:
+        """A labelled data frame, sorted like the data. ``role`` is the argument's name."""
+        x, y = self.predictor_names, self.response_names
+        if role in ("mu", "direct_links"):
+            return in_order(in_order(value, x), y)
+        return in_order(value, x if role == "structure" else y, symmetric=True)
+
     def as_candidate(self, precision: Any, direct_links: Any) -> tuple[Array, Array]:
         """Check the shapes of an estimate; ``direct_links=None`` means no links."""
-        _require_order(precision, "precision", self.response_names)
-        A = as_symmetric(precision, "precision", self.q)
+        A = as_symmetric(self.in_order(precision, "precision"), "precision", self.q)
         if direct_links is None:
             return A, np.zeros((self.q, self.p))
-        _require_order(direct_links, "direct_links", self.predictor_names)
-        T = as_matrix(direct_links, "direct_links")
+        T = as_matrix(self.in_order(direct_links, "direct_links"), "direct_links")
         T = T.T if np.ndim(direct_links) == 1 and self.q == 1 else T
         if T.shape != (self.q, self.p):
             raise ValueError(
@@ -287,12 +292,6 @@ def _power(u: float, exponent: float) -> float:
         return np.inf
 
 
-def _require_order(values: Any, label: str, names: Names) -> None:
-    given = column_names(values)
-    if given and names and given != names and sorted(given) == sorted(names):
-        raise ValueError(f"The columns of {label} are not in the data's order. Reorder them.")
-
-
 def _as_precision(values: Any, q: int) -> Array:
     precision = as_symmetric(values, "known_precision", q)
     if cholesky(precision) is None:
@@ -320,7 +319,7 @@ def _as_weights(values: Any, name: str, shape: tuple[int, int]) -> float | Array
 
 def _as_prior_parameter(value: Any, name: str) -> float:
     if not isinstance(value, int | float | np.number) or not np.isfinite(value):
-        raise ValueError(f"{name} must be one finite number, but is {value!r}.")
+        raise ValueError(f"{name} must be one finite number, but is {value}.")
     if name == "beta" and value < 1:
         raise ValueError(
             f"beta is {value}, but below 1 the objective is not jointly convex, so no optimum "

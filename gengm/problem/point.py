@@ -17,7 +17,7 @@ from scipy.linalg import lapack
 from gengm.inputs import Array, Indices, Mask
 from gengm.linalg import EPS, cholesky, inverse, log_det, root, scales
 from gengm.problem.data import dense
-from gengm.problem.structure import Rows, add_product, restrict
+from gengm.problem.structure import Csr, add_product, restrict
 
 if TYPE_CHECKING:
     from gengm.problem.definition import Problem
@@ -33,12 +33,12 @@ class Block:
     problem: Problem
     columns: Indices
     Xt: Any
-    L: Rows
+    L: Csr
 
     @classmethod
     def of(cls, problem: Problem, columns: Indices) -> Block:
         """Gather the sorted ``columns`` of ``problem``."""
-        L = Rows(*restrict(columns, *problem.L))
+        L = Csr(*restrict(columns, *problem.L))
         return cls(problem, columns, problem.data.take(columns), L)
 
     def times_L(self, Bt: Array) -> Array:
@@ -198,6 +198,11 @@ class Point:
         if "slope" in vars(self.residual):
             vars(point.residual)["slope"] = self.residual.slope
         return point
+
+    @property
+    def n_links(self) -> int:
+        """The number of nonzero links."""
+        return int(np.count_nonzero(self.T))
 
     @cached_property
     def support(self) -> Indices:

@@ -15,15 +15,15 @@ from gengm.linalg import scales
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
-    """A symmetric sparse matrix as bare CSR arrays. ``*rows`` hands them to a kernel."""
+class Csr:
+    """A symmetric sparse matrix as bare CSR arrays. ``*L`` hands them to a kernel."""
 
     indptr: Indices
     indices: Indices
     data: Array
 
     @classmethod
-    def of(cls, matrix: Any) -> "Rows":
+    def of(cls, matrix: Any) -> "Csr":
         """Take the arrays of a symmetric CSR or CSC matrix."""
         return cls(matrix.indptr.astype(np.intp), matrix.indices.astype(np.intp), matrix.data)
 
@@ -41,10 +41,10 @@ class Rows:
         return sparse.csr_array((self.data, self.indices, self.indptr), shape=(size, size))
 
 
-def as_structure(structure: Any, p: int) -> Rows:
+def as_structure(structure: Any, p: int) -> Csr:
     """Check that ``structure`` is p×p, symmetric and semidefinite; ``None`` is the identity."""
     if structure is None:
-        return Rows(np.arange(p + 1), np.arange(p), np.ones(p))
+        return Csr(np.arange(p + 1), np.arange(p), np.ones(p))
     L = as_matrix(structure, "structure", allow_sparse=True)
     if L.shape != (p, p):
         raise ValueError(
@@ -53,7 +53,7 @@ def as_structure(structure: Any, p: int) -> Rows:
         )
     L = sparse.csc_array(L, copy=True)
     L.sum_duplicates()
-    rows, diagonal = Rows.of(L), L.diagonal()
+    rows, diagonal = Csr.of(L), L.diagonal()
     i, j = _first_asymmetry(scales(np.abs(diagonal)), *rows)
     if i >= 0:
         raise ValueError(

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
+from gengm.certificate import certify_point
+from gengm.iteration import describe
 from gengm.problem import Point
+from gengm.solution import Solution
 from gengm.solvers import cd, newton
 
 # Up to this many unknowns, a whole Newton solve costs less than a typical run of sweeps.
@@ -19,8 +20,27 @@ class Stepper:
 
     def __call__(self, point: Point) -> Point | None:
         """Take one step from ``point``."""
-        unknowns = np.count_nonzero(point.T) + newton.precision_unknowns(point)
-        if unknowns <= (newton.MAX_UNKNOWNS // 2 if self.slow else CHEAP_NEWTON):
+        if _unknowns(point) <= (newton.MAX_UNKNOWNS // 2 if self.slow else CHEAP_NEWTON):
             return newton.step(point)
         following, self.slow = cd.descend(point)
         return following
+
+
+def refine(solution: Solution) -> Solution:
+    """Two more Newton steps on a solution of ``"auto"``, where they are cheap.
+
+    The gap is of second order in the error of Ωyy, so a gap of 1e-8 proves only four digits of
+    its entries. These steps give the rest.
+    """
+    point = solution.problem.point(solution.precision, solution.direct_links)
+    if solution.solver != "auto" or not solution.converged or _unknowns(point) > 3 * CHEAP_NEWTON:
+        return solution
+    for _ in range(2):
+        point = newton.step(point) or point
+    if (proof := certify_point(point)).gap > solution.gap + point.rounding:
+        return solution
+    return describe(point, proof.lower_bound, solution.solver, solution.history, None)
+
+
+def _unknowns(point: Point) -> int:
+    return point.n_links + newton.precision_unknowns(point)

@@ -132,7 +132,7 @@ def step(point: Point) -> Point | None:
 def descend(point: Point) -> tuple[Point | None, bool]:
     """A run of rounds from ``point``, and whether they ran out before they slowed down."""
     problem = point.problem
-    links = Links.choose(point, new=max(20 * problem.q, np.count_nonzero(point.T)))
+    links = Links.choose(point, new=max(20 * problem.q, point.n_links))
     rounds = _Rounds(point, links)
     state = rounds.evaluate(point.A, rounds.products(links.values))
     if state is None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gengm.certificate import certify_point
+from gengm.checks import check_choice
 from gengm.iteration import Iterate, Run, conclude, describe, starting_point
 from gengm.problem import Point, Problem
 from gengm.problem.existence import require_optimum
@@ -117,8 +118,7 @@ def _warm_start(problem: Problem, precision: Any, direct_links: Any) -> Point:
 
 def iterates(solver: str, start: Point, run: Run) -> Iterator[Iterate]:
     """The points that ``solver`` visits from ``start``. None of them is yet known to be good."""
-    if solver not in SOLVERS:
-        raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, but is {solver!r}.")
+    check_choice(solver, "solver", SOLVERS)
     if solver in ("auto", "cd", "newton"):
         step = auto.Stepper() if solver == "auto" else cd.step if solver == "cd" else newton.step
         return working_set.iterates(start, run, step)

@@ -23,7 +23,7 @@ MAX_UNKNOWNS = 8000
 def step(point: Point) -> Point | None:
     """One Newton step, or ``None`` if it cannot lower the objective."""
     problem, A = point.problem, point.A
-    links = Links.choose(point, new=max(30, np.count_nonzero(point.T) // 2))
+    links = Links.choose(point, new=max(30, point.n_links // 2))
     a, b = _precision_entries(point)
     if not len(a) + len(links.rows):
         return None

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from gengm.graphs.checks import check_between, check_choice, check_size
+from gengm.checks import check_between, check_choice, check_size
 from gengm.graphs.sample import unit_columns
 from gengm.graphs.subsets import MOST_SUBSETS, best_subsets, count_subsets
 from gengm.graphs.support import as_regression

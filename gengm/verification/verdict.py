@@ -145,24 +145,16 @@ def verify(
 
 def _as_matrices(problem: Problem, precision: Any, direct_links: Any) -> tuple[Array, Array]:
     """The candidate in the data's order, with ``direct_links`` as (q, p) or (p, q)."""
-    p, q, y_names, x_names = problem.p, problem.q, problem.response_names, problem.predictor_names
-    A = as_matrix(np.atleast_2d(_in_order(precision, y_names)), "precision")
+    p, q = problem.p, problem.q
+    A = as_matrix(np.atleast_2d(problem.in_order(precision, "precision")), "precision")
     if A.shape != (q, q):
         raise ValueError(f"precision must have shape {(q, q)}, but has {A.shape}.")
     if direct_links is None:
         return A, np.zeros((q, p))
-    T = as_matrix(_in_order(_in_order(direct_links, x_names), y_names), "direct_links")
+    T = as_matrix(problem.in_order(direct_links, "direct_links"), "direct_links")
     if T.shape not in ((q, p), (p, q)):
         raise ValueError(f"direct_links must have shape (q, p) = {(q, p)}, but has {T.shape}.")
     return A, T.T if np.ndim(direct_links) == 1 and q == 1 else T
-
-
-def _in_order(table: Any, names: Names) -> Any:
-    """Sort each axis of a data frame that is labelled by exactly these names."""
-    for axis, labels in enumerate(table.axes if isinstance(table, pd.DataFrame) else []):
-        if names and len(set(names)) == len(names) and sorted(map(str, labels)) == sorted(names):
-            table = table.rename(str, axis=axis).reindex(list(names), axis=axis)
-    return table
 
 
 def _faults(problem: Problem, A: Array, T: Array) -> list[str]:

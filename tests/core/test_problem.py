@@ -130,14 +130,18 @@ def test_unequal_row_counts_are_named():
         gengm.Problem(X, Y[1:])
 
 
-def test_weights_in_another_order_than_the_data_are_refused():
+def test_labelled_settings_are_matched_to_the_data_by_name():
     X, Y = small.data()
-    with pytest.raises(ValueError, match="not in the data's order"):
-        gengm.Problem(
-            pd.DataFrame(X, columns=list("abcdef")),
-            Y,
-            mu=pd.DataFrame(np.ones((3, 6)), columns=list("bacdef")),
-        )
+    x, y = list("abcdef"), list("uvw")
+    mu, L = np.arange(18.0).reshape(3, 6), gengm.structures.differences(6).toarray()
+    shuffled = small.problem(
+        pd.DataFrame(X, columns=x),
+        pd.DataFrame(Y, columns=y),
+        mu=pd.DataFrame(mu, y, x).loc[list("wuv"), list("bacdef")],
+        structure=pd.DataFrame(L, x, x).loc[list("cabdef"), list("cabdef")].reset_index(drop=True),
+    )
+    assert_allclose(shuffled.mu, mu)
+    assert_allclose(shuffled.structure.toarray(), L)
 
 
 class TestNoOptimum:

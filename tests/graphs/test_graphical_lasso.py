@@ -23,10 +23,6 @@ def test_it_agrees_with_r(name):
         units = np.outer(X.std(ddof=0), X.std(ddof=0)) if standardize else 1
         model = GraphicalLasso(case["rho"], standardize).fit(X)
         assert model.edges_ == pairs(case["edges"])
-        assert_allclose(model.precision_ * units, case["precision"], atol=1e-4)
-        # Entries err by the root of the gap, so R's seven digits take a run down to rounding.
-        with pytest.warns(ConvergenceWarning):
-            model.set_params(tol=1e-16).fit(X)
         assert_allclose(model.precision_ * units, case["precision"], atol=1e-7, rtol=0)
 
 
