@@ -1,5 +1,6 @@
 """The usual linear methods, tuned on the same folds and scales as `GenGMCV`."""
 
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
@@ -11,6 +12,7 @@ from sklearn.linear_model import ridge_regression
 from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gengm.estimators.base import _naming_the_cell
 from gengm.estimators.group_lasso import group_lasso
 from gengm.estimators.sample import Columns
 from gengm.inputs import Array, as_count, as_matrix
@@ -62,13 +64,15 @@ class Baseline(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to predictors ``X`` (n, p) and responses ``y`` (n, q) or (n,)."""
-        X, y = validate_data(self, X, y, dtype=np.float64, multi_output=True, ensure_min_samples=2)
+        with _naming_the_cell(X=X, y=y):
+            X, y = validate_data(
+                self, X, y, dtype=np.float64, multi_output=True, ensure_min_samples=2
+            )
         Y = as_matrix(y, "y")
         xs, ys = self._scaled(X, Y)
         paths = self._grid(xs.values, ys.values)
-        if len(paths) == len(paths[0]) == 1:
-            scores = [[np.nan]]
-        else:
+        scores = [[np.nan]]
+        if len(paths) > 1 or len(paths[0]) > 1:
             shuffled = isinstance(self.cv, int | np.integer)
             cv = (
                 KFold(self.cv, shuffle=True, random_state=self.random_state)
@@ -83,21 +87,27 @@ class Baseline(MultiOutputMixin, RegressorMixin, BaseEstimator):
         tried = [(k, step) for k, along in enumerate(scores) for step in range(len(along))]
         self.results_ = pd.DataFrame({**paths[k][i], "score": scores[k][i]} for k, i in tried)
         k, step = min(tried, key=lambda at: scores[at[0]][at[1]])
-        # The same warm starts as in the folds: where the problem is not convex, they matter.
         *_, fit = self._path(xs.values, ys.values, paths[k][: step + 1])
         B = _unscaled(fit.B, xs, ys)
         intercept = ys.mean - xs.mean @ B
-        self.coef_, self.intercept_ = (B[:, 0], intercept[0]) if y.ndim == 1 else (B.T, intercept)
-        vars(self).update({f"{name}_": value for name, value in paths[k][step].items()})
-        self._keep(fit.attributes, ys.scale)
+        self.coef_: Array = B[:, 0] if y.ndim == 1 else B.T
+        self.intercept_: Any = intercept[0] if y.ndim == 1 else intercept
+        for name, value in (paths[k][step] | self._in_units(fit.attributes, ys.scale)).items():
+            setattr(self, f"{name}_", value)
+        more_beyond = step == len(paths[k]) - 1 or (step == 0 and B.any())
+        if getattr(self, "mus", None) is not None and len(paths[k]) > 1 and more_beyond:
+            warnings.warn(
+                f"The chosen mu={self.mu_:.3g} lies at the edge of mus. Widen the grid.",
+                stacklevel=2,
+            )
         return self
 
     def predict(self, X: Any) -> Array:
         """The mean response for each row of ``X`` (n, p): shape (n, q), or (n,) for a 1-D ``y``."""
         check_is_fitted(self)
-        return (
-            validate_data(self, X, dtype=np.float64, reset=False) @ self.coef_.T + self.intercept_
-        )
+        with _naming_the_cell(X=X):
+            X = validate_data(self, X, dtype=np.float64, reset=False)
+        return X @ self.coef_.T + self.intercept_
 
     def _grid(self, X: Array, Y: Array) -> list[list[Penalties]]:
         """The settings to try, as paths that start from the simplest model."""
@@ -110,8 +120,8 @@ class Baseline(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _stops_early(self) -> bool:
         return self.mus is None
 
-    def _keep(self, attributes: dict[str, Any], y_scale: Array) -> None:
-        vars(self).update(attributes)
+    def _in_units(self, attributes: dict[str, Any], y_scale: Array) -> dict[str, Any]:
+        return attributes
 
     def _scaled(self, X: Array, Y: Array) -> tuple[Columns, Columns]:
         if self.standardize not in (True, False, "predictors"):
@@ -151,7 +161,7 @@ class Las(Baseline):
         tol = 1e-7 * (np.vdot(Y, Y) / len(Y) or 1.0)  # With Ωyy fixed, the gap has units.
         for setting in path:
             solution = solve(problem.at_level(setting["mu"]), tol=tol, start=solution)
-            yield Fit(solution.coefficients, {"dual_gap_": solution.gap})
+            yield Fit(solution.coefficients, {"dual_gap": solution.gap})
 
 
 class GLas(Baseline):
@@ -164,10 +174,10 @@ class GLas(Baseline):
         return [mu_path(self.mus, 2 * np.linalg.norm(X.T @ Y, axis=1).max() / len(X))]
 
     def _path(self, X: Array, Y: Array, path: list[Penalties]) -> Iterator[Fit]:
-        B = np.zeros((X.shape[1], Y.shape[1]))
+        B: Array = np.zeros((X.shape[1], Y.shape[1]))
         for setting in path:
             B, gap = group_lasso(X, Y, setting["mu"], B)
-            yield Fit(B, {"dual_gap_": gap})
+            yield Fit(B, {"dual_gap": gap})
 
 
 class Ridge(Baseline):

@@ -12,6 +12,7 @@ from gengm.problem import Problem
 from gengm.solvers import solve
 
 LAM_SHARES = np.array([0.1, 0.01])
+HEADROOM = 10**0.4  # Other local minima persist above the μ at which B = 0 becomes one.
 MAX_ROUNDS = 1000
 TOLERANCE = 1e-5
 
@@ -24,9 +25,9 @@ class MRCE(Baseline):
         tr(Ω EᵀE)/n − logdet Ω + λ·Σ|Ω_ij| + μ·Σ|B_jk|
 
     This is not jointly convex, so **the result is a local one** and has no gap: neither B nor Ω
-    alone can improve on it, but a better pair may exist. It is reached from B = 0 along the
-    decreasing values of μ. The diagonal of Ω is penalised too; otherwise, with p ≥ n, an exact
-    fit of one response sends the objective to −∞.
+    alone can improve on it, but a better pair may exist. Every fit starts from least squares. The
+    diagonal of Ω is penalised too; otherwise, with p ≥ n, an exact fit of one response sends the
+    objective to −∞.
 
     Parameters
     ----------
@@ -59,31 +60,34 @@ class MRCE(Baseline):
         paths = []
         for lam in map(float, default if self.lams is None else as_grid(self.lams, "lams")):
             mu_max = 2 * np.abs(X.T @ Y @ _best_precision(Y, lam)[0]).max() / len(X)
-            paths.append([{**setting, "lam": lam} for setting in mu_path(self.mus, mu_max)])
+            mus = mu_path(self.mus, HEADROOM * mu_max)
+            paths.append([{**setting, "lam": lam} for setting in mus])
         return paths
 
     def _path(self, X: Array, Y: Array, path: list[Penalties]) -> Iterator[Fit]:
-        B = np.zeros((X.shape[1], Y.shape[1]))
+        # From B = 0, the whole sample can stay at a nearly empty fit that every fold has left.
+        start = np.linalg.lstsq(X, Y)[0]
         for setting in path:
-            B, precision = _alternate(X, Y, B, **setting)
+            B, precision = _alternate(X, Y, start, **setting)
             yield Fit(B, {"precision": precision})
 
-    def _keep(self, attributes: dict[str, Any], y_scale: Array) -> None:
-        self.precision_ = attributes["precision"] / np.outer(y_scale, y_scale)
+    def _in_units(self, attributes: dict[str, Any], y_scale: Array) -> dict[str, Any]:
+        return {"precision": attributes["precision"] / np.outer(y_scale, y_scale)}
 
 
 def _alternate(X: Array, Y: Array, B: Array, mu: float, lam: float) -> tuple[Array, Array]:
     """Minimise in B and in Ω by turns, until a round gains less than the tolerance."""
-    precision, objective = None, np.inf
+    precision, fit = _best_precision(Y - X @ B, lam)
+    objective = fit + mu * np.abs(B).sum()
     for _ in range(MAX_ROUNDS):
-        precision, fit = _best_precision(Y - X @ B, lam, precision)
-        objective, before = fit + mu * np.abs(B).sum(), objective
-        if before - objective < TOLERANCE:
-            break
         # In B this is the Oracle's problem, with responses YΩ, precision Ω⁻¹ and links −Bᵀ.
         covariance = np.linalg.inv(precision)
         problem = Problem(X, Y @ precision, mu, known_precision=covariance)
         B = -solve(problem, start=(covariance, -B.T)).direct_links.T
+        precision, fit = _best_precision(Y - X @ B, lam, precision)
+        objective, before = fit + mu * np.abs(B).sum(), objective
+        if before - objective < TOLERANCE:
+            break
     else:
         warnings.warn(
             f"MRCE was still moving after {MAX_ROUNDS} rounds at mu={mu:.3g} and lam={lam:.3g}. "
