@@ -160,7 +160,7 @@ def error_bound(
     n0 = max((scale / truth.r) ** 2, b1 * (truth.q + np.ceil(s_alpha) * log_size), log_term)
     probability = max(1 - np.exp(-b2 * n) - b3, 0.0)
     return Guarantee(
-        float(scale / np.sqrt(n)),
+        float(scale / n**0.5),
         float(n0),
         bool(n > n0),
         float(probability),
