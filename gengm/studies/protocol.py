@@ -26,8 +26,15 @@ class Protocol:
     def compare(self, methods: Any, data: Any, cv: Any = None) -> Comparison:
         """`compare` under these settings."""
         repeats = self.repeats if cv is None else None
-        settings = {"seed": self.seed, "n_jobs": self.n_jobs, "folder": self.cache}
-        return compare(methods, data, repeats=repeats, cv=cv, **settings)
+        return compare(
+            methods,
+            data,
+            repeats=repeats,
+            cv=cv,
+            seed=self.seed,
+            n_jobs=self.n_jobs,
+            folder=self.cache,
+        )
 
     def tables(self, stem: str, comparisons: Mapping[Any, Comparison]) -> Products:
         """The rows, means and paired differences of comparisons, keyed by ``r`` or ``None``."""

@@ -63,8 +63,8 @@ def cookie(protocol: Protocol) -> Products:
     dough = datasets.fetch_cookie()
     train, test = np.split(np.arange(len(dough.Y)), [dough.n_train])
     data, cv = (dough.X, dough.Y), [(train, test)]
-    grids = {"mus": np.logspace(-1, -4, 10), "lams": (0.0, 0.001, 0.01)}
-    smooth = _Tuning(dough.structure, "predictors", etas=np.logspace(-4, 0, 5), **grids)
+    grids = {"mus": np.logspace(-1, -4, 10), "lams": (0.0, 0.003)}
+    smooth = _Tuning(dough.structure, "predictors", etas=np.logspace(-4, 1, 6), **grids)
     plain = _Tuning(None, "predictors", etas=np.logspace(-6, -2, 5), **grids)
     with_L, without_L = (tuning.near_spring(protocol, data, cv) for tuning in (smooth, plain))
 
@@ -73,6 +73,15 @@ def cookie(protocol: Protocol) -> Products:
         return with_L(trial) | controls | {"Gm, wide grid": smooth.wide()["Gm"]}
 
     comparison = protocol.compare(methods, data, cv)
+    # The paper draws its folds once. With 39 rows that draw can decide the order of the methods.
+    wide = smooth.wide()
+    tuned_alone = {
+        "Spr": wide["Spr"],
+        "Spr, L = I": plain.wide()["Spr"],
+        "Gm, wide grid": wide["Gm"],
+    }
+    tuned_alone |= {label: wide[label] for label in ("Las", "GLas", "PLS", "Ridge")}
+    shuffles = protocol.compare(tuned_alone, data, cv * protocol.repeats).table
     chosen = comparison.table.set_index("method").loc["GenGm 1.02"]
     model = smooth.refit(chosen, 1.02, dough.X.iloc[train], dough.Y.iloc[train])
     wavelengths = pd.Series(dough.wavelengths, name="Wavelength (nm)")
@@ -83,10 +92,11 @@ def cookie(protocol: Protocol) -> Products:
     plots.residual_correlations(model, axes[1])
     return {
         **protocol.tables("cookie", {None: comparison}),
+        "cookie_shuffles": shuffles.assign(seed=protocol.seed),
         "cookie_links": model.links().assign(seed=protocol.seed),
         "cookie_residuals": _residuals(model).assign(seed=protocol.seed),
         "figure06": _marginals(dough.Y - dough.Y.mean()),
-        "figure07": _error_bars(comparison),
+        "figure07": _cookie_errors(comparison, shuffles),
         "figure08": links,
         "figure09": regression,
     }
@@ -166,17 +176,13 @@ def _marginals(Y: pd.DataFrame) -> Figure:
     return figure
 
 
-def _error_bars(comparison: Comparison) -> Figure:
-    """One split gives no boxes, so draw each error, and its paired difference from Spr."""
-    figure, (left, right) = panels(1, 2, 11, 4.5)
+def _cookie_errors(comparison: Comparison, shuffles: pd.DataFrame) -> Figure:
+    figure, (once, often) = panels(1, 2, 12, 4.8)
     errors = comparison.summary().query("metric == 'prediction_error'")
-    left.errorbar(errors["mean"], errors.method, xerr=errors.standard_error, fmt="o")
-    right.sharey(left)
-    paired = comparison.differences("Spr")
-    right.errorbar(paired.difference, paired.method, xerr=paired.standard_error, fmt="o")
-    right.axvline(0, color=style.GREY, linewidth=1)
-    right.tick_params(labelleft=False)
-    style.canvas(left).set(xlabel="Prediction error ± standard error")
-    left.invert_yaxis()
-    style.canvas(right).set(xlabel="Less that of Spr ± standard error")
+    once.errorbar(errors["mean"], errors.method, xerr=errors.standard_error, fmt="o")
+    once.invert_yaxis()
+    style.canvas(once).set(
+        xlabel="Prediction error ± standard error", title="One draw of the folds"
+    )
+    plots.comparison(shuffles, ax=often).set_title("All draws of the folds")
     return figure

@@ -39,7 +39,7 @@ def reproduce(
         One of `STUDIES`.
     out : path
     repeats : int
-        ``noise`` takes 40 draws for each. ``prior`` has none, and ``cookie`` has one fixed split.
+        ``noise`` takes 40 draws for each. ``cookie`` keeps its split and redraws its folds.
     seed, n_jobs
         As in `compare`.
 

@@ -15,8 +15,8 @@ from gengm.studies.trials import Trial
 
 MUS = (0.8, 0.4, 0.2, 0.1, 0.05, 0.025)
 LAMS = (0.0, 0.05)
-ETAS = {1: (0.0, 0.01, 0.1), 2: (0.3, 1.0, 3.0, 10.0)}
-FINE_ETAS = np.logspace(-0.6, 1.2, 10)
+ETAS = {1: (0.0, 0.01, 0.1), 2: (0.5, 2.0, 8.0)}
+FINE_ETAS = np.logspace(-0.4, 1, 8)
 FINE_BETAS = (1.0, 1.05, 1.5)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 import joblib
 import numpy as np
 
-import gengm
+from gengm import __version__
 from gengm.studies.scores import Score
 
 
@@ -27,7 +27,7 @@ def staging(folder: Path) -> Iterator[Path]:
 def file_name(label: str, estimator: Any, data_hash: str) -> str:
     """A name that changes with the estimator's settings, the data and the version of gengm."""
     try:
-        return joblib.hash((gengm.__version__, estimator, data_hash)) + ".json"
+        return joblib.hash((__version__, estimator, data_hash)) + ".json"
     except PicklingError as error:
         raise ValueError(
             f"Method {label!r} cannot be pickled, so its results could not be recognised later. "
