@@ -73,21 +73,12 @@ class Baseline(MultiOutputMixin, RegressorMixin, BaseEstimator):
         paths = self._grid(xs.values, ys.values)
         scores = [[np.nan]]
         if len(paths) > 1 or len(paths[0]) > 1:
-            shuffled = isinstance(self.cv, int | np.integer)
-            cv = (
-                KFold(self.cv, shuffle=True, random_state=self.random_state)
-                if shuffled
-                else self.cv
-            )
-            folds = [
-                (*self._scaled(X[train], Y[train]), X[test], Y[test])
-                for train, test in check_cv(cv).split(X, Y)
-            ]
+            folds = self._folds(X, Y)
             scores = [self._scores(path, folds, ys.scale) for path in paths]
         tried = [(k, step) for k, along in enumerate(scores) for step in range(len(along))]
         self.results_ = pd.DataFrame({**paths[k][i], "score": scores[k][i]} for k, i in tried)
         k, step = min(tried, key=lambda at: scores[at[0]][at[1]])
-        *_, fit = self._path(xs.values, ys.values, paths[k][: step + 1])
+        step, fit = self._refit(xs.values, ys.values, paths[k], step, scores[k][step])
         B = _unscaled(fit.B, xs, ys)
         intercept = ys.mean - xs.mean @ B
         self.coef_: Array = B[:, 0] if y.ndim == 1 else B.T
@@ -117,6 +108,13 @@ class Baseline(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """The fit at each setting of ``path``, computed when it is asked for."""
         raise NotImplementedError
 
+    def _refit(
+        self, X: Array, Y: Array, path: list[Penalties], step: int, score: float
+    ) -> tuple[int, Fit]:
+        """The final step and its fit to all rows, given the ``step`` with the best ``score``."""
+        *_, fit = self._path(X, Y, path[: step + 1])
+        return step, fit
+
     def _stops_early(self) -> bool:
         return self.mus is None
 
@@ -130,6 +128,14 @@ class Baseline(MultiOutputMixin, RegressorMixin, BaseEstimator):
             )
         ones, both = np.ones(len(X)), self.standardize not in (False, "predictors")
         return Columns.of(X, ones, bool(self.standardize)), Columns.of(Y, ones, both)
+
+    def _folds(self, X: Array, Y: Array) -> list[Any]:
+        """For each fold, the scaled training columns and the test rows in the user's units."""
+        cv = self.cv
+        if isinstance(cv, int | np.integer):
+            cv = KFold(cv, shuffle=True, random_state=self.random_state)
+        pairs = check_cv(cv).split(X, Y)
+        return [(*self._scaled(X[train], Y[train]), X[test], Y[test]) for train, test in pairs]
 
     def _scores(self, path: list[Penalties], folds: list[Any], unit: Array) -> list[float]:
         scores: list[float] = []

@@ -71,6 +71,16 @@ class MRCE(Baseline):
             B, precision = _alternate(X, Y, start, **setting)
             yield Fit(B, {"precision": precision})
 
+    def _refit(
+        self, X: Array, Y: Array, path: list[Penalties], step: int, score: float
+    ) -> tuple[int, Fit]:
+        # Fits jump as μ falls, and the whole sample may jump later than the folds did. A fit that
+        # is worse on its own rows than theirs were on new rows has not yet jumped.
+        for at, fit in enumerate(self._path(X, Y, path[step:]), step):
+            if at == len(path) - 1 or np.mean((Y - X @ fit.B) ** 2) <= score:
+                break
+        return at, fit
+
     def _in_units(self, attributes: dict[str, Any], y_scale: Array) -> dict[str, Any]:
         return {"precision": attributes["precision"] / np.outer(y_scale, y_scale)}
 

@@ -74,6 +74,15 @@ def test_mrce_does_not_stop_at_the_nearly_empty_local_minimum():
     assert np.mean((model.predict(drawn.X_test) - drawn.Y_test) ** 2) < 3
 
 
+def test_mrce_goes_on_where_only_the_folds_have_left_that_minimum():
+    drawn, mus = make_scenario(1, r=0.8, seed=2710367621), [0.163, 0.103]
+    settings = {"lams": 0.85, "cv": 3, "standardize": False, "random_state": 907508688}
+    model, stuck = (MRCE(grid, **settings).fit(drawn.X, drawn.Y) for grid in (mus, mus[0]))
+    assert model.results_.score.idxmin() == 0
+    assert model.mu_ == mus[1]
+    assert stuck.score(drawn.X_test, drawn.Y_test) < 0.5 < model.score(drawn.X_test, drawn.Y_test)
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_units_and_a_constant_predictor_do_not_matter(method):
     x_unit, y_unit = np.geomspace(1e-4, 1e4, 14), np.array([1e-3, 1, 1e5])
