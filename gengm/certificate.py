@@ -13,10 +13,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import optimize
 
 from gengm.inputs import Array, Mask
-from gengm.linalg import cholesky, log_det
+from gengm.jit import kernel
+from gengm.linalg import cholesky, log_det, power
 from gengm.problem import Point, Problem, Residual
 from gengm.problem.point import ROUNDING, weighted_l1
 
@@ -97,9 +97,7 @@ def certify_point(point: Point, multipliers: Residual | None = None) -> Certific
 
 def _feasible_scale(residual: Residual) -> Array:
     """For each response, the largest factor up to 1 that brings its slopes within ``mu``."""
-    ratio = np.abs(residual.slope)
-    ratio *= residual.block.problem.inverse_mu
-    return 1 / ratio.max(axis=1, initial=1.0)
+    return 1 / np.maximum(residual.overshoot(), 1.0)
 
 
 def _from_residual(point: Point, residual: Residual) -> Dual:
@@ -110,15 +108,24 @@ def _from_residual(point: Point, residual: Residual) -> Dual:
     W, A, lam = residual.moment(s), point.A, problem.lam_matrix
     if problem.known_precision is not None:
         bound = -log_det(point.factor) + weighted_l1(lam, A) + float(np.vdot(A, W))
-    elif not lam.any():
+    elif not problem.penalises_precision:
         bound = _log_det_bound(problem, W)
     else:
-        # The nearest U is the safer choice far from the optimum. Close to it, the optimum's own
-        # U = λ·sign(A) leaves an error of second order.
-        nearest = np.minimum(np.maximum(point.R - W, -lam), lam)
-        signed = np.where(A == 0, nearest, np.copysign(lam, A))
-        bound = max(_log_det_bound(problem, W + U) for U in (nearest, signed))
+        bound = max([_log_det_bound(problem, WU) for WU in _with_best_U(W, point.R, A, lam)])
     return Dual(residual, s, bound - (problem.beta - 1) * _prior_at(problem, residual.w))
+
+
+@kernel
+def _with_best_U(W: Array, R: Array, A: Array, lam: Array) -> tuple[Array, Array]:
+    """``W + U`` for the U that comes nearest to R, and for one with ``λ·sign(A)`` where A ≠ 0.
+
+    The first is safer far from the optimum. Close to it, the second errs to second order only.
+    """
+    nearest, signed = np.empty(W.shape), np.empty(W.shape)
+    for at, weight in np.ndenumerate(lam):
+        nearest[at] = W[at] + min(max(R[at] - W[at], -weight), weight)
+        signed[at] = nearest[at] if A[at] == 0 else W[at] + np.copysign(weight, A[at])
+    return nearest, signed
 
 
 def _from_responses(problem: Problem) -> Dual:
@@ -138,17 +145,23 @@ def _from_responses(problem: Problem) -> Dual:
 
 def _log_det_bound(problem: Problem, matrix: Array) -> float:
     """``logdet(matrix) + q``, after a shift of the diagonal that outweighs any rounding error."""
-    size = problem.data.y_scale * np.sqrt(np.abs(matrix.diagonal()))
-    factor = cholesky(matrix - np.diag(ROUNDING * problem.q * size))
+    factor = cholesky(_lowered(matrix, problem.data.y_scale))
     return -np.inf if factor is None else log_det(factor) + problem.q
+
+
+@kernel
+def _lowered(matrix: Array, y_scale: Array) -> Array:
+    lowered = matrix.copy()
+    for i, y in enumerate(y_scale):
+        lowered[i, i] -= ROUNDING * len(y_scale) * y * np.sqrt(abs(matrix[i, i]))
+    return lowered
 
 
 def _prior_at(problem: Problem, w: float) -> float:
     """``η·u^β`` at the ``u`` whose effective η is ``w``; 0 where ``w`` does not tell ``u``."""
     if problem.beta == 1 or w == 0:
         return 0.0
-    with np.errstate(over="ignore"):
-        return problem.prior(np.float64(w / problem.eta / problem.beta) ** (1 / (problem.beta - 1)))
+    return problem.prior(power(w / problem.eta / problem.beta, 1 / (problem.beta - 1)))
 
 
 def _largest_slope(dual: Dual, gap: float) -> Array:
@@ -178,6 +191,8 @@ def _largest_slope(dual: Dual, gap: float) -> Array:
 
 def _ratio_interval(beta: float, level: float) -> Array:
     """The ends of the interval of ``r = u*/u`` on which ``r^β − 1 − β(r − 1) ≤ level``."""
+
+    from scipy import optimize  # Slow to import, and no solve needs it.
 
     def excess(r: float) -> float:
         return r**beta - 1 - beta * (r - 1) - level - ROUNDING * beta * (1 + r)

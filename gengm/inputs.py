@@ -55,16 +55,19 @@ def _order(labels: Any, names: tuple[str, ...]) -> list[int] | None:
 def as_matrix(values: Any, label: str, *, allow_sparse: bool = False) -> Any:
     """``values`` as a finite 2-D float64 array, copied only if its type must change.
 
-    A vector becomes one column. Sparse input becomes CSC if ``allow_sparse``, else dense.
+    A vector becomes one column. Sparse input stays sparse, as CSR or CSC, if ``allow_sparse``, else dense.
     ``label`` is what error messages call the argument.
     """
     names = column_names(values)
     if sparse.issparse(values) and allow_sparse:
-        matrix = sparse.csc_array(values, dtype=np.float64)
+        ready = values.format in ("csr", "csc") and values.dtype == np.float64 and values.ndim == 2
+        matrix = values if ready else sparse.csc_array(values, dtype=np.float64)
     else:
         matrix = _as_floats(values.toarray() if sparse.issparse(values) else values, label, names)
     with np.errstate(over="ignore", invalid="ignore"):
-        suspect = not np.isfinite(np.ones(matrix.shape[0]) @ matrix).all()  # Needs no n×p mask.
+        # A sum needs no n×p mask, and is not finite if any of its terms is not.
+        sums = matrix.data if sparse.issparse(matrix) else np.ones(len(matrix)) @ matrix
+        suspect = not np.isfinite(sums).all()
     if suspect:
         cells = sparse.coo_array(matrix) if sparse.issparse(matrix) else None
         if cells is None:

@@ -11,9 +11,11 @@ from scipy import sparse
 from gengm.certificate import Certificate, certify_point
 from gengm.checks import check_between
 from gengm.inputs import Array, as_count
+from gengm.linalg import cholesky, inverse
 from gengm.problem import Block, Point, Problem, Residual
 from gengm.problem.existence import require_bounded_along
 from gengm.solution import Progress, Solution
+from gengm.threads import one_thread
 
 # A solver has stalled after this many iterates that improve neither the objective nor the gap.
 PATIENCE = 8
@@ -34,7 +36,7 @@ class Run:
     max_iter: int = 1000
     time_limit: float | None = None
     iterate_tol: float | None = None
-    programs: dict[Any, Any] = field(default_factory=dict)  # Compiled once, shared along a path.
+    memory: dict[Any, Any] = field(default_factory=dict)  # What a solver keeps along a path.
     steps: int = field(default=0, init=False)
     started: float = field(default_factory=perf_counter, init=False)
 
@@ -63,18 +65,21 @@ class Run:
 
 
 def starting_point(problem: Problem) -> Point:
-    """No links, and the best precision among diagonal ones, or among all where λ = 0."""
-    Syy = problem.data.Syy
+    """No links, and a cheap guess at the precision that suits none."""
+    Syy, lam = problem.data.Syy, problem.lam_matrix
     if problem.known_precision is not None:
-        A = problem.known_precision
-    elif problem.lam_matrix.any():
-        A = np.diag(1 / Syy.diagonal())
+        guesses = [problem.known_precision]
     else:
-        A = np.linalg.inv(Syy)
-    point = Point.at(Block.of(problem, np.arange(0)), (A + A.T) / 2, np.zeros((problem.q, 0)))
-    if point is None:
+        guesses = [np.diag(1 / Syy.diagonal())]
+        # This one is exact where λ = 0. It is dense, so it would slow the search of a large graph.
+        small = problem.q <= 20 or not problem.penalises_precision
+        if small and (factor := cholesky(Syy - np.clip(Syy, -lam, lam))) is not None:
+            guesses.append(inverse(factor))
+    block, T = Block.of(problem, np.arange(0)), np.zeros((problem.q, 0))
+    points = [point for A in guesses if (point := Point.at(block, A, T)) is not None]
+    if not points:
         raise ValueError("The second moments overflow. Rescale the data.")
-    return point
+    return min(points, key=lambda point: point.objective)
 
 
 def until_certified(
@@ -85,7 +90,7 @@ def until_certified(
     idle = 0
     for iterate in iterates:
         proof = certify_point(*iterate)
-        if np.isinf(proof.gap):
+        if proof.gap == np.inf:
             require_bounded_along(iterate.point)
         yield iterate, proof
         better = proof.objective < objective - iterate.point.rounding or proof.gap < 0.99 * gap
@@ -95,6 +100,7 @@ def until_certified(
         objective, gap = min(objective, proof.objective), min(gap, proof.gap)
 
 
+@one_thread()
 def conclude(
     problem: Problem, iterates: Iterable[Iterate], run: Run, solver: str
 ) -> tuple[Solution, Point]:

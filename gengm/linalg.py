@@ -3,6 +3,8 @@
 LAPACK is called directly: for a 3×3 matrix, SciPy's checks cost ten times the factorisation.
 """
 
+import math
+
 import numpy as np
 from scipy.linalg import lapack
 
@@ -11,15 +13,15 @@ from gengm.inputs import Array
 EPS = float(np.finfo(np.float64).eps)
 
 
-def cholesky(matrix: Array) -> Array | None:
+def cholesky(matrix: Array, overwrite: bool = False) -> Array | None:
     """The lower Cholesky factor, or ``None`` if ``matrix`` is not positive definite."""
-    factor, info = lapack.dpotrf(matrix, lower=1)
-    return factor if info == 0 and np.isfinite(factor.trace()) else None
+    factor, info = lapack.dpotrf(matrix, lower=1, overwrite_a=overwrite)
+    return factor if info == 0 and math.isfinite(factor[-1, -1] if len(factor) else 0) else None
 
 
 def log_det(factor: Array) -> float:
     """``logdet(C Cᵀ)`` from the Cholesky factor ``C``."""
-    return 2 * float(np.log(factor.diagonal()).sum())
+    return 2 * sum(map(math.log, factor.diagonal().tolist()))
 
 
 def inverse(factor: Array) -> Array:
@@ -51,3 +53,11 @@ def partial_correlations(precision: Array) -> Array:
     """``−Ω_ab / √(Ω_aa Ω_bb)``, with a zero diagonal."""
     scale = np.sqrt(precision.diagonal())
     return np.where(np.eye(len(scale)), 0.0, 0.0 - precision / np.outer(scale, scale))
+
+
+def power(base: float, exponent: float) -> float:
+    """``base ** exponent`` for ``base ≥ 0``; infinite where Python would raise an error."""
+    try:
+        return float(base) ** exponent
+    except OverflowError:
+        return math.inf

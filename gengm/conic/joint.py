@@ -42,15 +42,15 @@ def _outside_violators(point: Point, columns: Indices) -> Indices:
 
 def _compiled(problem: Problem, columns: Indices, run: Run) -> tuple[Terms, Any]:
     """The program of an earlier point of the path if it differs by a factor on μ, or a new one."""
-    terms, program = run.programs.get(columns.tobytes(), (None, None))
+    terms, program = run.memory.get(columns.tobytes(), (None, None))
     if terms is not None and (level := _ratio(problem, terms.block.problem)) is not None:
         terms.level.value = level
         return terms, program
     backend.require_size(problem, len(columns))
     terms = build(problem, columns)
-    run.programs.clear()
-    run.programs[columns.tobytes()] = terms, assemble(terms)
-    return run.programs[columns.tobytes()]
+    run.memory.clear()
+    run.memory[columns.tobytes()] = terms, assemble(terms)
+    return run.memory[columns.tobytes()]
 
 
 def _ratio(problem: Problem, earlier: Problem) -> float | None:

@@ -8,17 +8,24 @@ from gengm.inputs import Array
 from gengm.problem import Block
 from gengm.solution import Solution
 
+# A gain below this share of the error is far inside the noise of cross-validation.
+RESOLUTION = 2e-3
+
 
 def squared_error(sample: Sample, rows: Observations, unit: Array, solution: Solution) -> Score:
     """The mean squared error on ``rows``, with each response measured in its ``unit``."""
     squares = ((sample.residuals(solution, rows) / unit) ** 2).mean(axis=1)
-    return Score(float(np.average(squares, weights=rows.weights)))
+    loss = float(squares @ rows.weights / rows.weights.sum())
+    return Score(loss, RESOLUTION * loss)
 
 
 def deviance(sample: Sample, rows: Observations, solution: Solution) -> Score:
     """−2 times the mean log-likelihood of ``rows``."""
     densities = log_densities(sample.residuals(solution, rows), sample.precision(solution))
-    return Score(-2 * float(np.average(densities, weights=rows.weights)))
+    return Score(
+        -2 * float(densities @ rows.weights / rows.weights.sum()),
+        RESOLUTION * len(solution.precision),
+    )
 
 
 def information(sample: Sample, rows: Observations, price: float, solution: Solution) -> Score:
@@ -28,7 +35,7 @@ def information(sample: Sample, rows: Observations, price: float, solution: Solu
         solution, of_links
     )
     # Near an exact fit the likelihood grows without bound, and no price for a link holds it back.
-    return Score(loss, solution.problem.p > n / 2 and of_links > n * solution.problem.q / 2)
+    return Score(loss, 0.1, solution.problem.p > n / 2 and of_links > n * solution.problem.q / 2)
 
 
 def link_degrees(solution: Solution) -> float:
@@ -41,7 +48,7 @@ def link_degrees(solution: Solution) -> float:
     block = Block.of(problem, columns.astype(np.intp))
     R = solution.covariance[np.ix_(i, i)]
     prior = w * R * block.L.to_sparse().toarray()[np.ix_(at, at)]
-    fit = R * (block.Xt @ block.Xt.T / problem.data.n)[np.ix_(at, at)]
+    fit = R * block.Sxx[np.ix_(at, at)]
     return len(i) - float(np.trace(np.linalg.solve(fit + prior, prior)))
 
 

@@ -14,6 +14,7 @@ from gengm.inputs import Array
 from gengm.problem import Problem
 from gengm.progress import run_all
 from gengm.solution import Solution
+from gengm.threads import one_thread
 
 # The default μ falls by this ratio, five steps to a decade, down to 1e-5·μ_max at most.
 MU_RATIO = 10**-0.2
@@ -21,15 +22,16 @@ MU_STEPS = 26
 # A default path ends after this many steps that add links and do not improve on its best score.
 PATIENCE = 3
 # Default λ, as shares of one that leaves Ωyy diagonal; default η, as weights of L against Sxx.
-LAM_SHARES = (0.0, 0.1, 1.0)
+LAM_SHARES = (0.1, 0.0, 0.01, 0.3, 1.0)
 ETA_SHARES = (0.0, 0.001, 0.01, 0.1, 1.0, 10.0)
 MAX_EXTENSIONS = 4
 
 
 class Score(NamedTuple):
-    """A loss, and whether a default path should go no further than the fit that earned it."""
+    """A loss, the least change in it that matters, and whether a path must end before it."""
 
     loss: float
+    resolution: float
     saturated: bool = False
 
 
@@ -52,10 +54,12 @@ class Grids:
     beta: Any
 
 
-def search(
-    whole: Problem, folds: Sequence[Fold], grids: Grids, resolution: float, n_jobs: int | None
-) -> pd.DataFrame:
-    """Score every setting on every fold, one row a setting; scores within ``resolution`` tie."""
+def search(whole: Problem, folds: Sequence[Fold], grids: Grids, n_jobs: int | None) -> pd.DataFrame:
+    """Score settings on every fold, one row for each.
+
+    Grids that the user gives are searched in full. The default λ is searched at the best η only,
+    and then η again beside it: the best η depends little on λ, and the paths are costly.
+    """
     default_mus = (whole.mu_max or 1.0) * MU_RATIO ** np.arange(MU_STEPS)
     mus = np.sort(_values(grids.mu, "mus", default_mus))[::-1]
     lams = _values(grids.lam, "lams", _default_lams(whole))
@@ -64,21 +68,31 @@ def search(
     for beta in betas:
         whole.replace(beta=beta)  # A bad value is the user's to hear of, not a fold's failure.
 
-    def explore(etas: Any) -> list[dict[str, Any]]:
-        settings = [s for s in product(lams, etas, betas) if s[1] > 0 or s[2] == betas[0]]
-        adaptive = resolution if grids.mu is None else None
-        tasks = [(folds, mus, *setting, adaptive) for setting in settings]
-        return [row for path in run_all(_path, tasks, "Choosing penalties", n_jobs) for row in path]
+    paths: dict[tuple[float, float, float], list[dict[str, Any]]] = {}
 
-    rows = explore(etas)
-    if all(np.isnan(row["score"]) for row in rows):
-        raise ValueError(rows[0]["status"])
-    eta = etas.max()
+    def explore(lams: Any, etas: Any) -> tuple[float, float]:
+        """Walk the paths not yet walked, and return the best (λ, η) so far."""
+        wanted = [(lam, eta, b if eta else betas[0]) for lam, eta, b in product(lams, etas, betas)]
+        new = [setting for setting in dict.fromkeys(wanted) if setting not in paths]
+        tasks = [(folds, mus, *setting, grids.mu is None) for setting in new]
+        paths.update(zip(new, run_all(_path, tasks, "Choosing penalties", n_jobs), strict=True))
+        rows = [row for path in paths.values() for row in path]
+        if not (scored := [row for row in rows if not np.isnan(row["score"])]):
+            raise ValueError(rows[0]["status"])
+        best = min(scored, key=lambda row: row["score"])
+        return best["lam"], best["eta"]
+
+    first = lams if grids.lam is not None else lams[:1]
+    lam, eta = explore(first, etas)
+    ladder = list(np.unique(etas))
     for _ in range(MAX_EXTENSIONS if grids.eta is None else 0):
-        if rows[int(np.nanargmin([row["score"] for row in rows]))]["eta"] < eta:
-            break
-        rows += explore([eta := 10 * eta])
-    return pd.DataFrame(rows)
+        if 0 < eta == ladder[-1]:
+            ladder.append(10 * eta)
+            lam, eta = explore(first, ladder)
+    lam, eta = explore(lams, [eta])
+    at = ladder.index(eta)
+    explore([lam], ladder[max(at - 1, 0) : at + 2])
+    return pd.DataFrame([row for setting in sorted(paths) for row in paths[setting]])
 
 
 def warn_at_edges(best: pd.Series, grids: Grids, whole: Problem) -> None:
@@ -117,10 +131,11 @@ def _default_etas(problem: Problem) -> Array:
     return unit * np.array(ETA_SHARES)
 
 
+@one_thread()
 def _path(
-    folds: Sequence[Fold], mus: Array, lam: float, eta: float, beta: float, resolution: float | None
+    folds: Sequence[Fold], mus: Array, lam: float, eta: float, beta: float, adaptive: bool
 ) -> list[dict[str, Any]]:
-    """Walk all folds down ``mus`` together; with a ``resolution``, stop once scores level off."""
+    """Walk all folds down ``mus`` together; if ``adaptive``, stop once scores level off."""
     setting = {"lam": lam, "eta": eta, "beta": beta}
     try:
         walks = [fold.sample.walk(fold.sample.problem.replace(**setting), mus) for fold in folds]
@@ -131,13 +146,13 @@ def _path(
     best, idle, enough = np.inf, 0, 0.0
     for mu, *fits in zip(mus, *walks, strict=True):
         scores = [fold.judge(fit) for fold, fit in zip(folds, fits, strict=True)]
-        if resolution is not None and rows and any(score.saturated for score in scores):
+        if adaptive and rows and any(score.saturated for score in scores):
             break
         rows.append(row := {"mu": mu, **setting, **_summary(fits, scores, weights)})
-        if resolution is None:
+        if not adaptive:
             continue
         idle += 1
-        if row["score"] < best - resolution:
+        if row["score"] < best - np.mean([score.resolution for score in scores]):
             best, idle, enough = row["score"], 0, _richer(row["links"], folds[0].sample)
         if idle >= PATIENCE and row["links"] >= enough:
             break

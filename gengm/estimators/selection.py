@@ -46,11 +46,9 @@ class GenGMSearch(GenGMBase):
             rows, self._settings(), 1.0 if self.mu_weights is None else self.mu_weights
         )
 
-    def _choose(
-        self, whole: Sample, folds: Sequence[Fold], resolution: float, one_se: bool = False
-    ) -> Solution:
+    def _choose(self, whole: Sample, folds: Sequence[Fold], one_se: bool = False) -> Solution:
         grids = Grids(self.mus, self.lams, self.etas, self.betas)
-        results = search(whole.problem, folds, grids, resolution, self.n_jobs)
+        results = search(whole.problem, folds, grids, self.n_jobs)
         best = results.loc[results.score.idxmin()]
         warn_at_edges(best, grids, whole.problem)
         if one_se:
@@ -132,8 +130,7 @@ class GenGMCV(GenGMSearch):
             folds.append(Fold(sample, judge, weight))
         if len(folds) < 1 + self.one_se:
             raise ValueError(f"cv gives {len(folds)} folds with test rows, which is too few.")
-        variance = 1.0 if self.scoring == "likelihood" else whole.problem.data.Syy.diagonal().mean()
-        self._choose(whole, folds, 1e-4 * variance, self.one_se)
+        self._choose(whole, folds, self.one_se)
         return self
 
     def _splits(self, rows: Observations, groups: Any) -> Iterable[tuple[Any, Any]]:
@@ -194,7 +191,7 @@ class GenGMIC(GenGMSearch):
         prices = {"aic": 2.0, "bic": np.log(n), "ebic": np.log(n) + extension}
         check_choice(self.criterion, "criterion", prices)
         judge = partial(criteria.information, whole, rows, prices[self.criterion])
-        solution = self._choose(whole, [Fold(whole, judge)], resolution=0.01)
+        solution = self._choose(whole, [Fold(whole, judge)])
         of_links = criteria.link_degrees(solution)
         self.degrees_of_freedom_ = criteria.degrees_of_freedom(solution, of_links)
         return self

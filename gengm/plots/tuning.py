@@ -77,7 +77,7 @@ def path(solutions: Iterable[Solution], ax: Axes | None = None, *, named: int = 
 
 
 def selection(search: Any, ax: Axes | None = None) -> Axes:
-    """Draw the score over μ and η at the chosen λ and β, with a star on the choice.
+    """Draw the score over μ and η, at the best λ and β tried there, with a star on the choice.
 
     Blank cells were not tried: each path in μ stops once its score levels off. With a single η
     the plot is a curve, within a band of one standard error for cross-validation.
@@ -89,12 +89,8 @@ def selection(search: Any, ax: Axes | None = None) -> Axes:
     """
     if not hasattr(search, "results_"):
         raise ValueError("The selection plot needs a GenGMCV or GenGMIC that has been fitted.")
-    results = search.results_
-    # β has no effect at η = 0, so the search tries that row only once.
-    rows = results[
-        (results.lam == search.lam_) & ((results.beta == search.beta_) | (results.eta == 0))
-    ]
-    rows = rows[np.isfinite(rows.score)].drop_duplicates(["mu", "eta"])
+    rows = search.results_.dropna(subset="score").sort_values("score")
+    rows = rows.drop_duplicates(["mu", "eta"])
     if hasattr(search, "criterion"):
         label = search.criterion.upper()
     else:

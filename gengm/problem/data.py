@@ -85,6 +85,7 @@ def from_rows(X: Any, Y: Any) -> Data:
         )
     if y.size == 0:
         raise ValueError(f"Y needs at least one row and one column, but has shape {y.shape}.")
+    x = sparse.csc_array(x) if sparse.issparse(x) else x
     return Data(x, np.array(y, order="C"), len(y), 0.0, column_names(X), column_names(Y))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gengm.inputs import Array, Indices, Mask, Names, as_matrix, as_symmetric, in_order
-from gengm.linalg import cholesky
+from gengm.linalg import cholesky, power
 from gengm.problem.data import Data, from_moments, from_rows
 from gengm.problem.existence import require_optimum
 from gengm.problem.point import Block, Point, Residual
@@ -179,7 +179,7 @@ class Problem:
         residual = Residual.of_no_links(self, self.eta if self.beta == 1 else 0.0)
         if self.unpenalised is not None:
             residual = residual.refitted(self.unpenalised)
-        return float((np.abs(residual.slope) * self.inverse_mu).max(initial=0.0))
+        return float(residual.overshoot().max())
 
     def objective(self, precision: Any, direct_links: Any = None) -> float:
         """The objective at ``precision`` (q, q) and ``direct_links`` (q, p).
@@ -228,16 +228,16 @@ class Problem:
 
     def prior(self, u: float) -> float:
         """The structural term ``η·u^β``."""
-        return self.eta * _power(u, self.beta)
+        return self.eta * power(u, self.beta)
 
     @property
     def prior_scale(self) -> float:
         """``η^(1/β)``, the factor on L that makes the prior ``u^β``: a typical size for w."""
-        return _power(self.eta, 1 / self.beta)
+        return power(self.eta, 1 / self.beta)
 
     def effective_eta(self, u: float) -> float:
         """``w = ηβu^(β−1)``: the η that gives the same solution at β = 1."""
-        return self.eta * self.beta * _power(u, self.beta - 1)
+        return self.eta * self.beta * power(u, self.beta - 1)
 
     def curvature(self, w: float, columns: Indices | slice = slice(None)) -> Array:
         """The diagonal of ``M = Sxx + wL`` on ``columns``."""
@@ -250,9 +250,9 @@ class Problem:
         return np.broadcast_to(self.mu, (self.q, self.p))
 
     @cached_property
-    def inverse_mu(self) -> Array:
-        """``1/mu``, with 0 for a weight of zero."""
-        return 1 / np.where(self.mu, self.mu, np.inf)
+    def mu_rows(self) -> Array:
+        """``mu`` as kernels take it: q rows of p weights, or one row that all responses share."""
+        return np.full((1, self.p), self.mu) if isinstance(self.mu, float) else self.mu
 
     @cached_property
     def unpenalised(self) -> Mask | None:
@@ -277,19 +277,17 @@ class Problem:
         movable = (self.mu > 0) & (self.mu < np.inf)
         return self._copy(mu=np.multiply(self.mu, level, out=self.mu.copy(), where=movable))
 
+    @cached_property
+    def penalises_precision(self) -> bool:
+        """Whether any entry of ``lam`` counts."""
+        return bool(self.lam_matrix.any())
+
     def restricted(self, columns: Indices) -> Problem:
         """The problem on the sorted predictors ``columns`` alone."""
         block = Block.of(self, columns)
         data = dataclasses.replace(self.data, X=block.Xt.T, x_names=None).compressed()
         mu = self.mu if isinstance(self.mu, float) else self.mu[:, columns]
         return self._copy(X=None, Y=None, data=data, L=block.L, mu=mu)
-
-
-def _power(u: float, exponent: float) -> float:
-    try:
-        return float(u) ** exponent
-    except OverflowError:
-        return np.inf
 
 
 def _as_precision(values: Any, q: int) -> Array:

@@ -6,6 +6,7 @@ w = ηβu^(β−1). A name that ends in ``t`` is transposed, so that it has one 
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,9 +16,10 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from gengm.inputs import Array, Indices, Mask
+from gengm.jit import kernel
 from gengm.linalg import EPS, cholesky, inverse, log_det, root, scales
 from gengm.problem.data import dense
-from gengm.problem.structure import Csr, add_product, restrict
+from gengm.problem.structure import Csr, add_multiple_of, add_product, restrict
 
 if TYPE_CHECKING:
     from gengm.problem.definition import Problem
@@ -40,6 +42,23 @@ class Block:
         """Gather the sorted ``columns`` of ``problem``."""
         L = Csr(*restrict(columns, *problem.L))
         return cls(problem, columns, problem.data.take(columns), L)
+
+    @cached_property
+    def mu(self) -> Array:
+        """The weights on the block, shape (q, k)."""
+        mu, shape = self.problem.mu, (self.problem.q, len(self.columns))
+        return np.full(shape, mu) if isinstance(mu, float) else mu.take(self.columns, axis=1)
+
+    @cached_property
+    def Sxx(self) -> Array:
+        """The second moments of the block, shape (k, k)."""
+        return self.Xt @ self.Xt.T / self.problem.data.n
+
+    def moment(self, w: float) -> Array:
+        """``M = Sxx + wL`` on the block, shape (k, k)."""
+        M = self.Sxx.copy()
+        add_multiple_of(M, w, *self.L)
+        return M
 
     def times_L(self, Bt: Array) -> Array:
         """``Bt @ L`` within the block."""
@@ -81,9 +100,14 @@ class Residual:
         return slope
 
     @cached_property
+    def square(self) -> Array:
+        """``EᵀE/n``."""
+        return self.Et @ self.Et.T / self.block.problem.data.n
+
+    @cached_property
     def _moments(self) -> tuple[Array, Array]:
         data = self.block.problem.data
-        square = self.Et @ self.Et.T / data.n + self.w * (self.BtL @ self.Bt.T)
+        square = self.square + self.w * (self.BtL @ self.Bt.T) if self.w else self.square
         return square, self.Et @ data.Y / data.n
 
     def moment(self, s: Array | None = None) -> Array:
@@ -91,10 +115,12 @@ class Residual:
 
         Unscaled, this is ``Syy − BᵀMB`` with ``M = Sxx + wL``.
         """
-        square, cross = self._moments
-        if s is not None:
-            square, cross = s[:, None] * square * s, s[:, None] * cross
-        return cross + cross.T - square + self.block.problem.data.offset
+        s = np.ones(len(self.Et)) if s is None else s
+        return _scaled_moment(*self._moments, s) + self.block.problem.data.offset
+
+    def overshoot(self) -> Array:
+        """For each response, the largest ``|slope|/mu`` among its penalised links."""
+        return _overshoot(self.slope, self.block.problem.mu_rows)
 
     def refitted(self, free: Mask) -> Residual:
         """Regress each response on its ``free`` predictors, so that the slope there vanishes."""
@@ -142,18 +168,20 @@ class Point:
             return None
         Bt = np.negative(lapack.dpotrs(factor, T, lower=1)[0] if T.size else T, order="C")
         Et = data.Y.T - Bt @ block.Xt if T.size else data.Y.T
-        u = max(-float(np.vdot(T, block.times_L(Bt))), 0.0)
+        BtL = block.times_L(Bt)
+        u, square = max(-float(np.vdot(T, BtL)), 0.0), Et @ Et.T / data.n
         objective = (
             -log_det(factor)
-            + np.vdot(A, Et @ Et.T / data.n + data.offset)
+            + float(np.vdot(A, square + data.offset))
             + problem.prior(u)
             + weighted_l1(problem.lam_matrix, A)
-            + weighted_l1(problem.mu_matrix[:, block.columns], T)
+            + weighted_l1(block.mu, T)
         )
-        if not np.isfinite(objective):
+        if not math.isfinite(objective):
             return None
         residual = Residual(block, Et, Bt, problem.effective_eta(u))
-        return cls(A, T, factor, residual, u, float(objective))
+        vars(residual).update(BtL=BtL, square=square)  # Both are cached properties.
+        return cls(A, T, factor, residual, u, objective)
 
     @classmethod
     def of(cls, problem: Problem, A: Array, T: Array) -> Point | None:
@@ -179,17 +207,15 @@ class Point:
     @cached_property
     def slope_A(self) -> Array:
         """The gradient of the smooth part in A: ``Syy − R − BᵀMB``."""
-        slope = self.residual.moment() - self.R
-        return (slope + slope.T) / 2
+        return self.residual.moment() - self.R
 
     @cached_property
     def rounding(self) -> float:
         """An allowance for the rounding error in ``objective``: the terms' sizes times ε."""
         problem, residual = self.problem, self.residual
-        y = problem.data.y_scale
-        x = np.sqrt(problem.curvature(residual.w, self.block.columns))
-        size = y @ np.abs(self.A) @ y + (np.abs(self.T) @ x) @ (y + np.abs(residual.Bt) @ x)
-        return ROUNDING * (float(size) + abs(self.objective))
+        x_squares = problem.curvature(residual.w, self.block.columns)
+        size = _size_of_terms(self.A, self.T, residual.Bt, problem.data.y_scale, x_squares)
+        return ROUNDING * (size + abs(self.objective))
 
     def under(self, problem: Problem) -> Point:
         """This point in a problem that differs in ``mu`` alone, keeping the pass over X."""
@@ -210,18 +236,16 @@ class Point:
         return self.block.columns[self.T.any(axis=0)]
 
     def links_on(self, columns: Indices) -> Array:
-        """``T`` on the sorted ``columns``, which include the support."""
+        """``T`` on the sorted ``columns``; links outside them are dropped."""
         T = np.zeros((len(self.T), len(columns)))
-        T[:, columns.searchsorted(self.support)] = self.T[:, self.T.any(axis=0)]
+        _, ours, theirs = np.intersect1d(self.block.columns, columns, True, return_indices=True)
+        T[:, theirs] = self.T[:, ours]
         return T
 
     def violation(self) -> Array:
         """How far each ``|slope|`` exceeds ``mu``, per unit of the link's scale, shape (q, p)."""
-        excess = np.abs(self.residual.slope)
-        excess -= self.problem.mu
-        excess /= np.sqrt(self.R.diagonal())[:, None]
-        excess /= self.problem.data.x_scale
-        return excess
+        problem = self.problem
+        return _excess(self.residual.slope, problem.mu_rows, self.R, problem.data.x_scale)
 
     def most_violating(self, size: int) -> Indices:
         """A sorted working set: the support, filled up to ``size`` with the nearest to entering."""
@@ -233,13 +257,63 @@ class Point:
 
     def full_links(self) -> Array:
         """``T`` as a q×p matrix."""
-        return self.links_on(np.arange(self.problem.p))
+        T = np.zeros((self.problem.q, self.problem.p))
+        T[:, self.block.columns] = self.T
+        return T
 
 
+@kernel
 def weighted_l1(weights: Array, values: Array) -> float:
     """``Σ weights·|values|``, in which an infinite weight on a zero counts for nothing."""
-    nonzero = values != 0
-    return float(weights[nonzero] @ np.abs(values[nonzero]))
+    total = 0.0
+    for at, value in np.ndenumerate(values):
+        if value != 0:
+            total += weights[at] * abs(value)
+    return total
+
+
+@kernel
+def _scaled_moment(square: Array, cross: Array, s: Array) -> Array:
+    W = np.empty(square.shape)
+    for i in range(len(s)):
+        for j in range(i + 1):
+            W[i, j] = W[j, i] = s[i] * cross[i, j] + s[j] * cross[j, i] - s[i] * s[j] * square[i, j]
+    return W
+
+
+@kernel
+def _overshoot(slope: Array, mu: Array) -> Array:
+    largest = np.zeros(len(slope))
+    for i in range(len(slope)):
+        for j, weight in enumerate(mu[i % len(mu)]):
+            if 0 < weight < np.inf and abs(slope[i, j]) > weight * largest[i]:
+                largest[i] = abs(slope[i, j]) / weight
+    return largest
+
+
+@kernel
+def _excess(slope: Array, mu: Array, R: Array, x_scale: Array) -> Array:
+    excess = np.empty(slope.shape)
+    for i in range(len(slope)):
+        spread, weights = np.sqrt(R[i, i]), mu[i % len(mu)]
+        for j in range(len(x_scale)):
+            excess[i, j] = (abs(slope[i, j]) - weights[j]) / (spread * x_scale[j])
+    return excess
+
+
+@kernel
+def _size_of_terms(A: Array, T: Array, Bt: Array, y: Array, x_squares: Array) -> float:
+    """What the objective's terms would sum to if nothing cancelled."""
+    size = 0.0
+    for i in range(len(A)):
+        links, fitted = 0.0, y[i]
+        for k in range(len(x_squares)):
+            links += abs(T[i, k]) * np.sqrt(x_squares[k])
+            fitted += abs(Bt[i, k]) * np.sqrt(x_squares[k])
+        size += links * fitted
+        for j in range(len(A)):
+            size += abs(A[i, j]) * y[i] * y[j]
+    return size
 
 
 def least_subgradient(values: Array, slope: Array, weights: Array) -> Array:

@@ -25,7 +25,9 @@ class Csr:
     @classmethod
     def of(cls, matrix: Any) -> "Csr":
         """Take the arrays of a symmetric CSR or CSC matrix."""
-        return cls(matrix.indptr.astype(np.intp), matrix.indices.astype(np.intp), matrix.data)
+        return cls(
+            matrix.indptr.astype(np.intp), matrix.indices.astype(np.intp), matrix.data.copy()
+        )
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.indptr, self.indices, self.data))
@@ -33,7 +35,7 @@ class Csr:
     @cached_property
     def diagonal(self) -> Array:
         """The diagonal."""
-        return self.to_sparse().diagonal()
+        return _diagonal(*self)
 
     def to_sparse(self) -> Any:
         """The SciPy matrix that these arrays describe."""
@@ -51,9 +53,11 @@ def as_structure(structure: Any, p: int) -> Csr:
             f"structure has the wrong size: its shape is {L.shape}, and {p} predictors "
             f"need {(p, p)}."
         )
-    L = sparse.csc_array(L, copy=True)
-    L.sum_duplicates()
-    rows, diagonal = Csr.of(L), L.diagonal()
+    if not (sparse.issparse(L) and L.has_canonical_format):
+        L = sparse.csc_array(L, copy=True)
+        L.sum_duplicates()
+    rows = Csr.of(L)
+    diagonal = rows.diagonal
     i, j = _first_asymmetry(scales(np.abs(diagonal)), *rows)
     if i >= 0:
         raise ValueError(
@@ -71,12 +75,23 @@ def as_structure(structure: Any, p: int) -> Csr:
 def _is_semidefinite(L: Any, diagonal: Array) -> bool:
     if (np.bincount(L.indices, np.abs(L.data), len(diagonal)) <= 2 * diagonal).all():
         return True  # Diagonally dominant.
-    L = L + sparse.diags_array(1e-12 * np.where(diagonal > 0, diagonal, diagonal.max()))
+    shift = 1e-12 * np.where(diagonal > 0, diagonal, diagonal.max())
+    L = sparse.csc_array(L + sparse.diags_array(shift))
     try:  # Without pivoting, U's diagonal has the signs of the eigenvalues.
         lu = splu(L, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
     except RuntimeError:
         return False
     return bool((lu.U.diagonal() > 0).all() and (lu.perm_r == lu.perm_c).all())
+
+
+@kernel
+def _diagonal(indptr: Indices, indices: Indices, data: Array) -> Array:
+    diagonal = np.zeros(len(indptr) - 1)
+    for j in range(len(diagonal)):
+        for e in range(indptr[j], indptr[j + 1]):
+            if indices[e] == j:
+                diagonal[j] = data[e]
+    return diagonal
 
 
 @kernel
@@ -126,3 +141,11 @@ def add_product(
         for k, j in enumerate(rows):
             for e in range(indptr[j], indptr[j + 1]):
                 out[i, indices[e]] += left[i, k] * data[e]
+
+
+@kernel
+def add_multiple_of(M: Array, w: float, indptr: Indices, indices: Indices, data: Array) -> None:
+    """``M += w·L``."""
+    for j in range(len(M)):
+        for e in range(indptr[j], indptr[j + 1]):
+            M[j, indices[e]] += w * data[e]

@@ -1,4 +1,4 @@
-"""The default solver: Newton steps while they are cheap, or once coordinate descent is slow."""
+"""The default solver: the cheapest kind of step that has not yet proved slow."""
 
 from dataclasses import dataclass
 
@@ -14,15 +14,24 @@ CHEAP_NEWTON = 400
 
 @dataclass
 class Stepper:
-    """One step of either method. It remembers whether coordinate descent has been slow."""
+    """Takes one step at a time, and remembers along a path which methods have been slow."""
 
-    slow: bool = False
+    sweeps_are_slow: bool = False
+    responses_are_slow: bool = False
 
     def __call__(self, point: Point) -> Point | None:
         """Take one step from ``point``."""
-        if _unknowns(point) <= (newton.MAX_UNKNOWNS // 2 if self.slow else CHEAP_NEWTON):
+        unknowns = _unknowns(point)
+        if unknowns <= CHEAP_NEWTON:
             return newton.step(point)
-        following, self.slow = cd.descend(point)
+        if self.sweeps_are_slow:
+            divisible = point.n_links > 2 * len(point.support) and len(point.support) <= 2000
+            if divisible and not self.responses_are_slow:
+                following, self.responses_are_slow = cd.descend(point, by_response=True)
+                return following
+            if unknowns <= newton.MAX_UNKNOWNS // 2:
+                return newton.step(point)
+        following, self.sweeps_are_slow = cd.descend(point, by_response=False)
         return following
 
 

@@ -14,23 +14,58 @@ from gengm.linalg import cholesky, inverse, log_det
 from gengm.problem import Point
 from gengm.problem.point import weighted_l1
 from gengm.solvers import sweeps
+from gengm.solvers.active import Links
 from gengm.solvers.anderson import Anderson
-from gengm.solvers.working_set import Links
+from gengm.solvers.lasso import Lasso
 
 # A step ends when a round moves this much less than its first did, or after so many rounds.
 REDUCTION = 0.01
-MAX_ROUNDS = 40
+MAX_ROUNDS = 30
+
+
+def step(point: Point) -> Point | None:
+    """A run of rounds from ``point``."""
+    return descend(point, by_response=False)[0]
+
+
+def descend(point: Point, by_response: bool) -> tuple[Point | None, bool]:
+    """A run of rounds from ``point``, and whether they ran out before they slowed down.
+
+    With ``by_response``, each response's links are solved together instead of one at a time,
+    which is immune to collinear predictors.
+    """
+    problem = point.problem
+    links = Links.choose(point, new=max(20 * problem.q, point.n_links))
+    rounds, count = _Rounds(point, links, by_response), len(links.rows)
+    if (start := rounds.evaluate(point.A, rounds.products(links.values))) is None:
+        return None, True
+    # In these units a move's length does not depend on the units of the data.
+    spread, x_scale = np.sqrt(start.R.diagonal()), problem.data.x_scale[links.predictors]
+    units = np.concatenate([spread[links.rows] * x_scale, np.outer(spread, spread).ravel()])
+    state, history, largest = start, Anderson(units, depth=6), 0.0
+    for _ in range(MAX_ROUNDS):
+        before, state = state.vector, rounds.move_precision(rounds.move_links(state))
+        moved = history.record(before, state.vector)
+        largest = max(largest, moved)
+        if moved <= REDUCTION * largest:
+            break
+        if (guess := history.extrapolate()) is not None:
+            guess[guess * state.vector <= 0] = 0.0  # Keep the zeros and the signs of the sweeps.
+            A = guess[count:].reshape(state.A.shape)
+            A = (A + A.T) / 2 if problem.known_precision is None else state.A
+            state = rounds.improve(state, A, rounds.products(guess[:count])) or state
+    return Point.at(links.block, state.A, links.matrix(state.links.t)), moved > REDUCTION * largest
 
 
 @dataclass(frozen=True, eq=False)
 class _Products:
-    """The links' values ``t`` with ``V = T Xᵀ``, ``LT = L Tᵀ`` and ``L_moment = T L Tᵀ``."""
+    """The links' values ``t``, and all that the objective needs of them."""
 
     t: Array
-    V: Array
-    LT: Array
-    x_moment: Array
-    L_moment: Array
+    V: Array  # T Xᵀ
+    LT: Array  # L Tᵀ
+    x_moment: Array  # T Sxx Tᵀ
+    L_moment: Array  # T L Tᵀ
     linear: float  # 2⟨Syx, T⟩ + μ|T|
 
 
@@ -42,6 +77,10 @@ class _State:
     u: float
     objective: float
 
+    @cached_property
+    def vector(self) -> Array:
+        return np.concatenate([self.links.t, self.A.ravel()])
+
 
 @dataclass(frozen=True, eq=False)
 class _Rounds:
@@ -49,23 +88,22 @@ class _Rounds:
 
     start: Point
     links: Links
+    by_response: bool
 
     @cached_property
     def syx(self) -> Array:
-        data, links = self.start.problem.data, self.links
-        return data.Syx[links.rows, links.block.columns[links.at]]
+        return self.start.problem.data.Syx[self.links.rows, self.links.predictors]
 
-    def products(self, t: Array, V: Array | None = None, LT: Array | None = None) -> _Products:
+    def products(self, t: Array) -> _Products:
         links, problem = self.links, self.start.problem
-        if V is None or LT is None:
-            V, LT = sweeps.products(t, links.rows, links.at, problem.q, links.block.Xt, *self.L)
-        L_moment = sweeps.structure_moment(t, links.rows, links.at, LT)
-        linear = float(2 * self.syx @ t + links.weights @ np.abs(t))
-        return _Products(t, V, LT, V @ V.T / problem.data.n, L_moment, linear)
+        V, LT = sweeps.products(t, links.rows, links.at, problem.q, links.block.Xt, *links.block.L)
+        return self._complete(t, V, LT)
 
-    @property
-    def L(self):
-        return self.links.block.L
+    def _complete(self, t: Array, V: Array, LT: Array) -> _Products:
+        links = self.links
+        L_moment = sweeps.structure_moment(t, links.rows, links.at, LT)
+        linear = float(2 * self.syx @ t) + weighted_l1(links.weights, t)
+        return _Products(t, V, LT, V @ V.T / self.start.problem.data.n, L_moment, linear)
 
     def evaluate(self, A: Array, links: _Products) -> _State | None:
         """The objective in terms of second moments; ``None`` where it is infinite."""
@@ -78,41 +116,68 @@ class _Rounds:
         objective = of_A + np.vdot(R, links.x_moment) + problem.prior(u) + links.linear
         return _State(A, R, links, u, float(objective))
 
-    def accepts(self, new: _State | None, old: _State) -> bool:
-        return new is not None and new.objective <= old.objective + 4 * self.start.rounding
+    def improve(self, old: _State, A: Array, links: _Products) -> _State | None:
+        """The state at ``A`` and ``links``, unless it is worse than ``old``."""
+        new = self.evaluate(A, links)
+        return new if new and new.objective <= old.objective + 4 * self.start.rounding else None
 
     def move_links(self, state: _State) -> _State:
-        problem, links, old = self.start.problem, self.links, state.links
-        if not len(old.t):
+        if not len(state.links.t):
             return state
-        t, V, LT = old.t.copy(), old.V.copy(), old.LT.copy()
-        columns = links.block.columns
-        sweeps.sweep_links(
-            t, V, LT, links.rows, links.at, links.weights, self.syx, state.R,
-            links.block.Xt, float(problem.data.n), problem.data.x_squares[columns],
-            self.L.diagonal, *self.L, problem.eta, problem.beta, state.u,
-        )  # fmt: skip
-        new = self.products(t, V, LT)
-        for _ in range(40):  # For β > 1 a coordinate's model is not an upper bound.
-            if self.accepts(trial := self.evaluate(state.A, new), state):
-                return trial
-            new = self.products((old.t + new.t) / 2)
+        new = self._solve_responses(state) if self.by_response else self._sweep(state)
+        for _ in range(40):  # For β > 1 the local model is not an upper bound.
+            if better := self.improve(state, state.A, new):
+                return better
+            new = self.products((state.links.t + new.t) / 2)
         return state
+
+    def _sweep(self, state: _State) -> _Products:
+        problem, links, block = self.start.problem, self.links, self.links.block
+        t, V, LT = state.links.t.copy(), state.links.V.copy(), state.links.LT.copy()
+        sweeps.sweep_links(
+            t, V, LT, state.R, state.u, problem.eta, problem.beta,
+            links.rows, links.at, links.weights, self.syx,
+            block.Xt, float(problem.data.n), problem.data.x_squares[block.columns],
+            block.L.diagonal, *block.L,
+        )  # fmt: skip
+        return self._complete(t, V, LT)
+
+    @cached_property
+    def _responses(self) -> list[tuple[int, slice, Lasso]]:
+        """Each response with its links. With A fixed, their Hessian is ``2·R_ii·M``."""
+        links, M = self.links, self.links.block.moment(self.start.residual.w)
+        starts = links.rows.searchsorted(np.arange(self.start.problem.q + 1))
+        return [
+            (i, own, Lasso(M[at].take(at, axis=1)))
+            for i, own in enumerate(map(slice, starts, starts[1:]))
+            if len(at := links.at[own])
+        ]
+
+    def _solve_responses(self, state: _State) -> _Products:
+        problem, links, R = self.start.problem, self.links, state.R
+        t, w = state.links.t.copy(), problem.effective_eta(state.u)
+        T = links.matrix(t)
+        for i, own, model in self._responses:
+            b, at = R[i : i + 1] @ T, links.at[own]
+            slope = self.syx[own] + (b @ links.block.Sxx + w * links.block.times_L(b))[0, at]
+            t[own] += model.minimise(slope / R[i, i], links.weights[own] / (2 * R[i, i]), t[own])
+            T[i, at] = t[own]
+        return self.products(t)
 
     def move_precision(self, state: _State) -> _State:
         problem, A, R, links = self.start.problem, state.A, state.R, state.links
         if problem.known_precision is not None:
             return state
-        w, Syy = problem.effective_eta(state.u), problem.data.Syy
-        N = links.x_moment + w * links.L_moment
-        if not problem.lam_matrix.any():
-            dA = _unpenalised_precision(Syy, N) - A
-        else:
+        N = links.x_moment + problem.effective_eta(state.u) * links.L_moment
+        if problem.penalises_precision:
             K = R @ N @ R if len(links.t) else N
-            dA = sweeps.sweep_precision(A, Syy - R - K, R, R / 2 + K, problem.lam_matrix, 2)
+            slope = problem.data.Syy - R - K
+            dA = sweeps.sweep_precision(A, slope, R, R / 2 + K, problem.lam_matrix)
+        else:
+            dA = _unpenalised_precision(problem.data.Syy, N) - A
         for halvings in range(40):
-            if self.accepts(trial := self.evaluate(A + dA / 2**halvings, links), state):
-                return trial
+            if better := self.improve(state, A + dA / 2**halvings, links):
+                return better
         return state
 
 
@@ -122,41 +187,3 @@ def _unpenalised_precision(Syy: Array, N: Array) -> Array:
     values, vectors = np.linalg.eigh(C.T @ N @ C)
     half = np.linalg.solve(C.T, vectors) * np.sqrt(0.5 + np.sqrt(0.25 + np.maximum(values, 0)))
     return half @ half.T
-
-
-def step(point: Point) -> Point | None:
-    """A run of rounds from ``point``."""
-    return descend(point)[0]
-
-
-def descend(point: Point) -> tuple[Point | None, bool]:
-    """A run of rounds from ``point``, and whether they ran out before they slowed down."""
-    problem = point.problem
-    links = Links.choose(point, new=max(20 * problem.q, point.n_links))
-    rounds = _Rounds(point, links)
-    state = rounds.evaluate(point.A, rounds.products(links.values))
-    if state is None:
-        return None, True
-    # In these units a move's length does not depend on the units of the data.
-    spread = np.sqrt(state.R.diagonal())
-    x_scale = problem.data.x_scale[links.block.columns[links.at]]
-    units = np.concatenate([spread[links.rows] * x_scale, np.outer(spread, spread).ravel()])
-    count, history, first = len(links.rows), Anderson(units, depth=6), 0.0
-    for _ in range(MAX_ROUNDS):
-        before = np.concatenate([state.links.t, state.A.ravel()])
-        state = rounds.move_precision(rounds.move_links(state))
-        after = np.concatenate([state.links.t, state.A.ravel()])
-        moved = history.record(before, after)
-        first = max(first, moved)
-        if moved <= REDUCTION * first:
-            break
-        if (guess := history.extrapolate()) is not None:
-            guess[guess * after <= 0] = 0.0  # Keep the zeros and the signs of the sweeps.
-            A = (
-                point.A
-                if problem.known_precision is not None
-                else guess[count:].reshape(state.A.shape)
-            )
-            trial = rounds.evaluate((A + A.T) / 2, rounds.products(guess[:count]))
-            state = trial if rounds.accepts(trial, state) else state
-    return Point.at(links.block, state.A, links.matrix(state.links.t)), moved > REDUCTION * first

@@ -13,6 +13,7 @@ from gengm.problem import Point, Problem
 from gengm.problem.existence import require_optimum
 from gengm.solution import Progress, Solution
 from gengm.solvers import auto, cd, newton, owlqn, working_set
+from gengm.threads import one_thread
 
 SOLVERS = ("auto", "cd", "newton", "clarabel", "scs", "owlqn", "alternating-conic")
 
@@ -84,7 +85,8 @@ def solve_path(
     if levels.ndim != 1 or not (levels >= 0).all():
         raise ValueError("mus must be a sequence of numbers, none of them negative or NaN.")
     order = np.argsort(-levels, kind="stable")
-    path = list(walk(problem, levels[order], solver, Run(tol, max_iter, time_limit)))
+    with one_thread():
+        path = list(walk(problem, levels[order], solver, Run(tol, max_iter, time_limit)))
     for solution in path:
         solution.warn_if_failed()
     return [path[k] for k in np.argsort(order)]
@@ -119,9 +121,10 @@ def _warm_start(problem: Problem, precision: Any, direct_links: Any) -> Point:
 def iterates(solver: str, start: Point, run: Run) -> Iterator[Iterate]:
     """The points that ``solver`` visits from ``start``. None of them is yet known to be good."""
     check_choice(solver, "solver", SOLVERS)
-    if solver in ("auto", "cd", "newton"):
-        step = auto.Stepper() if solver == "auto" else cd.step if solver == "cd" else newton.step
-        return working_set.iterates(start, run, step)
+    if solver == "auto":
+        return working_set.iterates(start, run, run.memory.setdefault(solver, auto.Stepper()))
+    if solver in ("cd", "newton"):
+        return working_set.iterates(start, run, cd.step if solver == "cd" else newton.step)
     if np.isinf(certify_point(start).gap):  # The moments may be indefinite: let Newton find out.
         conclude(start.problem, iterates("auto", start, replace(run)), run, "auto")
     if solver == "owlqn":

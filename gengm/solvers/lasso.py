@@ -18,27 +18,39 @@ DAMPING = 1e-12
 WORK_PER_CALL = 5e8
 
 
-def minimise(H: Array, g: Array, weights: Array, x: Array) -> Array:
-    """The minimiser ``d``, with ``x + d`` exactly zero off its support. ``H`` is overwritten."""
-    size, d, slope = len(x), np.zeros(len(x)), g.copy()
-    H.flat[:: size + 1] *= 1 + DAMPING
-    for _ in range(3):
-        _sweep(H, slope, weights, x, d, False)
-    support = np.zeros(size, np.intp)
-    count = _list_support(weights, x, d, support)
-    extra = DAMPING
-    while (factor := cholesky(_gather(H, support[:count]).T)) is None:
-        if (extra := 100 * extra) > 1:
-            return d
-        H.flat[:: size + 1] *= 1 + extra
-    U = np.empty((size, size))
-    U[:count, :count] = factor.T
-    pivots = int(WORK_PER_CALL / size**2)
-    for _ in range(20):
-        count = _pivot(H, g, weights, x, d, U, support, count, min(pivots, 10 * size))
-        if count < 0:
-            break
-    return d
+class Lasso:
+    """The model for one ``H``, which it overwrites. The factor carries over between calls."""
+
+    def __init__(self, H: Array) -> None:
+        self._H, self._U = H, np.empty(H.shape)
+        self._support, self._count = np.zeros(len(H), np.intp), -1
+
+    def minimise(self, g: Array, weights: Array, x: Array) -> Array:
+        """The minimiser ``d``, with ``x + d`` exactly zero off its support."""
+        H, d = self._H, np.zeros(len(x))
+        if self._count < 0:
+            count = _guess_support(H, g, weights, x, d, self._support)
+            if not self._factorise(count):
+                return d
+        pivots = min(int(WORK_PER_CALL / len(x) ** 2), 10 * len(x))
+        for _ in range(20):
+            self._count, done = _pivot(
+                H, g, weights, x, d, self._U, self._support, self._count, pivots
+            )
+            if done:
+                break
+        return d
+
+    def _factorise(self, count: int) -> bool:
+        H, extra = self._H, DAMPING
+        packed = self._U.ravel()[: count**2].reshape(count, count)  # LAPACK works in place.
+        while cholesky(_gather(H, self._support, packed).T, overwrite=True) is None:
+            if (extra := 100 * extra) > 1:
+                return False
+            H.flat[:: len(H) + 1] *= 1 + extra
+        _unpack(self._U, packed)
+        self._count = count
+        return True
 
 
 @kernel
@@ -65,8 +77,13 @@ def shrink(value: float, slope: float, curvature: float, weight: float) -> float
 
 
 @kernel
-def _list_support(weights: Array, x: Array, d: Array, support: Indices) -> int:
-    count = 0
+def _guess_support(H: Array, g: Array, weights: Array, x: Array, d: Array, support: Indices) -> int:
+    """Damp ``H``, sweep a few times, list the nonzero variables and return their number."""
+    slope, count = g.copy(), 0
+    for j in range(len(x)):
+        H[j, j] *= 1 + DAMPING
+    for _ in range(3):
+        _sweep(H, slope, weights, x, d, False)
     for j in range(len(x)):
         if x[j] + d[j] != 0 or weights[j] == 0:
             support[count] = j
@@ -75,13 +92,20 @@ def _list_support(weights: Array, x: Array, d: Array, support: Indices) -> int:
 
 
 @kernel
-def _gather(H: Array, support: Indices) -> Array:
-    """The upper triangle of ``H[support][:, support]``."""
-    part = np.zeros((len(support), len(support)))
-    for k in range(len(support)):
-        for m in range(k, len(support)):
-            part[k, m] = H[support[k], support[m]]
+def _gather(H: Array, support: Indices, part: Array) -> Array:
+    """Fill the upper triangle of ``part`` with that of H on the support."""
+    for k in range(len(part)):
+        row, out, wanted = H[support[k]], part[k, k:], support[k:]
+        for m in range(len(out)):
+            out[m] = row[np.uintp(wanted[m])]
     return part
+
+
+@kernel
+def _unpack(U: Array, packed: Array) -> None:
+    """Spread the triangle ``packed``, which lies at the start of U's memory, over U's rows."""
+    for k in range(len(packed) - 1, 0, -1):
+        _copy(U[k, k : len(packed)], packed[k, k:].copy())
 
 
 @kernel
@@ -95,8 +119,8 @@ def _pivot(
     support: Indices,
     count: int,
     pivots: int,
-) -> int:
-    """Pivot with ``UᵀU = H`` on the support. Return the support's size, or −1 at the minimum."""
+) -> tuple[int, bool]:
+    """Pivot with ``UᵀU = H`` on the support. Return its size, and whether ``d`` is final."""
     slope, pull, step = np.empty(len(x)), np.empty(len(x)), np.empty(len(x))
     stale = True
     for _ in range(pivots):
@@ -133,8 +157,8 @@ def _pivot(
                 _append(U, H, support, count, j)
                 count += 1
         if count == before:
-            return -1
-    return count
+            return count, True
+    return count, False
 
 
 @kernel
@@ -151,6 +175,12 @@ def add_multiple(target: Array, factor: float, source: Array) -> None:
     """``target += factor·source``, without a temporary array."""
     for k in range(len(target)):
         target[k] += factor * source[k]
+
+
+@kernel
+def _copy(target: Array, source: Array) -> None:
+    for k in range(len(target)):
+        target[k] = source[k]
 
 
 @kernel
@@ -178,9 +208,8 @@ def _append(U: Array, H: Array, support: Indices, count: int, j: int) -> None:
 def _remove(U: Array, pull: Array, support: Indices, count: int, gone: int) -> None:
     """Delete column ``gone`` and restore the triangle by rotations, which ``pull`` shares."""
     for k in range(count):
-        row = U[k, max(gone, k - 1) : count]
-        for m in range(len(row) - 1):
-            row[m] = row[m + 1]
+        first = max(gone, k - 1)
+        _copy(U[k, first : count - 1], U[k, first + 1 : count])
     for k in range(gone, count - 1):
         support[k] = support[k + 1]
         upper, lower = U[k, k : count - 1], U[k + 1, k : count - 1]

@@ -13,8 +13,8 @@ from gengm.inputs import Array, Indices
 from gengm.jit import kernel
 from gengm.problem import Point
 from gengm.problem.point import weighted_l1
-from gengm.solvers import lasso
-from gengm.solvers.working_set import Links
+from gengm.solvers.active import Links
+from gengm.solvers.lasso import Lasso
 
 # The Hessian is dense: at this size it takes 500 MB, and its factor as much again.
 MAX_UNKNOWNS = 8000
@@ -23,7 +23,7 @@ MAX_UNKNOWNS = 8000
 def step(point: Point) -> Point | None:
     """One Newton step, or ``None`` if it cannot lower the objective."""
     problem, A = point.problem, point.A
-    links = Links.choose(point, new=max(30, point.n_links // 2))
+    links = Links.choose(point, new=max(70, 2 * point.n_links // 3))
     a, b = _precision_entries(point)
     if not len(a) + len(links.rows):
         return None
@@ -34,11 +34,11 @@ def step(point: Point) -> Point | None:
         )
     # Write dA = C·Δ·Cᵀ. Where λ = 0 any basis will do, and A's own factor keeps the Hessian
     # well conditioned however collinear the responses are.
-    C = np.eye(problem.q) if problem.lam_matrix.any() else point.factor
+    C = np.eye(problem.q) if problem.penalises_precision else point.factor
     hessian, slope = _model(point, links, a, b, C)
     start = np.concatenate([links.values, A[a, b]])
-    weights = np.concatenate([links.weights, 2 * problem.lam_matrix[a, b]])
-    move = lasso.minimise(hessian, slope, weights, start)
+    weights = _flatten(links.weights, problem.lam_matrix, a, b)
+    move = Lasso(hessian).minimise(slope, weights, start)
     decrease = slope @ move + weighted_l1(weights, start + move) - weighted_l1(weights, start)
 
     count, delta = len(links.rows), np.zeros(A.shape)
@@ -67,37 +67,51 @@ def _precision_entries(point: Point) -> tuple[Indices, Indices]:
     problem = point.problem
     if problem.known_precision is not None:
         return np.arange(0), np.arange(0)
-    excess = np.abs(point.slope_A) - problem.lam_matrix
-    excess[point.A != 0] = np.inf
-    a, b = np.nonzero(excess >= 0)
-    a, b = a[a <= b], b[a <= b]
+    a, b, excess = _movable(point.A, point.slope_A, problem.lam_matrix, point.R)
     if len(a) > (most := precision_unknowns(point) * 3 // 2 + 100):
-        variance = point.R.diagonal()
-        worst = np.argpartition(excess[a, b] / np.sqrt(variance[a] * variance[b]), -most)[-most:]
+        worst = np.argpartition(excess, -most)[-most:]
         a, b = a[worst], b[worst]
     return a, b
 
 
+@kernel
+def _movable(A: Array, slope: Array, lam: Array, R: Array) -> tuple[Indices, Indices, Array]:
+    """The entries that are nonzero or violate their condition, and by how much they do."""
+    a, b, excess = np.empty(A.size, np.intp), np.empty(A.size, np.intp), np.empty(A.size)
+    count = 0
+    for i in range(len(A)):
+        for j in range(i, len(A)):
+            over = np.inf if A[i, j] != 0 else abs(slope[i, j]) - lam[i, j]
+            if over >= 0:
+                a[count], b[count], excess[count] = i, j, over / np.sqrt(R[i, i] * R[j, j])
+                count += 1
+    return a[:count], b[:count], excess[:count]
+
+
 def _model(point: Point, links: Links, a: Indices, b: Indices, C: Array) -> tuple[Array, Array]:
     """The Hessian and the gradient in the links, followed by the entries (a, b) of Δ."""
-    problem, block, R, w = point.problem, links.block, point.R, point.residual.w
-    M = block.Xt @ block.Xt.T
-    M /= problem.data.n
-    if w > 0:
-        _add_sparse(M, w, *block.L)
-    RC = R @ C
-    Bt = -RC.T @ links.matrix(links.values)  # CᵀBᵀ: everything below is in the basis C.
-    BtM = Bt @ M
-    R_basis = C.T @ RC
-    hessian = _hessian(links.rows, links.at, a, b, R, M, RC, BtM, R_basis, R_basis / 2 + BtM @ Bt.T)
-    twice = 2.0 - (a == b)  # An off-diagonal entry stands in Δ twice.
-    slope_T = point.residual.slope[links.rows, block.columns[links.at]]
-    slope = np.concatenate([slope_T, twice * (C.T @ point.slope_A @ C)[a, b]])
+    problem, R, w = point.problem, point.R, point.residual.w
+    T, M, RC = links.matrix(links.values), links.block.moment(w), R @ C
+    Bt = -RC.T @ T  # CᵀBᵀ: all that concerns A is in the basis C.
+    BtM, P = Bt @ M, C.T @ RC
+    hessian = _hessian(links.rows, links.at, a, b, R, M, RC, BtM, P, P / 2 + BtM @ Bt.T)
     if problem.beta > 1 and point.u > 0:
-        BtL = block.times_L(-R @ links.matrix(links.values))
-        du_T, du_A = -2 * BtL[links.rows, links.at], -twice * (C.T @ BtL @ Bt.T)[a, b]
-        _add_outer(hessian, (problem.beta - 1) * w / point.u, np.concatenate([du_T, du_A]))
-    return hessian, slope
+        TL = links.block.times_L(T)
+        du = _flatten((2 * R @ TL)[links.rows, links.at], RC.T @ TL @ Bt.T, a, b)
+        _add_outer(hessian, (problem.beta - 1) * w / point.u, du)
+    return hessian, _flatten(links.slopes, C.T @ point.slope_A @ C, a, b)
+
+
+@kernel
+def _flatten(of_links: Array, of_precision: Array, a: Indices, b: Indices) -> Array:
+    """A linear form in the unknowns. An off-diagonal entry stands in the precision twice."""
+    count = len(of_links)
+    vector = np.empty(count + len(a))
+    for e in range(count):
+        vector[e] = of_links[e]
+    for e in range(len(a)):
+        vector[count + e] = of_precision[a[e], b[e]] * (1 if a[e] == b[e] else 2)
+    return vector
 
 
 @kernel
@@ -117,28 +131,22 @@ def _hessian(
     count = len(rows)
     H = np.empty((count + len(a), count + len(a)))
     for e in range(count):
-        R_row, M_row = R[rows[e]], M[at[e]]
+        R_row, M_row, out = R[rows[e]], M[at[e]], H[e]
         for f in range(count):
-            H[e, f] = 2 * R_row[rows[f]] * M_row[at[f]]
+            out[f] = 2 * R_row[np.uintp(rows[f])] * M_row[np.uintp(at[f])]  # Unsigned is faster.
     for e in range(len(a)):
         i, j = a[e], b[e]
         twice = 1.0 if i == j else 2.0
         for f in range(count):
-            mixed = RC[rows[f], i] * BtM[j, at[f]] + RC[rows[f], j] * BtM[i, at[f]]
-            H[count + e, f] = H[f, count + e] = twice * mixed
+            r, c = np.uintp(rows[f]), np.uintp(at[f])
+            H[count + e, f] = H[f, count + e] = twice * (
+                RC[r, i] * BtM[j, c] + RC[r, j] * BtM[i, c]
+            )
         for f in range(len(a)):
             k, m = a[f], b[f]
             both = P[i, k] * Q[j, m] + P[i, m] * Q[j, k] + P[j, k] * Q[i, m] + P[j, m] * Q[i, k]
             H[count + e, count + f] = twice * both * (0.5 if k == m else 1.0)
     return H
-
-
-@kernel
-def _add_sparse(M: Array, w: float, indptr: Indices, indices: Indices, data: Array) -> None:
-    """``M += w·L``."""
-    for j in range(len(M)):
-        for e in range(indptr[j], indptr[j + 1]):
-            M[j, indices[e]] += w * data[e]
 
 
 @kernel

@@ -47,11 +47,14 @@ def sweep_links(
     t: Array,
     V: Array,
     LT: Array,
+    R: Array,
+    u: float,
+    eta: float,
+    beta: float,
     rows: Indices,
     at: Indices,
     weights: Array,
     syx: Array,
-    R: Array,
     Xt: Array,
     n: float,
     x_squares: Array,
@@ -59,9 +62,6 @@ def sweep_links(
     indptr: Indices,
     indices: Indices,
     data: Array,
-    eta: float,
-    beta: float,
-    u: float,
 ) -> None:
     """Take a Newton step in each link in turn, keeping ``V``, ``LT`` and ``u`` up to date."""
     RV, w = np.zeros(V.shape[1]), eta * beta * u ** (beta - 1)
@@ -84,16 +84,17 @@ def sweep_links(
             for f in range(indptr[j], indptr[j + 1]):
                 LT[indices[f], i] += change * data[f]
             u = max(u + change * du + change**2 * R[i, i] * L_diagonal[j], 0.0)
-            w = eta * beta * u ** (beta - 1)
+            if beta > 1:
+                w = eta * beta * u ** (beta - 1)
 
 
 @kernel
-def sweep_precision(A: Array, slope: Array, R: Array, Q: Array, lam: Array, sweeps: int) -> Array:
-    """Lower ``⟨slope, D⟩ + tr(R D Q D) + Σ λ|A + D|`` over symmetric D, entry by entry."""
+def sweep_precision(A: Array, slope: Array, R: Array, Q: Array, lam: Array) -> Array:
+    """Lower ``⟨slope, D⟩ + tr(R D Q D) + Σ λ|A + D|`` over symmetric D, by two sweeps."""
     q = len(A)
     D, DR, DQ = np.zeros((q, q)), np.zeros((q, q)), np.zeros((q, q))
     DR_j, DQ_j = np.empty(q), np.empty(q)
-    for _ in range(sweeps):
+    for _ in range(2):
         for j in range(q):
             for k in range(q):  # Contiguous copies of column j make the inner products fast.
                 DR_j[k], DQ_j[k] = DR[k, j], DQ[k, j]

@@ -5,12 +5,9 @@ slope admits the predictor to the next round.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
-import numpy as np
 from scipy import sparse
 
-from gengm.inputs import Array, Indices
 from gengm.iteration import Iterate, Run, until_certified
 from gengm.problem import Block, Point
 
@@ -46,40 +43,3 @@ def _repeat(step: Step, point: Point, run: Run) -> Iterator[Iterate]:
     while run.take_step() and (following := step(point)) is not None:
         point = following
         yield Iterate(point)
-
-
-@dataclass(frozen=True, eq=False)
-class Links:
-    """The links that one step may move, sorted by response: ``T[rows, block.columns[at]]``."""
-
-    block: Block
-    rows: Indices
-    at: Indices
-    values: Array
-    weights: Array
-
-    @classmethod
-    def choose(cls, point: Point, new: int) -> "Links":
-        """The nonzero links of ``point``, and up to ``new`` of its worst violators."""
-        problem = point.problem
-        rows, at = point.T.nonzero()
-        score = point.violation()
-        score[rows, point.block.columns[at]] = np.inf
-        if problem.unpenalised is not None:
-            score[problem.unpenalised & (score > 0)] = np.inf
-        chosen = np.flatnonzero(score > 0)
-        if len(chosen) > len(rows) + new:
-            scores = score.ravel()[chosen]
-            cut = len(chosen) - len(rows) - new
-            chosen = chosen[scores >= np.partition(scores, cut)[cut]]
-        rows, predictors = np.divmod(chosen, max(problem.p, 1))
-        columns = np.flatnonzero(np.bincount(predictors))
-        at = columns.searchsorted(predictors)
-        values, weights = point.links_on(columns)[rows, at], problem.mu_matrix[rows, predictors]
-        return cls(Block.of(problem, columns), rows, at, values, weights)
-
-    def matrix(self, values: Array) -> Array:
-        """``values`` laid out as T on the block."""
-        T = np.zeros((self.block.problem.q, len(self.block.columns)))
-        T[self.rows, self.at] = values
-        return T

@@ -70,7 +70,7 @@ def _variants(problem: Problem) -> Iterator[tuple[str, Callable[[], Problem]]]:
     factors = {"2": 2.0}
     if problem.Y is not None:
         factors |= {"n": len(problem.Y), "2n": 2 * len(problem.Y), "n/2": len(problem.Y) / 2}
-    used = {"mu": problem.p and np.any(problem.mu), "lam": problem.lam_matrix.any()}
+    used = {"mu": problem.p and np.any(problem.mu), "lam": problem.penalises_precision}
     names = [name for name, on in (used | {"eta": problem.eta}).items() if on]
     groups = [[name] for name in names] + [names] * (len(names) > 1)
     for label, factor in factors.items():

@@ -1,0 +1,92 @@
+"""The entries that one step may move: the nonzero ones, and the worst violators among the rest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from gengm.inputs import Array, Indices
+from gengm.jit import kernel
+from gengm.problem import Block, Point
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """Links sorted by response, as ``T[rows, block.columns[at]]``, with their slopes."""
+
+    block: Block
+    rows: Indices
+    at: Indices
+    values: Array
+    slopes: Array
+    weights: Array
+
+    @classmethod
+    def choose(cls, point: Point, new: int) -> "Links":
+        """The nonzero links of ``point``, and up to ``new`` of its worst violators."""
+        block, slope = point.block, point.residual.slope
+        score = point.violation()
+        scores = _mark_support(score, point.T, block.columns)
+        floor = np.partition(scores, -new)[-new] if len(scores) > new else 0.0
+        rows, at, columns, values, slopes = _collect(score, floor, slope, point.T, block.columns)
+        if columns.tobytes() != block.columns.tobytes():
+            block = Block.of(block.problem, columns)
+        return cls(block, rows, at, values, slopes, block.mu[rows, at])
+
+    @property
+    def predictors(self) -> Indices:
+        """The column of X that each link belongs to."""
+        return self.block.columns[self.at]
+
+    def matrix(self, values: Array) -> Array:
+        """``values`` laid out as T on the block."""
+        T = np.zeros(self.block.mu.shape)
+        T[self.rows, self.at] = values
+        return T
+
+
+@kernel
+def _mark_support(score: Array, T: Array, columns: Indices) -> Array:
+    """Give the nonzero links an infinite score, and return the other scores that are positive."""
+    for i in range(len(T)):
+        for k, j in enumerate(columns):
+            if T[i, k] != 0:
+                score[i, j] = np.inf
+    positive, count = np.empty(score.size), 0
+    for value in score.flat:
+        if 0 < value < np.inf:
+            positive[count] = value
+            count += 1
+    return positive[:count]
+
+
+@kernel
+def _collect(
+    score: Array, floor: float, slope: Array, T: Array, columns: Indices
+) -> tuple[Indices, Indices, Indices, Array, Array]:
+    """The links whose score is positive and reaches ``floor``, in the fields of `Links`.
+
+    They lie on ``columns`` if those hold them all, which saves gathering a new block.
+    """
+    (q, p), count = score.shape, 0
+    old, new = np.zeros(p, np.intp), np.zeros(p, np.intp)  # Positions, counted from 1.
+    for k, j in enumerate(columns):
+        old[j] = k + 1
+    fits = True
+    for i in range(q):
+        for j in range(p):
+            if score[i, j] > 0 and score[i, j] >= floor:
+                new[j], count, fits = 1, count + 1, fits and old[j] > 0
+    kept, size = np.empty(p, np.intp), 0
+    for j in range(p):
+        if old[j] if fits else new[j]:
+            kept[size], new[j] = j, size + 1
+            size += 1
+    rows, at = np.empty(count, np.intp), np.empty(count, np.intp)
+    values, slopes, e = np.zeros(count), np.empty(count), 0
+    for i in range(q):
+        for j in kept[:size]:
+            if score[i, j] > 0 and score[i, j] >= floor:
+                rows[e], at[e], slopes[e] = i, new[j] - 1, slope[i, j]
+                values[e] = T[i, old[j] - 1] if old[j] else 0.0
+                e += 1
+    return rows, at, kept[:size].copy(), values, slopes
