@@ -16,12 +16,13 @@ from gengm.progress import run_all
 from gengm.solution import Solution
 from gengm.threads import one_thread
 
-# The default μ falls by this ratio, five steps to a decade, down to 1e-5·μ_max at most.
+# The default μ falls by this ratio, five steps to a decade, down to 1e-7·μ_max at most.
 MU_RATIO = 10**-0.2
-MU_STEPS = 26
+MU_STEPS = 36
 # A default path ends after this many steps that add links and do not improve on its best score.
 PATIENCE = 3
-# Default λ, as shares of one that leaves Ωyy diagonal; default η, as weights of L against Sxx.
+# Default λ, as shares of one that leaves Ωyy diagonal; the search starts from the first.
+# Default η, as weights of L against Sxx.
 LAM_SHARES = (0.1, 0.0, 0.01, 0.3, 1.0)
 ETA_SHARES = (0.0, 0.001, 0.01, 0.1, 1.0, 10.0)
 MAX_EXTENSIONS = 4
@@ -70,8 +71,8 @@ def search(whole: Problem, folds: Sequence[Fold], grids: Grids, n_jobs: int | No
 
     paths: dict[tuple[float, float, float], list[dict[str, Any]]] = {}
 
-    def explore(lams: Any, etas: Any) -> tuple[float, float]:
-        """Walk the paths not yet walked, and return the best (λ, η) so far."""
+    def explore(lams: Any, etas: Any) -> dict[str, Any]:
+        """Walk the paths not yet walked, and return the best row so far."""
         wanted = [(lam, eta, b if eta else betas[0]) for lam, eta, b in product(lams, etas, betas)]
         new = [setting for setting in dict.fromkeys(wanted) if setting not in paths]
         tasks = [(folds, mus, *setting, grids.mu is None) for setting in new]
@@ -79,19 +80,18 @@ def search(whole: Problem, folds: Sequence[Fold], grids: Grids, n_jobs: int | No
         rows = [row for path in paths.values() for row in path]
         if not (scored := [row for row in rows if not np.isnan(row["score"])]):
             raise ValueError(rows[0]["status"])
-        best = min(scored, key=lambda row: row["score"])
-        return best["lam"], best["eta"]
+        return min(scored, key=lambda row: row["score"])
 
-    first = lams if grids.lam is not None else lams[:1]
-    lam, eta = explore(first, etas)
-    ladder = list(np.unique(etas))
+    first, ladder = lams[:1] if grids.lam is None else lams, list(np.unique(etas))
+    best = explore(first, etas)
     for _ in range(MAX_EXTENSIONS if grids.eta is None else 0):
-        if 0 < eta == ladder[-1]:
-            ladder.append(10 * eta)
-            lam, eta = explore(first, ladder)
-    lam, eta = explore(lams, [eta])
-    at = ladder.index(eta)
-    explore([lam], ladder[max(at - 1, 0) : at + 2])
+        if 0 < best["eta"] == ladder[-1]:
+            ladder.append(10 * best["eta"])
+            best = explore(first, ladder)
+    # Once Ωyy is diagonal, a larger λ gives the same fit.
+    best = explore(lams if best["edges"] else lams[lams < best["lam"]], [best["eta"]])
+    at = ladder.index(best["eta"])
+    explore([best["lam"]], ladder[max(at - 1, 0) : at + 2])
     return pd.DataFrame([row for setting in sorted(paths) for row in paths[setting]])
 
 
@@ -183,4 +183,11 @@ def _summary(fits: Sequence[Solution], scores: Sequence[Score], weights: Array) 
         row |= {f"gap_{k}": fit.gap for k, fit in enumerate(fits)}
     status = failures[0] if failures else "converged" if fits[0].certified else "not certified"
     links = np.mean([fit.n_links for fit in fits])
-    return {**row, "links": links, "gap": max(fit.gap for fit in fits), "status": status}
+    edges = np.mean([(np.count_nonzero(fit.precision) - len(fit.precision)) / 2 for fit in fits])
+    return {
+        **row,
+        "links": links,
+        "edges": edges,
+        "gap": max(fit.gap for fit in fits),
+        "status": status,
+    }

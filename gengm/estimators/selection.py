@@ -29,7 +29,8 @@ class GenGMSearch(GenGMBase):
         The chosen penalties.
     results_ : data frame
         One row for each setting tried: ``mu``, ``lam``, ``eta``, ``beta``, its ``score`` (lower
-        is better), its mean number of ``links``, its largest ``gap`` and a ``status``.
+        is better), its mean numbers of ``links`` and of ``edges`` between responses, its largest
+        ``gap`` and a ``status``.
         Cross-validation adds ``standard_error``, and ``score_k`` and ``gap_k`` for fold k.
     best_index_ : int
         The chosen row of ``results_``.

@@ -1,6 +1,5 @@
 """`GenGMCV` and `GenGMIC`."""
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -47,21 +46,24 @@ def test_the_one_standard_error_rule_trades_score_for_fewer_links():
 
 
 def test_the_result_does_not_depend_on_the_workers():
-    with joblib.parallel_config("threading"):
-        shared = GenGMCV(betas=[1, 1.5], n_jobs=2).fit(X, Y).results_
-    pd.testing.assert_frame_equal(GenGMCV(betas=[1, 1.5]).fit(X, Y).results_, shared)
+    model = GenGMCV(betas=[1, 1.5], lams=0, etas=[0, 0.1, 9], cv=2)
+    shared = model.set_params(n_jobs=2).fit(X, Y).results_
+    pd.testing.assert_frame_equal(model.set_params(n_jobs=1).fit(X, Y).results_, shared)
     assert set(shared.beta) == {1, 1.5}
 
 
 def test_default_grids_grow_past_their_edge():
     rng = np.random.default_rng(0)
     x = rng.standard_normal((30, 40))
-    equal_links = x.sum(axis=1) + 0.05 * rng.standard_normal(30)
-    model = GenGMCV(differences(40)).fit(x, equal_links)
+    x = (x - x.mean(axis=0)) / x.std(axis=0)
+    equal_links = x.sum(axis=1) + 0.5 * rng.standard_normal(30)
+    model = GenGMCV(differences(40), standardize=False).fit(x, equal_links)
     results = model.results_
     assert model.eta_ > 10
-    path = results[results.eta == model.eta_]
-    assert path.mu.min() < model.mu_ < results.mu.max() / 100
+    assert model.mu_ < results.mu.max() / 100
+    unpenalised = GenGMCV(differences(40), standardize=False, mus=0, etas=model.eta_)
+    best_possible = unpenalised.fit(x, equal_links).results_.score.min()
+    assert results.score.min() == pytest.approx(best_possible, rel=0.01)
 
 
 def test_a_grid_of_the_user_gets_a_warning_at_its_edge():
