@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from gengm.inputs import Array, Mask
-from gengm.jit import kernel
+from gengm.jit import kernel, tuple_kernel
 from gengm.linalg import cholesky, log_det, power
 from gengm.problem import Point, Problem, Residual
 from gengm.problem.point import ROUNDING, weighted_l1
@@ -115,7 +115,7 @@ def _from_residual(point: Point, residual: Residual) -> Dual:
     return Dual(residual, s, bound - (problem.beta - 1) * _prior_at(problem, residual.w))
 
 
-@kernel
+@tuple_kernel
 def _with_best_U(W: Array, R: Array, A: Array, lam: Array) -> tuple[Array, Array]:
     """``W + U`` for the U that comes nearest to R, and for one with ``λ·sign(A)`` where A ≠ 0.
 
@@ -123,7 +123,7 @@ def _with_best_U(W: Array, R: Array, A: Array, lam: Array) -> tuple[Array, Array
     """
     nearest, signed = np.empty(W.shape), np.empty(W.shape)
     for at, weight in np.ndenumerate(lam):
-        nearest[at] = W[at] + min(max(R[at] - W[at], -weight), weight)
+        nearest[at] = W[at] + np.minimum(np.maximum(R[at] - W[at], -weight), weight)
         signed[at] = nearest[at] if A[at] == 0 else W[at] + np.copysign(weight, A[at])
     return nearest, signed
 

@@ -55,8 +55,8 @@ def _order(labels: Any, names: tuple[str, ...]) -> list[int] | None:
 def as_matrix(values: Any, label: str, *, allow_sparse: bool = False) -> Any:
     """``values`` as a finite 2-D float64 array, copied only if its type must change.
 
-    A vector becomes one column. Sparse input stays sparse, as CSR or CSC, if ``allow_sparse``, else dense.
-    ``label`` is what error messages call the argument.
+    A vector becomes one column. Sparse input stays sparse, as CSR or CSC, if ``allow_sparse``,
+    and is otherwise made dense. ``label`` is what error messages call the argument.
     """
     names = column_names(values)
     if sparse.issparse(values) and allow_sparse:

@@ -168,8 +168,8 @@ def _advice(point: Point, run: Run, solver: str, settled: bool) -> str:
         return "The iterates stopped moving, which proves nothing. Leave iterate_tol unset."
     if 10 * point.rounding > run.tol:
         return (
-            f"Rounding alone allows about {point.rounding:.0e} here, and more as responses get "
-            "closer to collinear. Raise tol or lam."
+            f"Rounding alone allows about {point.rounding:.0e} here. That grows with collinear "
+            "responses and with a huge eta. Raise tol or lam, or lower eta."
         )
     other = "'newton'" if solver == "auto" else "'auto'"
     if run.seconds_left <= 0:

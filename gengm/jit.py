@@ -1,7 +1,7 @@
 """The one way in which gengm compiles a loop."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 import numba
@@ -19,3 +19,23 @@ def kernel(function: Function) -> Function:
         return cast(Function, jit(cache=True)(function))
     except RuntimeError:  # A read-only installation with no writable home.
         return cast(Function, jit(cache=False)(function))
+
+
+def tuple_kernel(function: Function) -> Function:
+    """A `kernel` that returns several arrays. Other kernels cannot call it.
+
+    When Ctrl-C arrives during such a kernel, numba buries it under a ``SystemError``.
+    """
+    compiled = kernel(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        try:
+            return compiled(*arguments)
+        except SystemError as error:
+            cause: BaseException = error
+            while isinstance(cause, SystemError) and cause.__cause__:
+                cause = cause.__cause__
+            raise cause from None
+
+    return cast(Function, call)

@@ -37,13 +37,15 @@ def draw(seed, gentle=False):
     if rng.random() < 0.1 and np.ndim(lam) == 0:
         half = rng.standard_normal((q, 2 * q)) / y
         known = half @ half.T
+    eta = rng.choice([0, 0, 1e-3, 0.1, 10, 1 if gentle else 1e3])
+    beta = rng.choice([1, 1, 1.0001, 1.05, 2, 4])
     return {
         "X": X,
         "Y": Y,
         "mu": mu,
         "lam": lam,
-        "eta": x**2 * rng.choice([0, 0, 1e-3, 0.1, 1, 10]),
-        "beta": rng.choice([1, 1, 1.0001, 1.05, 2, 4]),
+        "eta": x ** (2 * beta) * eta,  # As u scales with 1/x², this is the same prior in any units.
+        "beta": beta,
         "structure": structures.differences(int(p), int(rng.integers(3))),
         "known_precision": known,
     }

@@ -2,8 +2,8 @@
 
     −log_det(A) + matrix_frac((AYᵀ + TXᵀ)/√n, A) + matrix_frac(TDᵀ, A)^β + λ|A|₁ + μ|T|₁
 
-Here DᵀD = η^(1/β)·L. The variables belong to columns of unit scale: on data far from that scale, conic
-solvers report "optimal" at wrong values.
+Here DᵀD = η^(1/β)·L. The variables belong to columns of unit scale: on data far from that scale,
+conic solvers report "optimal" at wrong values.
 """
 
 from dataclasses import dataclass

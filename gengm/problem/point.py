@@ -268,7 +268,7 @@ def weighted_l1(weights: Array, values: Array) -> float:
     total = 0.0
     for at, value in np.ndenumerate(values):
         if value != 0:
-            total += weights[at] * abs(value)
+            total += float(weights[at] * abs(value))
     return total
 
 

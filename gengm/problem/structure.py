@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from gengm.inputs import Array, Indices, as_matrix
-from gengm.jit import kernel
+from gengm.jit import kernel, tuple_kernel
 from gengm.linalg import scales
 
 
@@ -111,7 +111,7 @@ def _first_asymmetry(
     return -1, -1
 
 
-@kernel
+@tuple_kernel
 def restrict(
     columns: Indices, indptr: Indices, indices: Indices, data: Array
 ) -> tuple[Indices, Indices, Array]:

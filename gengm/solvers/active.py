@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gengm.inputs import Array, Indices
-from gengm.jit import kernel
+from gengm.jit import kernel, tuple_kernel
 from gengm.problem import Block, Point
 
 
@@ -59,7 +59,7 @@ def _mark_support(score: Array, T: Array, columns: Indices) -> Array:
     return positive[:count]
 
 
-@kernel
+@tuple_kernel
 def _collect(
     score: Array, floor: float, slope: Array, T: Array, columns: Indices
 ) -> tuple[Indices, Indices, Indices, Array, Array]:

@@ -10,7 +10,7 @@ Each step minimises that model plus the ℓ1 terms exactly, then searches along 
 import numpy as np
 
 from gengm.inputs import Array, Indices
-from gengm.jit import kernel
+from gengm.jit import kernel, tuple_kernel
 from gengm.problem import Point
 from gengm.problem.point import weighted_l1
 from gengm.solvers.active import Links
@@ -74,7 +74,7 @@ def _precision_entries(point: Point) -> tuple[Indices, Indices]:
     return a, b
 
 
-@kernel
+@tuple_kernel
 def _movable(A: Array, slope: Array, lam: Array, R: Array) -> tuple[Indices, Indices, Array]:
     """The entries that are nonzero or violate their condition, and by how much they do."""
     a, b, excess = np.empty(A.size, np.intp), np.empty(A.size, np.intp), np.empty(A.size)

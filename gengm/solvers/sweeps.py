@@ -7,11 +7,11 @@ holds one predictor in each row, and ``indptr``, ``indices`` and ``data`` hold L
 import numpy as np
 
 from gengm.inputs import Array, Indices
-from gengm.jit import kernel
+from gengm.jit import kernel, tuple_kernel
 from gengm.solvers.lasso import add_multiple, dot, shrink
 
 
-@kernel
+@tuple_kernel
 def products(
     t: Array,
     rows: Indices,
@@ -72,20 +72,28 @@ def sweep_links(
             for k in range(len(R)):
                 add_multiple(RV, R[i, k], V[k])
         du = 2 * dot(R[i], LT[j])
-        slope = 2 * (syx[e] + dot(RV, Xt[j]) / n) + w * du
+        of_data = 2 * (syx[e] + dot(RV, Xt[j]) / n)
+        slope = of_data + w * du
         curvature = 2 * R[i, i] * (x_squares[j] + w * L_diagonal[j])
         if u > 0:
             curvature += (beta - 1) * w / u * du**2
         value = shrink(t[e], slope, curvature, weights[e]) if curvature > 0 else 0.0
-        change, t[e] = value - t[e], value
-        if change != 0:
-            add_multiple(V[i], change, Xt[j])
-            add_multiple(RV, change * R[i, i], Xt[j])
-            for f in range(indptr[j], indptr[j + 1]):
-                LT[indices[f], i] += change * data[f]
-            u = max(u + change * du + change**2 * R[i, i] * L_diagonal[j], 0.0)
-            if beta > 1:
-                w = eta * beta * u ** (beta - 1)
+        change = value - t[e]
+        if change == 0:
+            continue
+        while beta > 1 and eta > 0:  # Where w doubles, the local model may promise too much.
+            new_u = max(u + change * du + change**2 * R[i, i] * L_diagonal[j], 0.0)
+            new_w = eta * beta * new_u ** (beta - 1)
+            rise = change * (of_data + change * R[i, i] * x_squares[j]) + new_w * (new_u - u)
+            if not (new_w > 2 * w and rise > weights[e] * (abs(t[e]) - abs(t[e] + change))):
+                u, w = new_u, new_w
+                break
+            change /= 2
+        t[e] += change
+        add_multiple(V[i], change, Xt[j])
+        add_multiple(RV, change * R[i, i], Xt[j])
+        for f in range(indptr[j], indptr[j + 1]):
+            LT[indices[f], i] += change * data[f]
 
 
 @kernel

@@ -190,3 +190,9 @@ def has_free_exact_fit(X, Y, mu, lam, **_):
             if np.linalg.matrix_rank(left, tol=1e-6 * np.sqrt(len(Y))) < len(group):
                 return True
     return False
+
+
+@pytest.mark.parametrize("solver", small.FAST)
+@pytest.mark.parametrize("beta", [1.05, 2, 4])
+def test_a_steep_prior_does_not_trap_a_solver_at_no_links(solver, beta):
+    assert gengm.solve(small.problem(eta=1e8, beta=beta, structure=None), solver).n_links
