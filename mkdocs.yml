@@ -37,6 +37,10 @@ markdown_extensions:
   - tables
   - pymdownx.superfences
   - pymdownx.arithmatex: { generic: true }
+hooks: [docs/typeset.py]
+exclude_docs: |
+  *.py
+  __pycache__/
 plugins:
   - search
   - mkdocstrings:

@@ -1,22 +1,20 @@
 """What every fitted GenGM estimator offers, however its penalties were chosen."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
+from gengm.estimators.linear import LinearModel
 from gengm.estimators.sample import Observations, Sample, Settings, log_densities
 from gengm.inputs import Array, Indices, as_matrix, column_names, quote
 from gengm.solution import Solution, link_table
 
 
-class GenGMBase(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class GenGMBase(LinearModel):
     """The fitted model ``y | x ~ N(intercept_ + coef_ @ x, covariance_)``, in the user's units.
 
     Attributes
@@ -39,15 +37,6 @@ class GenGMBase(MultiOutputMixin, RegressorMixin, BaseEstimator):
         The number of certified iterates.
     response_names_ : tuple of str, or None
     """
-
-    intercept_: Any
-
-    def predict(self, X: Any) -> Array:
-        """The mean response for each row of ``X`` (n, p): shape (n, q), or (n,) for a 1-D ``y``."""
-        check_is_fitted(self)
-        with _naming_the_cell(X=X):
-            X = validate_data(self, X, dtype=np.float64, reset=False)
-        return X @ self.coef_.T + self.intercept_
 
     def links(self) -> pd.DataFrame:
         """One row for each direct link, strongest first.
@@ -104,21 +93,14 @@ class GenGMBase(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         names = column_names(X), column_names(y)
-        with _naming_the_cell(X=X, y=y):
-            X, responses = validate_data(
-                self, X, y, dtype=np.float64, multi_output=True, ensure_min_samples=2
-            )
-        self._flat = responses.ndim == 1
-        Y = as_matrix(y if hasattr(y, "columns") else responses, "y")
+        X, Y = self._training_arrays(X, y)
         return Observations(X, Y, _as_sample_weight(sample_weight, len(X)), *names)
 
     def _settings(self) -> Settings:
         return Settings(*(getattr(self, field.name) for field in fields(Settings)))
 
     def _keep(self, sample: Sample, solution: Solution) -> None:
-        B = sample.coefficients(solution)
-        intercept = sample.y.mean - sample.x.mean @ B
-        self.coef_, self.intercept_ = (B[:, 0], intercept[0]) if self._flat else (B.T, intercept)
+        self._keep_coefficients(sample.coefficients(solution), sample.x, sample.y)
         self.direct_links_ = sample.direct_links(solution)
         self.precision_ = sample.precision(solution)
         self.covariance_ = solution.covariance * np.outer(sample.y.scale, sample.y.scale)
@@ -127,19 +109,6 @@ class GenGMBase(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.converged_, self.n_iter_ = solution.converged, len(solution.history)
         self.effective_eta_ = solution.effective_eta
         self.response_names_ = solution.problem.response_names
-
-
-@contextmanager
-def _naming_the_cell(**tables: Any) -> Iterator[None]:
-    """Where scikit-learn refuses a value, say which row and column hold it."""
-    try:
-        yield
-    except ValueError as error:
-        if any(word in str(error) for word in ("NaN", "infinity", "could not convert")):
-            for label, table in tables.items():
-                if table is not None:
-                    as_matrix(table, label)
-        raise
 
 
 def _as_sample_weight(sample_weight: Any, n: int) -> Array:

@@ -6,16 +6,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import ridge_regression
-from sklearn.model_selection import KFold, check_cv
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gengm.estimators.base import _naming_the_cell
+from gengm.estimators.folds import split
 from gengm.estimators.group_lasso import group_lasso
-from gengm.estimators.sample import Columns
-from gengm.inputs import Array, as_count, as_matrix
+from gengm.estimators.linear import LinearModel
+from gengm.estimators.sample import Columns, scaled, unscaled
+from gengm.inputs import Array, as_count
 from gengm.problem import Problem
 from gengm.solvers import solve
 
@@ -34,7 +32,7 @@ class Fit(NamedTuple):
     attributes: dict[str, Any]
 
 
-class Baseline(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class Baseline(LinearModel):
     """A linear method whose penalty is chosen by cross-validation, or fixed by giving one value.
 
     Parameters
@@ -64,11 +62,7 @@ class Baseline(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Fit to predictors ``X`` (n, p) and responses ``y`` (n, q) or (n,)."""
-        with _naming_the_cell(X=X, y=y):
-            X, y = validate_data(
-                self, X, y, dtype=np.float64, multi_output=True, ensure_min_samples=2
-            )
-        Y = as_matrix(y, "y")
+        X, Y = self._training_arrays(X, y)
         xs, ys = self._scaled(X, Y)
         paths = self._grid(xs.values, ys.values)
         scores = [[np.nan]]
@@ -79,26 +73,16 @@ class Baseline(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.results_ = pd.DataFrame({**paths[k][i], "score": scores[k][i]} for k, i in tried)
         k, step = min(tried, key=lambda at: scores[at[0]][at[1]])
         step, fit = self._refit(xs.values, ys.values, paths[k], step, scores[k][step])
-        B = _unscaled(fit.B, xs, ys)
-        intercept = ys.mean - xs.mean @ B
-        self.coef_: Array = B[:, 0] if y.ndim == 1 else B.T
-        self.intercept_: Any = intercept[0] if y.ndim == 1 else intercept
+        self._keep_coefficients(unscaled(fit.B, xs, ys), xs, ys)
         for name, value in (paths[k][step] | self._in_units(fit.attributes, ys.scale)).items():
             setattr(self, f"{name}_", value)
-        more_beyond = step == len(paths[k]) - 1 or (step == 0 and B.any())
+        more_beyond = step == len(paths[k]) - 1 or (step == 0 and fit.B.any())
         if getattr(self, "mus", None) is not None and len(paths[k]) > 1 and more_beyond:
             warnings.warn(
                 f"The chosen mu={self.mu_:.3g} lies at the edge of mus. Widen the grid.",
                 stacklevel=2,
             )
         return self
-
-    def predict(self, X: Any) -> Array:
-        """The mean response for each row of ``X`` (n, p): shape (n, q), or (n,) for a 1-D ``y``."""
-        check_is_fitted(self)
-        with _naming_the_cell(X=X):
-            X = validate_data(self, X, dtype=np.float64, reset=False)
-        return X @ self.coef_.T + self.intercept_
 
     def _grid(self, X: Array, Y: Array) -> list[list[Penalties]]:
         """The settings to try, as paths that start from the simplest model."""
@@ -122,19 +106,11 @@ class Baseline(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return attributes
 
     def _scaled(self, X: Array, Y: Array) -> tuple[Columns, Columns]:
-        if self.standardize not in (True, False, "predictors"):
-            raise ValueError(
-                f"standardize must be True, False or 'predictors', not {self.standardize!r}."
-            )
-        ones, both = np.ones(len(X)), self.standardize not in (False, "predictors")
-        return Columns.of(X, ones, bool(self.standardize)), Columns.of(Y, ones, both)
+        return scaled(X, Y, np.ones(len(X)), self.standardize)
 
     def _folds(self, X: Array, Y: Array) -> list[Any]:
         """For each fold, the scaled training columns and the test rows in the user's units."""
-        cv = self.cv
-        if isinstance(cv, int | np.integer):
-            cv = KFold(cv, shuffle=True, random_state=self.random_state)
-        pairs = check_cv(cv).split(X, Y)
+        pairs = split(self.cv, X, Y, random_state=self.random_state)
         return [(*self._scaled(X[train], Y[train]), X[test], Y[test]) for train, test in pairs]
 
     def _scores(self, path: list[Penalties], folds: list[Any], unit: Array) -> list[float]:
@@ -142,7 +118,7 @@ class Baseline(MultiOutputMixin, RegressorMixin, BaseEstimator):
         walks = [self._path(xs.values, ys.values, path) for xs, ys, _, _ in folds]
         for fits in zip(*walks, strict=True):
             residuals = [
-                Y - ys.mean - (X - xs.mean) @ _unscaled(fit.B, xs, ys)
+                Y - ys.mean - (X - xs.mean) @ unscaled(fit.B, xs, ys)
                 for fit, (xs, ys, X, Y) in zip(fits, folds, strict=True)
             ]
             scores.append(float(np.mean((np.vstack(residuals) / unit) ** 2)))
@@ -260,7 +236,3 @@ def mu_path(given: Any, unit: float, shares: Array = MU_SHARES) -> list[Penaltie
     """The user's values of μ, or else ``shares`` of ``unit``, from the largest down."""
     mus = (unit or 1.0) * shares if given is None else as_grid(given, "mus")
     return [{"mu": float(mu)} for mu in mus]
-
-
-def _unscaled(B: Array, xs: Columns, ys: Columns) -> Array:
-    return B * np.outer(1 / xs.scale, ys.scale)

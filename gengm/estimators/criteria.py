@@ -31,9 +31,8 @@ def deviance(sample: Sample, rows: Observations, solution: Solution) -> Score:
 def information(sample: Sample, rows: Observations, price: float, solution: Solution) -> Score:
     """−2·log-likelihood plus ``price`` for each degree of freedom."""
     n, of_links = sample.count, link_degrees(solution)
-    loss = n * deviance(sample, rows, solution).loss + price * degrees_of_freedom(
-        solution, of_links
-    )
+    degrees = degrees_of_freedom(solution, of_links)
+    loss = n * deviance(sample, rows, solution).loss + price * degrees
     # Near an exact fit the likelihood grows without bound, and no price for a link holds it back.
     return Score(loss, 0.1, solution.problem.p > n / 2 and of_links > n * solution.problem.q / 2)
 

@@ -53,6 +53,19 @@ class Columns:
         return cls(centred, mean + correction, scale, constant)
 
 
+def scaled(X: Array, Y: Array, weights: Array, standardize: bool | str) -> tuple[Columns, Columns]:
+    """Both tables centred, and scaled as the argument ``standardize`` of an estimator asks."""
+    if standardize not in (True, False, "predictors"):
+        raise ValueError(f"standardize must be True, False or 'predictors', not {standardize!r}.")
+    both = standardize not in (False, "predictors")
+    return Columns.of(X, weights, bool(standardize)), Columns.of(Y, weights, both)
+
+
+def unscaled(B: Array, x: Columns, y: Columns) -> Array:
+    """Coefficients (p, q) of the scaled columns, in the user's units."""
+    return B * np.outer(1 / x.scale, y.scale)
+
+
 @dataclass(frozen=True, eq=False)
 class Settings:
     """What an estimator holds fixed while its penalties vary."""
@@ -79,18 +92,12 @@ class Sample:
     @classmethod
     def of(cls, rows: Observations, settings: Settings, mu: Any, eta: float = 1.0) -> "Sample":
         """Prepare ``rows``. The problem has λ = 1, which any responses allow, until it is set."""
-        if settings.standardize not in (True, False, "predictors"):
-            raise ValueError(
-                f"standardize must be True, False or 'predictors', not {settings.standardize!r}."
-            )
-        x = Columns.of(rows.X, rows.weights, bool(settings.standardize))
-        y = Columns.of(rows.Y, rows.weights, settings.standardize not in (False, "predictors"))
+        x, y = scaled(rows.X, rows.Y, rows.weights, settings.standardize)
         known = settings.known_precision
         if known is not None:
             known = in_order(known, rows.y_names, symmetric=True)
-            known = as_symmetric(known, "known_precision", len(y.scale)) * np.outer(
-                y.scale, y.scale
-            )
+            known = as_symmetric(known, "known_precision", len(y.scale))
+            known = known * np.outer(y.scale, y.scale)
         X, Y = _named(x.values, rows.x_names), _named(y.values, rows.y_names)
         problem = Problem(X, Y, mu, 1.0, eta, structure=settings.structure, known_precision=known)
         if x.constant.any():  # The prior could otherwise lend a constant its neighbours' links.
@@ -129,7 +136,7 @@ class Sample:
 
     def coefficients(self, solution: Solution) -> Array:
         """B in the user's units, shape (p, q)."""
-        return solution.coefficients * np.outer(1 / self.x.scale, self.y.scale)
+        return unscaled(solution.coefficients, self.x, self.y)
 
     def residuals(self, solution: Solution, rows: Observations) -> Array:
         """``rows.Y`` less its prediction, shape (n, q)."""

@@ -8,12 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from gengm.checks import check_choice
 from gengm.estimators import criteria
 from gengm.estimators.base import GenGMBase
 from gengm.estimators.fixed import GenGM
+from gengm.estimators.folds import split
 from gengm.estimators.sample import Observations, Sample, Settings
 from gengm.estimators.search import Fold, Grids, search, warn_at_edges
 from gengm.inputs import ConvergenceWarning
@@ -117,7 +117,8 @@ class GenGMCV(GenGMSearch):
         check_choice(self.scoring, "scoring", ("squared_error", "likelihood"))
         rows = self._rows(X, y, sample_weight)
         whole, folds = self._sample(rows), []
-        for k, (train, test) in enumerate(self._splits(rows, groups)):
+        splits = split(self.cv, rows.X, rows.Y, groups, self.random_state)
+        for k, (train, test) in enumerate(splits):
             if not (weight := rows.weights[test].sum()):
                 continue
             try:
@@ -133,13 +134,6 @@ class GenGMCV(GenGMSearch):
             raise ValueError(f"cv gives {len(folds)} folds with test rows, which is too few.")
         self._choose(whole, folds, self.one_se)
         return self
-
-    def _splits(self, rows: Observations, groups: Any) -> Iterable[tuple[Any, Any]]:
-        if not isinstance(self.cv, int | np.integer):
-            return check_cv(self.cv).split(rows.X, rows.Y, groups)
-        if groups is not None:
-            return GroupKFold(self.cv).split(rows.X, groups=groups)
-        return KFold(self.cv, shuffle=True, random_state=self.random_state).split(rows.X)
 
 
 class GenGMIC(GenGMSearch):

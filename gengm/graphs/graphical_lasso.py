@@ -8,10 +8,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import KFold, check_cv
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gengm.checks import check_between, check_choice
+from gengm.estimators.folds import split
 from gengm.graphs.base import GraphEstimator
 from gengm.graphs.likelihood import fitted_correlation
 from gengm.graphs.regression import log_determinant
@@ -169,12 +169,10 @@ class GraphicalLasso(GraphEstimator):
         return extended_bic
 
     def _held_out_loss(self, path: "_Path", sample: Sample) -> Callable[[float, Mask], float]:
-        shuffled = isinstance(self.cv, int | np.integer)
-        splitter = KFold(self.cv, shuffle=True, random_state=0) if shuffled else check_cv(self.cv)
         # Every fold keeps the whole table's scale: a column may be flat within one of them.
         rows = sample.columns * np.sqrt(sample.n * path.S.diagonal())
         folds = []
-        for train, test in splitter.split(rows):
+        for train, test in split(self.cv, rows):
             S = np.cov(rows[train], rowvar=False, bias=True)
             np.fill_diagonal(S, np.maximum(S.diagonal(), path.S.diagonal() / sample.n))
             folds.append((path.on(S), rows[test] - rows[train].mean(axis=0)))

@@ -62,7 +62,8 @@ class PenalisedLikelihood(GraphEstimator):
 
 
 def _climb(R: Array, charge: float) -> tuple[float, Mask]:
-    adjacency, W, value = np.zeros(R.shape, dtype=bool), np.eye(len(R)), 0.0
+    W: Array = np.eye(len(R))
+    adjacency, value = np.zeros(R.shape, dtype=bool), 0.0
     # A flip that failed waits until the others are spent. The last round tries them all.
     waiting: set[tuple[int, int]] = set()
     while True:

@@ -129,7 +129,7 @@ class Procedure:
         y = residuals[:, [response]] / math.sqrt(left[response])
 
         def simulate(count: int) -> Array:
-            noise = rng.standard_normal((len(X), count))
+            noise: Array = rng.standard_normal((len(X), count))
             noise -= basis @ (basis.T @ noise)
             noise, _ = unit_columns(noise, centre=dimension < len(X))
             return self._evidence(X, noise, free)[0].min(axis=0)
