@@ -16,6 +16,9 @@ else:
 
 model.fit(X, Y)
 print(f"μ = {model.mu_:.2g}, λ = {model.lam_:.2g}, η = {model.eta_:.2g}; gap {model.dual_gap_:.0e}")
-print("Mean squared error on new doughs:", ((Y_test - model.predict(X_test)) ** 2).mean(axis=0))
+errors = ((Y_test - model.predict(X_test)) ** 2).mean(axis=0)
+print("Mean squared errors on new doughs:", errors.round(3).tolist())
 print(model.links().head(8))
-gengm.plots.direct_links(model, wavelengths).figure.savefig("cookie.png", bbox_inches="tight")
+ax = gengm.plots.direct_links(model, wavelengths)
+ax.set_xlabel("Wavelength (nm)")
+ax.figure.savefig("cookie.png", bbox_inches="tight")

@@ -24,7 +24,7 @@ model = gengm.GenGMIC(L).fit(X, Y)
 strength = pd.DataFrame(abs(model.partial_correlations_).T, columns=model.response_names_)
 strength = strength.groupby(markers.chromosome).sum()
 print("Summed partial correlations on each chromosome that has a link:")
-print(strength[strength.any(axis=1)].round(2))
+print(strength[strength.any(axis=1)].round(3))
 
 ax = gengm.plots.genetic_map(model, markers.chromosome, markers.position)
 ax.figure.savefig("brassica.png", bbox_inches="tight")

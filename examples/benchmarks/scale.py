@@ -43,9 +43,9 @@ def growth(name, smaller, larger):
     return row(name, f"{big / small:.1f}× time, {memory:.1f}× memory", "≤ 12×", met)
 
 
-def start_up(name, code, limit):
+def start_up(name, code, limit=None):
     seconds, _ = timed(partial(subprocess.run, [sys.executable, "-c", code], check=True))
-    return row(name, f"{seconds:.2f} s", f"< {limit} s", seconds < limit)
+    return row(name, f"{seconds:.2f} s", f"< {limit} s" if limit else "", limit and seconds < limit)
 
 
 def rows():
@@ -58,3 +58,4 @@ def rows():
     fit = "import gengm, numpy as np; Z = np.random.default_rng(0).normal(size=(50, 23)); "
     yield start_up("first solve", fit + "gengm.solve(gengm.Problem(Z[:, 3:], Z[:, :3]))", 2)
     yield start_up("first GenGM fit", fit + "gengm.GenGM().fit(Z[:, 3:], Z[:, :3])", 2)
+    yield start_up("import scikit-learn and numba alone", "import sklearn.linear_model, numba")
