@@ -14,8 +14,8 @@ def on_page_content(content: str, **_: object) -> str:
 
 
 def _typeset(formula: re.Match[str]) -> str:
-    tag, latex = formula[1], html.unescape(formula[2])
-    mathml = convert(latex, display="block" if tag == "div" else "inline")
+    block, latex = formula[1] == "div", html.unescape(formula[2])
+    mathml = convert(latex, display="block" if block else "inline")
     if unknown := re.search(r"\\[a-zA-Z]+", mathml):
         raise ValueError(f"{unknown[0]} cannot be typeset, in: {latex}")
-    return f'<{tag} class="arithmatex">{mathml}</{tag}>'
+    return f'<div style="overflow-x: auto; padding: 0.4em 0">{mathml}</div>' if block else mathml

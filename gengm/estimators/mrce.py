@@ -20,7 +20,7 @@ TOLERANCE = 1e-5
 class MRCE(Baseline):
     """Multivariate regression with covariance estimation (Rothman, Levina and Zhu, 2010).
 
-    With ``E = Y − XB`` and the precision Ω of the residuals, it lowers::
+    With ``E = Y − XB`` and the precision Ω of the residuals, it lowers:
 
         tr(Ω EᵀE)/n − logdet Ω + λ·Σ|Ω_ij| + μ·Σ|B_jk|
 

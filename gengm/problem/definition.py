@@ -24,7 +24,7 @@ MAX_COMPRESSED_COLUMNS = 500
 class Problem:
     """The partial graphical model with a structural prior, as a convex problem.
 
-    With ``A = Ωyy``, ``T = Ωyx`` and second moments ``S`` with divisor n, it minimises::
+    With ``A = Ωyy``, ``T = Ωyx`` and second moments ``S`` with divisor n, it minimises:
 
         −logdet A + ⟨Syy, A⟩ + 2⟨Syx, T⟩ + tr(A⁻¹ T Sxx Tᵀ)
             + η·tr(A⁻¹ T L Tᵀ)^β + λ·Σ_{i≠j} |A_ij| + μ·Σ |T_ij|
