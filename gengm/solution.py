@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from gengm.certificate import certify_point
+from gengm.correlations import link_correlations
 from gengm.inputs import Array, ConvergenceWarning, Mask, Names
 from gengm.linalg import partial_correlations
-from gengm.problem import Problem, Residual
+from gengm.problem import Point, Problem, Residual
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -127,16 +128,16 @@ class Solution:
         """Between two responses, given the others and the predictors, shape (q, q)."""
         return np.eye(self.problem.q) + partial_correlations(self.precision)
 
-    @property
+    @cached_property
     def partial_correlations(self) -> Array:
-        """Between a response and a predictor, given the other responses, shape (q, p).
+        """Between a response and a predictor, shape (q, p).
 
-        This is ``−Ωyx / √(Ωyy_ii·Ωxx_jj)``. The model leaves Ωxx open, so the predictors count as
-        uncorrelated: ``Ωxx = diag(1/Sxx) + ΩyxᵀRΩyx``. The sign and the zeros hold regardless.
+        Each is taken given the other responses and this response's other linked predictors. With
+        no penalty, it is the usual partial correlation of the sample.
         """
-        T, x_scale = self.direct_links, self.problem.data.x_scale
-        omega_xx = 1 / x_scale**2 - (T * self.coefficients.T).sum(axis=0)
-        return 0.0 - T / np.sqrt(np.outer(self.precision.diagonal(), omega_xx))
+        point = Point.of(self.problem, self.precision, self.direct_links)
+        assert point is not None, "a solution has a finite objective"
+        return link_correlations(point)
 
     @cached_property
     def proved_zero(self) -> Mask:

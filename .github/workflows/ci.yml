@@ -15,6 +15,6 @@ jobs:
         with:
           # The last one is the default; .ci/run finds the newest by its name.
           python-version: |
-            3.15
+            3.14
             3.11
       - run: bash .ci/run

@@ -64,10 +64,8 @@ def require_bounded_along(point: Point) -> None:
     Only precomputed moments that are not positive semidefinite allow this.
     """
     problem = point.problem
-    # F(tA, tT) = −logdet(tA) + t·rate whenever the prior is linear in t.
-    rate = point.objective + 2 * np.log(point.factor.diagonal()).sum()
     linear = problem.beta == 1 or point.u == 0
-    if problem.known_precision is None and linear and rate < -point.rounding:
+    if problem.known_precision is None and linear and point.rate < -point.rounding:
         raise ValueError(
             "The precomputed matrix is not positive semidefinite, and the penalty is too small "
             "to make up for it, so no optimum exists. Raise the penalty or repair the matrix."

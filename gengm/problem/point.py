@@ -52,7 +52,7 @@ class Block:
     @cached_property
     def Sxx(self) -> Array:
         """The second moments of the block, shape (k, k)."""
-        return self.Xt @ self.Xt.T / self.problem.data.n
+        return dense(self.Xt @ self.Xt.T) / self.problem.data.n
 
     def moment(self, w: float) -> Array:
         """``M = Sxx + wL`` on the block, shape (k, k)."""
@@ -216,6 +216,11 @@ class Point:
         x_squares = problem.curvature(residual.w, self.block.columns)
         size = _size_of_terms(self.A, self.T, residual.Bt, problem.data.y_scale, x_squares)
         return ROUNDING * (size + abs(self.objective))
+
+    @property
+    def rate(self) -> float:
+        """``F(cA, cT) = −logdet(cA) + c·rate``, wherever the prior is linear in c."""
+        return self.objective + log_det(self.factor)
 
     def under(self, problem: Problem) -> Point:
         """This point in a problem that differs in ``mu`` alone, keeping the pass over X."""

@@ -30,14 +30,38 @@ def test_a_solution_carries_names_and_reads_well():
     assert_allclose(solution.covariance @ solution.precision, np.eye(3), atol=1e-14)
 
 
-def test_partial_correlations_are_those_of_the_joint_precision_for_uncorrelated_predictors():
+def test_unpenalised_partial_correlations_are_those_of_the_sample():
     X, Y = small.data()
-    X = np.linalg.qr(X)[0] * [1, 2, 3, 4, 5, 6]
+    X = X.cumsum(axis=1) * [1, 2, 3, 4, 5, 6]
     joint = np.linalg.inv(np.hstack([Y, X]).T @ np.hstack([Y, X]))
     partial = 2 * np.eye(9) - joint / np.sqrt(np.outer(joint.diagonal(), joint.diagonal()))
     solution = gengm.solve(gengm.Problem(X, Y, mu=0), tol=1e-12)
     assert_allclose(solution.partial_correlations, partial[:3, 3:], atol=1e-6)
     assert_allclose(solution.response_partial_correlations, partial[:3, :3], atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("eta", [0, 0.05])
+def test_partial_correlations_are_those_of_the_fitted_law_when_p_exceeds_n(eta, form):
+    X, Y = small.data(n=20, p=40)
+    solution = gengm.solve(small.problem(form(X), Y, eta=eta))
+    M = X.T @ X / 20 + solution.effective_eta * solution.problem.structure.toarray()
+    B = solution.coefficients
+    joint = np.block([[solution.covariance + B.T @ M @ B, B.T @ M], [M @ B, M]])
+    for i, linked in enumerate(solution.direct_links != 0):
+        kept = np.r_[[True] * 3, linked]
+        inverse = np.linalg.inv(joint[kept][:, kept])
+        expected = -inverse[i] / np.sqrt(inverse[i, i] * inverse.diagonal())
+        assert_allclose(solution.partial_correlations[i, linked], expected[3:], rtol=1e-7)
+        assert not solution.partial_correlations[i, ~linked].any()
+
+
+def test_a_stiff_prior_does_not_inflate_partial_correlations():
+    X, Y = small.data(n=200, q=1)
+    X, Y = np.repeat(X[:, :1], 4, axis=1), Y + X[:, :1]
+    loose, stiff = (gengm.solve(small.problem(X, Y, eta=eta, beta=1)) for eta in (1e2, 1e6))
+    assert_allclose(stiff.partial_correlations, loose.partial_correlations, rtol=1e-3)
+    assert 0 < stiff.partial_correlations.max() < np.corrcoef(X[:, 0], Y[:, 0])[0, 1]
 
 
 @pytest.mark.parametrize("solver", [*small.FAST, "owlqn"])
@@ -102,7 +126,7 @@ def test_newton_refuses_a_hessian_past_its_limit(monkeypatch):
 @pytest.mark.parametrize(("n", "p"), [(60, 900), (3000, 40), (4000, 700)])
 def test_sparse_and_tall_data_are_certified_on_the_original_rows(solver, n, p):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((n, p), density=0.1, rng=rng, data_sampler=rng.standard_normal).tocsr()
+    X = sparse.csr_array(rng.standard_normal((n, p)) * (rng.random((n, p)) < 0.1))
     Y = X[:, :4] @ rng.standard_normal((4, 2)) + rng.standard_normal((n, 2))
     settings = {"mu": 0.05, "lam": 0.01, "eta": 0.1, "beta": 1.05}
     settings["structure"] = gengm.structures.differences(p)
