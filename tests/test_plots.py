@@ -49,6 +49,16 @@ OF_ONE_RESULT = [
 ]
 
 
+def test_the_bars_are_the_strongest_links(model):
+    ax, links = plots.strongest_links(model), model.links()
+    assert [bar.get_width() for bar in ax.patches] == list(links.partial_correlation)
+    assert set(links.predictor + " → " + links.response) <= texts(ax)
+    assert len(plots.strongest_links(model, most=1).patches) == 1
+    assert not plots.strongest_links(gengm.GenGM(mu=10).fit(X, Y)).patches
+    with pytest.raises(ValueError, match=r"use plots\.network"):
+        plots.graph(model)
+
+
 @pytest.mark.parametrize("plot", OF_ONE_RESULT)
 def test_names_are_literal_and_the_given_axes_are_used(plot, model):
     ax = plt.subplots()[1]

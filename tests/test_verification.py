@@ -131,6 +131,33 @@ def test_uncentred_data_are_recognised():
     assert "uncentred" in gengm.verify(raw, *optimum(centred)).slips[0]
 
 
+def test_the_habits_of_r_are_recognised():
+    X, Y = small.data()
+    ours, scaled = ([(M - M.mean(0)) / M.std(0, ddof=k) for M in (X, Y)] for k in (0, 1))
+    (slip,) = gengm.verify(small.problem(*ours), *optimum(small.problem(*scaled))).slips
+    assert "R's scale" in slip
+    moments = np.cov(np.hstack(ours[::-1]).T)
+    theirs = gengm.Problem.from_moments(moments[:3, :3], moments[:3, 3:], moments[3:, 3:], mu=0.3)
+    assert "R's cov" in gengm.verify(gengm.Problem(*ours, mu=0.3), *optimum(theirs)).slips[0]
+
+    least_squares = gengm.Problem(X, Y, mu=0)
+    A, T = optimum(least_squares)
+    by_residual_degrees = gengm.verify(least_squares, A * 24 / 30, T * 24 / 30)
+    assert by_residual_degrees.slips == ("both matrices are multiplied by 1.25",)
+    rounded = gengm.verify(least_squares, A.round(2), T.round(2))
+    assert rounded.slips == ("it had not been rounded to 2 decimals",)
+
+
+def test_changes_that_change_nothing_are_not_slips():
+    X, Y = (M - M.mean(0) for M in small.data())
+    A, T = optimum(centred := small.problem(X, Y))
+    assert gengm.verify(centred, A, T.T).slips == ("direct_links is transposed",)
+    graph = gengm.Problem.from_moments(Y.T @ Y / 30, lam=0.05)
+    A, skew = optimum(graph)[0], np.eye(3, k=1) - np.eye(3, k=-1)
+    assert gengm.verify(graph, A + 0.01 * skew).slips == ()
+    assert gengm.verify(graph, A + 1e-5 * skew).optimal  # As R's glasso leaves it.
+
+
 def test_cross_check_sets_all_solvers_side_by_side():
     table = gengm.cross_check(small.problem(), small.ALL)
     assert list(table.index) == small.ALL

@@ -41,7 +41,10 @@ def require_size(problem: Problem, predictors: int) -> None:
 def attempts(solver: str, options: dict[str, Any]) -> list[dict[str, Any]]:
     """Our settings for ``solver``, each overridden by the user's ``options``."""
     if solver.upper() not in cp.installed_solvers():
-        raise ValueError(f"solver must be one of {cp.installed_solvers()}, but is {solver!r}.")
+        raise ValueError(
+            "solver must be 'clarabel', 'scs' or another installed CVXPY solver with semidefinite "
+            f"cones, but is {solver!r}."
+        )
     return [ours | options for ours in ATTEMPTS.get(solver.upper(), [{}])]
 
 

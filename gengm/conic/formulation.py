@@ -49,7 +49,12 @@ class Formulation:
                     f"{term.curvature.lower()}), so no solver could find its minimum."
                 )
         for number, constraint in enumerate(self._added()):
-            if not isinstance(constraint, cp.Constraint) or not constraint.is_dcp():
+            if not isinstance(constraint, cp.Constraint):
+                raise ValueError(
+                    f"Added constraint {number} (counting from 0) is a {type(constraint).__name__},"
+                    " not a CVXPY constraint. To add several, use extend rather than append."
+                )
+            if not constraint.is_dcp():
                 raise ValueError(
                     f"Added constraint {number} (counting from 0) is not a convex CVXPY "
                     "constraint. Write it as convex <= concave, or as affine == affine."

@@ -92,6 +92,11 @@ class Sample:
     @classmethod
     def of(cls, rows: Observations, settings: Settings, mu: Any, eta: float = 1.0) -> "Sample":
         """Prepare ``rows``. The problem has λ = 1, which any responses allow, until it is set."""
+        if settings.constraints is not None and not callable(settings.constraints):
+            raise ValueError(
+                "constraints must be a function, such as "
+                "lambda precision, direct_links: [direct_links <= 0]."
+            )
         x, y = scaled(rows.X, rows.Y, rows.weights, settings.standardize)
         known = settings.known_precision
         if known is not None:
@@ -114,7 +119,8 @@ class Sample:
         model, per_y = formulate(problem), np.diag(1 / self.y.scale)
         precision = per_y @ model.precision @ per_y
         direct_links = per_y @ model.direct_links @ np.diag(1 / self.x.scale)
-        model.constraints.extend(settings.constraints(precision, direct_links))
+        added = settings.constraints(precision, direct_links)
+        model.constraints.extend(added if isinstance(added, Iterable) else [added])
         return model.solve(
             "clarabel" if settings.solver == "auto" else settings.solver, settings.tol
         )

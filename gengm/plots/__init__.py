@@ -3,7 +3,7 @@
 from gengm.plots.comparison import comparison
 from gengm.plots.dependence import network, residual_correlations
 from gengm.plots.graph import graph
-from gengm.plots.links import coefficients, direct_links, genetic_map
+from gengm.plots.links import coefficients, direct_links, genetic_map, strongest_links
 from gengm.plots.tuning import convergence, path, selection
 
 __all__ = [
@@ -17,4 +17,5 @@ __all__ = [
     "path",
     "residual_correlations",
     "selection",
+    "strongest_links",
 ]

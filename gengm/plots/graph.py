@@ -34,6 +34,11 @@ def graph(result: Any, ax: Axes | None = None) -> Axes:
     ax : Axes, optional
         By default a new figure is made.
     """
+    if not hasattr(result, "to_networkx"):
+        raise ValueError(
+            f"This plot draws a result of gengm.graphs, not a {type(result).__name__}. For direct "
+            "links, use plots.network."
+        )
     network = result.to_networkx()
     side = min(3.5 + 0.6 * math.sqrt(len(network)), 14)
     ax = canvas(ax, 1.25 * side, side)

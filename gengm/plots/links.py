@@ -1,4 +1,4 @@
-"""Links along an ordered axis: wavelengths, or a genetic map."""
+"""Links along an ordered axis: wavelengths, a genetic map, or their own strength."""
 
 import re
 from typing import Any
@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from gengm.inputs import Array, as_matrix
+from gengm.inputs import Array, as_count, as_matrix
 from gengm.plots import style
 from gengm.plots.estimate import Estimate, as_estimate
 
@@ -36,6 +36,32 @@ def coefficients(result: Any, positions: Any = None, ax: Axes | None = None) -> 
     """
     estimate = as_estimate(result)
     return _profiles(estimate, estimate.coefficients, "Regression coefficient", positions, ax)
+
+
+def strongest_links(result: Any, most: int = 20, ax: Axes | None = None) -> Axes:
+    """Draw a bar for each of the ``most`` largest partial correlations.
+
+    It suits predictors that have no order and no common unit. ``result`` is a `Solution` or a
+    fitted estimator.
+    """
+    estimate = as_estimate(result)
+    i, j = estimate.direct_links.nonzero()
+    partial = estimate.partial_correlations[i, j]
+    shown = np.argsort(-np.abs(partial), kind="stable")[: as_count(most, "most")]
+    predictors = [estimate.predictors[k] for k in j[shown]]
+    responses = [estimate.responses[k] for k in i[shown]]
+    width = 5.5 + style.inches(predictors) + style.inches(responses)
+    ax = style.canvas(ax, width, 1.2 + 0.25 * max(len(shown), 3))
+    colours = np.where(partial[shown] > 0, style.POSITIVE, style.NEGATIVE)
+    ax.barh(range(len(shown)), partial[shown], color=colours.tolist())
+    ax.axvline(0, color=style.GREY, linewidth=1.2)
+    names = [
+        f"{style.short(x)} → {style.short(y)}" for x, y in zip(predictors, responses, strict=True)
+    ]
+    ax.set_yticks(range(len(shown)), names, **style.LITERAL)
+    ax.set(xlabel="Partial correlation", ylim=(max(len(shown), 1) - 0.4, -0.6))
+    style.say_if_empty(ax, partial)
+    return ax
 
 
 def genetic_map(result: Any, chromosomes: Any, positions_cm: Any, ax: Axes | None = None) -> Axes:

@@ -11,18 +11,31 @@ from gengm.certificate import certify
 from gengm.inputs import Array
 from gengm.iteration import Iterate, Run, conclude
 from gengm.linalg import scales
-from gengm.problem import Problem
+from gengm.problem import Point, Problem
 from gengm.problem.data import from_rows
+from gengm.solution import Solution
 from gengm.solvers import iterates
 
 # Each is made only when asked for, as it may have no optimum or need a singular inverse.
 Reading = tuple[str, Callable[[], tuple[Problem, Array, Array]]]
 
+TRANSPOSED = "direct_links is transposed"
+# How another program may have prepared X and Y: the ddof of each one's scale, if it scaled them.
+_PREPARATIONS = {
+    "the data are centred first, and here they are uncentred": (None, None),
+    "the data are centred and standardised first": (0, 0),
+    "the data are centred and the predictors standardised first": (0, None),
+    "the data are standardised with divisor n − 1, as by R's scale": (1, 1),
+    "the predictors are standardised with divisor n − 1, as by R's scale": (1, None),
+}
 
-def explain(problem: Problem, A: Array, T: Array, excess: float, tol: float) -> tuple[str, ...]:
+
+def explain(best: Solution, A: Array, T: Array, excess: float, tol: float) -> tuple[str, ...]:
     """The slips under which (A, T) is optimal, or at least a thousand times nearer to it."""
+    if (decimals := _decimals_kept(best, A, T)) is not None:
+        return (f"it had not been rounded to {decimals} decimals",)
     enough, found = max(tol, min(excess, 1.0) / 1000), []
-    for words, make in _readings(problem, A, T):
+    for words, make in _readings(best.problem, A, T):
         try:
             left = _excess(*make(), enough)
         except ValueError:  # LinAlgError is one too.
@@ -33,6 +46,17 @@ def explain(problem: Problem, A: Array, T: Array, excess: float, tol: float) -> 
         words if left <= tol else f"{words} (up to an excess of {left:.1e})"
         for left, words in sorted(found)
     )
+
+
+def _decimals_kept(best: Solution, A: Array, T: Array) -> int | None:
+    """The number of decimals to which (A, T) is the rounded optimum, if it is."""
+    if T.shape != best.direct_links.shape:
+        return None
+    theirs, ours = np.hstack([A, T]), np.hstack([best.precision, best.direct_links])
+    for decimals in range(1, 10):
+        if (theirs == theirs.round(decimals)).all():
+            return decimals if np.abs(theirs - ours).max() <= 0.6 / 10**decimals else None
+    return None
 
 
 def _excess(problem: Problem, A: Array, T: Array, enough: float) -> float:
@@ -51,7 +75,7 @@ def _excess(problem: Problem, A: Array, T: Array, enough: float) -> float:
 
 def _readings(problem: Problem, A: Array, T: Array) -> Iterator[Reading]:
     if T.shape == (problem.p, problem.q) and problem.p > 1:
-        yield "direct_links is transposed", lambda: (problem, A, T.T)
+        yield TRANSPOSED, lambda: (problem, A, T.T)
         yield "direct_links is transposed and negated", lambda: (problem, A, -T.T)
         yield "direct_links holds the coefficients B", lambda: (problem, A, -A @ T.T)
     if T.shape != (problem.q, problem.p):
@@ -62,6 +86,10 @@ def _readings(problem: Problem, A: Array, T: Array) -> Iterator[Reading]:
     yield "precision is negated", lambda: (problem, -A, T)
     yield "both matrices are negated", lambda: (problem, -A, -T)
     yield "precision holds the covariance", lambda: (problem, np.linalg.inv(A), T)
+    point = Point.of(problem, (A + A.T) / 2, T)
+    if point is not None and point.rate > 0 and problem.known_precision is None:
+        c = problem.q / point.rate  # Another divisor of the residual covariance does this.
+        yield f"both matrices are multiplied by {c:.6g}", lambda: (problem, c * A, c * T)
     for words, variant in _variants(problem):
         yield words, lambda variant=variant: (variant(), A, T)  # type: ignore[misc]
 
@@ -81,9 +109,10 @@ def _variants(problem: Problem) -> Iterator[tuple[str, Callable[[], Problem]]]:
                 yield f"{subject} {verb} by {label}", partial(problem.replace, **settings)
     if np.diag(np.broadcast_to(problem.lam, (problem.q, problem.q))).any():
         yield "the diagonal of the precision is penalised too", partial(_with_diagonal, problem)
-    if problem.Y is not None and not sparse.issparse(problem.X):
-        yield "the data are centred first, and here they are uncentred", partial(_centred, problem)
-        yield "the data are centred and standardised first", partial(_centred, problem, True)
+    if problem.Y is not None and len(problem.Y) > 1 and not sparse.issparse(problem.X):
+        for words, scaled in _PREPARATIONS.items():
+            yield words, partial(_centred, problem, *scaled)
+        yield "the second moments have divisor n − 1, as from R's cov", partial(_unbiased, problem)
 
 
 def _with_diagonal(problem: Problem) -> Problem:
@@ -92,8 +121,16 @@ def _with_diagonal(problem: Problem) -> Problem:
     return problem.on_data(replace(problem.data, offset=problem.data.offset + np.diag(extra)))
 
 
-def _centred(problem: Problem, standardize: bool = False) -> Problem:
-    X, Y = (rows - np.mean(rows, axis=0) for rows in (problem.X, np.asarray(problem.Y)))
-    if standardize:
-        X, Y = (rows / scales(rows.var(axis=0)) for rows in (X, Y))
+def _centred(problem: Problem, x_ddof: int | None, y_ddof: int | None) -> Problem:
+    def prepared(rows: Array, ddof: int | None) -> Array:
+        centred = rows - rows.mean(axis=0)
+        return centred if ddof is None else centred / scales(rows.var(axis=0, ddof=ddof))
+
+    X, Y = prepared(problem.X, x_ddof), prepared(np.asarray(problem.Y), y_ddof)
     return problem.on_data(from_rows(X, Y))
+
+
+def _unbiased(problem: Problem) -> Problem:
+    Y = np.asarray(problem.Y)
+    factor = np.sqrt(len(Y) / (len(Y) - 1))
+    return problem.on_data(from_rows(factor * problem.X, factor * Y))

@@ -14,7 +14,7 @@ from gengm.problem import Point, Problem
 from gengm.problem.point import least_subgradient
 from gengm.solution import Solution
 from gengm.solvers import iterates
-from gengm.verification.slips import explain
+from gengm.verification.slips import TRANSPOSED, explain
 
 Link = tuple[str | int, str | int]
 
@@ -75,14 +75,13 @@ class Verdict:
             lines = ["Not optimal."]
         else:
             lines = [f"Undecided: the proof is not sharp enough for tol={self.tol:g}."]
-        if not self.optimal and np.isfinite(self.objective):
-            lines.append(
-                f"Its objective, {self.objective:.10g}, exceeds the optimum by between "
-                f"{low:.7g} and {high:.7g}."
-            )
+        if high > self.tol and np.isfinite(self.objective):
+            ends = f"{low:.7g}", f"{high:.7g}"
+            amount = ends[0] if ends[0] == ends[1] else f"between {ends[0]} and {ends[1]}"
+            lines.append(f"Its objective, {self.objective:.10g}, exceeds the optimum by {amount}.")
         lines += [f"It would be the optimum if {slip}." for slip in self.slips]
-        if not self.optimal and len(self.violations):
-            lines.append("The optimality conditions that fail worst:")
+        if high > self.tol and len(self.violations):
+            lines.append("The worst optimality conditions (a slope is the smooth part's gradient):")
             lines += [f"  {_condition(row)}" for row in self.violations.head(3).itertuples()]
         kinds = {"Missing": self.missing, "Spurious": self.spurious, "Wrong-sign": self.wrong_sign}
         for kind, links in kinds.items():
@@ -110,7 +109,7 @@ def verify(
     run = Run(min(Run(tol).tol / 100, 1e-10))
     given_A, given_T = _as_matrices(problem, precision, direct_links)
     A, T = (given_A + given_A.T) / 2, given_T if len(given_T) == problem.q else given_T.T
-    faults = _faults(problem, given_A, T)
+    faults = _faults(problem, given_A, T, tol)
     if T is not given_T:
         faults.append(f"direct_links has shape {given_T.shape}, so it was read transposed")
     solution, best = conclude(problem, iterates("auto", starting_point(problem), run), run, "auto")
@@ -120,13 +119,16 @@ def verify(
         lower_bound = max(lower_bound, certify_point(point).lower_bound)
     excess = max(objective - solution.objective, 0.0)
     interval = max(excess - best.rounding, 0.0), max(objective - lower_bound, excess)
-    optimal = bool(not faults and interval[1] <= tol)
+    if interval[1] <= tol and is_known_precision(problem, A):  # Nothing else needs explaining.
+        slips: tuple[str, ...] = () if T is given_T else (TRANSPOSED,)
+    else:
+        slips = explain(solution, given_A, given_T, excess or np.inf, tol)
 
     ours, scale = solution.direct_links, np.outer(problem.data.y_scale, problem.data.x_scale)
     has, needs = np.abs(T * scale) > NEGLIGIBLE, np.abs(ours * scale) > NEGLIGIBLE
     size = np.abs(T - ours) * scale
     return Verdict(
-        optimal=optimal,
+        optimal=bool(not faults and interval[1] <= tol),
         objective=objective,
         excess=excess,
         excess_interval=interval,
@@ -135,9 +137,7 @@ def verify(
         missing=_named(problem, needs & (T == 0), size),
         spurious=_named(problem, has & (ours == 0), size),
         wrong_sign=_named(problem, has & needs & (T * ours < 0), size),
-        slips=()
-        if optimal
-        else explain(problem, given_A, given_T, np.inf if faults else excess, tol),
+        slips=slips,
         solution=solution,
         tol=tol,
     )
@@ -157,9 +157,10 @@ def _as_matrices(problem: Problem, precision: Any, direct_links: Any) -> tuple[A
     return A, T.T if np.ndim(direct_links) == 1 and q == 1 else T
 
 
-def _faults(problem: Problem, A: Array, T: Array) -> list[str]:
+def _faults(problem: Problem, A: Array, T: Array, tol: float) -> list[str]:
     faults = []
-    if (skew := asymmetry(A)) > 1e-6:
+    # A tolerance leaves the entries open by about its root. Column-wise solvers use some of that.
+    if (skew := asymmetry(A)) > np.sqrt(tol) / 10:
         faults.append(f"precision is not symmetric (by {skew:.1e}), so its symmetric part was used")
     if cholesky(A := (A + A.T) / 2) is None:
         lowest = np.linalg.eigvalsh(A)[0]
@@ -208,7 +209,7 @@ def _condition(row: Any) -> str:
     entry = f"{row.matrix}[{row.response!r}, {row.other!r}]"
     if row.value == 0:
         return (
-            f"{entry} is 0, so its slope must be within ±{row.weight:.4g}, but is {row.slope:.4g}"
+            f"{entry} is 0, so its slope must be within ±{row.weight:.6g}, but is {row.slope:.6g}"
         )
     needed = 0.0 - np.copysign(row.weight, row.value)
-    return f"{entry} is {row.value:.4g}, so its slope must be {needed:.4g}, but is {row.slope:.4g}"
+    return f"{entry} is {row.value:.4g}, so its slope must be {needed:.6g}, but is {row.slope:.6g}"

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.covariance import graphical_lasso
 
 import gengm
 from gengm.cli.commands.graph import ESTIMATORS
@@ -104,6 +105,30 @@ def test_verify_reads_each_programs_penalties(run, data, words, settings):
 def test_verify_drops_no_option_silently(run, data, words):
     save_estimate(np.eye(2), np.zeros((2, 5)))
     assert run(f"{VERIFY} {words}").code == 2
+
+
+def test_verify_names_data_that_the_program_left_uncentred(run, data):
+    solution = gengm.solve(gengm.Problem(data.iloc[:, :5], data.iloc[:, 5:], 0.2))
+    save_estimate(solution.precision, solution.direct_links)
+    result = run(f"{VERIFY} --mu 0.2 --prepare center")
+    assert result.code == 1
+    assert "left uncentred" in result.out
+
+
+def test_verify_judges_a_graphical_lasso(run, data):
+    precision = graphical_lasso(data.corr().to_numpy(), 0.1, tol=1e-9, enet_tol=1e-10)[1]
+    pd.DataFrame(precision, data.columns, data.columns).to_csv("wi.csv")
+    words = "verify data.csv --precision wi.csv --prepare standardize"
+    assert run(f"{words} --lam 0.1").code == 0
+    assert "lam is divided by 2" in run(f"{words} --lam 0.2").out
+    assert run(f"{words} --lam 0.1 --responses y").code == 2
+
+
+def test_a_correlation_matrix_is_not_taken_for_observations(run, data):
+    data.corr().to_csv("S.csv")
+    refusal = run("graph S.csv")
+    assert refusal.code == 2
+    assert run("graph S.csv " + refusal.err.split(", use ")[1].strip(".\n")).code == 0
 
 
 @pytest.fixture

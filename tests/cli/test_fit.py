@@ -36,6 +36,14 @@ def test_the_files_hold_the_librarys_fit(run, data):
     assert np.allclose(predicted[["y", "z"]], model.predict(X))
 
 
+def test_the_one_standard_error_rule_and_its_score_are_the_librarys(run, data):
+    printed = run(f"{FIT} --lam 0 --eta 0 --one-se").out
+    model = GenGMCV(lams=0, etas=0, one_se=True).fit(data[list("abcde")], data[["y", "z"]])
+    assert model.best_index_ != model.results_.score.idxmin()
+    assert saved_model()["penalties"]["mu"] == pytest.approx(model.mu_)
+    assert f"variance: {model.results_.score[model.best_index_]:.3g}" in printed
+
+
 def test_with_no_penalty_the_predictions_are_least_squares(run, data):
     assert run("fit data.csv --responses y --ignore z --mu 0 --tol 1e-12 --out out").code == 0
     assert run("predict out/model.json data.csv --out fitted.csv").code == 0
@@ -71,8 +79,12 @@ def test_names_stay_text_in_the_report_and_the_links(run, data):
     assert "&lt;script&gt;x" in page
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert all(source.startswith("data:image/svg+xml") for source in sources)
-    picture = ElementTree.fromstring(base64.b64decode(sources[0].split(",")[1]))
-    assert set(names.values()) <= set(picture.itertext())
+    bars, network = (
+        set(ElementTree.fromstring(base64.b64decode(source.split(",")[1])).itertext())
+        for source in sources[:2]
+    )
+    assert f"{names['a']} → {names['y']}" in bars
+    assert set(names.values()) <= network
     assert "'=1+1" in set(pd.read_csv("out/links.csv").predictor)
 
 

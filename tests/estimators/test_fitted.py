@@ -77,6 +77,14 @@ def test_constraints_survive_clone_and_pickle_and_use_the_units_of_the_data(mode
     assert model.dual_gap_ == np.inf
 
 
+def test_constraints_may_be_one_but_must_come_from_a_function():
+    assert GenGM(constraints=lambda A, T: T <= 0).fit(X, Y).direct_links_.max() == 0
+    with pytest.raises(ValueError, match="must be a function"):
+        GenGM(constraints=[]).fit(X, Y)
+    with pytest.raises(ValueError, match="is a list, not a CVXPY constraint"):
+        GenGM(constraints=lambda A, T: [[T <= 0]]).fit(X, Y)
+
+
 def test_pipelines_and_grid_searches():
     search = GridSearchCV(make_pipeline(StandardScaler(), GenGM()), {"gengm__mu": [5.0, 0.1]}, cv=3)
     assert search.fit(*FRAMES).best_params_ == {"gengm__mu": 0.1}

@@ -25,6 +25,9 @@ def fit(
     beta: shared.Beta = 1.0,
     standardize: Annotated[bool, typer.Option(help="Scale each column to unit variance.")] = True,
     folds: Annotated[int, typer.Option(min=2, help="The folds of the cross-validation.")] = 5,
+    one_se: Annotated[
+        bool, typer.Option("--one-se", help="Keep the fewest links that predict about as well.")
+    ] = False,
     seed: shared.Seed = 0,
     jobs: shared.Jobs = 1,
     solver: Annotated[
@@ -76,7 +79,7 @@ def fit(
         if mu is not None:
             reader.note("Cross-validation chooses eta, the structure's weight. --eta would fix it.")
             lam = lam or 0.0
-        settings |= {"cv": folds, "random_state": seed, "n_jobs": jobs}
+        settings |= {"cv": folds, "one_se": one_se, "random_state": seed, "n_jobs": jobs}
         model = gengm.GenGMCV(structure.matrix, mus=mu, lams=lam, etas=eta, betas=beta, **settings)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("default", UserWarning)
@@ -93,6 +96,10 @@ def fit(
     verdict = "Certified" if model.converged_ else "Not certified: only proved"
     print(f"Rows: {len(X)}. Predictors: {X.shape[1]}. Responses: {Y.shape[1]}.")
     print(f"Direct links: {len(links)}, at {penalties}.")
+    if hasattr(model, "results_"):
+        best, unit = model.results_.loc[model.best_index_], ", as a share of the variance"
+        error = f"{best.score:.3g} (standard error {best.standard_error:.2g})"
+        print(f"Held-out squared error{unit * standardize}: {error}.")
     print(
         f"{verdict} within {model.dual_gap_:.1e} of the optimum; objective {model.objective_:.8g}."
     )

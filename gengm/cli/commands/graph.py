@@ -80,6 +80,7 @@ def graph(
     from gengm.cli.files.output import require_free
     from gengm.cli.files.sheets import Reader
     from gengm.cli.files.tables import read_observations
+    from gengm.inputs import asymmetry
 
     if method is not None and test is not None:
         raise ValueError("Give --method to estimate a graph or --test to test one, not both.")
@@ -94,6 +95,12 @@ def graph(
     )
     if X.shape[1] < 2:
         raise ValueError(f"A graph needs two or more columns, and {data} has one.")
+    precomputed = any(setting.startswith("precomputed=") for setting in settings or [])
+    if len(X) == X.shape[1] and asymmetry(X.to_numpy()) < 1e-6 and not precomputed:
+        raise ValueError(
+            f"{data} is a symmetric matrix, not a table of observations. For a covariance or "
+            "correlation matrix, use --method glasso --set precomputed=true --set alpha=0.1."
+        )
     if test is None:
         require_free(out or Path(), ESTIMATE_FILES, overwrite)
         _estimate(X, method or "ggmselect", settings or [], out or Path(), overwrite)

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,9 +21,14 @@ class Preparation(StrEnum):
 
 def verify(
     data: shared.Data,
-    responses: shared.Responses,
     precision: Annotated[Path, typer.Option(metavar="FILE", help="The q-by-q matrix Omega_yy.")],
-    direct_links: Annotated[Path, typer.Option(metavar="FILE", help="The q-by-p matrix Omega_yx.")],
+    responses: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="The responses.  [default: all, as in a graphical lasso]"),
+    ] = None,
+    direct_links: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The q-by-p matrix Omega_yx.")
+    ] = None,
     mu: shared.Mu = None,
     lam: shared.Lam = None,
     eta: shared.Eta = None,
@@ -58,43 +63,56 @@ def verify(
     from gengm.cli.files.matrices import read_matrix
     from gengm.cli.files.sheets import Reader
     from gengm.cli.files.structure import read_structure
-    from gengm.cli.files.tables import read_regression
+    from gengm.cli.files.tables import read_observations, read_regression
     from gengm.cli.preparation import prepared
 
+    if (responses is None) != (direct_links is None):
+        raise ValueError("Give both --responses and --direct-links or, for a full graph, neither.")
+    if responses is None and lam is not None:
+        mu = mu or 0.0
     ways = sum(way is not None for way in (mu, spring, mega_cggm))
     if ways != 1 or (mu is None and (lam, eta, beta) != (None, None, 1.0)):
         raise ValueError(
             "Give the penalties in one way: --mu with any of --lam, --eta and --beta, or --spring, "
-            "or --mega-cggm."
+            "or --mega-cggm. A full graph needs only --lam."
         )
     reader = Reader(encoding, decimal)
-    X, Y = read_regression(
-        reader,
-        data,
-        shared.names(responses),
-        ignore=shared.names(ignore),
-        worksheet=sheet,
-        row_labels=row_labels,
-        drop_incomplete=drop_incomplete,
-    )
+    reading: dict[str, Any] = {
+        "ignore": shared.names(ignore),
+        "worksheet": sheet,
+        "row_labels": row_labels,
+        "drop_incomplete": drop_incomplete,
+    }
+    if direct_links is None:
+        Y = read_observations(reader, data, **reading)
+        X, T = Y[[]], None
+    else:
+        X, Y = read_regression(reader, data, shared.names(responses), **reading)
+        T = read_matrix(reader, direct_links, list(Y), list(X))
+        if 1 in T.shape:  # A vector has no orientation to get wrong.
+            T = T.reshape(Y.shape[1], -1)
+    A = read_matrix(reader, precision, list(Y), list(Y))
     L = read_structure(reader, list(X), differences, map_file, matrix).matrix
     if L is not None and eta is None and spring is None:
         raise ValueError("A structure needs its weight. Give --mu and --eta, or --spring.")
-    A = read_matrix(reader, precision, list(Y), list(Y))
-    T = read_matrix(reader, direct_links, list(Y), list(X))
-    if 1 in T.shape:  # A vector has no orientation to get wrong.
-        T = T.reshape(len(A), -1)
-    if prepare != Preparation.none:
-        X = prepared(X, scale=prepare != Preparation.centre)
-        Y = prepared(Y, scale=prepare == Preparation.standardize)
 
-    if spring is not None:
-        problem = gengm.from_spring(X, Y, *spring, L)
-    elif mega_cggm is not None:
-        problem = gengm.from_mega_cggm(X, Y, *mega_cggm)
-    else:
-        problem = gengm.Problem(X, Y, mu, lam or 0.0, eta or 0.0, beta, L)
-    verdict = gengm.verify(problem, A, T, tol)
+    def judge(way: Preparation) -> "gengm.Verdict":
+        x, y = X, Y
+        if way != Preparation.none:
+            x = prepared(X, scale=way != Preparation.centre)
+            y = prepared(Y, scale=way == Preparation.standardize)
+        if spring is not None:
+            problem = gengm.from_spring(x, y, *spring, L)
+        elif mega_cggm is not None:
+            problem = gengm.from_mega_cggm(x, y, *mega_cggm)
+        else:
+            problem = gengm.Problem(x, y, mu, lam or 0.0, eta or 0.0, beta, L)
+        return gengm.verify(problem, A, T, tol)
+
+    verdict = judge(prepare)
     print(verdict)
     if not verdict.optimal:
+        # Prepared columns have lost their means, so the verdict cannot see this slip.
+        if prepare != Preparation.none and not verdict.slips and judge(Preparation.none):
+            print("It would be the optimum if the data are left uncentred: drop --prepare.")
         raise typer.Exit(shared.Exit.NO)

@@ -14,6 +14,8 @@ from gengm.cli.files.output import as_picture
 from gengm.cli.files.structure import Structure
 
 MOST_LINKS = 25
+# With no structure and no more predictors than this, the order of the columns means nothing.
+FEW_PREDICTORS = 40
 
 
 def report(
@@ -54,24 +56,33 @@ def _search(model: Any) -> dict[str, Any]:
 
 
 def _figures(model: Any, structure: Structure) -> Iterator[tuple[str, str, Axes]]:
+    ordered = structure.matrix is not None or model.n_features_in_ > FEW_PREDICTORS
     if structure.map is not None:
         yield (
             "Links on the map",
             "Each dot joins a marker to a response directly. Ticks at the foot mark the markers.",
             plots.genetic_map(model, *structure.map),
         )
-    else:
+    elif ordered:
         yield (
             "Direct links",
             "Ωyx is zero unless a predictor acts on a response directly, and not only through "
             "the other responses. Its sign is opposite to that of the effect.",
             plots.direct_links(model),
         )
-    yield (
-        "Regression coefficients",
-        "The change in each response for one unit of a predictor. Dots mark direct links.",
-        plots.coefficients(model),
-    )
+    else:
+        yield (
+            "Direct links",
+            "Each predictor's correlation with a response that it acts on directly, given the "
+            "other responses and the other predictors that act on it.",
+            plots.strongest_links(model),
+        )
+    if ordered:
+        yield (
+            "Regression coefficients",
+            "The change in each response for one unit of a predictor. Dots mark direct links.",
+            plots.coefficients(model),
+        )
     yield (
         "Network",
         "Wider lines are stronger. Arcs join responses that stay dependent given all the rest.",

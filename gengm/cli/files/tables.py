@@ -125,7 +125,9 @@ def _frame(table: Table, columns: list[int], incomplete: bool, can_ignore: bool)
     names = [table.names[j] for j in columns]
     rows = [Row(line, [cells[j] for j in columns]) for line, cells in table.body]
     shown = [repr(name) for name in names]
-    advice = "Mend it, or leave the column out with --ignore." if can_ignore else "Mend it."
+    advice = (
+        "Mend it, code categories as 0/1 columns, or use --ignore." if can_ignore else "Mend it."
+    )
     values = numbers(table.sheet, rows, shown, advice)
     if empty := [names[j] for j in np.flatnonzero(np.isnan(values).all(axis=0))]:
         way_out = " Leave it out with --ignore." * can_ignore
