@@ -14,7 +14,7 @@ from gengm.problem import Block, Point
 # To bound the cost, a response's links are conditioned on each other in groups of this size.
 GROUP = 1000
 # On unit scale, this much variance is left to a predictor that others determine exactly.
-FLOOR = 1e-12
+FLOOR = 1e-11
 
 
 def link_correlations(point: Point) -> Array:
@@ -40,5 +40,5 @@ def link_correlations(point: Point) -> Array:
 
 def _inverse_diagonal(moment: Array) -> Array:
     scale = scales(moment.diagonal())
-    values, vectors = np.linalg.eigh(moment / np.outer(scale, scale))
-    return vectors**2 @ (1 / np.maximum(values, FLOOR)) / scale**2
+    unit_free = moment / np.outer(scale, scale) + FLOOR * np.eye(len(moment))
+    return np.linalg.inv(unit_free).diagonal() / scale**2

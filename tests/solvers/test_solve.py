@@ -41,7 +41,7 @@ def test_unpenalised_partial_correlations_are_those_of_the_sample():
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("eta", [0, 0.05])
+@pytest.mark.parametrize("eta", [0, 0.005])
 def test_partial_correlations_are_those_of_the_fitted_law_when_p_exceeds_n(eta, form):
     X, Y = small.data(n=20, p=40)
     solution = gengm.solve(small.problem(form(X), Y, eta=eta))

@@ -39,7 +39,7 @@ def demo(
     gengm.cross_check(problem, fast, TOL)
     gengm.cross_check(gengm.Problem([[1.0], [2.0]], [1.0, -1.0]), ["clarabel"], TOL)
     print("Solving. The conic reference, CVXPY with Clarabel, is the slow one.\n", flush=True)
-    table = gengm.cross_check(problem, ["clarabel", *fast], TOL)
+    table = gengm.cross_check(problem, ["clarabel", *fast], TOL, time_limit=None)
     _show(table)
     low, high = table.lower_bound.max(), table.objective.min()
     print(f"\nThe optimum lies between {low:.10f} and {high:.10f}.")
