@@ -58,4 +58,4 @@ def rows():
     fit = "import gengm, numpy as np; Z = np.random.default_rng(0).normal(size=(50, 23)); "
     yield start_up("first solve", fit + "gengm.solve(gengm.Problem(Z[:, 3:], Z[:, :3]))", 2)
     yield start_up("first GenGM fit", fit + "gengm.GenGM().fit(Z[:, 3:], Z[:, :3])", 2)
-    yield start_up("import scikit-learn and numba alone", "import sklearn.linear_model, numba")
+    yield start_up("import scikit-learn and numba alone", "import sklearn, numba")

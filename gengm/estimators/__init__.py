@@ -1,19 +1,6 @@
 """Estimators in scikit-learn's style: at given penalties, or with the penalties chosen."""
 
-from gengm.estimators.baselines import PLS, GLas, Las, Ridge
-from gengm.estimators.fixed import GenGM
-from gengm.estimators.mrce import MRCE
-from gengm.estimators.selection import GenGMCV, GenGMIC
-from gengm.estimators.stability import stability_selection
+import lazy_loader
 
-__all__ = [
-    "MRCE",
-    "PLS",
-    "GLas",
-    "GenGM",
-    "GenGMCV",
-    "GenGMIC",
-    "Las",
-    "Ridge",
-    "stability_selection",
-]
+# A plain fit should not wait for the parts of scikit-learn that searches and baselines need.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -155,9 +155,10 @@ def test_importing_loads_nothing_heavy():
     code = (
         "import sys, gengm; heavy = {'cvxpy', 'sklearn', 'pandas', 'matplotlib'};"
         "print(sorted((heavy | {'numba', 'scipy'}) & set(sys.modules)));"
-        "gengm.solve, gengm.Problem; print(sorted(heavy & set(sys.modules)))"
+        "gengm.solve, gengm.Problem; print(sorted(heavy & set(sys.modules)));"
+        "gengm.GenGM; print(sorted({'cvxpy', 'sklearn.linear_model'} & set(sys.modules)))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["[]", "[]"]
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["[]"] * 3
 
 
 @pytest.mark.parametrize("seed", range(2000 if LONG else 150))
