@@ -33,7 +33,7 @@ def _finite(value: float | None) -> float | None:
 
 
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="A CSV, text or Excel table, with a line of column names.")
+    Path, Argument(metavar="DATA", help="A CSV, text, Excel or .rds table, with column names.")
 ]
 Responses = Annotated[
     list[str], Option(metavar="A,B", help="The responses. Every other column is a predictor.")

@@ -16,7 +16,7 @@ from gengm.cli.files.text import clean, is_number
 # Where several fit, the earlier is likelier to be the separator and the later to be in the text.
 _SEPARATORS = "\t;|, "
 _WORKBOOKS = (".xlsx", ".xlsm")
-_NOT_TEXT = (".xls", ".xlsb", ".ods", ".gz", ".zip", ".npy", ".npz", ".rds", ".rdata", ".parquet")
+_NOT_TEXT = (".xls", ".xlsb", ".ods", ".gz", ".zip", ".npy", ".npz", ".rda", ".rdata", ".parquet")
 
 
 class Row(NamedTuple):
@@ -55,13 +55,18 @@ class Reader:
         self.notes.append(text)
 
     def sheet(self, path: Path, worksheet: str | None = None) -> Sheet:
-        """Read a text table or a workbook."""
+        """Read a text table, a workbook or an R object."""
         if path.suffix.lower() in _NOT_TEXT:
             raise ValueError(f"{path} is in a format that is not read. Save it as CSV or .xlsx.")
+        decimal = self.decimal
         if path.suffix.lower() in _WORKBOOKS:
             separator, rows = None, self._workbook(path, worksheet)
         elif worksheet is not None:
             raise ValueError(f"--sheet is for .xlsx workbooks, and {path} is not one.")
+        elif path.suffix.lower() == ".rds":
+            from gengm.cli.files.rds import read_rds
+
+            separator, decimal, rows = None, ".", _filled(enumerate(read_rds(path), 1))
         else:
             lines = self._lines(path)
             separator = _separator([line for line in lines if line.strip()])
@@ -70,7 +75,7 @@ class Reader:
             raise ValueError(f"{path} is empty.")
         if titles := _count_titles(rows):
             self.note(f"The table in {path.name} starts at line {rows[titles].line}.")
-        return Sheet(path, _rectangle(path, rows[titles:]), separator, self.decimal)
+        return Sheet(path, _rectangle(path, rows[titles:]), separator, decimal)
 
     def _lines(self, path: Path) -> list[str]:
         try:
