@@ -1,4 +1,4 @@
-"""What R's ``saveRDS`` saved, as the cells that ``write.csv`` would have written."""
+"""What R's ``saveRDS`` saved, as cells laid out like those of ``write.csv``."""
 
 import io
 import warnings
@@ -32,8 +32,7 @@ def read_rds(path: Path) -> list[list[str]]:
             "own, as in saveRDS(as.matrix(part), file)."
         )
     frame = saved if isinstance(saved, pd.DataFrame) else _labelled(saved)
-    cells = frame.astype(object).where(frame.notna(), "NA")
-    return [list(map(str, row)) for row in [("", *frame.columns), *cells.itertuples(name=None)]]
+    return [list(map(str, row)) for row in [("", *frame.columns), *frame.itertuples(name=None)]]
 
 
 def _labelled(array: Any) -> pd.DataFrame:
