@@ -1,10 +1,11 @@
-from . import conic, datasets, estimators, graphs, plots, structures, studies, theory
-from .certificate import Certificate, certify
-from .estimators import GenGM, GenGMCV, GenGMIC, stability_selection
-from .inputs import ConvergenceWarning
+from . import conic, datasets, estimators, files, graphs, plots, structures, studies, theory
+from ._support.errors import ConvergenceWarning, Refusal
+from .certificate.bound import Certificate, certify
+from .estimators import GenGM, GenGMCV, GenGMIC
+from .inference.stability import stability_selection
 from .problem import Problem
-from .solution import Solution
 from .solvers import solve, solve_path
+from .solvers.solution import Solution
 from .verification import Verdict, cross_check, from_mega_cggm, from_spring, verify
 
 __version__: str
@@ -16,6 +17,7 @@ __all__ = [
     "GenGMCV",
     "GenGMIC",
     "Problem",
+    "Refusal",
     "Solution",
     "Verdict",
     "certify",
@@ -23,6 +25,7 @@ __all__ = [
     "cross_check",
     "datasets",
     "estimators",
+    "files",
     "from_mega_cggm",
     "from_spring",
     "graphs",

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gengm.checks import check_between
-from gengm.inputs import as_count, as_matrix
+from gengm._support.arrays import as_count, as_matrix
+from gengm._support.checks import check_between
+from gengm._support.errors import Refusal
 
 __all__ = ["differences", "genetic_map", "grid", "laplacian"]
 
@@ -55,12 +56,12 @@ def genetic_map(
     morgans = as_matrix(positions_cm, "positions_cm").ravel() / 100
     labels = np.asarray(chromosomes, dtype=object).ravel().astype(str)
     if len(labels) != len(morgans) or not len(labels):
-        raise ValueError(
+        raise Refusal(
             f"The map has {len(labels)} chromosomes and {len(morgans)} positions; "
             "it needs one of each for every marker."
         )
     if (unnamed := np.flatnonzero(np.isin(labels, ["", "nan", "None", "<NA>"]))).size:
-        raise ValueError(f"Marker {unnamed[0]} (counting from 0) has no chromosome.")
+        raise Refusal(f"Marker {unnamed[0]} (counting from 0) has no chromosome.")
     check_between(min_distance_cm, "min_distance_cm", 0)
     order = np.lexsort((morgans, labels))
     distance = np.maximum(np.diff(morgans[order]), min_distance_cm / 100)
@@ -87,11 +88,11 @@ def laplacian(graph: Any, *, normalize: bool = False) -> sparse.csr_array:
         graph = networkx.to_scipy_sparse_array(graph, sorted(graph) if numbered else None)
     adjacency = sparse.csr_array(as_matrix(graph, "graph", allow_sparse=True))
     if adjacency.shape[0] != adjacency.shape[1]:
-        raise ValueError(f"graph must be a square adjacency matrix, not {adjacency.shape}.")
+        raise Refusal(f"graph must be a square adjacency matrix, not {adjacency.shape}.")
     if abs(adjacency - adjacency.T).max() > 1e-12 * abs(adjacency).max():
-        raise ValueError("graph is not symmetric. Give each edge in both directions.")
+        raise Refusal("graph is not symmetric. Give each edge in both directions.")
     if adjacency.min() < 0:
-        raise ValueError("graph has a negative weight, which could make L indefinite.")
+        raise Refusal("graph has a negative weight, which could make L indefinite.")
     return _finish(sparse.diags_array(adjacency.sum(axis=1)) - adjacency, normalize)
 
 
@@ -101,7 +102,7 @@ def grid(shape: Sequence[int], *, normalize: bool = False) -> sparse.csr_array:
     Its shape is (p, p), where p is the product of ``shape``.
     """
     if np.ndim(shape) != 1 or not len(shape):
-        raise ValueError(f"shape must be a sequence such as (rows, columns), but is {shape!r}.")
+        raise Refusal(f"shape must be a sequence such as (rows, columns), but is {shape!r}.")
     sides = [as_count(side, "Each side of the grid") for side in shape]
     along = [
         sparse.kron(

@@ -15,7 +15,7 @@ import numpy as np
 from measure import QUICK, row, timed
 from sklearn.covariance import graphical_lasso
 
-from gengm.certificate import certify
+from gengm.certificate.bound import certify
 from gengm.graphs import GraphicalLasso, goodness_of_fit
 from gengm.problem import Problem
 

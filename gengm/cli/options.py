@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from gengm.cli.files.text import clean
+from gengm.files.text import clean
 
 
 class Exit(IntEnum):

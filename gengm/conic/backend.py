@@ -6,9 +6,10 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
+from gengm._support.errors import Refusal
 from gengm.conic.terms import COLUMNS_PER_CONE
 from gengm.problem import Problem
-from gengm.solution import BackendReport
+from gengm.solvers.solution import BackendReport
 
 # Settings to try in turn. Clarabel's default step length fails on linked genetic markers.
 _TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11, "accept_unknown": True}
@@ -32,7 +33,7 @@ def require_size(problem: Problem, predictors: int) -> None:
         columns = (rows + predictors * (problem.eta > 0)) * (predictors > 0)
         entries += 4 * q**4 + columns * (q + COLUMNS_PER_CONE) ** 4 // (4 * COLUMNS_PER_CONE)
     if entries > MAX_ENTRIES:
-        raise ValueError(
+        raise Refusal(
             f"A conic program with {q} responses and {predictors} predictors has about "
             f"{entries:.0e} entries, and the limit is {MAX_ENTRIES:.0e}. Use solver='auto'."
         )
@@ -41,7 +42,7 @@ def require_size(problem: Problem, predictors: int) -> None:
 def attempts(solver: str, options: dict[str, Any]) -> list[dict[str, Any]]:
     """Our settings for ``solver``, each overridden by the user's ``options``."""
     if solver.upper() not in cp.installed_solvers():
-        raise ValueError(
+        raise Refusal(
             "solver must be 'clarabel', 'scs' or another installed CVXPY solver with semidefinite "
             f"cones, but is {solver!r}."
         )
@@ -58,7 +59,7 @@ def solve_once(program: Any, solver: str, options: dict[str, Any], seconds: floa
         try:
             data, chain, inverse = program.get_problem_data(solver, solver_opts=options)
         except cp.SolverError as error:
-            raise ValueError(f"{solver} lacks a cone that this program needs: {error}") from None
+            raise Refusal(f"{solver} lacks a cone that this program needs: {error}") from None
         raw = chain.solve_via_data(program, data, warm_start=False, solver_opts=options)
         if solver == "SCS" and "interrupted" in raw["info"]["status"]:
             raise KeyboardInterrupt  # SCS catches Ctrl-C itself.

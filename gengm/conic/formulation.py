@@ -6,12 +6,14 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from gengm.conic import backend, joint
+from gengm._support.arrays import Array
+from gengm._support.errors import Refusal
+from gengm.conic import backend
 from gengm.conic.terms import Terms, build
-from gengm.inputs import Array
-from gengm.iteration import Run, conclude, describe
 from gengm.problem import Point, Problem
-from gengm.solution import BackendReport, Progress, Solution
+from gengm.solvers import joint
+from gengm.solvers.loop import Run, conclude, describe
+from gengm.solvers.solution import BackendReport, Progress, Solution
 
 # Without a certificate, entries below this size on columns of unit scale are reported as zeros.
 NEGLIGIBLE = 1e-7
@@ -42,20 +44,20 @@ class Formulation:
         for name, term in self.terms.items():
             term = cp.Expression.cast_to_const(term)
             if not term.is_scalar():
-                raise ValueError(f"The term {name!r} has shape {term.shape}. Sum it to a number.")
+                raise Refusal(f"The term {name!r} has shape {term.shape}. Sum it to a number.")
             if not term.is_convex():
-                raise ValueError(
+                raise Refusal(
                     f"The term {name!r} is not convex by CVXPY's rules (its curvature is "
                     f"{term.curvature.lower()}), so no solver could find its minimum."
                 )
         for number, constraint in enumerate(self._added()):
             if not isinstance(constraint, cp.Constraint):
-                raise ValueError(
+                raise Refusal(
                     f"Added constraint {number} (counting from 0) is a {type(constraint).__name__},"
                     " not a CVXPY constraint. To add several, use extend rather than append."
                 )
             if not constraint.is_dcp():
-                raise ValueError(
+                raise Refusal(
                     f"Added constraint {number} (counting from 0) is not a convex CVXPY "
                     "constraint. Write it as convex <= concave, or as affine == affine."
                 )
@@ -105,7 +107,7 @@ class Formulation:
                 T[np.abs(T * np.outer(original.y, original.x)) < NEGLIGIBLE] = 0.0
             point = Point.at(original.block, A, T)
         if point is None:
-            raise ValueError(
+            raise Refusal(
                 f"{solver} found no solution and reports {report.status!r}. Check that the "
                 "constraints can hold together and that the terms are bounded below."
             )
@@ -134,7 +136,7 @@ def formulate_links(problem: Problem, precision: Any) -> Formulation:
 def formulate_precision(problem: Problem, direct_links: Any) -> Formulation:
     """The subproblem in Ωyy for given ``direct_links`` of shape (q, p). It is not certified."""
     if problem.known_precision is not None:
-        raise ValueError("The precision is known, so this subproblem has nothing to solve for.")
+        raise Refusal("The precision is known, so this subproblem has nothing to solve for.")
     return _formulation(problem, problem.point(np.eye(problem.q), direct_links).full_links())
 
 

@@ -13,8 +13,8 @@ import cvxpy as cp
 import numpy as np
 from scipy import linalg, sparse
 
-from gengm.inputs import Array, Indices
-from gengm.linalg import root, scales
+from gengm._support.arrays import Array, Indices
+from gengm._support.linalg import root, scales
 from gengm.problem import Block, Problem, Residual
 from gengm.problem.data import dense
 

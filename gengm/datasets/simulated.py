@@ -8,8 +8,9 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from gengm import structures
-from gengm.checks import check_between
-from gengm.inputs import Array, as_count
+from gengm._support.arrays import Array, as_count
+from gengm._support.checks import check_between
+from gengm._support.errors import Refusal
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +60,7 @@ def make_scenario(
         T = np.zeros((3, 100))
         T[0, :30], T[1, 40:50], T[2, 70:90] = 0.5 * _signs(rng, 3)
     else:
-        raise ValueError(f"The paper has scenarios 1 and 2, not {number!r}.")
+        raise Refusal(f"The paper has scenarios 1 and 2, not {number!r}.")
     L = structures.differences(T.shape[1], order=number - 1)
     return _sample(rng, rng.standard_normal, _autoregressive(r, len(T)), T, L, n, n_test)
 

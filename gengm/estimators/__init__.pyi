@@ -1,8 +1,7 @@
-from .baselines import PLS, GLas, Las, Ridge
+from .baselines.linear_methods import PLS, GLas, Las, Ridge
+from .baselines.mrce import MRCE
 from .fixed import GenGM
-from .mrce import MRCE
 from .selection import GenGMCV, GenGMIC
-from .stability import stability_selection
 
 __all__ = [
     "MRCE",
@@ -13,5 +12,4 @@ __all__ = [
     "GenGMIC",
     "Las",
     "Ridge",
-    "stability_selection",
 ]

@@ -8,10 +8,12 @@ import pandas as pd
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from gengm._support.arrays import Array, Indices, as_matrix
+from gengm._support.errors import Refusal
+from gengm._support.labels import column_names, quote
 from gengm.estimators.linear import LinearModel
 from gengm.estimators.sample import Observations, Sample, Settings, log_densities
-from gengm.inputs import Array, Indices, as_matrix, column_names, quote
-from gengm.solution import Solution, link_table
+from gengm.solvers.solution import Solution, link_table
 
 
 class GenGMBase(LinearModel):
@@ -55,7 +57,7 @@ class GenGMBase(LinearModel):
             y = y.rename(columns=str).iloc[:, np.argsort(self._positions(y.columns))]
         y = as_matrix(y, "y")
         if y.shape != means.shape:
-            raise ValueError(f"y must have shape {means.shape}, but has {y.shape}.")
+            raise Refusal(f"y must have shape {means.shape}, but has {y.shape}.")
         return float(log_densities(y - means, self.precision_).mean())
 
     def sample(self, X: Any, random_state: Any = None) -> Array:
@@ -73,7 +75,7 @@ class GenGMBase(LinearModel):
         means, known = self._means(X), pd.DataFrame(known)
         given, values = self._positions(known.columns), as_matrix(known, "known")
         if len(values) != len(means):
-            raise ValueError(f"X has {len(means)} rows, but known has {len(values)}.")
+            raise Refusal(f"X has {len(means)} rows, but known has {len(values)}.")
         rest, A = np.setdiff1d(np.arange(means.shape[1]), given), self.precision_
         slopes = -np.linalg.solve(A[np.ix_(rest, rest)], A[np.ix_(rest, given)])
         names = rest if self.response_names_ is None else np.array(self.response_names_)[rest]
@@ -88,7 +90,7 @@ class GenGMBase(LinearModel):
         where = {str(i): i for i in range(q)} | {name: i for i, name in enumerate(names or ())}
         for response in responses:
             if str(response) not in where:
-                raise ValueError(f"{response!r} is not a response: use {quote(names, range(q))}.")
+                raise Refusal(f"{response!r} is not a response: use {quote(names, range(q))}.")
         return np.array([where[str(response)] for response in responses], dtype=np.intp)
 
     def _rows(self, X: Any, y: Any, sample_weight: Any) -> Observations:
@@ -117,7 +119,7 @@ def _as_sample_weight(sample_weight: Any, n: int) -> Array:
     weights = np.asarray(sample_weight)
     weights = as_matrix(np.full(n, weights) if weights.ndim == 0 else weights, "sample_weight")
     if weights.shape != (n, 1):
-        raise ValueError(f"sample_weight must have one value for each of the {n} rows.")
+        raise Refusal(f"sample_weight must have one value for each of the {n} rows.")
     if weights.min() < 0 or not weights.any():
-        raise ValueError("sample_weight must not be negative, and must not be all zero.")
+        raise Refusal("sample_weight must not be negative, and must not be all zero.")
     return weights.ravel()

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from gengm._support.arrays import Array
 from gengm.estimators.sample import Observations, Sample, log_densities
 from gengm.estimators.search import Score
-from gengm.inputs import Array
 from gengm.problem import Block
-from gengm.solution import Solution
+from gengm.solvers.solution import Solution
 
 # A gain below this share of the error is far inside the noise of cross-validation.
 RESOLUTION = 2e-3

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gengm._support.arrays import Array, as_matrix
 from gengm.estimators.sample import Columns
-from gengm.inputs import Array, as_matrix
 
 
 class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):

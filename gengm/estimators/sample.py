@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gengm.inputs import Array, Indices, Mask, Names, as_symmetric, in_order
-from gengm.iteration import Run
-from gengm.linalg import EPS
+from gengm._support.arrays import Array, Indices, Mask, as_symmetric
+from gengm._support.errors import Refusal
+from gengm._support.labels import Names, in_order
+from gengm._support.linalg import EPS
 from gengm.problem import Problem
-from gengm.solution import Solution
 from gengm.solvers import solve, walk
+from gengm.solvers.loop import Run
+from gengm.solvers.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ class Columns:
 def scaled(X: Array, Y: Array, weights: Array, standardize: bool | str) -> tuple[Columns, Columns]:
     """Both tables centred, and scaled as the argument ``standardize`` of an estimator asks."""
     if standardize not in (True, False, "predictors"):
-        raise ValueError(f"standardize must be True, False or 'predictors', not {standardize!r}.")
+        raise Refusal(f"standardize must be True, False or 'predictors', not {standardize!r}.")
     both = standardize not in (False, "predictors")
     return Columns.of(X, weights, bool(standardize)), Columns.of(Y, weights, both)
 
@@ -93,7 +95,7 @@ class Sample:
     def of(cls, rows: Observations, settings: Settings, mu: Any, eta: float = 1.0) -> "Sample":
         """Prepare ``rows``. The problem has λ = 1, which any responses allow, until it is set."""
         if settings.constraints is not None and not callable(settings.constraints):
-            raise ValueError(
+            raise Refusal(
                 "constraints must be a function, such as "
                 "lambda precision, direct_links: [direct_links <= 0]."
             )

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from gengm._support.arrays import Array
+from gengm._support.errors import Refusal
+from gengm._support.parallel import run_all
+from gengm._support.threads import one_thread
 from gengm.estimators.sample import Sample
-from gengm.inputs import Array
 from gengm.problem import Problem
-from gengm.progress import run_all
-from gengm.solution import Solution
-from gengm.threads import one_thread
+from gengm.solvers.solution import Solution
 
 # The default μ falls by this ratio, five steps to a decade, down to 1e-7·μ_max at most.
 MU_RATIO = 10**-0.2
@@ -79,7 +80,7 @@ def search(whole: Problem, folds: Sequence[Fold], grids: Grids, n_jobs: int | No
         paths.update(zip(new, run_all(_path, tasks, "Choosing penalties", n_jobs), strict=True))
         rows = [row for path in paths.values() for row in path]
         if not (scored := [row for row in rows if not np.isnan(row["score"])]):
-            raise ValueError(rows[0]["status"])
+            raise Refusal(rows[0]["status"])
         return min(scored, key=lambda row: row["score"])
 
     first, ladder = lams[:1] if grids.lam is None else lams, list(np.unique(etas))
@@ -113,7 +114,7 @@ def _values(given: Any, name: str, default: Any) -> Array:
         return np.array(default, dtype=float)
     values = np.atleast_1d(np.asarray(given, dtype=float))
     if values.ndim != 1 or not values.size or not (values >= 0).all():
-        raise ValueError(f"{name} must be one or more numbers, none of them negative or NaN.")
+        raise Refusal(f"{name} must be one or more numbers, none of them negative or NaN.")
     return values
 
 
@@ -139,7 +140,7 @@ def _path(
     setting = {"lam": lam, "eta": eta, "beta": beta}
     try:
         walks = [fold.sample.walk(fold.sample.problem.replace(**setting), mus) for fold in folds]
-    except ValueError as refusal:  # Such as λ = 0 with collinear responses.
+    except Refusal as refusal:  # Such as λ = 0 with collinear responses.
         return [{"mu": mus[0], **setting, "score": np.nan, "gap": np.nan, "status": str(refusal)}]
     weights = np.array([fold.weight for fold in folds])
     rows: list[dict[str, Any]] = []

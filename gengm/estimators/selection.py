@@ -9,15 +9,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from gengm.checks import check_choice
+from gengm._support.checks import check_choice
+from gengm._support.errors import ConvergenceWarning, Refusal
 from gengm.estimators import criteria
 from gengm.estimators.base import GenGMBase
 from gengm.estimators.fixed import GenGM
-from gengm.estimators.folds import split
 from gengm.estimators.sample import Observations, Sample, Settings
 from gengm.estimators.search import Fold, Grids, search, warn_at_edges
-from gengm.inputs import ConvergenceWarning
-from gengm.solution import Solution
+from gengm.solvers.solution import Solution
+from gengm.tuning.folds import split
 
 
 class GenGMSearch(GenGMBase):
@@ -123,15 +123,15 @@ class GenGMCV(GenGMSearch):
                 continue
             try:
                 sample = self._sample(rows[train])
-            except ValueError as refusal:
-                raise ValueError(f"Without the rows of fold {k}: {refusal}") from None
+            except Refusal as refusal:
+                raise Refusal(f"Without the rows of fold {k}: {refusal}") from None
             if self.scoring == "likelihood":
                 judge = partial(criteria.deviance, sample, rows[test])
             else:
                 judge = partial(criteria.squared_error, sample, rows[test], whole.y.scale)
             folds.append(Fold(sample, judge, weight))
         if len(folds) < 1 + self.one_se:
-            raise ValueError(f"cv gives {len(folds)} folds with test rows, which is too few.")
+            raise Refusal(f"cv gives {len(folds)} folds with test rows, which is too few.")
         self._choose(whole, folds, self.one_se)
         return self
 
@@ -179,9 +179,9 @@ class GenGMIC(GenGMSearch):
         rows = self._rows(X, y, sample_weight)
         whole, n = self._sample(rows), rows.weights.sum()
         if n < 2:
-            raise ValueError(f"sample_weight sums to {n:g}, but it must count the observations.")
+            raise Refusal(f"sample_weight sums to {n:g}, but it must count the observations.")
         if not self.gamma >= 0:
-            raise ValueError(f"gamma must not be negative, but is {self.gamma}.")
+            raise Refusal(f"gamma must not be negative, but is {self.gamma}.")
         extension = 2 * self.gamma * np.log(whole.problem.p * whole.problem.q)
         prices = {"aic": 2.0, "bic": np.log(n), "ebic": np.log(n) + extension}
         check_choice(self.criterion, "criterion", prices)

@@ -1,15 +1,15 @@
 """Full Gaussian graphical models: estimate a graph, weigh it, or test it."""
 
-from gengm.graphs.base import GraphEstimator
-from gengm.graphs.ggmselect import GGMSelect
+from gengm.graphs.estimators.base import GraphEstimator
+from gengm.graphs.estimators.ggmselect import GGMSelect
+from gengm.graphs.estimators.graphical_lasso import GraphicalLasso, graphical_lasso_path
+from gengm.graphs.estimators.multiple_testing import PCSkeleton, SchaferStrimmer, WilleBuhlmann
+from gengm.graphs.estimators.neighbourhood import NeighbourhoodLasso, NeighbourhoodSubsets
+from gengm.graphs.estimators.penalised import PenalisedLikelihood
 from gengm.graphs.goodness import GraphTest, direct_links_test, goodness_of_fit, neighbourhood_test
-from gengm.graphs.graphical_lasso import GraphicalLasso, graphical_lasso_path
 from gengm.graphs.likelihood import GraphFit, fit_graph
-from gengm.graphs.multiple_testing import PCSkeleton, SchaferStrimmer, WilleBuhlmann
-from gengm.graphs.neighbourhood import NeighbourhoodLasso, NeighbourhoodSubsets
-from gengm.graphs.penalised import PenalisedLikelihood
-from gengm.graphs.posterior import BayesianGraph, log_marginal_likelihood
-from gengm.graphs.support import SupportTest, support_test
+from gengm.graphs.posterior.estimator import BayesianGraph, log_marginal_likelihood
+from gengm.inference.support import SupportTest, support_test
 
 __all__ = [
     "BayesianGraph",

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gengm.graphs.regression import coefficients, eliminate, log_determinant, neighbours_then
-from gengm.inputs import Array, Mask
-from gengm.jit import kernel
+from gengm._support.arrays import Array, Mask
+from gengm._support.kernels import kernel
+from gengm._support.regression import coefficients, eliminate, log_determinant, neighbours_then
 
 _SWEEPS = 257
 

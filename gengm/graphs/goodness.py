@@ -8,18 +8,12 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from gengm.graphs.sample import (
-    Label,
-    as_adjacency,
-    as_sample,
-    distinct_names,
-    edge_list,
-    labels,
-    positions,
-    unit_columns,
-)
-from gengm.graphs.support import Procedure, SupportTest, as_regression, only
-from gengm.inputs import Array, Mask, as_matrix, quote
+from gengm._support.arrays import Array, Mask, as_matrix
+from gengm._support.errors import Refusal
+from gengm._support.labels import Label, distinct_names, labels, positions, quote
+from gengm._support.regression import unit_columns
+from gengm.graphs.sample import as_adjacency, as_sample, edge_list
+from gengm.inference.support import Procedure, SupportTest, as_regression, only
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +122,7 @@ def direct_links_test(X: Any, Y: Any, direct_links: Any, **options: Any) -> Grap
     p, q = X.shape[1], Y.shape[1]
     links = as_matrix(np.atleast_2d(direct_links), "direct_links") != 0
     if links.shape != (q, p):
-        raise ValueError(f"direct_links must have shape {(q, p)}, but has {links.shape}.")
+        raise Refusal(f"direct_links must have shape {(q, p)}, but has {links.shape}.")
     if set(predictors or ()) & set(responses or ()):  # As in two frames with numbered columns.
         predictors = responses = None
     names: list[Label] = [
@@ -154,7 +148,7 @@ def _test_nodes(
             "residual to test. State fewer of them, or use more rows."
         )
         if not tested:
-            raise ValueError(cause)
+            raise Refusal(cause)
         warnings.warn(f"{cause} The p-value covers the other nodes.", stacklevel=3)
     ranked = sorted(tested, key=lambda a: (tested[a].p_value, -tested[a].statistic))
     p_values = np.array([tested[a].p_value for a in ranked])

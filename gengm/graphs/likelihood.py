@@ -10,15 +10,17 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from gengm.graphs.base import edge_table, to_networkx
+from gengm._support.arrays import Array, Mask
+from gengm._support.errors import ConvergenceWarning, Refusal
+from gengm._support.labels import Label, labels, quote
+from gengm._support.linalg import partial_correlations
+from gengm._support.regression import log_determinant
 from gengm.graphs.completion import completion
-from gengm.graphs.regression import log_determinant
-from gengm.graphs.sample import Label, Sample, as_adjacency, as_sample, edge_list, labels
-from gengm.inputs import Array, ConvergenceWarning, Mask, quote
-from gengm.linalg import partial_correlations
+from gengm.graphs.estimators.base import edge_table, to_networkx
+from gengm.graphs.sample import Sample, as_adjacency, as_sample, edge_list
 from gengm.problem import Problem
-from gengm.solution import Solution
 from gengm.solvers import solve
+from gengm.solvers.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +99,7 @@ def fit_sample(sample: Sample, adjacency: Mask, tol: float = 1e-6) -> GraphFit:
     if not solution.converged and not np.isfinite(solution.lower_bound):
         diagonal = solution.precision.diagonal()
         runaway = np.flatnonzero(diagonal >= np.sqrt(diagonal.max()))
-        raise ValueError(
+        raise Refusal(
             f"No maximum of the likelihood was found: with {n} rows, the precision of columns "
             f"{quote(sample.names, runaway)} keeps growing. Remove edges among them, or use "
             "GraphicalLasso."
@@ -129,7 +131,7 @@ def fitted_correlation(R: Array, adjacency: Mask, ceiling: float = math.inf) -> 
         return W
     try:
         solution = _solve(R, adjacency, W, 1e-6)
-    except ValueError:  # The problem is proved to have no optimum.
+    except Refusal:  # The problem is proved to have no optimum.
         return None
     return solution.covariance if solution.converged else None
 
@@ -153,7 +155,7 @@ def _require_regular_cliques(sample: Sample, adjacency: Mask) -> None:
     for clique in map(sorted, nx.find_cliques(nx.from_numpy_array(adjacency))):
         if log_determinant(sample.correlation[np.ix_(clique, clique)]) == -math.inf:
             why = "collinear" if len(clique) < sample.n else f"too many for {sample.n} rows"
-            raise ValueError(
+            raise Refusal(
                 f"Columns {quote(sample.names, clique)} are all joined and are {why}, so the "
                 "likelihood has no maximum and the fit does not exist. Remove an edge among them, "
                 "or use GraphicalLasso."

@@ -1,16 +1,16 @@
 """Users' tables and edge lists in the form that every graph method works on."""
 
-from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gengm.inputs import Array, Mask, Names, as_matrix, column_names, in_order, quote
-from gengm.linalg import EPS, root
-
-Label = int | str
+from gengm._support.arrays import Array, Mask, as_matrix
+from gengm._support.errors import Refusal
+from gengm._support.labels import Names, distinct_names, in_order, positions, quote
+from gengm._support.linalg import root
+from gengm._support.regression import unit_columns
 
 
 @dataclass(frozen=True)
@@ -52,54 +52,16 @@ def as_sample(X: Any) -> Sample:
     names = distinct_names(X)
     values = as_matrix(X, "X")
     if min(values.shape) < 2:
-        raise ValueError(
+        raise Refusal(
             f"A graph needs at least 2 rows and 2 columns, but X has shape {values.shape}."
         )
     columns, lengths = unit_columns(values)
     if not lengths.all():
-        raise ValueError(
+        raise Refusal(
             f"X is constant in column {quote(names, np.flatnonzero(lengths == 0))}, and a "
             "constant has no partial correlations. Drop every such column."
         )
     return Sample(columns, values.mean(axis=0), lengths / np.sqrt(len(values)), names)
-
-
-def unit_columns(values: Array, centre: bool = True) -> tuple[Array, Array]:
-    """The columns scaled to length 1, and their lengths. Flat ones become exactly zero."""
-    columns = values - values.mean(axis=0) if centre else values.copy()
-    if centre:
-        rounding = 4 * EPS * np.abs(values[0])
-        columns[:, np.ptp(values, axis=0) <= rounding] = 0.0
-    lengths = np.linalg.norm(columns, axis=0)
-    columns /= np.where(lengths > 0, lengths, 1.0)
-    return columns, lengths
-
-
-def distinct_names(X: Any) -> Names:
-    """The column names of ``X``, which must differ, since they will name nodes."""
-    names = column_names(X)
-    for name, count in Counter(names or ()).items():
-        if count > 1:
-            raise ValueError(f"{count} columns are called {name!r}. Give each its own name.")
-    return names
-
-
-def labels(names: Names, p: int) -> list[Label]:
-    """What results call the ``p`` columns: their names, or else their positions."""
-    return list(range(p)) if names is None else list(names)
-
-
-def positions(columns: Any, names: Names, p: int) -> list[int]:
-    """The positions of ``columns``, each given by name or by 0-based position."""
-    known = {name: j for j, name in enumerate(names or ())} | {j: j for j in range(p)}
-    for column in columns:
-        if isinstance(column, bool | np.bool_) or column not in known:
-            by_name = "" if names is None else f", or one of {quote(names, range(p))}"
-            shown = repr(str(column)) if isinstance(column, str) else column
-            raise ValueError(
-                f"There is no column {shown}. Give a position from 0 to {p - 1}{by_name}."
-            )
-    return [known[column] for column in columns]
 
 
 def as_adjacency(edges: Any, names: Names, p: int) -> Mask:
@@ -118,11 +80,11 @@ def as_adjacency(edges: Any, names: Names, p: int) -> Mask:
     ends: list[Any] = []
     for edge in edges:
         if np.shape(edge) != (2,):
-            raise ValueError(f"An edge is a pair of columns, but one is given as {edge!r}.")
+            raise Refusal(f"An edge is a pair of columns, but one is given as {edge!r}.")
         ends.extend(edge)
     a, b = np.array(positions(ends, names, p), dtype=np.intp).reshape(-1, 2).T
     if (a == b).any():
-        raise ValueError(f"An edge joins column {quote(names, a[a == b][:1])} to itself. Drop it.")
+        raise Refusal(f"An edge joins column {quote(names, a[a == b][:1])} to itself. Drop it.")
     adjacency = np.zeros((p, p), dtype=bool)
     adjacency[a, b] = adjacency[b, a] = True
     return adjacency

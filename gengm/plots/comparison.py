@@ -3,6 +3,7 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from gengm._support.errors import Refusal
 from gengm.plots import style
 
 
@@ -20,10 +21,10 @@ def comparison(
     ax : Axes, optional
     """
     if "method" not in table or metric not in table:
-        raise ValueError(f"The table needs the columns 'method' and {metric!r}.")
+        raise Refusal(f"The table needs the columns 'method' and {metric!r}.")
     groups = table.dropna(subset=metric).groupby("method", sort=False)[metric]
     if not len(groups):
-        raise ValueError(f"No method has a value of {metric!r}. Choose another metric.")
+        raise Refusal(f"No method has a value of {metric!r}. Choose another metric.")
     ax = style.canvas(ax, min(2.5 + 0.5 * len(groups), 14), 4.2)
     places = list(range(len(groups)))
     ax.boxplot(

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from gengm.inputs import Array, Indices, as_count
+from gengm._support.arrays import Array, Indices, as_count
 from gengm.plots import style
 from gengm.plots.estimate import as_estimate
 

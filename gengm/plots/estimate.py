@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from gengm._support.arrays import Array
+from gengm._support.errors import Refusal
 from gengm.estimators.base import GenGMBase
-from gengm.inputs import Array
-from gengm.solution import Solution
+from gengm.solvers.solution import Solution
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ def as_estimate(result: Any) -> Estimate:
         partial, R = result.partial_correlations_, result.covariance_
         predictors, responses = getattr(result, "feature_names_in_", None), result.response_names_
     else:
-        raise ValueError(
+        raise Refusal(
             "This plot draws a Solution or a fitted GenGM, GenGMCV or GenGMIC, not a "
             f"{type(result).__name__}. From a pipeline or a path, pass one element."
         )

@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from gengm.inputs import Array
+from gengm._support.arrays import Array
+from gengm._support.errors import Refusal
 from gengm.plots.style import GREY, LITERAL, NEGATIVE, PALETTE, POSITIVE, canvas, short
 
 _STYLES = {
@@ -35,7 +36,7 @@ def graph(result: Any, ax: Axes | None = None) -> Axes:
         By default a new figure is made.
     """
     if not hasattr(result, "to_networkx"):
-        raise ValueError(
+        raise Refusal(
             f"This plot draws a result of gengm.graphs, not a {type(result).__name__}. For direct "
             "links, use plots.network."
         )

@@ -8,7 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from gengm.inputs import Array, as_count, as_matrix
+from gengm._support.arrays import Array, as_count, as_matrix
+from gengm._support.errors import Refusal
 from gengm.plots import style
 from gengm.plots.estimate import Estimate, as_estimate
 
@@ -78,7 +79,7 @@ def genetic_map(result: Any, chromosomes: Any, positions_cm: Any, ax: Axes | Non
     q, p = estimate.direct_links.shape
     labels = np.asarray(chromosomes, dtype=object).ravel().astype(str)
     if len(labels) != p:
-        raise ValueError(f"chromosomes has {len(labels)} values, but there are {p} predictors.")
+        raise Refusal(f"chromosomes has {len(labels)} values, but there are {p} predictors.")
     ax = style.canvas(ax, 9.5 + style.inches(estimate.responses), min(1.6 + 0.36 * q, 12))
     x = _lay_out_genome(ax, labels, _as_positions(positions_cm, "positions_cm", p))
     ax.plot(x, np.full(p, q - 0.42), "|", color="#555555", markersize=5, markeredgewidth=0.5)
@@ -144,7 +145,7 @@ def _profiles(
 def _as_positions(values: Any, label: str, p: int) -> Array:
     positions = as_matrix(values, label).ravel()
     if len(positions) != p:
-        raise ValueError(f"{label} has {len(positions)} values, but there are {p} predictors.")
+        raise Refusal(f"{label} has {len(positions)} values, but there are {p} predictors.")
     return positions
 
 

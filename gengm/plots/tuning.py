@@ -11,9 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter
 from scipy import sparse
 
+from gengm._support.errors import Refusal
 from gengm.plots import style
 from gengm.plots.estimate import as_estimate
-from gengm.solution import Solution
+from gengm.solvers.solution import Solution
 
 # A gap of zero has no place on a logarithmic axis.
 SMALLEST_GAP = 1e-16
@@ -34,7 +35,7 @@ def path(solutions: Iterable[Solution], ax: Axes | None = None, *, named: int = 
     steps = sorted(_as_solutions(solutions), key=_level, reverse=True)
     mus, last = np.array([_level(step) for step in steps]), as_estimate(steps[-1])
     if mus[0] == mus[-1]:
-        raise ValueError("A path needs solutions at two or more values of mu. Use solve_path.")
+        raise Refusal("A path needs solutions at two or more values of mu. Use solve_path.")
     # One row a step, and one column for each link that is ever nonzero.
     links = sparse.vstack([step.sparse_links.reshape(1, -1) for step in steps], format="csr")
     ever = np.unique(links.indices)
@@ -88,7 +89,7 @@ def selection(search: Any, ax: Axes | None = None) -> Axes:
     ax : Axes, optional
     """
     if not hasattr(search, "results_"):
-        raise ValueError("The selection plot needs a GenGMCV or GenGMIC that has been fitted.")
+        raise Refusal("The selection plot needs a GenGMCV or GenGMIC that has been fitted.")
     rows = search.results_.dropna(subset="score").sort_values("score")
     rows = rows.drop_duplicates(["mu", "eta"])
     if hasattr(search, "criterion"):
@@ -134,7 +135,7 @@ def convergence(
 def _as_solutions(solutions: Any) -> list[Solution]:
     found = list(solutions) if isinstance(solutions, Iterable) else [solutions]
     if not found or not all(isinstance(solution, Solution) for solution in found):
-        raise ValueError("This plot needs the results of solve or solve_path.")
+        raise Refusal("This plot needs the results of solve or solve_path.")
     return found
 
 

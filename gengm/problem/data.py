@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gengm.inputs import Array, Indices, Names, as_matrix, as_symmetric, column_names, quote
-from gengm.linalg import root, scales
+from gengm._support.arrays import Array, Indices, as_matrix, as_symmetric
+from gengm._support.errors import Refusal
+from gengm._support.labels import Names, column_names, quote
+from gengm._support.linalg import root, scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,12 +81,12 @@ def from_rows(X: Any, Y: Any) -> Data:
     """Check the observations ``X`` (n, p) and ``Y`` (n, q)."""
     x, y = as_matrix(X, "X", allow_sparse=True), as_matrix(Y, "Y")
     if x.shape[0] != len(y):
-        raise ValueError(
+        raise Refusal(
             f"X has {x.shape[0]} rows and Y has {len(y)}, so row {min(x.shape[0], len(y))} "
             "(counting from 0) is missing from one of them. Both need one row per observation."
         )
     if y.size == 0:
-        raise ValueError(f"Y needs at least one row and one column, but has shape {y.shape}.")
+        raise Refusal(f"Y needs at least one row and one column, but has shape {y.shape}.")
     x = sparse.csc_array(x) if sparse.issparse(x) else x
     return Data(x, np.array(y, order="C"), len(y), 0.0, column_names(X), column_names(Y))
 
@@ -94,14 +96,14 @@ def from_moments(Syy: Any, Syx: Any, Sxx: Any) -> Data:
     yy, y_names = as_symmetric(Syy, "Syy"), column_names(Syy)
     q = len(yy)
     if (negative := np.flatnonzero(yy.diagonal() < 0)).size:
-        raise ValueError(f"Syy gives a negative variance to column {quote(y_names, negative)}.")
+        raise Refusal(f"Syy gives a negative variance to column {quote(y_names, negative)}.")
     if Syx is None and Sxx is None:
         return Data(np.zeros((0, 0)), np.zeros((0, q)), 1.0, yy, None, y_names)
     if Syx is None or Sxx is None:
-        raise ValueError("Give both Syx and Sxx, or neither for a model with no predictors.")
+        raise Refusal("Give both Syx and Sxx, or neither for a model with no predictors.")
     xx, yx = as_symmetric(Sxx, "Sxx"), as_matrix(np.atleast_2d(Syx), "Syx")
     if yx.shape != (q, len(xx)):
-        raise ValueError(f"Syx must have shape (q, p) = {(q, len(xx))}, but has {yx.shape}.")
+        raise Refusal(f"Syx must have shape (q, p) = {(q, len(xx))}, but has {yx.shape}.")
     # Where the whole matrix is indefinite, rows carry a larger Syy and the offset takes it back.
     for excess in (0.0, 1.0, 100.0):
         offset = np.diag(-excess * yy.diagonal())
@@ -110,7 +112,7 @@ def from_moments(Syy: Any, Syx: Any, Sxx: Any) -> Data:
         if (np.abs(rows.T @ rows - joint) <= 1e-11 * np.outer(scale, scale)).all():
             X, Y = np.asfortranarray(rows[:, q:]), rows[:, :q].copy()
             return Data(X, Y, 1.0, offset, column_names(Sxx), y_names)
-    raise ValueError(
+    raise Refusal(
         "Sxx is not positive semidefinite, or Syx lies outside its range, so these are not the "
         "moments of any predictors. Compute them from the same complete rows, without rounding."
     )

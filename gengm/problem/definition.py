@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from gengm.inputs import Array, Indices, Mask, Names, as_matrix, as_symmetric, in_order
-from gengm.linalg import cholesky, power
+from gengm._support.arrays import Array, Indices, Mask, as_matrix, as_symmetric
+from gengm._support.errors import Refusal
+from gengm._support.labels import Names, in_order
+from gengm._support.linalg import cholesky, power
 from gengm.problem.data import Data, from_moments, from_rows
 from gengm.problem.existence import require_optimum
 from gengm.problem.point import Block, Point, Residual
@@ -128,7 +130,7 @@ class Problem:
                 raise TypeError(f"Problem has no setting {name!r}.")
         known = self.known_precision
         if known is not None and known[np.isinf(self.lam_matrix)].any():
-            raise ValueError("known_precision is not zero where lam is infinite.")
+            raise Refusal("known_precision is not zero where lam is infinite.")
         require_optimum(self)
 
     def __repr__(self) -> str:
@@ -209,7 +211,7 @@ class Problem:
         T = as_matrix(self.in_order(direct_links, "direct_links"), "direct_links")
         T = T.T if np.ndim(direct_links) == 1 and self.q == 1 else T
         if T.shape != (self.q, self.p):
-            raise ValueError(
+            raise Refusal(
                 f"direct_links must have shape (q, p) = {(self.q, self.p)}, with one response in "
                 f"each row, but has {T.shape}."
             )
@@ -221,10 +223,10 @@ class Problem:
         if (point := Point.of(self, A, T)) is not None:
             return point
         if cholesky(A) is None:
-            raise ValueError("precision is not positive definite, so the objective is infinite.")
+            raise Refusal("precision is not positive definite, so the objective is infinite.")
         if A[np.isinf(self.lam_matrix)].any() or T[np.isinf(self.mu_matrix)].any():
-            raise ValueError("An entry with an infinite weight is not zero, as it must be.")
-        raise ValueError("The objective overflows at this estimate.")
+            raise Refusal("An entry with an infinite weight is not zero, as it must be.")
+        raise Refusal("The objective overflows at this estimate.")
 
     def prior(self, u: float) -> float:
         """The structural term ``η·u^β``."""
@@ -293,7 +295,7 @@ class Problem:
 def _as_precision(values: Any, q: int) -> Array:
     precision = as_symmetric(values, "known_precision", q)
     if cholesky(precision) is None:
-        raise ValueError("known_precision is not positive definite.")
+        raise Refusal("known_precision is not positive definite.")
     return precision
 
 
@@ -301,28 +303,28 @@ def _as_weights(values: Any, name: str, shape: tuple[int, int]) -> float | Array
     try:
         weights = np.array(values, dtype=np.float64, order="C")
     except (TypeError, ValueError):
-        raise ValueError(f"{name} must be a number or an array, but is {values!r}.") from None
+        raise Refusal(f"{name} must be a number or an array, but is {values!r}.") from None
     if not (weights >= 0).all():
-        raise ValueError(f"{name} must not be negative or NaN, but holds {weights.min()}.")
+        raise Refusal(f"{name} must not be negative or NaN, but holds {weights.min()}.")
     if weights.ndim == 0:
         return float(weights)
     if weights.shape != shape:
-        raise ValueError(f"{name} must be a number or have shape {shape}, not {weights.shape}.")
+        raise Refusal(f"{name} must be a number or have shape {shape}, not {weights.shape}.")
     if name == "mu":
         return weights
     if not np.allclose(weights, weights.T, rtol=1e-8, atol=0):
-        raise ValueError("lam is not symmetric: entries (i, j) and (j, i) are one parameter.")
+        raise Refusal("lam is not symmetric: entries (i, j) and (j, i) are one parameter.")
     return (weights + weights.T) / 2
 
 
 def _as_prior_parameter(value: Any, name: str) -> float:
     if not isinstance(value, int | float | np.number) or not np.isfinite(value):
-        raise ValueError(f"{name} must be one finite number, but is {value}.")
+        raise Refusal(f"{name} must be one finite number, but is {value}.")
     if name == "beta" and value < 1:
-        raise ValueError(
+        raise Refusal(
             f"beta is {value}, but below 1 the objective is not jointly convex, so no optimum "
             "could be proved. Use beta >= 1."
         )
     if value < 0:
-        raise ValueError(f"{name} must not be negative, but is {value}.")
+        raise Refusal(f"{name} must not be negative, but is {value}.")
     return float(value)

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gengm.inputs import Indices, quote
+from gengm._support.arrays import Indices
+from gengm._support.errors import Refusal
+from gengm._support.labels import quote
 from gengm.problem.point import Point, Residual
 
 if TYPE_CHECKING:
@@ -26,21 +28,21 @@ def require_optimum(problem: Problem) -> None:
     """Raise ``ValueError``, naming the responses at fault, if no minimiser can exist."""
     free = problem.unpenalised
     if free is not None and (count := free.any(axis=0).sum()) > MAX_UNPENALISED:
-        raise ValueError(
+        raise Refusal(
             f"{count} predictors have mu = 0, and the limit is {MAX_UNPENALISED}. Set mu > 0."
         )
     if problem.known_precision is not None:
         return
     Syy, names = problem.data.Syy, problem.response_names
     if (empty := np.flatnonzero(Syy.diagonal() == 0)).size:
-        raise ValueError(
+        raise Refusal(
             f"Response {quote(names, empty)} is constant, so its precision is infinite and no "
             "optimum exists. Drop it."
         )
     scale = np.outer(problem.data.y_scale, problem.data.y_scale)
     for group in _unpenalised_groups(problem, Syy / scale):
         if (guilty := _dependent(Syy / scale, group)).size:
-            raise ValueError(
+            raise Refusal(
                 f"Responses {quote(names, guilty)} are collinear (or the rows are too few, or "
                 "their precomputed matrix is not positive definite), so with lam=0 between them "
                 "no optimum exists. Drop one of them or set lam > 0."
@@ -52,7 +54,7 @@ def require_optimum(problem: Problem) -> None:
         left = Residual.of_no_links(problem, problem.prior_scale).refitted(only).moment()
         if (guilty := _dependent(left / scale, group)).size:
             what = "response" if guilty.size == 1 else "a combination of responses"
-            raise ValueError(
+            raise Refusal(
                 f"The predictors with mu=0 fit {what} {quote(names, guilty)} exactly, so no "
                 "optimum exists. Set mu > 0, or use fewer predictors or more rows."
             )
@@ -66,7 +68,7 @@ def require_bounded_along(point: Point) -> None:
     problem = point.problem
     linear = problem.beta == 1 or point.u == 0
     if problem.known_precision is None and linear and point.rate < -point.rounding:
-        raise ValueError(
+        raise Refusal(
             "The precomputed matrix is not positive semidefinite, and the penalty is too small "
             "to make up for it, so no optimum exists. Raise the penalty or repair the matrix."
         )

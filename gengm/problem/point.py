@@ -15,9 +15,9 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from gengm.inputs import Array, Indices, Mask
-from gengm.jit import kernel
-from gengm.linalg import EPS, cholesky, inverse, log_det, root, scales
+from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.kernels import kernel
+from gengm._support.linalg import EPS, cholesky, inverse, log_det, root, scales
 from gengm.problem.data import dense
 from gengm.problem.structure import Csr, add_multiple_of, add_product, restrict
 

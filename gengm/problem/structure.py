@@ -9,9 +9,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from gengm.inputs import Array, Indices, as_matrix
-from gengm.jit import kernel, tuple_kernel
-from gengm.linalg import scales
+from gengm._support.arrays import Array, Indices, as_matrix
+from gengm._support.errors import Refusal
+from gengm._support.kernels import kernel, tuple_kernel
+from gengm._support.linalg import scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,7 @@ def as_structure(structure: Any, p: int) -> Csr:
         return Csr(np.arange(p + 1), np.arange(p), np.ones(p))
     L = as_matrix(structure, "structure", allow_sparse=True)
     if L.shape != (p, p):
-        raise ValueError(
+        raise Refusal(
             f"structure has the wrong size: its shape is {L.shape}, and {p} predictors "
             f"need {(p, p)}."
         )
@@ -60,12 +61,12 @@ def as_structure(structure: Any, p: int) -> Csr:
     diagonal = rows.diagonal
     i, j = _first_asymmetry(scales(np.abs(diagonal)), *rows)
     if i >= 0:
-        raise ValueError(
+        raise Refusal(
             f"structure is not symmetric: entry ({i}, {j}) is {L[i, j]:.9g} and entry "
             f"({j}, {i}) is {L[j, i]:.9g}. For a difference operator D, pass D.T @ D."
         )
     if not _is_semidefinite(L, diagonal):
-        raise ValueError(
+        raise Refusal(
             "structure is indefinite (it has a negative eigenvalue), so the problem is not "
             "convex. It must be positive semidefinite, as D.T @ D is for any D."
         )

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gengm.inputs import Array, Indices
-from gengm.jit import kernel, tuple_kernel
+from gengm._support.arrays import Array, Indices
+from gengm._support.kernels import kernel, tuple_kernel
 from gengm.problem import Block, Point
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gengm.inputs import Array
+from gengm._support.arrays import Array
 
 
 class Anderson:

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from gengm.certificate import certify_point
-from gengm.iteration import describe
+from gengm.certificate.bound import certify_point
 from gengm.problem import Point
-from gengm.solution import Solution
 from gengm.solvers import cd, newton
+from gengm.solvers.loop import describe
+from gengm.solvers.solution import Solution
 
 # Up to this many unknowns, a whole Newton solve costs less than a typical run of sweeps.
 CHEAP_NEWTON = 400

@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gengm.inputs import Array
-from gengm.linalg import cholesky, inverse, log_det
+from gengm._support.arrays import Array
+from gengm._support.linalg import cholesky, inverse, log_det
 from gengm.problem import Point
 from gengm.problem.point import weighted_l1
 from gengm.solvers import sweeps

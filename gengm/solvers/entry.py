@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from gengm.certificate import certify_point
-from gengm.checks import check_choice
-from gengm.iteration import Iterate, Run, conclude, describe, starting_point
+from gengm._support.checks import check_choice
+from gengm._support.errors import Refusal
+from gengm._support.threads import one_thread
+from gengm.certificate.bound import certify_point
 from gengm.problem import Point, Problem
 from gengm.problem.existence import require_optimum
-from gengm.solution import Progress, Solution
 from gengm.solvers import auto, cd, newton, owlqn, working_set
-from gengm.threads import one_thread
+from gengm.solvers.loop import Iterate, Run, conclude, describe, starting_point
+from gengm.solvers.solution import Progress, Solution
 
 SOLVERS = ("auto", "cd", "newton", "clarabel", "scs", "owlqn", "alternating-conic")
 
@@ -83,7 +84,7 @@ def solve_path(
     """
     levels = problem.mu_max * np.geomspace(1, 0.1, 20) if mus is None else np.array([*mus], float)
     if levels.ndim != 1 or not (levels >= 0).all():
-        raise ValueError("mus must be a sequence of numbers, none of them negative or NaN.")
+        raise Refusal("mus must be a sequence of numbers, none of them negative or NaN.")
     order = np.argsort(-levels, kind="stable")
     with one_thread():
         path = list(walk(problem, levels[order], solver, Run(tol, max_iter, time_limit)))
@@ -102,7 +103,7 @@ def walk(problem: Problem, levels: Iterable[float], solver: str, limits: Run) ->
             if level == 0:
                 require_optimum(start.problem)
             solution, point = conclude(start.problem, steps, run, solver)
-        except ValueError as refusal:  # This point has no optimum, or is past a solver's limit.
+        except Refusal as refusal:  # This point has no optimum, or is past a solver's limit.
             history = [Progress(run.seconds, start.objective, np.inf)]
             solution = describe(start, -np.inf, solver, history, str(refusal))
         yield solution
@@ -129,7 +130,7 @@ def iterates(solver: str, start: Point, run: Run) -> Iterator[Iterate]:
         conclude(start.problem, iterates("auto", start, replace(run)), run, "auto")
     if solver == "owlqn":
         return owlqn.iterates(start, run)
-    from gengm.conic import alternating, joint  # CVXPY takes a second to import.
+    from gengm.solvers import alternating, joint  # CVXPY takes a second to import.
 
     if solver == "alternating-conic":
         return alternating.iterates(start, run)

@@ -8,9 +8,9 @@ the first sign change, and updates the Cholesky factor instead of computing it a
 
 import numpy as np
 
-from gengm.inputs import Array, Indices
-from gengm.jit import kernel
-from gengm.linalg import cholesky
+from gengm._support.arrays import Array, Indices
+from gengm._support.kernels import kernel
+from gengm._support.linalg import cholesky
 
 # H is singular when links outnumber rows, so its diagonal is raised by this share.
 DAMPING = 1e-12

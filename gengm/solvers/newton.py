@@ -9,8 +9,9 @@ Each step minimises that model plus the ℓ1 terms exactly, then searches along 
 
 import numpy as np
 
-from gengm.inputs import Array, Indices
-from gengm.jit import kernel, tuple_kernel
+from gengm._support.arrays import Array, Indices
+from gengm._support.errors import Refusal
+from gengm._support.kernels import kernel, tuple_kernel
 from gengm.problem import Point
 from gengm.problem.point import weighted_l1
 from gengm.solvers.active import Links
@@ -28,7 +29,7 @@ def step(point: Point) -> Point | None:
     if not len(a) + len(links.rows):
         return None
     if len(a) + len(links.rows) > MAX_UNKNOWNS:
-        raise ValueError(
+        raise Refusal(
             f"A Newton step would have {len(a) + len(links.rows)} unknowns, and the limit is "
             f"{MAX_UNKNOWNS}. Use solver='auto' or 'cd'."
         )

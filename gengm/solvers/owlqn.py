@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gengm.inputs import Array
-from gengm.iteration import Iterate, Run
+from gengm._support.arrays import Array
 from gengm.problem import Block, Point
 from gengm.problem.point import least_subgradient
+from gengm.solvers.loop import Iterate, Run
 
 MEMORY = 10
 MAX_STEPS = 200

@@ -6,8 +6,8 @@ holds one predictor in each row, and ``indptr``, ``indices`` and ``data`` hold L
 
 import numpy as np
 
-from gengm.inputs import Array, Indices
-from gengm.jit import kernel, tuple_kernel
+from gengm._support.arrays import Array, Indices
+from gengm._support.kernels import kernel, tuple_kernel
 from gengm.solvers.lasso import add_multiple, dot, shrink
 
 

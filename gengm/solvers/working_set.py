@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 
 from scipy import sparse
 
-from gengm.iteration import Iterate, Run, until_certified
 from gengm.problem import Block, Point
+from gengm.solvers.loop import Iterate, Run, until_certified
 
 Step = Callable[[Point], Point | None]
 

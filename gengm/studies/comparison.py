@@ -13,9 +13,10 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, KFold, ShuffleSplit
 from threadpoolctl import threadpool_limits
 
+from gengm._support.arrays import as_count
+from gengm._support.errors import Refusal
+from gengm._support.parallel import run_all
 from gengm.datasets import Scenario
-from gengm.inputs import as_count
-from gengm.progress import run_all
 from gengm.studies import storage
 from gengm.studies.results import Comparison
 from gengm.studies.scores import METRICS, PENALTIES, Score, score
@@ -77,7 +78,7 @@ def compare(
         for draw in draws:
             trial = draw()
             if not len(trial.Y_test):
-                raise ValueError(f"Repeat {trial.repeat} has no test rows to measure errors on.")
+                raise Refusal(f"Repeat {trial.repeat} has no test rows to measure errors on.")
             shares.append(0.0 if callable(data) else len(trial.Y_test) / len(trial.Y))
             tasks += _tasks(methods, trial, draw, seed, folder)
         scores = _run(tasks, n_jobs)
@@ -99,33 +100,33 @@ def _draws(data: Any, repeats: int | None, cv: Any, groups: Any, seed: int) -> l
     count = 25 if repeats is None else as_count(repeats, "repeats")
     if callable(data):
         if cv is not None or groups is not None:
-            raise ValueError("cv and groups split a data set. For a scenario, give repeats.")
+            raise Refusal("cv and groups split a data set. For a scenario, give repeats.")
         return simulations(data, count, seed)
     if not isinstance(data, tuple | list) or len(data) != 2:
-        raise ValueError(
+        raise Refusal(
             "data must be a pair (X, Y), or a function that draws a scenario from a seed, such as "
             f"functools.partial(make_scenario, 2), but is a {type(data).__name__}."
         )
     if cv is None:
         cv = (ShuffleSplit if groups is None else GroupShuffleSplit)(count, test_size=0.25)
     elif repeats is not None:
-        raise ValueError("cv already decides the number of repeats. Give one of the two.")
+        raise Refusal("cv already decides the number of repeats. Give one of the two.")
     elif isinstance(cv, int | np.integer):
         cv = KFold(cv, shuffle=True) if groups is None else GroupKFold(cv, shuffle=True)
     if not (draws := splits(data[0], data[1], cv, groups, seed_for(seed))):
-        raise ValueError("cv gives no split. A generator of splits can be used only once.")
+        raise Refusal("cv gives no split. A generator of splits can be used only once.")
     return draws
 
 
 def _tasks(methods: Any, trial: Trial, draw: Draw, seed: int, folder: Path | None) -> list[_Task]:
     labelled = methods(trial) if callable(methods) else methods
     if not isinstance(labelled, Mapping) or not labelled:
-        raise ValueError("methods must give a dictionary of regressors, such as {'Las': Las()}.")
+        raise Refusal("methods must give a dictionary of regressors, such as {'Las': Las()}.")
     data_hash = "" if folder is None else joblib.hash(trial)
     tasks = []
     for label, method in labelled.items():
         if isinstance(method, type) or not hasattr(method, "get_params"):
-            raise ValueError(f"Method {label!r} is not an instance of a scikit-learn regressor.")
+            raise Refusal(f"Method {label!r} is not an instance of a scikit-learn regressor.")
         estimator = _with_seed(method, seed_for(seed, trial.repeat, 0))
         path = None if folder is None else folder / storage.file_name(label, estimator, data_hash)
         tasks.append(_Task(label, trial.repeat, estimator, draw, path))
@@ -164,6 +165,6 @@ def _report_failures(table: pd.DataFrame) -> None:
         method, repeat, failure = failed[["method", "repeat", "failure"]].iloc[0]
         first = f"The first was {method!r} in repeat {repeat}: {failure}"
         if len(failed) == len(table):
-            raise ValueError(f"Every fit failed. {first}")
+            raise Refusal(f"Every fit failed. {first}")
         message = f"{len(failed)} of {len(table)} fits failed; see the table's failure column."
         warnings.warn(f"{message} {first}", stacklevel=3)

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from gengm._support.parallel import run_all
 from gengm.plots import style
-from gengm.progress import run_all
 from gengm.studies.protocol import Products, Protocol, panels
 from gengm.theory import GeneralizedGaussian, Truth
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from gengm.inputs import as_count
+from gengm._support.arrays import as_count
+from gengm._support.errors import Refusal
 from gengm.studies import distributions, real, simulated
 from gengm.studies.protocol import Protocol
 from gengm.studies.storage import staging
@@ -49,7 +50,7 @@ def reproduce(
         The tables and figures.
     """
     if study not in STUDIES:
-        raise ValueError(f"study must be one of {', '.join(STUDIES)}, but is {study!r}.")
+        raise Refusal(f"study must be one of {', '.join(STUDIES)}, but is {study!r}.")
     out, written = Path(out), []
     protocol = Protocol(
         as_count(repeats, "repeats"), as_count(seed, "seed", 0), n_jobs, out / "cache"

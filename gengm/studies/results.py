@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from gengm import plots
+from gengm._support.errors import Refusal
 from gengm.studies.scores import METRICS
 
 
@@ -63,7 +64,7 @@ class Comparison:
         """
         samples = self._samples(metric)
         if reference is not None and reference not in samples:
-            raise ValueError(f"reference must be one of {list(samples)}, not {reference!r}.")
+            raise Refusal(f"reference must be one of {list(samples)}, not {reference!r}.")
         rows = []
         for other, method in permutations(samples, 2):
             if reference in (None, other):
@@ -82,7 +83,7 @@ class Comparison:
     def _samples(self, metric: str) -> pd.DataFrame:
         """One column for each method that has the metric; its rows are paired."""
         if metric not in METRICS:
-            raise ValueError(f"metric must be one of {', '.join(METRICS)}, not {metric!r}.")
+            raise Refusal(f"metric must be one of {', '.join(METRICS)}, not {metric!r}.")
         if self._by_row(metric):
             wide = self.row_errors
         else:

@@ -11,8 +11,9 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
 from threadpoolctl import threadpool_limits
 
+from gengm._support.arrays import Array, as_matrix
+from gengm._support.errors import Refusal
 from gengm.datasets import Scenario
-from gengm.inputs import Array, as_matrix
 from gengm.studies.trials import Draw, Trial
 
 METRICS = (
@@ -54,7 +55,7 @@ def _measure(estimator: Any, trial: Trial) -> Score:
     predictions = as_matrix(model.predict(trial.X_test), "The prediction")
     observed = as_matrix(trial.Y_test, "Y")
     if predictions.shape != observed.shape:
-        raise ValueError(f"The prediction has shape {predictions.shape}, not {observed.shape}.")
+        raise Refusal(f"The prediction has shape {predictions.shape}, not {observed.shape}.")
     row_errors = ((observed - predictions) ** 2).mean(axis=1)
     values["prediction_error"] = row_errors.mean()
 

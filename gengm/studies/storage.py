@@ -12,6 +12,7 @@ import joblib
 import numpy as np
 
 from gengm import __version__
+from gengm._support.errors import Refusal
 from gengm.studies.scores import Score
 
 
@@ -29,7 +30,7 @@ def file_name(label: str, estimator: Any, data_hash: str) -> str:
     try:
         return joblib.hash((__version__, estimator, data_hash)) + ".json"
     except PicklingError as error:
-        raise ValueError(
+        raise Refusal(
             f"Method {label!r} cannot be pickled, so its results could not be recognised later. "
             "Define its functions and classes at the top of a module, or leave folder unset."
         ) from error

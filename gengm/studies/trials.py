@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
+from gengm._support.arrays import as_matrix
 from gengm.datasets import Scenario
-from gengm.inputs import as_matrix
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 
-from gengm.inputs import as_count
+from gengm._support.arrays import as_count
+from gengm._support.errors import Refusal
 from gengm.theory.truth import Noise, Truth
 
 
@@ -38,11 +39,11 @@ class Region:
 
     def __post_init__(self) -> None:
         if not 1 <= self.beta < np.inf:
-            raise ValueError(f"The theorem needs a finite beta >= 1, but beta is {self.beta}.")
+            raise Refusal(f"The theorem needs a finite beta >= 1, but beta is {self.beta}.")
         for name in ("lam", "mu"):
             c, d, e = (getattr(self, f"{letter}_{name}") for letter in "cde")
             if not (d > c > 1 and e > 0):
-                raise ValueError(
+                raise Refusal(
                     f"The theorem needs d_{name} > c_{name} > 1 and e_{name} > 0, "
                     f"but they are {d}, {c} and {e}."
                 )
@@ -82,7 +83,7 @@ class Region:
         It can be infinite at η = η̄, where the theorem then promises nothing.
         """
         if outside := self._outside(lam, mu, eta):
-            raise ValueError(f"These penalties lie outside the region Λ: {'; '.join(outside)}.")
+            raise Refusal(f"These penalties lie outside the region Λ: {'; '.join(outside)}.")
         penalties, w = np.array([lam, mu]), eta * self._weight()
         slack = penalties / [self.c_lam, self.c_mu] + w * np.array([self.truth.l_a, self.truth.l_b])
         most, least = (penalties + slack).max(), (penalties - slack).min()
@@ -149,7 +150,7 @@ def error_bound(
     chance that the noise exceeds its bound.
     """
     if not (b1 > 0 and b2 > 0 and 0 < b3 < 1):
-        raise ValueError(f"The theorem needs b1 > 0, b2 > 0 and 0 < b3 < 1, not {b1}, {b2}, {b3}.")
+        raise Refusal(f"The theorem needs b1 > 0, b2 > 0 and 0 < b3 < 1, not {b1}, {b2}, {b3}.")
     truth, n = region.truth, as_count(n, "n")
     alpha, gamma = region.alpha(lam, mu, eta), _curvature(truth, eta, region.beta)
     low, high = truth.spectra["Σxx"]

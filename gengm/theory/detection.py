@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from gengm.checks import check_between, check_choice, check_size
-from gengm.graphs.sample import unit_columns
-from gengm.graphs.subsets import MOST_SUBSETS, best_subsets, count_subsets
-from gengm.graphs.support import as_regression
-from gengm.inputs import Array, Indices, as_count, as_matrix
+from gengm._support.arrays import Array, Indices, as_count, as_matrix
+from gengm._support.checks import check_between, check_choice, check_size
+from gengm._support.errors import Refusal
+from gengm._support.regression import unit_columns
+from gengm.inference.subsets import MOST_SUBSETS, best_subsets, count_subsets
+from gengm.inference.support import as_regression
 
 _MOST_BLOCKS = 10**6
 
@@ -152,7 +153,7 @@ def estimation_risk_bound(
 def _check_dimensions(n: int, p: int, k: int, **positive: float) -> None:
     as_count(n, "n")
     if as_count(k, "k") > as_count(p, "p"):
-        raise ValueError(f"There are {p} predictors, so a set cannot hold {k} of them.")
+        raise Refusal(f"There are {p} predictors, so a set cannot hold {k} of them.")
     for label, value in positive.items():
         check_between(value, label, 0)
 

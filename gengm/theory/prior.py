@@ -6,8 +6,9 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import gammaln
 
-from gengm.inputs import Array, as_count, as_matrix, as_symmetric
-from gengm.linalg import cholesky, log_det
+from gengm._support.arrays import Array, as_count, as_matrix, as_symmetric
+from gengm._support.errors import Refusal
+from gengm._support.linalg import cholesky, log_det
 from gengm.theory.spectrum import RESOLUTION, as_square, factorise
 
 
@@ -69,7 +70,7 @@ class LinkPrior:
         self._L = as_square(L, "structure", L.shape[0])
         self._lu = factorise(self._L)
         if self._lu is None or (self._pivots() <= RESOLUTION * self._L.diagonal()).any():
-            raise ValueError(
+            raise Refusal(
                 "structure is not positive definite, so the prior has no density and no draws. "
                 "If it is singular, as differences are, add a small multiple of the identity."
             )
@@ -117,20 +118,20 @@ def _spherical(size: int, d: int, beta: float, seed: Any) -> Array:
 
 def _as_factor(values: Any, label: str) -> Array:
     if (factor := cholesky(as_symmetric(values, label))) is None:
-        raise ValueError(f"{label} is not positive definite.")
+        raise Refusal(f"{label} is not positive definite.")
     return factor
 
 
 def _as_shape(beta: float) -> float:
     if not beta > 0:
-        raise ValueError(f"beta must be positive, but is {beta}.")
+        raise Refusal(f"beta must be positive, but is {beta}.")
     return float(beta)
 
 
 def _as_points(values: Any, label: str, shape: tuple[int, ...]) -> Array:
     points = np.asarray(values, dtype=float)
     if points.shape[-len(shape) :] != shape:
-        raise ValueError(f"The shape of {label} must end in {shape}, but is {points.shape}.")
+        raise Refusal(f"The shape of {label} must end in {shape}, but is {points.shape}.")
     if not np.isfinite(points).all():
-        raise ValueError(f"{label} holds NaN or infinity.")
+        raise Refusal(f"{label} holds NaN or infinity.")
     return points

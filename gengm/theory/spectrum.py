@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from gengm.inputs import as_matrix
+from gengm._support.arrays import as_matrix
+from gengm._support.errors import Refusal
 
 MAX_DENSE_SIDE = 1000
 RESOLUTION = 1e-12  # As a share of the largest eigenvalue; anything less counts as zero.
@@ -18,9 +19,9 @@ def as_square(values: Any, label: str, p: int) -> sparse.csc_array:
         return sparse.eye_array(p, format="csc")
     matrix = sparse.csc_array(as_matrix(values, label, allow_sparse=True))
     if matrix.shape != (p, p):
-        raise ValueError(f"{label} must have shape {(p, p)}, but has {matrix.shape}.")
+        raise Refusal(f"{label} must have shape {(p, p)}, but has {matrix.shape}.")
     if abs(matrix - matrix.T).max() > 1e-8 * abs(matrix).max():
-        raise ValueError(f"{label} is not symmetric.")
+        raise Refusal(f"{label} is not symmetric.")
     return matrix
 
 

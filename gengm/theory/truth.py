@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gengm.inputs import Array, as_matrix, as_symmetric
+from gengm._support.arrays import Array, as_matrix, as_symmetric
+from gengm._support.errors import Refusal
 from gengm.theory.spectrum import as_square, extreme_eigenvalues
 
 
@@ -55,7 +56,7 @@ class Truth:
         self.direct_links: Array = as_matrix(np.atleast_2d(direct_links), "direct_links")
         self.q, self.p = self.direct_links.shape
         if self.q != len(self.precision):
-            raise ValueError(
+            raise Refusal(
                 f"direct_links must have one row for each of the {len(self.precision)} responses, "
                 f"but has shape {self.direct_links.shape}."
             )
@@ -78,7 +79,7 @@ class Truth:
         """``A_n`` and ``B_n`` of a sample ``X`` (n, p), ``Y`` (n, q) with true mean zero."""
         X, Y = as_matrix(X, "X"), as_matrix(Y, "Y")
         if X.shape != (len(Y), self.p) or Y.shape[1] != self.q or not len(Y):
-            raise ValueError(
+            raise Refusal(
                 f"X and Y must have shapes (n, {self.p}) and (n, {self.q}), "
                 f"but have {X.shape} and {Y.shape}."
             )
@@ -136,14 +137,14 @@ class Truth:
     def require_h1(self) -> None:
         """Raise a ``ValueError`` that says why the theorem does not cover these parameters."""
         if failures := self.h1_failures():
-            raise ValueError(f"Hypothesis H1 fails, so the theorem is silent. {' '.join(failures)}")
+            raise Refusal(f"Hypothesis H1 fails, so the theorem is silent. {' '.join(failures)}")
         if self.spectra["L"][0] < 0:
-            raise ValueError("structure is indefinite. It must be positive semidefinite.")
+            raise Refusal("structure is indefinite. It must be positive semidefinite.")
 
     @cached_property
     def _covariance(self) -> Array:
         if extreme_eigenvalues(self.precision)[0] <= 0:
-            raise ValueError("precision is not positive definite, so it defines no model.")
+            raise Refusal("precision is not positive definite, so it defines no model.")
         return np.linalg.inv(self.precision)
 
     @cached_property

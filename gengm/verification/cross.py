@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from gengm.inputs import Array, ConvergenceWarning
+from gengm._support.arrays import Array
+from gengm._support.errors import ConvergenceWarning, Refusal
 from gengm.problem import Problem
-from gengm.solution import Solution
 from gengm.solvers import solve
+from gengm.solvers.solution import Solution
 
 
 def cross_check(
@@ -34,7 +35,7 @@ def cross_check(
         If any lower bound exceeds any objective, which would mean that a proof is false.
     """
     if isinstance(solvers, str) or not len(solvers):
-        raise ValueError(f"solvers must be a list of one or more names, but is {solvers!r}.")
+        raise Refusal(f"solvers must be a list of one or more names, but is {solvers!r}.")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # The table has a column for it.
         solutions = [solve(problem, solver, tol, time_limit=time_limit) for solver in solvers]

@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from gengm.certificate import certify
-from gengm.inputs import Array
-from gengm.iteration import Iterate, Run, conclude
-from gengm.linalg import scales
+from gengm._support.arrays import Array
+from gengm._support.linalg import scales
+from gengm.certificate.bound import certify
 from gengm.problem import Point, Problem
 from gengm.problem.data import from_rows
-from gengm.solution import Solution
 from gengm.solvers import iterates
+from gengm.solvers.loop import Iterate, Run, conclude
+from gengm.solvers.solution import Solution
 
 # Each is made only when asked for, as it may have no optimum or need a singular inverse.
 Reading = tuple[str, Callable[[], tuple[Problem, Array, Array]]]

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gengm.certificate import certify_point, is_known_precision
-from gengm.inputs import Array, Mask, Names, as_matrix, asymmetry
-from gengm.iteration import Run, conclude, starting_point
-from gengm.linalg import cholesky
+from gengm._support.arrays import Array, Mask, as_matrix, asymmetry
+from gengm._support.errors import Refusal
+from gengm._support.labels import Names
+from gengm._support.linalg import cholesky
+from gengm.certificate.bound import certify_point, is_known_precision
 from gengm.problem import Point, Problem
 from gengm.problem.point import least_subgradient
-from gengm.solution import Solution
 from gengm.solvers import iterates
+from gengm.solvers.loop import Run, conclude, starting_point
+from gengm.solvers.solution import Solution
 from gengm.verification.slips import TRANSPOSED, explain
 
 Link = tuple[str | int, str | int]
@@ -148,12 +150,12 @@ def _as_matrices(problem: Problem, precision: Any, direct_links: Any) -> tuple[A
     p, q = problem.p, problem.q
     A = as_matrix(np.atleast_2d(problem.in_order(precision, "precision")), "precision")
     if A.shape != (q, q):
-        raise ValueError(f"precision must have shape {(q, q)}, but has {A.shape}.")
+        raise Refusal(f"precision must have shape {(q, q)}, but has {A.shape}.")
     if direct_links is None:
         return A, np.zeros((q, p))
     T = as_matrix(problem.in_order(direct_links, "direct_links"), "direct_links")
     if T.shape not in ((q, p), (p, q)):
-        raise ValueError(f"direct_links must have shape (q, p) = {(q, p)}, but has {T.shape}.")
+        raise Refusal(f"direct_links must have shape (q, p) = {(q, p)}, but has {T.shape}.")
     return A, T.T if np.ndim(direct_links) == 1 and q == 1 else T
 
 

@@ -6,7 +6,8 @@ from sklearn.linear_model import Lasso, MultiTaskLasso
 
 import gengm
 from examples import change_the_model as variants
-from gengm.conic import formulate, formulate_links, formulate_precision, joint
+from gengm.conic import formulate, formulate_links, formulate_precision
+from gengm.solvers import joint
 from tests import small, sweep
 
 

@@ -138,7 +138,7 @@ def test_it_fits_where_no_cache_can_be_written(tmp_path):
     shutil.copytree(
         Path(gengm.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
     )
-    for folder in [package, *filter(Path.is_dir, package.iterdir())]:
+    for folder in [package, *filter(Path.is_dir, list(package.rglob("*")))]:
         (folder / "__pycache__").touch()  # A file in the way stops even the superuser.
     nowhere = str(package / "__pycache__" / "home")
     env = os.environ | {"HOME": nowhere, "XDG_CACHE_HOME": nowhere}

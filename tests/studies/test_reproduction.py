@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from scipy import integrate
 
 from gengm import datasets, structures
-from gengm.estimators import baselines
+from gengm.estimators.baselines import linear_methods as baselines
 from gengm.studies import real, reproduce, simulated
 
 

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import gengm
+from gengm._support.errors import Refusal
 from gengm.cli import options as shared
 
 FILES = ("links.csv", "model.json", "report.html")
@@ -47,11 +48,11 @@ def fit(
     Cross-validation chooses each penalty that is not given. With --mu, lam and eta default to 0
     instead, except that eta is still chosen if there is a structure.
     """
-    from gengm.cli.files import output
-    from gengm.cli.files.model import as_json, describe
-    from gengm.cli.files.sheets import Reader
-    from gengm.cli.files.structure import read_structure
-    from gengm.cli.files.tables import read_regression
+    from gengm.files import output
+    from gengm.files.model import as_json, describe
+    from gengm.files.sheets import Reader
+    from gengm.files.structure import read_structure
+    from gengm.files.tables import read_regression
 
     output.require_free(out, FILES, overwrite)
     reader = Reader(encoding, decimal)
@@ -72,7 +73,7 @@ def fit(
         model = gengm.GenGM(mu, lam or 0.0, eta or 0.0, beta, structure.matrix, **settings)
     else:
         if len(X) < max(folds, 4):
-            raise ValueError(
+            raise Refusal(
                 f"{len(X)} rows are too few for {folds}-fold cross-validation. Lower --folds, or "
                 "give --mu and --eta."
             )
@@ -87,7 +88,7 @@ def fit(
     for warning in caught:
         reader.note(str(warning.message))
 
-    from gengm.cli.files.report import report
+    from gengm.files.report import report
 
     saved, links = describe(model, len(X), structure.description), model.links()
     page = report(model, saved, structure, data.name, reader.notes)

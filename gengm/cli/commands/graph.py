@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import gengm
+from gengm._support.errors import Refusal
 from gengm.cli import options as shared
 
 if TYPE_CHECKING:
@@ -76,14 +77,14 @@ def graph(
     An estimate is written as edges.csv and graph.png. A test exits with 1 if it finds that an
     edge is missing; it is valid only for a graph that was not chosen on the same rows.
     """
-    from gengm.cli.files.edges import read_edges
-    from gengm.cli.files.output import require_free
-    from gengm.cli.files.sheets import Reader
-    from gengm.cli.files.tables import read_observations
-    from gengm.inputs import asymmetry
+    from gengm._support.arrays import asymmetry
+    from gengm.files.edges import read_edges
+    from gengm.files.output import require_free
+    from gengm.files.sheets import Reader
+    from gengm.files.tables import read_observations
 
     if method is not None and test is not None:
-        raise ValueError("Give --method to estimate a graph or --test to test one, not both.")
+        raise Refusal("Give --method to estimate a graph or --test to test one, not both.")
     reader = Reader(encoding, decimal)
     X = read_observations(
         reader,
@@ -94,10 +95,10 @@ def graph(
         drop_incomplete=drop_incomplete,
     )
     if X.shape[1] < 2:
-        raise ValueError(f"A graph needs two or more columns, and {data} has one.")
+        raise Refusal(f"A graph needs two or more columns, and {data} has one.")
     precomputed = any(setting.startswith("precomputed=") for setting in settings or [])
     if len(X) == X.shape[1] and asymmetry(X.to_numpy()) < 1e-6 and not precomputed:
-        raise ValueError(
+        raise Refusal(
             f"{data} is a symmetric matrix, not a table of observations. For a covariance or "
             "correlation matrix, use --method glasso --set precomputed=true --set alpha=0.1."
         )
@@ -113,7 +114,7 @@ def graph(
 def _estimate(
     X: "pd.DataFrame", method: str, settings: list[str], out: Path, overwrite: bool
 ) -> None:
-    from gengm.cli.files import output
+    from gengm.files import output
 
     model = getattr(gengm.graphs, ESTIMATORS[method])()
     edges = model.set_params(**_parse(settings, model.get_params())).fit(X).edge_table()
@@ -129,12 +130,12 @@ def _test(
     out: Path | None,
     overwrite: bool,
 ) -> None:
-    from gengm.cli.files import output
+    from gengm.files import output
 
     chosen = _parse(settings, TEST_SETTINGS)
     level = chosen.pop("level", 0.05)
     if not isinstance(level, float) or not 0 < level < 1:
-        raise ValueError(f"level must lie between 0 and 1, but is {level!r}.")
+        raise Refusal(f"level must lie between 0 and 1, but is {level!r}.")
     result = gengm.graphs.goodness_of_fit(X, edges, **chosen)
     rejected, missing = result.p_value <= level, result.missing_edges(level)
     print(f"Rows: {len(X)}. Columns: {X.shape[1]}. Stated edges: {len({*map(frozenset, edges)})}.")
@@ -158,7 +159,7 @@ def _parse(settings: list[str], known: Collection[str]) -> dict[str, Any]:
     for setting in settings:
         name, _, text = setting.partition("=")
         if name not in known or not text:
-            raise ValueError(
+            raise Refusal(
                 f"--set {setting} is not NAME=VALUE with one of the names {', '.join(known)}."
             )
         try:

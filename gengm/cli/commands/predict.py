@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from gengm._support.errors import Refusal
 from gengm.cli import options as shared
 
 
@@ -28,13 +29,13 @@ def predict(
     The predictors are found by name, in any order. Row labels are kept, and other columns are
     passed over.
     """
-    from gengm.cli.files import output
-    from gengm.cli.files.model import read_model
-    from gengm.cli.files.sheets import Reader
-    from gengm.cli.files.tables import read_observations
+    from gengm.files import output
+    from gengm.files.model import read_model
+    from gengm.files.sheets import Reader
+    from gengm.files.tables import read_observations
 
     if out is not None and out.suffix.lower() in (".xlsx", ".xls"):
-        raise ValueError(f"Predictions are written as CSV, so name the file {out.stem}.csv.")
+        raise Refusal(f"Predictions are written as CSV, so name the file {out.stem}.csv.")
     saved = read_model(model)
     X = read_observations(
         Reader(encoding, decimal),

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import gengm
+from gengm._support.errors import Refusal
 from gengm.cli import options as shared
 
 
@@ -60,19 +61,19 @@ def verify(
 
     The exit code is 0 if it is proved optimal, 1 if not, and 2 if the input cannot be read.
     """
-    from gengm.cli.files.matrices import read_matrix
-    from gengm.cli.files.sheets import Reader
-    from gengm.cli.files.structure import read_structure
-    from gengm.cli.files.tables import read_observations, read_regression
     from gengm.cli.preparation import prepared
+    from gengm.files.matrices import read_matrix
+    from gengm.files.sheets import Reader
+    from gengm.files.structure import read_structure
+    from gengm.files.tables import read_observations, read_regression
 
     if (responses is None) != (direct_links is None):
-        raise ValueError("Give both --responses and --direct-links or, for a full graph, neither.")
+        raise Refusal("Give both --responses and --direct-links or, for a full graph, neither.")
     if responses is None and lam is not None:
         mu = mu or 0.0
     ways = sum(way is not None for way in (mu, spring, mega_cggm))
     if ways != 1 or (mu is None and (lam, eta, beta) != (None, None, 1.0)):
-        raise ValueError(
+        raise Refusal(
             "Give the penalties in one way: --mu with any of --lam, --eta and --beta, or --spring, "
             "or --mega-cggm. A full graph needs only --lam."
         )
@@ -94,7 +95,7 @@ def verify(
     A = read_matrix(reader, precision, list(Y), list(Y))
     L = read_structure(reader, list(X), differences, map_file, matrix).matrix
     if L is not None and eta is None and spring is None:
-        raise ValueError("A structure needs its weight. Give --mu and --eta, or --spring.")
+        raise Refusal("A structure needs its weight. Give --mu and --eta, or --spring.")
 
     def judge(way: Preparation) -> "gengm.Verdict":
         x, y = X, Y

@@ -1,0 +1,9 @@
+"""What gengm raises on purpose. Any other exception is a fault of ours."""
+
+
+class Refusal(ValueError):
+    """The input is invalid, has no optimum or is past a limit. The message gives the way out."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A result was returned without the accuracy that was asked for."""

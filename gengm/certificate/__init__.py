@@ -1,0 +1,1 @@
+"""Proofs: a lower bound on the optimum, and what follows from it."""

@@ -1,1 +1,0 @@
-"""The files that the commands read and write."""

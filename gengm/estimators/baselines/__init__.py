@@ -1,0 +1,1 @@
+"""The methods that the model is compared with."""

@@ -1,0 +1,78 @@
+"""A matrix whose shape is known, with or without labels on either side."""
+
+import re
+from collections.abc import Sequence
+from itertools import product
+from pathlib import Path
+
+from gengm._support.arrays import Array
+from gengm._support.errors import Refusal
+from gengm.files.numbers import numbers, require_complete
+from gengm.files.sheets import Reader, Row
+from gengm.files.tables import listed
+from gengm.files.text import is_number, respell
+
+
+def read_matrix(reader: Reader, path: Path, down: Sequence[str], across: Sequence[str]) -> Array:
+    """The matrix with rows ``down`` and columns ``across``, or its transpose if the file has that.
+
+    Labels that are names put it in order. Labels that only count are skipped.
+    """
+    sheet = reader.sheet(path)
+    height, width = len(sheet.rows), len(sheet.rows[0].cells)
+    layouts = product([(down, across), (across, down)], (0, 1), (0, 1))
+    mismatch = None
+    for (row_names, column_names), top, left in layouts:
+        if (height - top, width - left) != (len(row_names), len(column_names)):
+            continue
+        if (top, left, width, sheet.separator) == (0, 1, 2, ",") and all(
+            is_number(",".join(row.cells)) for row in sheet.rows
+        ):
+            mismatch = f"{path}: its commas could be decimal or follow row labels. Add a header."
+            continue
+        body = sheet.rows[top:]
+        header = sheet.rows[0].cells[left:] if top else []
+        labels = [row.cells[0] for row in body] if left else []
+        try:
+            columns, rows = _order(header, column_names), _order(labels, row_names)
+        except ValueError as error:
+            mismatch = mismatch or f"{path}: {error}"
+            continue
+        if row_names == column_names:  # The one side that is named speaks for both.
+            rows, columns = rows or columns, columns or rows
+        cells = [Row(line, cells[left:]) for line, cells in body]
+        shown = [str(j + 1) for j in range(left, width)]
+        values = numbers(sheet, cells, shown, f"The matrix must be {len(down)} by {len(across)}.")
+        require_complete(sheet, cells, shown, values, "A matrix needs every entry, even zeros.")
+        return values[rows or slice(None)][:, columns or slice(None)]
+    raise Refusal(
+        mismatch
+        or f"{path} has {height} by {width} cells, counting any labels, but the data need "
+        f"a {len(down)} by {len(across)} matrix."
+    )
+
+
+def _order(labels: list[str], names: Sequence[str]) -> list[int] | None:
+    """Where each of ``names`` stands among ``labels``; ``None`` if these name nothing."""
+    labels = respell(labels, names)
+    for spelling in (str, _as_r_spells):
+        position = {spelling(label): k for k, label in enumerate(labels)}
+        if len(position) == len(names) and position.keys() == set(map(spelling, names)):
+            return [position[spelling(name)] for name in names]
+    counts = [re.sub(r"^\D*(\d+)\]?$|^\[(\d+),\]$", r"\1\2", label) for label in labels]
+    if any(counts == [str(k + start) for k in range(len(labels))] for start in (0, 1)):
+        return None
+    if len(labels) == 1 and not is_number(labels[0]):
+        return None
+    if all(map(is_number, labels)) and not set(labels) & set(names):
+        raise Refusal(
+            f"it has a row or column too many, and {listed(labels)} do not look like labels."
+        )
+    absent = [name for name in names if name not in labels]
+    raise Refusal(f"its labels lack {listed(absent)}. Use the data's column names, or none.")
+
+
+def _as_r_spells(name: str) -> str:
+    """What R's data frames make of a name: ``dry.flour`` and ``X1378``."""
+    name = name if re.match(r"[^\W\d_]|\.(?!\d)", name) else f"X{name}"
+    return re.sub(r"\W", ".", name)

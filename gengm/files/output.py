@@ -1,0 +1,65 @@
+"""Writing results: never over an earlier one unasked, and never in part."""
+
+import csv
+import io
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from gengm._support.errors import Refusal
+from gengm.files.text import protect
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def require_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    """Refuse, before any long work, a place where these files cannot or should not go."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise Refusal(f"{nearest} is not a folder that can be written to. Choose another --out.")
+    for path in (folder / name for name in names):
+        if path.exists() and not path.is_file():
+            raise Refusal(f"{path} exists and is not a file. Choose another --out.")
+        if path.exists() and not overwrite:
+            raise Refusal(f"{path} already exists. Choose another --out, or add --overwrite.")
+
+
+def write_all(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
+    """Write every file aside, and only then move them into place."""
+    require_free(folder, files, overwrite)
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=folder, prefix=".gengm-") as aside:
+        for name, content in files.items():
+            Path(aside, name).write_bytes(content)
+        for name in files:
+            Path(aside, name).replace(folder / name)
+    print(f"Wrote {', '.join(str(folder / name) for name in files)}")
+
+
+def as_csv(table: pd.DataFrame) -> bytes:
+    """The columns as UTF-8 CSV in which a spreadsheet finds no formula."""
+
+    def cell(value: Any) -> Any:
+        return protect(value) if isinstance(value, str) else value
+
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows(map(cell, row) for row in [table.columns, *table.to_numpy(dtype=object)])
+    return text.getvalue().encode()
+
+
+def as_picture(ax: "Axes", form: str) -> bytes:
+    """The figure of ``ax`` as ``"png"`` or ``"svg"``. The figure is then closed."""
+    import matplotlib.pyplot as plt
+
+    figure, content = plt.figure(ax.figure), io.BytesIO()
+    # As text, a name in any script is drawn by the browser. The salt makes the file repeatable.
+    with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gengm"}):
+        figure.savefig(content, format=form, dpi=150, metadata={"Date": None})
+    plt.close(figure)
+    return content.getvalue()

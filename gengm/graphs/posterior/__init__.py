@@ -1,0 +1,1 @@
+"""The posterior over graphs, by enumeration or by a Markov chain."""

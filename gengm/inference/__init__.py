@@ -1,0 +1,1 @@
+"""What the data support: tests of a support, findings and stability."""

@@ -1,0 +1,235 @@
+"""Every usual way to save a table gives the same numbers, or a message that names the cause."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from gengm.files.edges import read_edges
+from gengm.files.matrices import read_matrix
+from gengm.files.output import as_csv
+from gengm.files.sheets import Reader
+from gengm.files.structure import read_structure
+from gengm.files.tables import read_observations
+
+CLEAN = pd.DataFrame({"fat": [1.5, -2.0, 30.25], "dry flour": [4.0, 0.125, 1e-5]})
+
+
+def saved(text):
+    Path("table.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+    return Path("table.csv")
+
+
+SAME = {
+    "BOM and CRLF": "\ufefffat,dry flour\r\n1.5,4\r\n-2,0.125\r\n30.25,1e-5",
+    "tabs": "fat\tdry flour\n1.5\t4\n-2\t.125\n30.25\t1E-05\n",
+    "padding": "fat , dry\xa0flour,\n\n1.5, 4,\n,,\n−2, 0.125 ,\n30.25, 1e-5,\n,,\n",
+    "title": "Dough; 1984\n\nfat,dry flour\n1.5,4\n-2,0.125\n30.25,1e-5\n",
+    "padded title": "Dough;;\n;;\n;fat;dry flour\n;1,5;4\n;-2;0,125\n;30,25;1e-5\n",
+    "comments": "# a, b, c\n# d\nfat,dry flour\n1.5,4\n-2,0.125\n30.25,1e-5\n",
+    "quoted commas": 'fat,dry flour\n"1,5",4\n-2,"0,125"\n"30,25",1e-5\n',
+    "write.csv": '"","fat","dry flour"\n"1",1.5,4\n"2",-2,0.125\n"3",30.25,1e-05\n',
+    "write.csv2": '"";"fat";"dry flour"\n"1";1,5;4\n"2";-2;0,125\n"3";30,25;1e-05\n',
+    "write.csv twice": '"","X","fat","dry flour"\n"1",1,1.5,4\n"2",2,-2,.125\n"3",3,30.25,1e-5\n',
+    "write.table": '"fat" "dry flour"\n"1" 1.5 4\n"2" -2 0.125\n"3" 30.25 1e-05\n',
+    "write.table, dec": '"fat" "dry flour"\n"1" 1,5 4\n"2" -2 0,125\n"3" 30,25 1e-05\n',
+    "write.table, tabs": "fat\tdry flour\n7\t1.5\t4\n2\t-2\t0.125\n9\t30.25\t1e-05\n",
+    "to_csv": CLEAN.set_axis([7, 0, 3]).to_csv(),
+    "to_csv, fractions": CLEAN.set_axis([0.5, 0.7, 0.9]).to_csv(),
+    "to_csv twice": CLEAN.reset_index(names="Unnamed: 0").to_csv(),
+    "to_csv, named numbers": CLEAN.set_axis([57, 3, 12]).to_csv(index_label="sample_id"),
+    "identifiers last": CLEAN.assign(SampleID=[57, 3, 12]).to_csv(index=False),
+    "to_csv, named text": CLEAN.set_axis(["p", "q", "r"]).to_csv(index_label="batch"),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_each_form_gives_the_clean_numbers(form):
+    table = read_observations(Reader(), saved(SAME[form]))
+    assert table.to_dict("list") == CLEAN.to_dict("list")
+
+
+def test_workbooks_are_read_by_sheet():
+    with pd.ExcelWriter("book.xlsx") as book:
+        CLEAN.to_excel(book, sheet_name="one", startrow=2, startcol=1)
+        book.sheets["one"]["A1"] = "A title"
+        (2 * CLEAN).to_excel(book, sheet_name="two", index=False)
+    reader, path = Reader(), Path("book.xlsx")
+    assert read_observations(reader, path).to_dict("list") == CLEAN.to_dict("list")
+    assert "--sheet" in reader.notes[0]
+    assert read_observations(reader, path, worksheet="two").equals(2 * CLEAN)
+    with pytest.raises(ValueError, match="no worksheet 'three'"):
+        read_observations(reader, path, worksheet="three")
+    with pytest.raises(ValueError, match="not a readable workbook"):
+        read_observations(reader, saved("a,b\n1,2\n").rename("text.xlsx"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        ("a,b\n", "no rows"),
+        ("1.5,2,7\n3,4.5,1\n", "Add a line of names"),
+        ("a,b,a\n1,2,3\n", "2 columns called 'a'"),
+        ("a,,b\n1,2,3\n", "without a name"),
+        ("a,b\n1,2\n\n3,NA\n,4\n", "line 4, column 'b'; line 5, column 'a'.*--drop-incomplete"),
+        ("a,b\n1,2\n3,inf\n", "line 3, column 'b': 'inf'"),
+        ("a,b\n1,2\n3,1_0\n", "line 3, column 'b': '1_0'"),
+        ("a,b\n1.5,2\nl.7,3\n", "line 3, column 'a': 'l.7'"),
+        ("dose,b\n1.5 mg,2\n2.5 mg,3\n", "'1.5 mg' is not a finite number"),
+        ("sex,b\nf,2\nm,3\nf,4\n", "column 'sex'.*--ignore"),
+        ("a,b\n1,2\n3,4,5\n6,7\n", "line 3: its number of cells is 3"),
+        ("a,b\n1.5,2,3\n2.5,4,5\n", "line 2: its number of cells is 3"),
+        ('a,b\n1,"2\n3,4\n', "line 2: check its quotation marks"),
+        ("a;b\n1,5;2\n1.200;3\n", "line 3.*decimal mark here is a comma"),
+        ("a\tb\n1,200\t2\n3\t4\n", "could mark decimals or thousands"),
+        (",a,b\np,1,2\nq,3,4\nTotal,4,6\n", "line 4: 'Total' is a summary"),
+        ("no,a\n1,7\n2,3\n3,5\n4,1\n5,1\n", "may only number the rows"),
+        ("no,a\n4,7\n2,3\n0,5\n3,1\n1,1\n", "may only number the rows"),
+        ("X,a\n41,7\n2,3\n17,5\n3,1\n9,1\n", "may only number the rows"),
+        ("é,b\n1,2\n".encode("cp1252"), "--encoding"),
+        ("a,b\n1,2\n".encode("utf-16-le"), "--encoding"),
+    ],
+)
+def test_what_cannot_be_read_is_named(text, message):
+    with pytest.raises(ValueError, match=message):
+        read_observations(Reader(), saved(text))
+
+
+def test_options_settle_what_a_file_leaves_open():
+    assert read_observations(Reader(decimal=","), saved("a\tb\n1,200\t2\n")).a[0] == 1.2
+    assert list(read_observations(Reader("cp1252"), saved("é,b\n1,2".encode("cp1252")))) == [
+        "é",
+        "b",
+    ]
+    path = saved("no,a\n1,7\n2,3\n3,5\n4,1\n5,1\n")
+    assert list(read_observations(Reader(), path, row_labels=False)) == ["no", "a"]
+    assert list(read_observations(Reader(), path, row_labels=True)) == ["a"]
+    assert list(read_observations(Reader(), path, ignore=["no"])) == ["a"]
+    assert list(read_observations(Reader(), path, ["no"])) == ["no", "a"]
+
+
+def test_one_column_of_decimal_commas_is_not_two():
+    assert read_observations(Reader(), saved("a\n1,5\n2,25\n")).a.tolist() == [1.5, 2.25]
+
+
+def test_case_is_forgiven_only_where_no_other_name_is_meant():
+    table = read_observations(Reader(), saved("FAT,T,t\n1,2,3\n"), ["fat", "t"], others=False)
+    assert table.to_dict("list") == {"fat": [1], "t": [3]}
+
+
+def test_our_own_csv_holds_no_formula_and_reads_back():
+    names = ["=1+1", "-x", "+y", "@z", "'=q", "'plain", 'a,"b";=c']
+    table = pd.DataFrame(-np.arange(1.0, 15).reshape(2, 7) / 3, columns=names)
+    path = saved(as_csv(table))
+    assert not any(name[0] in "=+-@" for name in pd.read_csv(path))
+    assert read_observations(Reader(), path).equals(table)
+
+
+DOWN, ACROSS = ["fat", "dry flour"], ["1100", "b", "c"]
+MATRIX = pd.DataFrame([[0, 1, 2], [1, -2.5, 0]], DOWN, ACROSS)
+UNNAMED = pd.DataFrame(MATRIX.to_numpy())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "0,1,2\n1,-2.5,0\n",
+        "0;1;2\n1;-2,5;0\n",
+        "# links\n 0.0e+00  1.0e+00 2\n 1.0e+00 -2.5e+00 0\n",
+        '"","V1","V2","V3"\n"1",0,1,2\n"2",1,-2.5,0\n',
+        '"V1" "V2" "V3"\n"1" 0 1 2\n"2" 1 -2.5 0\n',
+        '"1" 0 1 2\n"2" 1 -2.5 0\n',
+        "     [,1] [,2] [,3]\n[1,]    0  1.0    2\n[2,]    1 -2.5    0\n",
+        '"","c","X1100","b"\n"dry.flour",0,1,-2.5\n"fat",2,0,1\n',
+        MATRIX.iloc[::-1, [2, 0, 1]].to_csv(),
+        MATRIX.iloc[:, [2, 0, 1]].to_csv(index=False),
+        UNNAMED.to_csv(),
+        UNNAMED.to_csv(index=False),
+        UNNAMED.to_csv(header=False),
+    ],
+)
+def test_a_matrix_is_the_same_with_any_labels(text):
+    assert np.array_equal(read_matrix(Reader(), saved(text), DOWN, ACROSS), MATRIX)
+
+
+def test_one_column_is_read_or_else_called_ambiguous():
+    assert read_matrix(Reader(), saved('"V1"\n"1" 2,5\n'), ["y"], ["y"]).tolist() == [[2.5]]
+    with pytest.raises(ValueError, match="could be decimal"):
+        read_matrix(Reader(), saved("1,5\n2,5\n"), ["y", "z"], ["a"])
+
+
+def test_one_named_side_orders_a_square_matrix():
+    assert read_matrix(Reader(), saved("b,a\n1,2\n2,3\n"), "ab", "ab").tolist() == [[3, 2], [2, 1]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,2\n3,4\n", "2 by 2 cells.*need a 2 by 3"),
+        ("5,6,7\n0,1,2\n1,2,0\n", "a row or column too many"),
+        ("1100,b,d\n0,1,2\n1,2,0\n", "labels lack 'c'"),
+        ("0,1,2\n1,,0\n", "no value in line 2, column 2"),
+    ],
+)
+def test_a_wrong_matrix_is_refused(text, message):
+    with pytest.raises(ValueError, match=message):
+        read_matrix(Reader(), saved(text), DOWN, ACROSS)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "marker,chromosome,position\nc,2,0\nspare,,\nb,01,12.5\na,1,2.5\n",
+        '"";"chr";"pos"\n"a";"X";2,5\n"b";"x";12,5\n"c";"Y";0\n',
+        ",Position (cM),Chrom,Marker\n0,2.5,1,a\n1,12.5,1,b\n2,0,2,c\n",
+    ],
+)
+def test_a_map_gives_the_inverse_of_the_markers_correlation(text):
+    L = read_structure(Reader(), ["a", "b", "c"], None, saved(text), None).matrix
+    rho = np.exp(-2 * 0.1)
+    assert np.allclose(L.toarray() @ [[1, rho, 0], [rho, 1, 0], [0, 0, 1]], np.eye(3))
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ("a,1,0", "does not place 'b'"),
+        ("a,1,0\nb,1,2\na,2,0", "'a' more than once"),
+        ("a,1,0\nb,NA,2", "line 3: 'b' has no chromosome"),
+        ("a,1,0\nb,1,2500000", "base pairs"),
+    ],
+)
+def test_a_wrong_map_is_refused(rows, message):
+    with pytest.raises(ValueError, match=message):
+        read_structure(Reader(), ["a", "b"], None, saved(f"marker,chr,pos\n{rows}"), None)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b c\nb c,-d\n",
+        "My graph\nfrom;to\na;b c\nb c;-d\n",
+        '"weight","source","target"\n0.5,"a","b c"\n0.1,"b c","\'-d"\n',
+        '"V1" "V2"\n"1" "a" "b c"\n"2" "b c" "-d"\n',
+        ",0,1\n0,a,b c\n1,b c,-d\n",
+        "0,a,b c\n1,b c,-d\n",
+    ],
+)
+def test_edges_are_the_same_with_any_header(text):
+    assert read_edges(Reader(), saved(text), ["a", "b c", "-d"]) == [("a", "b c"), ("b c", "-d")]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("V1,V2\nV2,V3\n", "could be an edge or the header"),
+        ("V1,V9\nV2,V3\n", "line 1: the data have no column 'V9'"),
+        ("v1,v3\nV2,V3\n", "line 1: the data have no column 'v1'"),
+        ("from,to\n1,2\n", "line 2: the data have no column '1'"),
+    ],
+)
+def test_no_edge_is_lost_or_guessed(text, message):
+    with pytest.raises(ValueError, match=message):
+        read_edges(Reader(), saved(text), ["V1", "V2", "V3"])
