@@ -14,8 +14,10 @@ from scipy import sparse
 from gengm._support.arrays import as_count, as_matrix
 from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
+from gengm._support.labelled import LabelledMatrix
+from gengm._support.labels import Names, align, align_square, column_names, is_frame, row_labels
 
-__all__ = ["differences", "genetic_map", "grid", "laplacian"]
+__all__ = ["differences", "genetic_map", "grid", "laplacian", "map_of"]
 
 
 def differences(p: int, order: int = 1, *, normalize: bool = False) -> sparse.csr_array:
@@ -33,18 +35,24 @@ def genetic_map(
     chromosomes: Any,
     positions_cm: Any,
     *,
+    markers: Any = None,
     exact: bool = True,
     min_distance_cm: float = 0.01,
     normalize: bool = False,
-) -> sparse.csr_array:
+) -> LabelledMatrix:
     """The inverse of the markers' correlation ``exp(−2Δ)``, Δ in morgans, of shape (p, p).
+
+    It is a sparse matrix that keeps the markers' ``names``, ``chromosomes`` and ``positions``.
+    Named markers are matched to the columns of X by name, and others go by position.
 
     Parameters
     ----------
     chromosomes : sequence of length p
-        Numbers or names, in the order of the predictors. They need not be sorted.
+        Numbers or names. They need not be sorted.
     positions_cm : sequence of length p
         Positions in centimorgans.
+    markers : sequence of length p, optional
+        The markers' names; by default the index of either series.
     exact : bool
         ``False`` gives the matrix that the paper prints, whose diagonal has the numerator
         ``1 + exp(−4Δ₋ − 4Δ₊)`` where the inverse has ``1 − exp(−4Δ₋ − 4Δ₊)``.
@@ -53,13 +61,22 @@ def genetic_map(
     normalize : bool
         Divide by the largest entry.
     """
-    morgans = as_matrix(positions_cm, "positions_cm").ravel() / 100
+    index = row_labels(chromosomes)
+    if index is None:
+        index = row_labels(positions_cm)
+    elif row_labels(positions_cm) is not None:
+        positions_cm = align(positions_cm, "positions_cm", None, tuple(map(str, index)))
+    markers = index if markers is None else list(map(str, markers))
+    centimorgans = as_matrix(positions_cm, "positions_cm").flatten()
+    morgans = centimorgans / 100
     labels = np.asarray(chromosomes, dtype=object).ravel().astype(str)
     if len(labels) != len(morgans) or not len(labels):
         raise Refusal(
             f"The map has {len(labels)} chromosomes and {len(morgans)} positions; "
             "it needs one of each for every marker."
         )
+    if markers is not None and len(markers) != len(labels):
+        raise Refusal(f"The map has {len(labels)} positions, but {len(markers)} markers' names.")
     if (unnamed := np.flatnonzero(np.isin(labels, ["", "nan", "None", "<NA>"]))).size:
         raise Refusal(f"Marker {unnamed[0]} (counting from 0) has no chromosome.")
     check_between(min_distance_cm, "min_distance_cm", 0)
@@ -72,20 +89,37 @@ def genetic_map(
     beside = -rho / (1 - rho**2)
     L = sparse.diags_array([beside, diagonal, beside], offsets=[-1, 0, 1], format="csr")
     back = np.argsort(order)
-    return _finish(L[back][:, back], normalize)
+    return LabelledMatrix.of(_finish(L[back][:, back], normalize), markers, labels, centimorgans)
+
+
+def map_of(structure: Any, names: Names = None) -> tuple[Any, Any] | None:
+    """The chromosomes and positions behind a `genetic_map`, or ``None`` for any other structure.
+
+    They come in the order of the predictors' ``names``, if those are given.
+    """
+    if not isinstance(structure, LabelledMatrix) or structure.chromosomes is None:
+        return None
+    ordered = align_square(structure, "structure", names)
+    return ordered.chromosomes, ordered.positions
 
 
 def laplacian(graph: Any, *, normalize: bool = False) -> sparse.csr_array:
     """The Laplacian of a graph on the predictors, of shape (p, p): neighbours act alike.
 
     ``graph`` is a symmetric adjacency matrix with weights of at least 0, or an undirected
-    NetworkX graph. Its nodes 0 to p − 1 are the columns; other nodes count in the graph's order.
+    NetworkX graph. Its nodes 0 to p − 1 are the columns. Other nodes, and the labels of a data
+    frame, are matched to the columns by name, or count in their order if none is a column's name.
     """
+    names: Any = None
     if hasattr(graph, "nodes"):
         import networkx
 
         numbered = set(graph) == set(range(len(graph)))
-        graph = networkx.to_scipy_sparse_array(graph, sorted(graph) if numbered else None)
+        names = None if numbered else list(graph)
+        graph = networkx.to_scipy_sparse_array(graph, names or sorted(graph))
+    elif is_frame(graph):
+        names, graph = column_names(graph), align_square(graph, "graph", None)
+        names = names and names[-len(graph) :]
     adjacency = sparse.csr_array(as_matrix(graph, "graph", allow_sparse=True))
     if adjacency.shape[0] != adjacency.shape[1]:
         raise Refusal(f"graph must be a square adjacency matrix, not {adjacency.shape}.")
@@ -93,7 +127,8 @@ def laplacian(graph: Any, *, normalize: bool = False) -> sparse.csr_array:
         raise Refusal("graph is not symmetric. Give each edge in both directions.")
     if adjacency.min() < 0:
         raise Refusal("graph has a negative weight, which could make L indefinite.")
-    return _finish(sparse.diags_array(adjacency.sum(axis=1)) - adjacency, normalize)
+    L = _finish(sparse.diags_array(adjacency.sum(axis=1)) - adjacency, normalize)
+    return L if names is None else LabelledMatrix.of(L, names)
 
 
 def grid(shape: Sequence[int], *, normalize: bool = False) -> sparse.csr_array:

@@ -84,7 +84,7 @@ def fetch_brassica() -> Brassica:
     X, Y, loci = _frame(objects["markers"]), _frame(objects["traits"]), objects["map"]
     chromosomes, positions = np.asarray(loci["chrom"]).astype(int), np.asarray(loci["loci"], float)
     table = pd.DataFrame({"marker": X.columns, "chromosome": chromosomes, "position": positions})
-    return Brassica(X, Y, table, structures.genetic_map(chromosomes, positions))
+    return Brassica(X, Y, table, structures.genetic_map(chromosomes, positions, markers=X.columns))
 
 
 def locate(name: str) -> Path:
