@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 from rich.console import Console
 from rich.progress import track
 
@@ -21,14 +22,25 @@ def run_all(
     n_jobs: int | None,
 ) -> Iterator[Result]:
     """``function(*task)`` for each task, in order, through joblib's active back end."""
-    console = Console(stderr=True)
+    console = _console()
     visible = console.is_terminal and multiprocessing.parent_process() is None
     shown = visible and _bar.acquire(blocking=False)
+    # The multiprocessing back end hands over its results only when all are done.
+    one_by_one = get_active_backend()[0].supports_return_generator
     try:
-        results = Parallel(n_jobs, return_as="generator")(delayed(function)(*t) for t in tasks)
+        parallel = Parallel(n_jobs, return_as="generator" if one_by_one else "list")
+        results = parallel(delayed(function)(*task) for task in tasks)
         if shown:
             results = track(results, label, len(tasks), console=console, transient=True)
         yield from results
     finally:
         if shown:
             _bar.release()
+
+
+def _console() -> Console:
+    """Standard error. A notebook draws a terminal's bar well enough, and then needs no widgets."""
+    console = Console(stderr=True)
+    if console.is_jupyter:
+        return Console(stderr=True, force_jupyter=False, force_terminal=True)
+    return console

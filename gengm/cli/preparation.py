@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gengm.estimators.sample import Columns
+from gengm._support.scaling import Columns
 
 
 def prepared(table: pd.DataFrame, scale: bool) -> pd.DataFrame:

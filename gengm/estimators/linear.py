@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gengm._support.arrays import Array, as_matrix
-from gengm.estimators.sample import Columns
+from gengm._support.scaling import Columns
 
 
 class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):

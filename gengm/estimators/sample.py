@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices, Mask, as_symmetric
+from gengm._support.arrays import Array, Indices, as_symmetric
 from gengm._support.errors import Refusal
 from gengm._support.labels import Names, in_order
-from gengm._support.linalg import EPS
+from gengm._support.scaling import Columns
 from gengm.problem import Problem
 from gengm.solvers import solve, walk
 from gengm.solvers.loop import Run
@@ -28,31 +28,6 @@ class Observations:
 
     def __getitem__(self, rows: Indices) -> "Observations":
         return replace(self, X=self.X[rows], Y=self.Y[rows], weights=self.weights[rows])
-
-
-@dataclass(frozen=True, eq=False)
-class Columns:
-    """Centred and scaled ``values``, whose plain second moments are the weighted ones."""
-
-    values: Array
-    mean: Array
-    scale: Array
-    constant: Mask
-
-    @classmethod
-    def of(cls, values: Array, weights: Array, standardize: bool) -> "Columns":
-        """Centre ``values`` (n, k), and scale them to unit variance if asked."""
-        shares = weights / weights.sum()
-        mean = shares @ values
-        centred = values - mean
-        correction = shares @ centred  # Rounding leaves this much of a large mean.
-        centred -= correction
-        centred *= np.sqrt(len(values) * shares)[:, None]
-        deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(values))
-        constant = deviation <= 4 * EPS * np.abs(mean)
-        scale = np.where(constant | (not standardize), 1.0, deviation)
-        centred *= ~constant / scale
-        return cls(centred, mean + correction, scale, constant)
 
 
 def scaled(X: Array, Y: Array, weights: Array, standardize: bool | str) -> tuple[Columns, Columns]:

@@ -1,20 +1,23 @@
 """What the argument ``cv`` means, for every estimator that takes it."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from gengm._support.arrays import Array, Indices
+from gengm._support.errors import Refusal
 
 
 def split(
     cv: Any, X: Array, Y: Array | None = None, groups: Any = None, random_state: Any = 0
-) -> Iterable[tuple[Indices, Indices]]:
+) -> list[tuple[Indices, Indices]]:
     """Training and test rows. A number means shuffled folds that keep ``groups`` together."""
-    if not isinstance(cv, int | np.integer):
-        return check_cv(cv).split(X, Y, groups)
-    if groups is not None:
-        return GroupKFold(cv).split(X, groups=groups)
-    return KFold(cv, shuffle=True, random_state=random_state).split(X)
+    try:
+        if isinstance(cv, int | np.integer):
+            cv = (KFold if groups is None else GroupKFold)(
+                cv, shuffle=True, random_state=random_state
+            )
+        return list(check_cv(cv).split(X, Y, groups))
+    except ValueError as error:
+        raise Refusal(f"cv cannot split these {len(X)} rows. {error}") from None
