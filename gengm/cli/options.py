@@ -59,6 +59,29 @@ Encoding = Annotated[
 Decimal = Annotated[Mark | None, Option(help="The decimal mark, where the files leave it open.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
 
+Covariates = Annotated[
+    list[str] | None,
+    Option(metavar="A,B", help="Columns to adjust for without a penalty. They may be categories."),
+]
+Cross = Annotated[
+    bool, Option("--cross", help="DATA is a cross in R/qtl's CSV format, with its own map.")
+]
+Genotypes = Annotated[
+    list[str] | None,
+    Option(metavar="A,H,B", help="The cross's codes for AA, AB, BB, not BB and not AA."),
+]
+Missing = Annotated[
+    list[str] | None, Option(metavar="CODE", help="The cross's codes for a missing value.")
+]
+Kind = Annotated[
+    str | None,
+    Option(
+        metavar="NAME",
+        help="The cross: backcross, intercross, selfed, sib-mated or doubled haploid.  "
+        "[default: recognised]",
+    ),
+]
+
 Differences = Annotated[
     int | None,
     Option(min=1, metavar="ORDER", help="Structure: neighbouring columns act alike. Try order 1."),

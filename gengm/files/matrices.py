@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from itertools import product
 from pathlib import Path
 
+import numpy as np
+
 from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
-from gengm.files.numbers import numbers, require_complete
-from gengm.files.sheets import Reader, Row
-from gengm.files.tables import listed
+from gengm._support.labels import listed
+from gengm.files.sheets import Reader
 from gengm.files.text import is_number, respell
 
 
@@ -19,31 +20,26 @@ def read_matrix(reader: Reader, path: Path, down: Sequence[str], across: Sequenc
     Labels that are names put it in order. Labels that only count are skipped.
     """
     sheet = reader.sheet(path)
-    height, width = len(sheet.rows), len(sheet.rows[0].cells)
+    (height, width), mismatch = sheet.cells.shape, None
     layouts = product([(down, across), (across, down)], (0, 1), (0, 1))
-    mismatch = None
     for (row_names, column_names), top, left in layouts:
         if (height - top, width - left) != (len(row_names), len(column_names)):
             continue
-        if (top, left, width, sheet.separator) == (0, 1, 2, ",") and all(
-            is_number(",".join(row.cells)) for row in sheet.rows
-        ):
+        one_column = (top, left, width, sheet.separator) == (0, 1, 2, ",")
+        if one_column and all(is_number(",".join(row)) for row in sheet.cells):
             mismatch = f"{path}: its commas could be decimal or follow row labels. Add a header."
             continue
-        body = sheet.rows[top:]
-        header = sheet.rows[0].cells[left:] if top else []
-        labels = [row.cells[0] for row in body] if left else []
         try:
-            columns, rows = _order(header, column_names), _order(labels, row_names)
-        except ValueError as error:
+            columns = _order(sheet.names[left:] if top else [], column_names)
+            rows = _order(sheet.column(0, top) if left else [], row_names)
+        except Refusal as error:
             mismatch = mismatch or f"{path}: {error}"
             continue
         if row_names == column_names:  # The one side that is named speaks for both.
             rows, columns = rows or columns, columns or rows
-        cells = [Row(line, cells[left:]) for line, cells in body]
-        shown = [str(j + 1) for j in range(left, width)]
-        values = numbers(sheet, cells, shown, f"The matrix must be {len(down)} by {len(across)}.")
-        require_complete(sheet, cells, shown, values, "A matrix needs every entry, even zeros.")
+        at, advice = (np.s_[top:], range(left, width)), "A matrix needs every entry, even zeros."
+        values = sheet.numbers(*at, f"The matrix must be {len(down)} by {len(across)}.", False)
+        sheet.require(*at, np.isnan(values), advice, False)
         return values[rows or slice(None)][:, columns or slice(None)]
     raise Refusal(
         mismatch
@@ -65,9 +61,7 @@ def _order(labels: list[str], names: Sequence[str]) -> list[int] | None:
     if len(labels) == 1 and not is_number(labels[0]):
         return None
     if all(map(is_number, labels)) and not set(labels) & set(names):
-        raise Refusal(
-            f"it has a row or column too many, and {listed(labels)} do not look like labels."
-        )
+        raise Refusal(f"it has a row or column too many, and {listed(labels)} are no labels.")
     absent = [name for name in names if name not in labels]
     raise Refusal(f"its labels lack {listed(absent)}. Use the data's column names, or none.")
 

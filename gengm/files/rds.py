@@ -12,7 +12,7 @@ import rdata
 from gengm._support.errors import Refusal
 
 
-def read_rds(path: Path) -> list[list[str]]:
+def read_rds(path: Path) -> list[list[Any]]:
     """The header and the rows of a vector, a matrix or a data frame, each behind its label."""
     content = io.BytesIO(path.read_bytes())
     try:
@@ -34,7 +34,8 @@ def read_rds(path: Path) -> list[list[str]]:
             "own, as in saveRDS(as.matrix(part), file)."
         )
     frame = saved if isinstance(saved, pd.DataFrame) else _labelled(saved)
-    return [list(map(str, row)) for row in [("", *frame.columns), *frame.itertuples(name=None)]]
+    cells = frame.astype(object).where(frame.notna(), "NA")
+    return [["", *frame.columns], *map(list, cells.itertuples(name=None))]
 
 
 def _labelled(array: Any) -> pd.DataFrame:

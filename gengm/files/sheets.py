@@ -1,45 +1,22 @@
-"""The one place where a table's file becomes rows of cells."""
+"""The one place where a file becomes a rectangle of cells."""
 
 import csv
-import io
 import sys
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
 from pathlib import Path
 from statistics import multimode
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from gengm._support.errors import Refusal
+from gengm._support.labels import listed
+from gengm.files.cells import Sheet
 from gengm.files.text import clean, is_number
 
-# Where several fit, the earlier is likelier to be the separator and the later to be in the text.
-_SEPARATORS = "\t;|, "
-_WORKBOOKS = (".xlsx", ".xlsm")
-_NOT_TEXT = (".xls", ".xlsb", ".ods", ".gz", ".zip", ".npy", ".npz", ".rda", ".rdata", ".parquet")
-
-
-class Row(NamedTuple):
-    """The cells of one line, and its number as an editor or a spreadsheet shows it."""
-
-    line: int
-    cells: list[str]
-
-
-@dataclass(frozen=True)
-class Sheet:
-    """The rows of a file, without titles, empty rows or empty columns, all of one width."""
-
-    path: Path
-    rows: list[Row]
-    separator: str | None
-    decimal: str | None
-
-    @property
-    def corner(self) -> bool:
-        """Whether the first cell is empty, as it is above row labels."""
-        return not self.rows[0].cells[0]
+Rows = dict[int, list[Any]]  # By line, as an editor or a spreadsheet numbers them.
 
 
 @dataclass(frozen=True)
@@ -56,64 +33,68 @@ class Reader:
         self.notes.append(text)
 
     def sheet(self, path: Path, worksheet: str | None = None) -> Sheet:
-        """Read a text table, a workbook or an R object."""
-        if path.suffix.lower() in _NOT_TEXT:
-            raise Refusal(f"{path} is in a format that is not read. Save it as CSV or .xlsx.")
-        decimal = self.decimal
-        if path.suffix.lower() in _WORKBOOKS:
-            separator, rows = None, self._workbook(path, worksheet)
+        """Read a text table, a workbook or an R object, without titles or empty rows."""
+        separator, suffix = None, path.suffix.lower()
+        if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
+            rows = self._workbook(path, worksheet)
         elif worksheet is not None:
-            raise Refusal(f"--sheet is for .xlsx workbooks, and {path} is not one.")
-        elif path.suffix.lower() == ".rds":
+            raise Refusal(f"--sheet is for workbooks, and {path} is not one.")
+        elif suffix == ".rds":
             from gengm.files.rds import read_rds
 
-            separator, decimal, rows = None, ".", _filled(enumerate(read_rds(path), 1))
+            rows = dict(enumerate(read_rds(path), 1))
         else:
-            lines = self._lines(path)
-            separator = _separator([line for line in lines if line.strip()])
-            rows = _filled(_split(path, lines, separator))
+            separator, rows = self._text(path)
+        rows = {line: row for line, row in rows.items() if any(map(clean, row))}
         if not rows:
             raise Refusal(f"{path} is empty.")
-        if titles := _count_titles(rows):
-            self.note(f"The table in {path.name} starts at line {rows[titles].line}.")
-        return Sheet(path, _rectangle(path, rows[titles:]), separator, decimal)
+        if titles := _count_titles(list(rows.values())):
+            rows = dict(list(rows.items())[titles:])
+            self.note(f"The table in {path.name} starts at line {min(rows)}.")
+        return Sheet(path, _rectangle(path, rows), np.array(list(rows)), separator, self.decimal)
 
-    def _lines(self, path: Path) -> list[str]:
+    def _text(self, path: Path) -> tuple[str, Rows]:
         try:
-            text = path.read_text(self.encoding)
+            text = path.read_text(self.encoding).removeprefix("\ufeff")
         except LookupError:
             raise Refusal(f"There is no encoding called {self.encoding!r}.") from None
         except UnicodeError:
-            text = None
-        if text is None or "\0" in text:
+            text = "\0"
+        if "\0" in text:
             raise Refusal(
-                f"{path} is not {self.encoding} text. Save it as CSV UTF-8, or give its encoding, "
-                "such as --encoding cp1252 or --encoding utf-16."
+                f"{path} is not {self.encoding} text. Save it as CSV UTF-8 or as a workbook, or "
+                "give its encoding, such as --encoding cp1252 or --encoding utf-16."
             )
-        return io.StringIO(text.removeprefix("\ufeff")).readlines()
-
-    def _workbook(self, path: Path, worksheet: str | None) -> list[Row]:
-        import openpyxl
-
-        content = io.BytesIO(path.read_bytes())
+        lines = text.split("\n")
+        separator = _separator([line for line in lines if line.strip()])
+        reader, rows, line = _split(lines, separator, strict=True), {}, 1
         try:
-            with warnings.catch_warnings(action="ignore"):  # They are about styles.
-                book = openpyxl.load_workbook(content, read_only=True, data_only=True)
-                titles = [sheet.title for sheet in book if sheet.sheet_state == "visible"]
-                chosen = worksheet or titles[0]
-                values = None
-                if chosen in book:
-                    book[chosen].reset_dimensions()  # Some programs state too small a size.
-                    values = list(book[chosen].iter_rows(values_only=True))
-        except Exception:  # A damaged file fails in whichever of the parsers meets the damage.
+            for row in reader:
+                rows[line], line = row, reader.line_num + 1
+        except csv.Error as error:
+            raise Refusal(f"{path}, line {line}: check its quotation marks ({error}).") from None
+        return separator, rows
+
+    def _workbook(self, path: Path, worksheet: str | None) -> Rows:
+        try:
+            with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+                tabs = book.sheets_metadata
+                shown = [tab.name for tab in tabs if tab.visible == SheetVisibleEnum.Visible]
+                if worksheet not in (None, *book.sheet_names):
+                    raise Refusal(f"{path} has no worksheet {worksheet!r}, only {listed(shown)}.")
+                if worksheet is None and len(shown) > 1:
+                    self.note(f"Of {listed(shown)} in {path.name}, the first is read; see --sheet.")
+                tab = book.get_sheet_by_name(worksheet or shown[0], load_merged_cells=False)
+        except CalamineError:
             raise Refusal(f"{path} is not a readable workbook. Save it again.") from None
-        if values is None:
-            raise Refusal(f"{path} has no worksheet {worksheet!r}, only {titles}.")
-        if worksheet is None and len(titles) > 1:
-            self.note(f"Of the worksheets {titles} in {path.name}, the first is read; see --sheet.")
-        width = max(map(len, values), default=0)
-        cells = (["" if value is None else str(value) for value in row] for row in values)
-        return _filled(enumerate((row + [""] * (width - len(row)) for row in cells), 1))
+        rows = enumerate(tab.to_python(skip_empty_area=False, preserve_errors=True), 1)
+        return {line: [getattr(cell, "value", cell) for cell in row] for line, row in rows}
+
+
+def _split(lines: Sequence[str], separator: str, strict: bool = False) -> Any:
+    bare = (s.replace("\t", " ").strip() if separator == " " else s.rstrip(" ") for s in lines)
+    ended = (line + "\n" for line in bare)
+    return csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def _separator(lines: list[str]) -> str:
@@ -121,80 +102,46 @@ def _separator(lines: list[str]) -> str:
     if lines[1:] and "," not in lines[0] and all(is_number(line.strip()) for line in lines[1:]):
         return "\t"  # One column, whose commas separate nothing.
     scores = {}
-    for separator in _SEPARATORS:
-        try:
-            rows = list(_cells(lines[-30:], separator))
-        except csv.Error:
-            continue
+    for separator in "\t;|, ":  # Of those that tie, the later is likelier to be in the text.
+        rows = list(_split([line[:2000] for line in lines[-30:]], separator))
         split = [len(row) > 1 for row in rows]
         if 2 * sum(split) + sum(split[-1:]) > len(rows):  # The last line breaks a tie.
-            numbers = [is_number(cell.strip()) for row in rows for cell in row if cell]
-            share = sum(numbers) / max(len(numbers), 1)
-            scores[separator] = share if share > 0.5 else 0.0
+            numbers = [bool(is_number(cell.strip())) for row in rows for cell in row if cell]
+            scores[separator] = max(sum(numbers) / max(len(numbers), 1), 0.5)
     return max(scores, key=scores.__getitem__, default=",")
 
 
-def _cells(lines: Iterable[str], separator: str, strict: bool = False) -> Any:
-    if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+def _extent(row: list[Any]) -> int:
+    return next(k for k in range(len(row), 0, -1) if clean(row[k - 1]))
 
 
-def _split(path: Path, lines: list[str], separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader, line = _cells((text.rstrip(" \n") + "\n" for text in lines), separator, True), 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise Refusal(f"{path}, line {line}: check its quotation marks ({error}).") from None
-
-
-def _filled(rows: Iterable[tuple[int, list[str]]]) -> list[Row]:
-    cleaned = (Row(line, [clean(cell) for cell in cells]) for line, cells in rows)
-    return [row for row in cleaned if any(row.cells)]
-
-
-def _extent(cells: list[str]) -> int:
-    """The number of cells up to the last that is not empty."""
-    return next(k for k in range(len(cells), 0, -1) if cells[k - 1])
-
-
-def _count_titles(rows: list[Row]) -> int:
+def _count_titles(rows: list[list[Any]]) -> int:
     """Leading rows that are too short for the table, or comments above its header."""
-    filled = [len(row.cells) - row.cells.count("") for row in rows]
+    filled = [len(row) - row.count("") for row in rows]
     usual = max(multimode(filled))
-    for k, (row, below) in enumerate(pairwise(rows)):
-        above_text = not any(map(is_number, below.cells))
-        if row.cells[0].startswith("#") and (above_text or filled[k] != usual):
-            continue
-        if filled[k] < usual and above_text and _extent(row.cells) < _extent(below.cells):
-            continue
-        if filled[k] > min(usual / 2, usual - 2):
+    for k, (row, below, count) in enumerate(zip(rows, rows[1:], filled, strict=False)):
+        above_text = not any(is_number(clean(cell)) for cell in below)
+        comment = clean(row[0]).startswith("#") and (above_text or count != usual)
+        narrow = count < usual and above_text and _extent(row) < _extent(below)
+        if not comment and not narrow and count > min(usual / 2, usual - 2):
             return k
-    return len(rows) - 1
+    return len(filled) - 1
 
 
-def _rectangle(path: Path, rows: list[Row]) -> list[Row]:
+def _rectangle(path: Path, rows: Rows) -> Any:
     """The rows at the width of the first, without the columns that are empty throughout."""
-    first, body = rows[0], rows[1:]
-    width = _extent(first.cells)
+    first, *body = rows.values()
+    width, labels = _extent(first), {clean(row[0]) for row in body}
     # R's write.table gives the column of row labels no cell in the header.
-    longer = all(len(row.cells) > len(first.cells) for row in body)
-    if longer and any(row.cells[width] for row in body) and _could_be_labels(body):
-        first, width = Row(first.line, ["", *first.cells]), width + 1
-    for row in body:
-        if len(row.cells) < width or _extent(row.cells) > width:
+    longer = all(len(row) > len(first) for row in body) and any(row[width] for row in body)
+    if longer and len(labels) == len(body) and all(map(str.isdecimal, filter(is_number, labels))):
+        first.insert(0, "")
+        width += 1
+    for line, row in rows.items():
+        if len(row) < width or _extent(row) > width:
             raise Refusal(
-                f"{path}, line {row.line}: its number of cells is {_extent(row.cells)}, but that "
-                f"of line {first.line} is {width}. Mend one of these lines, or remove it."
+                f"{path}, line {line}: its number of cells is {_extent(row)}, but that of line "
+                f"{min(rows)} is {width}. Mend one of these lines, or remove it."
             )
-    rows = [first, *body]
-    used = [j for j in range(width) if any(row.cells[j] for row in rows)]
-    return [Row(row.line, [row.cells[j] for j in used]) for row in rows]
-
-
-def _could_be_labels(body: list[Row]) -> bool:
-    labels = [row.cells[0] for row in body]
-    fractions = any(is_number(label) and not label.isdecimal() for label in labels)
-    return len(set(labels)) == len(labels) and not fractions
+    cells = np.array([row[:width] for row in rows.values()], dtype=object)
+    return cells.compress([any(map(clean, column)) for column in cells.T], axis=1)

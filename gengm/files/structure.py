@@ -6,14 +6,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from fastnumbers import try_real
+
 from gengm import structures
 from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
+from gengm._support.labels import listed
+from gengm.files.cells import Sheet
 from gengm.files.matrices import read_matrix
-from gengm.files.numbers import numbers, require_complete
-from gengm.files.sheets import Reader, Row
-from gengm.files.tables import Table, listed
-from gengm.files.text import is_missing, is_number, key, respell, to_number
+from gengm.files.sheets import Reader
+from gengm.files.text import MISSING, key, respell
 
 _HEADINGS = {
     "marker": ("marker", "markers", "markername", "snp", "locus", "name", "names", "id"),
@@ -30,7 +33,7 @@ class Structure:
 
     matrix: Any
     description: str
-    map: tuple[list[str], Array] | None = None
+    map: tuple[Any, Array] | None = None
 
 
 def read_structure(
@@ -49,54 +52,49 @@ def read_structure(
         L = structures.differences(len(predictors), differences)
         return Structure(L, f"differences of order {differences}")
     if map_file is not None:
-        places = _read_map(reader, map_file, predictors)
-        return Structure(structures.genetic_map(*places), f"the map in {map_file.name}", places)
+        L = _read_map(reader.sheet(map_file), predictors)
+        return Structure(L, f"the map in {map_file.name}", structures.map_of(L))
     if matrix_file is not None:
         L = read_matrix(reader, matrix_file, predictors, predictors)
         return Structure(L, f"the matrix in {matrix_file.name}")
     return Structure(None, "the identity")
 
 
-def _read_map(reader: Reader, path: Path, predictors: Sequence[str]) -> tuple[list[str], Array]:
-    """The chromosome and position of each predictor. Other markers are passed over."""
-    table = Table(reader.sheet(path))
-    marker, chromosome, position = (_column(table, role) for role in _HEADINGS)
-    markers = respell(table.column(marker), predictors)
-    counts = Counter(markers)
+def _read_map(sheet: Sheet, predictors: Sequence[str]) -> Any:
+    """The map of the predictors. Other markers are passed over."""
+    marker, chromosome, position = (_column(sheet, role) for role in _HEADINGS)
+    markers = respell(sheet.column(marker), predictors)
+    counts, row = Counter(markers), {name: i for i, name in enumerate(markers, 1)}
     if absent := [name for name in predictors if name not in counts]:
-        raise Refusal(
-            f"{path} does not place {listed(absent)}. Add each predictor to the map, or leave it "
-            "out with --ignore."
-        )
+        raise Refusal(f"{sheet.path} does not place {listed(absent)}. Add them, or use --ignore.")
     if repeated := [name for name in predictors if counts[name] > 1]:
-        raise Refusal(f"{path} places {listed(repeated)} more than once. Keep one line each.")
-    by_marker = dict(zip(markers, table.body, strict=True))
-    rows = [by_marker[name] for name in predictors]
-
-    spellings: dict[str | float, str] = {}  # So that 1 and 01, or X and x, are one chromosome.
-    chromosomes = []
-    for line, cells in rows:
-        if is_missing(name := cells[chromosome]):
-            raise Refusal(f"{path}, line {line}: {cells[marker]!r} has no chromosome.")
-        same = to_number(name) if is_number(name) else name.lower()
-        chromosomes.append(spellings.setdefault(same, name))
-
-    places = [Row(line, [cells[position]]) for line, cells in rows]
-    shown, advice = [repr(table.names[position])], "Give each position in centimorgans."
-    positions = numbers(table.sheet, places, shown, advice)
-    require_complete(table.sheet, places, shown, positions, advice)
-    if positions.max() > _LONGEST_CM:
-        raise Refusal(f"{path} has positions up to {positions.max():g}, like base pairs. {advice}")
-    return chromosomes, positions.ravel()
+        raise Refusal(f"{sheet.path} places {listed(repeated)} more than once. Keep one line each.")
+    rows, chromosomes = [row[name] for name in predictors], sheet.column(chromosome, 0)
+    for name, i in zip(predictors, rows, strict=True):
+        if chromosomes[i].lower() in MISSING:
+            raise Refusal(f"{sheet.path}, line {sheet.lines[i]}: {name!r} has no chromosome.")
+    return as_map(sheet, rows, [position], predictors, [chromosomes[i] for i in rows])
 
 
-def _column(table: Table, role: str) -> int:
+def as_map(sheet: Sheet, rows: Any, columns: Any, markers: Any, chromosomes: list[str]) -> Any:
+    """The `structures.genetic_map` whose positions stand in these cells."""
+    advice = "Give each position in centimorgans."
+    positions = sheet.numbers(rows, columns, advice)
+    sheet.require(rows, columns, np.isnan(positions), advice)
+    if (last := positions.max()) > _LONGEST_CM:
+        raise Refusal(f"{sheet.path} has positions up to {last:g}, like base pairs. {advice}")
+    spellings: dict[Any, str] = {}  # So that 1 and 01, or X and x, are one chromosome.
+    chromosomes = [spellings.setdefault(try_real(name.lower()), name) for name in chromosomes]
+    return structures.genetic_map(chromosomes, positions.ravel(), markers=markers)
+
+
+def _column(sheet: Sheet, role: str) -> int:
     for heading in _HEADINGS[role]:
-        if found := [name for name in table.names if key(name) == heading]:
-            return table.find(found)[0]
-    if role == "marker" and table.sheet.corner:  # R/qtl keeps the markers as row labels.
+        if found := [name for name in sheet.names if key(name) == heading]:
+            return sheet.find(found)[0]
+    if role == "marker" and not sheet.names[0]:  # R/qtl keeps the markers as row labels.
         return 0
     raise Refusal(
-        f"{table.sheet.path} has no column {role!r}. A map starts with the names marker, "
-        f"chromosome and position, and this one with {listed(table.names)}."
+        f"{sheet.path} has no column {role!r}. A map starts with the names marker, "
+        f"chromosome and position, and this one with {listed(sheet.names)}."
     )

@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
-_MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", ".", "-", "?"})
-_NUMBER = re.compile(r"[-+−]?([0-9]+([.,][0-9]+|\.)?|[.,][0-9]+)([eE][-+−]?[0-9]+)?")
+MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", ".", "-", "?"})
+is_number = re.compile(r"[-+−]?([0-9]+([.,][0-9]+|\.)?|[.,][0-9]+)([eE][-+−]?[0-9]+)?").fullmatch
 _FORMULA = re.compile(r"'*[-=+@\t\r]")
 
 
@@ -15,34 +16,15 @@ def protect(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 
-def clean(cell: str) -> str:
-    """A cell without its padding or its protection, and with one spelling for each accent."""
-    cell = cell.strip().replace("\xa0", " ")
-    if cell.startswith("'") and _FORMULA.match(cell):
-        cell = cell[1:]
-    return unicodedata.normalize("NFC", cell)
-
-
-def is_missing(cell: str) -> bool:
-    """Whether ``cell`` is one of the usual ways to write that there is no value."""
-    return cell.lower() in _MISSING
-
-
-def is_number(cell: str) -> bool:
-    """Whether ``cell`` is a number, with either decimal mark."""
-    return _NUMBER.fullmatch(cell) is not None
-
-
-def to_number(cell: str) -> float:
-    """The value of a cell that `is_number`."""
-    return float(cell.replace(",", ".").replace("−", "-"))
+def clean(cell: Any) -> str:
+    """A cell as text, without padding or protection, and with one spelling for each accent."""
+    text = str(cell).removesuffix(".0" * isinstance(cell, float)).strip().replace("\xa0", " ")
+    protected = text.startswith("'") and _FORMULA.match(text)
+    return unicodedata.normalize("NFC", text[1:] if protected else text)
 
 
 def respell(cells: Sequence[str], names: Sequence[str]) -> list[str]:
-    """``cells``, with each that differs from just one of ``names`` in case alone spelt like it.
-
-    A name that is among the cells as it stands attracts no other.
-    """
+    """``cells``, with each that differs in case alone from one absent name spelt like it."""
     present, counts = set(cells), Counter(name.lower() for name in names)
     lacking = {n.lower(): n for n in names if n not in present and counts[n.lower()] == 1}
     return [lacking.get(cell.lower(), cell) for cell in cells]

@@ -233,3 +233,82 @@ def test_edges_are_the_same_with_any_header(text):
 def test_no_edge_is_lost_or_guessed(text, message):
     with pytest.raises(ValueError, match=message):
         read_edges(Reader(), saved(text), ["V1", "V2", "V3"])
+
+
+def measured(decimals=2):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal([5, 40, -3, 0], [1, 8, 2, 1], (24, 4)), columns=list("abcd"))
+    return table.round(decimals).set_axis([f"s{k}" for k in range(24)])
+
+
+@pytest.mark.parametrize("decimals", [2, 12])
+@pytest.mark.parametrize(
+    "rows",
+    [
+        {"Mean": "mean", "SD": "std"},
+        {"Total (n=24)": "sum"},
+        {"Mittelwert": "mean"},
+        {"Anzahl": "count", "Streuung": "std"},
+        {"": "sum"},
+    ],
+)
+@pytest.mark.parametrize("labelled", [True, False])
+def test_a_summary_is_told_by_its_values(rows, decimals, labelled):
+    table = measured(decimals)
+    summary = table.agg(list(rows.values())).round(decimals).set_axis(list(rows))
+    path = saved(pd.concat([table, summary]).to_csv(index=labelled))
+    with pytest.raises(ValueError, match=r"line 2[67]: .* is a summary"):
+        read_observations(Reader(), path)
+
+
+def test_ordinary_last_rows_are_no_summary():
+    rng = np.random.default_rng(0)
+    design = [[150, 10, 3.1], [150, 30, 4.7], [200, 10, 5.2], [200, 30, 8.8], [175, 20, 5.1]]
+    linked = np.repeat(rng.choice([-1, 1], (40, 1)), 30, axis=1)
+    noise = [rng.normal(size=(20, 1 + k % 4)).round(k % 3) for k in range(60)]
+    for values in [design, linked, *noise]:
+        path = saved(pd.DataFrame(values).add_prefix("x").to_csv(index=False))
+        assert len(read_observations(Reader(), path)) == len(values)
+
+
+@pytest.mark.parametrize("form", ["{}", "{:07d}"])
+def test_unsorted_identifiers_are_asked_about(form):
+    numbers = np.random.default_rng(0).permutation(9000)[:24]
+    path = saved(
+        measured().set_axis([form.format(k) for k in numbers]).to_csv(index_label="Patient")
+    )
+    with pytest.raises(ValueError, match=r"'Patient' .* may only number the rows"):
+        read_observations(Reader(), path)
+    assert read_observations(Reader(), path, row_labels=True).index[0] == form.format(numbers[0])
+
+
+def test_a_table_of_large_counts_has_no_identifier():
+    counts = pd.DataFrame(np.random.default_rng(0).integers(10**6, size=(9, 4))).add_prefix("gene")
+    assert read_observations(Reader(), saved(counts.to_csv(index=False))).shape == (9, 4)
+
+
+@pytest.mark.parametrize(
+    "text", ["a,b\nmg,%\n1,2\n3,5\n", "id,a,b,c\n,1/s,,°C\np,1,2,3\nq,3,5,4\n"]
+)
+def test_a_row_of_units_is_named(text):
+    with pytest.raises(ValueError, match=r"line 2 holds text.*units"):
+        read_observations(Reader(), saved(text))
+
+
+def test_only_the_text_of_a_workbook_follows_the_decimal_mark():
+    pd.DataFrame({1100: [1.5, "2,25"], "b": ["1,200", 0.125]}).to_excel("book.xlsx", index=False)
+    table = read_observations(Reader(decimal=","), Path("book.xlsx"))
+    assert table.to_dict("list") == {"1100": [1.5, 2.25], "b": [1.2, 0.125]}
+
+
+def test_named_columns_may_hold_categories_or_gaps():
+    path = saved("sex,age,cage,y\nf,30,1,1.5\nm,41,2,NA\nf,35,2b,2\n")
+    options = {"categories": ["Sex", "age"], "text": ["cage"], "gaps": ["y"]}
+    table = read_observations(Reader(), path, ["y"], **options)
+    assert table.select_dtypes("category").to_dict("list") == {
+        "Sex": ["f", "m", "f"],
+        "cage": ["1", "2", "2b"],
+    }
+    assert np.array_equal(table[["y", "age"]], [[1.5, 30], [np.nan, 41], [2, 35]], equal_nan=True)
+    with pytest.raises(ValueError, match="line 4, column 'cage': '2b'"):
+        read_observations(Reader(), path, **options | {"categories": ["sex", "cage"], "text": []})

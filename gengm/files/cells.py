@@ -1,0 +1,113 @@
+"""A rectangle of cells as names and numbers, with messages that point at the line and column."""
+
+import difflib
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from fastnumbers import try_array, try_float
+
+from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.errors import Refusal
+from gengm._support.labels import listed
+from gengm.files.text import MISSING, clean, is_number
+
+_WORDS = dict.fromkeys(MISSING, np.nan) | {"true": 1.0, "false": 0.0}
+_GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_MARKS = {".": "point", ",": "comma"}
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """``cells`` hold text, or the true numbers of a workbook. ``lines`` number their rows."""
+
+    path: Path
+    cells: Any
+    lines: Indices
+    separator: str | None
+    decimal: str | None
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The first row, as text."""
+        return list(map(clean, self.cells[0]))
+
+    def column(self, j: int, top: int = 1) -> list[str]:
+        """Column ``j`` from row ``top`` down, as text."""
+        return list(map(clean, self.cells[top:, j]))
+
+    def find(self, wanted: Sequence[str]) -> list[int]:
+        """The position of each ``wanted`` name, which must stand in the header exactly once."""
+        counts, position = Counter(self.names), {name: j for j, name in enumerate(self.names)}
+        if absent := [name for name in wanted if name not in counts]:
+            close = difflib.get_close_matches(absent[0], counts.keys() - set(wanted), n=1)
+            hint = f"Its header, line {self.lines[0]}, has {listed(self.names)}."
+            hint = f"Did you mean {close[0]!r}?" if close else hint
+            raise Refusal(f"{self.path} has no column {listed(absent)}. {hint}")
+        for name in wanted:
+            if not name or counts[name] > 1:
+                fault = f"{counts[name]} columns called {name!r}"
+                fault = fault if name else "a column without a name"
+                raise Refusal(f"{self.path} has {fault}. Give each its own name.")
+        return [position[name] for name in wanted]
+
+    def numbers(self, rows: Any, columns: Any, advice: str, named: bool = True) -> Array:
+        """These cells, with NaN where one is missing. ``advice`` is the way out for text."""
+        block = self.cells[rows].take(columns, axis=1)
+        cells = block.ravel().tolist()
+        mark = self.decimal or self._decimal_mark(cells, self.lines[rows], block.shape[1])
+        if mark == ",":  # Only text follows the mark.
+            cells = [_with_point(cell) if type(cell) is str else cell for cell in cells]
+        values = try_array(cells, on_fail=_unusual, on_type_error=np.inf).reshape(block.shape)
+        for i, j in np.argwhere(np.isinf(values))[:1]:
+            cell, other = clean(block[i, j]), "." if mark == "," else ","
+            fault = f"is not a finite number. {advice}"
+            if other in cell and is_number(cell.replace(other, "")):
+                fault = f"has a {_MARKS[other]}, but the decimal mark here is a {_MARKS[mark]}. "
+                fault += "Use one mark throughout, and no separator of thousands."
+            where = self._where(rows, i, columns[j], named)
+            raise Refusal(f"{self.path}, {where}: {cell[:40]!r} {fault}")
+        return values
+
+    def require(self, rows: Any, columns: Any, gaps: Mask, advice: str, named: bool = True) -> None:
+        """Name the first of the ``gaps`` among these cells, if there are any."""
+        if len(at := np.argwhere(gaps)):
+            shown = "; ".join(self._where(rows, i, columns[j], named) for i, j in at[:3])
+            more = f"; and {len(at) - 3} more" * (len(at) > 3)
+            raise Refusal(f"{self.path} has no value in {shown}{more}. {advice}")
+
+    def _where(self, rows: Any, i: int, j: int, named: bool) -> str:
+        return f"line {self.lines[rows][i]}, column {repr(self.names[j]) if named else j + 1}"
+
+    def _decimal_mark(self, cells: list[Any], lines: Indices, width: int) -> str:
+        """The mark of the first number that settles it: ``1,234`` could be a thousand and more."""
+        usual, doubt = "," if self.separator == ";" else ".", None
+        for k, cell in enumerate(cells):
+            if type(cell) is str and ("." in cell or "," in cell) and is_number(clean(cell)):
+                mark = "," if "," in cell else "."
+                if not _GROUPED.fullmatch(clean(cell)):
+                    return mark
+                if mark != usual and doubt is None:
+                    doubt = Refusal(
+                        f"{self.path}, line {lines[k // width]}: the {_MARKS[mark]} in {cell!r} "
+                        f"could mark decimals or thousands. For decimals add --decimal '{mark}', "
+                        "and otherwise remove it."
+                    )
+        if doubt:
+            raise doubt
+        return usual
+
+
+def _with_point(cell: str) -> Any:
+    return cell.replace(",", ".") if "." not in cell or cell.strip() == "." else np.inf
+
+
+def _unusual(cell: Any) -> float:
+    """The value of a cell that is no plain number; infinite if it has none."""
+    text = clean(cell).lower().replace("−", "-")
+    return _WORDS[text] if text in _WORDS else try_float(text, on_fail=np.inf)

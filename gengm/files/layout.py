@@ -1,0 +1,118 @@
+"""Which rows and columns of a table are data, and which are its header, labels and summaries."""
+
+import re
+
+import numpy as np
+from fastnumbers import try_array
+
+from gengm._support.arrays import Array
+from gengm._support.errors import Refusal
+from gengm.files.cells import Sheet
+from gengm.files.text import MISSING, clean, is_number, key
+
+# What pandas, readr and others call a column of row labels that they read without a name.
+_UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|(?i:row[._ ]?names?)")
+_FROM_R = re.compile(r"X(\.\d+)?")  # R's read.csv does the same, but X may be a variable.
+_IDENTIFIER = re.compile(r"(?i:id|index|level_0|row|name|sample|subject|.*[._ ]id)|.*[a-z]I[Dd]")
+_LIKE_A_NUMBER = re.compile(r"\W*\d[\d.,'’\s]*\W*(\s\D+)?|(?i:[-+]?inf|true|false)")
+_SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average", "median", "min", "max")
+
+
+def require_header(sheet: Sheet, asked_for: bool) -> None:
+    """One row of names. Numbers count if they are asked for, or evenly spaced like wavelengths."""
+    names, where = sheet.names, f"{sheet.path}, line"
+    if len(sheet.cells) < 2:
+        raise Refusal(f"{sheet.path} has a header but no rows.")
+    cells = [cell for cell in names[1:] if cell.lower() not in MISSING]
+    if cells and all(map(is_number, cells)) and not asked_for:
+        steps = np.diff(try_array([c.replace(",", ".") for c in names if is_number(c)], on_fail=0))
+        regular = len(steps) > 2 and steps[0] and np.allclose(steps, steps[0], rtol=0.01, atol=0)
+        if not regular and cells != [str(k + bool(names[0])) for k in range(len(cells))]:
+            raise Refusal(
+                f"{where} {sheet.lines[0]}: numbers stand where the columns' names should. Add a "
+                "line of names above them."
+            )
+    second, last = (list(map(clean, row[:200])) for row in sheet.cells[[1, -1]])
+    above = [
+        a for a, b in zip(second, last, strict=True) if is_number(b) and a.lower() not in MISSING
+    ]
+    if above and not any(map(is_number, above)):
+        raise Refusal(
+            f"{where} {sheet.lines[1]} holds text such as {above[0]!r} where numbers should "
+            "start. If it gives units or is a second header, remove that line."
+        )
+
+
+def label_columns(sheet: Sheet, variables: set[int], row_labels: bool | None) -> list[int]:
+    """The columns that say which sample a row is. ``row_labels`` is the user's word on it."""
+    if row_labels and 0 in variables:
+        raise Refusal(f"{sheet.names[0]!r} cannot be both a variable and the row labels.")
+    labels = [0] if row_labels else []
+    for j in range(len(labels), 0 if row_labels is False else len(sheet.names)):
+        if j not in variables and _holds_labels(sheet, j, leading=j == len(labels)):
+            labels.append(j)
+    return labels
+
+
+def _holds_labels(sheet: Sheet, j: int, leading: bool) -> bool:
+    """A telling name counts anywhere, and the cells alone only ahead of all variables."""
+    if _UNNAMED.fullmatch(name := sheet.names[j]):
+        return j == 0 or bool(name)
+    if _IDENTIFIER.fullmatch(name):
+        return not any(is_number(c) and re.search(r"[.,]\d*[1-9]", c) for c in sheet.column(j))
+    if not leading:
+        return False
+    cells = sheet.column(j)
+    if _FROM_R.fullmatch(name) and cells == [str(k + 1) for k in range(len(cells))]:
+        return True
+    # Repeated text is a factor, which must not vanish unseen.
+    numeric = (is_number(c) or c.lower() in MISSING or _LIKE_A_NUMBER.fullmatch(c) for c in cells)
+    return not any(numeric) and len(set(cells)) == len(cells)
+
+
+def require_no_counter(sheet: Sheet, j: int) -> None:
+    """Whole numbers that never repeat may be a dose or a year, or may identify the rows."""
+    cells, *others = (sheet.column(k) for k in range(j, min(j + 10, len(sheet.names))))
+    if len(cells) < 5 or not all(map(str.isdecimal, cells)):
+        return
+    values, padded = try_array(cells), any(re.match(r"0\d", cell) for cell in cells)
+    # In a table of large counts, the first column is no more telling than the rest.
+    alike = sum(all(map(str.isdecimal, c)) and len(set(c)) > 0.9 * len(c) for c in others)
+    stands_out = 2 * alike <= len(others) or bool(_FROM_R.fullmatch(sheet.names[j]))
+    ordered = (np.diff(values) > 0).all() or np.ptp(values) == len(cells) - 1
+    if padded or (len(set(cells)) == len(cells) and (ordered or stands_out)):
+        name, keep = sheet.names[j], "--row-labels" if j else "--no-row-labels"
+        raise Refusal(
+            f"Column {name!r} of {sheet.path} ({cells[0]}, {cells[1]}, ...) may only "
+            f"number the rows. If so add --ignore {name!r}; if it is a variable, add {keep}."
+        )
+
+
+def require_no_summary(sheet: Sheet, values: Array, labels: list[int]) -> None:
+    """Refuse a last row that sums up those above. Its label may tell where its values cannot."""
+    n, sample = len(values), values[:, :: 1 + values.shape[1] // 30]
+    found = [i for cut in range(max(3, n - 6), n) for i in _summaries(sample, cut)]
+    found += [n - 1 for j in labels if key(clean(sheet.cells[-1, j])) in _SUMMARIES]
+    if found:
+        name = " ".join(clean(sheet.cells[min(found) + 1, j]) for j in labels).strip()
+        raise Refusal(
+            f"{sheet.path}, line {sheet.lines[min(found) + 1]}: {repr(name) if name else 'this'} "
+            "is a summary of the rows above, such as their sum or mean. Remove every such line."
+        )
+
+
+def _summaries(values: Array, cut: int) -> list[int]:
+    """The rows from ``cut`` on that match statistics of those above too closely for chance."""
+    values = values[:, np.isfinite(values[:cut]).sum(axis=0) > 2]
+    above, rows = values[:cut], values[cut:]
+    mean, sd = np.nanmean(above, axis=0), np.nanstd(above, axis=0, ddof=1)
+    statistics = mean, sd, np.nansum(above, 0), np.nanmedian(above, 0), np.nanstd(above, 0), sd**2
+    unit = np.select([np.round(rows, d) == rows for d in range(9)], 0.1 ** np.arange(9), 1e-9)
+    # The rows above may have been rounded since the statistic was taken.
+    slack = np.maximum(0.6 * unit, 2e-3 * sd) + 1e-3 * np.abs(rows - mean)
+    matched = np.any([np.abs(rows - s) <= slack for s in statistics], axis=0) | np.isnan(rows)
+    repeats = np.array([(above == row).mean(axis=0) for row in rows])
+    with np.errstate(invalid="ignore", divide="ignore"):
+        chance = np.maximum(2 * slack * sd / (sd**2 + (rows - mean) ** 2), repeats)
+    chance = np.where(chance < 0.2, chance, 1.0)  # Genotypes and scores agree in runs.
+    return list(cut + np.flatnonzero(matched.all(axis=1) & (chance.prod(axis=1) < 2e-5)))
