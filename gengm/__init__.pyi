@@ -2,6 +2,7 @@ from . import conic, datasets, estimators, files, graphs, plots, structures, stu
 from ._support.errors import ConvergenceWarning, Refusal
 from .certificate.bound import Certificate, certify
 from .estimators import GenGM, GenGMCV, GenGMIC
+from .inference.findings import discover
 from .inference.stability import stability_selection
 from .problem import Problem
 from .solvers import solve, solve_path
@@ -24,6 +25,7 @@ __all__ = [
     "conic",
     "cross_check",
     "datasets",
+    "discover",
     "estimators",
     "files",
     "from_mega_cggm",

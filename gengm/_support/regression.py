@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import linalg
 
 from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.kernels import kernel
@@ -85,3 +86,18 @@ def unit_columns(values: Array, centre: bool = True) -> tuple[Array, Array]:
     lengths = np.linalg.norm(columns, axis=0)
     columns /= np.where(lengths > 0, lengths, 1.0)
     return columns, lengths
+
+
+def with_intercept(values: Array) -> Array:
+    """A constant column, then the centred ``values``, all of length 1 or 0."""
+    return np.column_stack([np.full(len(values), len(values) ** -0.5), unit_columns(values)[0]])
+
+
+def span(columns: Array) -> Array:
+    """An orthonormal basis of ``columns``, whose lengths are about 1 or else 0."""
+    return linalg.orth(columns, rcond=math.sqrt(DEPENDENT))
+
+
+def without(basis: Array, values: Array) -> Array:
+    """The residuals of ``values`` after regression on the orthonormal ``basis``."""
+    return values - basis @ (basis.T @ values)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from gengm._support.arrays import Array, Mask, as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.labels import Label, distinct_names, labels, positions, quote
+from gengm._support.labels import Label, align, distinct_names, labels, positions, quote
 from gengm._support.regression import unit_columns
 from gengm.graphs.sample import as_adjacency, as_sample, edge_list
 from gengm.inference.support import Procedure, SupportTest, as_regression, only
@@ -70,8 +70,8 @@ def goodness_of_fit(
     X : array or data frame, (n, p)
     edges : pairs of names or positions, an edge table, a NetworkX graph or a (p, p) 0/1 array
     max_size, calibration, **options
-        As in `support_test`: also ``min_size``, ``collection``, ``n_simulations`` and
-        ``random_state``.
+        As in `support_test`: also ``min_size``, ``collection``, ``n_simulations``,
+        ``random_state`` and ``ranks``.
     """
     procedure = Procedure(max_size, calibration=calibration, **options)
     sample = as_sample(X)
@@ -88,7 +88,10 @@ def neighbourhood_test(X: Any, node: Label, neighbours: Any, **options: Any) -> 
     procedure, sample = Procedure(**options), as_sample(X)
     (a,) = positions([node], sample.names, sample.p)
     neighbours = [neighbours] if np.isscalar(neighbours) else neighbours
-    support = as_adjacency([(a, b) for b in neighbours], sample.names, sample.p)[a]
+    others = positions(neighbours, sample.names, sample.p)
+    if a in others:
+        raise Refusal(f"Column {quote(sample.names, [a])} is among its own neighbours. Drop it.")
+    support = np.isin(np.arange(sample.p), others)
     names = labels(sample.names, sample.p)
     outcomes = procedure.run(sample.columns, names, [(a, support)], sample.n - 1)
     return only(outcomes, f"column {quote(sample.names, [a])}")
@@ -105,8 +108,9 @@ def direct_links_test(X: Any, Y: Any, direct_links: Any, **options: Any) -> Grap
     ----------
     X : array or data frame, (n, p)
     Y : array or data frame, (n, q)
-    direct_links : array, (q, p)
-        Nonzero where a link is stated, as in a solution or a fitted model.
+    direct_links : array or data frame, (q, p)
+        Nonzero where a link is stated, as in a solution or a fitted model. A data frame is
+        matched by its labels.
     **options
         Those of `goodness_of_fit`.
 
@@ -120,6 +124,7 @@ def direct_links_test(X: Any, Y: Any, direct_links: Any, **options: Any) -> Grap
     predictors, responses = distinct_names(X), distinct_names(Y)
     X, Y = as_regression(X, Y, several=True)
     p, q = X.shape[1], Y.shape[1]
+    direct_links = align(direct_links, "direct_links", responses, predictors)
     links = as_matrix(np.atleast_2d(direct_links), "direct_links") != 0
     if links.shape != (q, p):
         raise Refusal(f"direct_links must have shape {(q, p)}, but has {links.shape}.")

@@ -16,9 +16,18 @@ from scipy import linalg, special
 from gengm._support.arrays import Array, Indices, Mask, as_count, as_matrix
 from gengm._support.checks import check_choice, check_size
 from gengm._support.errors import Refusal
-from gengm._support.labels import Label, distinct_names, labels, positions
-from gengm._support.regression import DEPENDENT, unit_columns
+from gengm._support.labels import (
+    Label,
+    align,
+    check_rows,
+    distinct_names,
+    labels,
+    positions,
+    row_labels,
+)
+from gengm._support.regression import DEPENDENT, span, unit_columns, without
 from gengm.inference.subsets import MOST_SUBSETS, best_subsets, count_subsets, lasso_subsets
+from gengm.inference.tails import far_from_gaussian, untied_scores
 
 _SEARCHES = {"all": best_subsets, "lasso": lasso_subsets}
 _MOST_PATHS = 10**6
@@ -40,12 +49,15 @@ class SupportTest:
         That set's Fisher statistic.
     df : tuple of int
         Its two degrees of freedom.
+    ranked : bool
+        Whether the residuals' ranks were tested too, and the weaker evidence kept.
     """
 
     p_value: float
     missing: tuple[Label, ...]
     statistic: float
     df: tuple[int, int]
+    ranked: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,11 +70,14 @@ class Procedure:
     calibration: str = "bonferroni"
     n_simulations: int | None = None
     random_state: Any = 0
+    ranks: bool | None = None
 
     def __post_init__(self) -> None:
         as_count(self.max_size, "max_size", least=as_count(self.min_size, "min_size"))
         check_choice(self.collection, "collection", _SEARCHES)
         check_choice(self.calibration, "calibration", ("bonferroni", "monte-carlo"))
+        if self.ranks not in (None, True, False):
+            raise Refusal(f"ranks must be True, False or None, but is {self.ranks!r}.")
 
     def run(
         self,
@@ -78,9 +93,15 @@ class Procedure:
         """
         draws = self._draws(len(hypotheses))
         self._check_work([int((~support).sum()) - 1 for _, support in hypotheses], dimension, draws)
-        # Data simulated from the same seed would otherwise come back as the null draws.
-        rng = np.random.default_rng(np.random.default_rng(self.random_state).integers(2**62))
-        return [self._test(columns, names, *pair, dimension, draws, rng) for pair in hypotheses]
+        rng = fresh_generator(self.random_state)
+        ranked = [bool(self.ranks)] * len(hypotheses)
+        if self.ranks is None and hypotheses and dimension < len(columns):  # Ranks have no origin.
+            residuals = [without(span(columns[:, mask]), columns[:, a]) for a, mask in hypotheses]
+            ranked = far_from_gaussian(np.column_stack(residuals)).tolist()
+        return [
+            self._test(columns, names, *pair, dimension, draws, rng, by_rank)
+            for pair, by_rank in zip(hypotheses, ranked, strict=True)
+        ]
 
     def _draws(self, tests: int) -> int:
         if self.calibration == "bonferroni":
@@ -114,9 +135,10 @@ class Procedure:
         dimension: int,
         draws: int,
         rng: np.random.Generator,
+        ranked: bool,
     ) -> SupportTest | None:
-        basis = linalg.orth(columns[:, support], rcond=math.sqrt(DEPENDENT))
-        residuals = columns - basis @ (basis.T @ columns)
+        basis = span(columns[:, support])
+        residuals = without(basis, columns)
         left = np.einsum("ij,ij->j", residuals, residuals)
         free = dimension - basis.shape[1]
         if free < 2 or left[response] <= DEPENDENT:
@@ -129,22 +151,27 @@ class Procedure:
         X = residuals[:, candidates] / np.sqrt(left[candidates])
         y = residuals[:, [response]] / math.sqrt(left[response])
 
+        def as_residuals(values: Array) -> Array:
+            return unit_columns(without(basis, values), centre=dimension < len(X))[0]
+
         def simulate(count: int) -> Array:
-            noise: Array = rng.standard_normal((len(X), count))
-            noise -= basis @ (basis.T @ noise)
-            noise, _ = unit_columns(noise, centre=dimension < len(X))
+            noise = as_residuals(rng.standard_normal((len(X), count)))
             return self._evidence(X, noise, free)[0].min(axis=0)
 
+        if ranked:
+            y = np.hstack([y, as_residuals(untied_scores(y[:, 0], rng)[:, None])])
         evidence, members = self._evidence(X, y, free)
-        best = members[evidence.argmin(), 0]
+        # Ranks can bend a linear dependence on the support, so the values must agree with them.
+        weaker = evidence.min(axis=0).argmax()
+        evidence, best = evidence[:, weaker], members[evidence[:, weaker].argmin(), weaker]
         best = best[best >= 0]
         p_value = (
-            _monte_carlo(evidence.min(), simulate, draws, batch=1 + 10**6 // max(X.shape))
+            monte_carlo(evidence.min(), simulate, draws, batch=1 + 10**6 // max(X.shape))
             if draws
             else math.exp(min(evidence.min(), 0.0))
         )
         missing = tuple(names[j] for j in candidates[best])
-        return SupportTest(p_value, missing, *_fisher(X[:, best], y[:, 0], free))
+        return SupportTest(p_value, missing, *_fisher(X[:, best], y[:, weaker], free), ranked)
 
     def _evidence(self, X: Array, Y: Array, free: int) -> tuple[Array, Indices]:
         """``log(p_m / w_m)`` of the best set of each size for each response, and those sets."""
@@ -167,9 +194,12 @@ def _fisher(X: Array, y: Array, free: int) -> tuple[float, tuple[int, int]]:
     return float(ratio * (free - size) / max(size, 1)), (size, free - size)
 
 
-def _monte_carlo(
-    observed: float, simulate: Callable[[int], Array], draws: int, batch: int
-) -> float:
+def fresh_generator(random_state: Any) -> np.random.Generator:
+    """A generator whose draws do not repeat data that were simulated from the same seed."""
+    return np.random.default_rng(np.random.default_rng(random_state).integers(2**62))
+
+
+def monte_carlo(observed: float, simulate: Callable[[int], Array], draws: int, batch: int) -> float:
     """Besag and Clifford's sequential p-value, which keeps its level at any number of draws."""
     done = exceedances = 0
     while done < draws:
@@ -185,6 +215,7 @@ def _monte_carlo(
 def as_regression(X: Any, y: Any, *, several: bool = False) -> tuple[Array, Array]:
     """``X`` (n, p) and ``y`` (n, 1) as checked arrays; ``several`` allows ``y`` more columns."""
     label = "Y" if several else "y"
+    check_rows(**{"X": X, label: y})
     X, y = as_matrix(X, "X"), as_matrix(y, label)
     if len(X) != len(y) or not len(X):
         raise Refusal(
@@ -217,11 +248,12 @@ def support_test(
     calibration: str = "bonferroni",
     n_simulations: int | None = None,
     random_state: Any = 0,
+    ranks: bool | None = None,
 ) -> SupportTest:
     """Test that the regression of ``y`` on ``X`` has no nonzero coefficient outside ``support``.
 
     The level is exact for Gaussian noise and any design, ``p > n`` included, provided that
-    ``support`` was not chosen on these rows.
+    ``support`` was not chosen on these rows. For other noise, see ``ranks``.
 
     Parameters
     ----------
@@ -240,15 +272,23 @@ def support_test(
     n_simulations : int, optional
         The most draws for each regression; by default 999, or about 100 for each node of a graph.
     random_state : int, Generator or None
-        The seed of the simulation.
+        The seed of the simulation, and of the order of tied ranks.
+    ranks : bool, optional
+        Whether to test the normal scores of the residuals too, and keep the weaker evidence. By
+        default that is done if there is an intercept, and they are skewed or heavy-tailed.
     """
-    procedure = Procedure(max_size, min_size, collection, calibration, n_simulations, random_state)
+    procedure = Procedure(
+        max_size, min_size, collection, calibration, n_simulations, random_state, ranks
+    )
     names = distinct_names(X)
     X, y = as_regression(X, y)
     n, p = X.shape
+    if row_labels(support) is not None and support.dtype == bool:
+        support = align(support, "support", None, names)
     support = [support] if np.isscalar(support) else list(support)
     if np.asarray(support).dtype == bool and len(support) == p:
-        support = np.flatnonzero(support)
-    mask = np.isin(np.arange(p + 1), positions(support, names, p))
+        mask = np.append(support, False)
+    else:
+        mask = np.isin(np.arange(p + 1), positions(support, names, p))
     columns, _ = unit_columns(np.hstack([X, y]), centre=intercept)
     return only(procedure.run(columns, labels(names, p), [(p, mask)], n - bool(intercept)), "y")

@@ -130,3 +130,26 @@ def test_the_complete_graph_lacks_nothing():
 def test_hopeless_requests_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         goodness_of_fit(draw(30, 200, []), [], **options)
+
+
+def test_two_outliers_in_one_row_are_no_edge_but_a_skewed_dependence_is():
+    X = draw(100, 10, [])
+    X[7, :2] = 40
+    assert goodness_of_fit(X, [], ranks=False).p_value < 1e-20
+    assert goodness_of_fit(X, []).p_value > 0.05
+    X = np.exp(draw(100, 10, [(3, 4)], 0.7))
+    assert sorted(goodness_of_fit(X, []).missing_edges()[0]) == [3, 4]
+    assert neighbourhood_test(X, 3, []).ranked
+
+
+def test_stated_links_are_matched_by_label():
+    noise = draw(60, 5, [])
+    X = pd.DataFrame(noise[:, :3], columns=["a", "b", "c"])
+    Y = pd.DataFrame({"u": 3 * X.a + noise[:, 3], "v": noise[:, 4]})
+    links = pd.DataFrame([[1, 0, 0], [0, 0, 0]], ["u", "v"], ["a", "b", "c"])
+    expected = direct_links_test(X, Y, links.to_numpy()).p_value
+    assert direct_links_test(X, Y, links.iloc[::-1, ::-1]).p_value == expected > 0.05
+    mask = pd.Series({"c": False, "b": False, "a": True})
+    assert support_test(X, Y.u, mask) == support_test(X, Y.u, ["a"])
+    with pytest.raises(ValueError, match="different orders"):
+        direct_links_test(X, Y[::-1], links)

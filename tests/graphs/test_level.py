@@ -4,15 +4,17 @@ With GENGM_LONG=1 each has 2,000 runs instead of 100; add ``-s`` to see the rate
 """
 
 import os
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.linalg import toeplitz
 
 from gengm.graphs import direct_links_test, goodness_of_fit, neighbourhood_test, support_test
 from gengm.theory import known_variance_test
-from tests.graphs.tables import cycle, draw
+from tests.graphs.tables import cycle, draw, path
+from tests.reference import shared
 
 RUNS = 2000 if os.environ.get("GENGM_LONG") == "1" else 100
 SIMULATED = {"calibration": "monte-carlo"}
@@ -47,6 +49,25 @@ def known_variance(seed):
     return known_variance_test(noise[:, 1:], 2 * noise[:, 0], sigma=2, max_size=2)
 
 
+def independent(seed, law, n, p=20):
+    return goodness_of_fit(law(np.random.default_rng(seed), (n, p)), []).p_value
+
+
+@cache
+def returns():
+    return np.diff(np.log(np.load(shared("real/stocks.npz"))["cents"]), axis=0)
+
+
+def permuted_stocks(rng, shape):
+    return rng.permuted(rng.choice(returns(), shape[1], replace=False, axis=1), axis=0)[: shape[0]]
+
+
+def skewed_chain(seed):
+    """Each column is half the one before it, plus log-normal noise."""
+    X = np.random.default_rng(seed).lognormal(size=(60, 12)) @ np.triu(toeplitz(0.5 ** np.r_[:12]))
+    return goodness_of_fit(X, path(12)).p_value
+
+
 TESTS = {
     "support": regression,
     "support, sizes 1 to 3": partial(regression, max_size=3),
@@ -59,6 +80,11 @@ TESTS = {
     "graph, simulated": partial(graph, n=10, p=6, **SIMULATED),
     "direct links": direct_links,
     "known variance": known_variance,
+    "exponential": partial(independent, law=lambda rng, s: rng.exponential(size=s), n=20),
+    "t with 3 df": partial(independent, law=lambda rng, s: rng.standard_t(3, s), n=60),
+    "rare events": partial(independent, law=lambda rng, s: rng.poisson(0.1, s), n=200),
+    "skewed chain": skewed_chain,
+    "permuted stocks": partial(independent, law=permuted_stocks, n=1257, p=60 if RUNS > 100 else 12),
 }
 
 
