@@ -34,7 +34,7 @@ def far_from_gaussian(residuals: Array) -> Mask:
     each = np.minimum(special.chdtrc(1, skew**2), special.ndtr(-tails))
     m = len(each)
     together = min(special.chdtrc(m, skew @ skew), special.ndtr(-tails.sum() / m**0.5))
-    far[varying] = np.minimum(each, together) < DOUBT
+    far[varying] = (each < DOUBT) | (together < DOUBT**2)  # Stricter, as columns are correlated.
     return far
 
 

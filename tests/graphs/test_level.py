@@ -3,7 +3,6 @@
 With GENGM_LONG=1 each has 2,000 runs instead of 100; add ``-s`` to see the rates.
 """
 
-import os
 from functools import cache, partial
 
 import numpy as np
@@ -14,9 +13,9 @@ from scipy.linalg import toeplitz
 from gengm.graphs import direct_links_test, goodness_of_fit, neighbourhood_test, support_test
 from gengm.theory import known_variance_test
 from tests.graphs.tables import cycle, draw, path
-from tests.reference import shared
+from tests.reference import LONG, shared
 
-RUNS = 2000 if os.environ.get("GENGM_LONG") == "1" else 100
+RUNS = 2000 if LONG else 100
 SIMULATED = {"calibration": "monte-carlo"}
 LASSO = {"collection": "lasso", "max_size": 3}
 
@@ -84,7 +83,7 @@ TESTS = {
     "t with 3 df": partial(independent, law=lambda rng, s: rng.standard_t(3, s), n=60),
     "rare events": partial(independent, law=lambda rng, s: rng.poisson(0.1, s), n=200),
     "skewed chain": skewed_chain,
-    "permuted stocks": partial(independent, law=permuted_stocks, n=1257, p=60 if RUNS > 100 else 12),
+    "permuted stocks": partial(independent, law=permuted_stocks, n=1257, p=60 if LONG else 12),
 }
 
 
