@@ -15,9 +15,9 @@ from fastnumbers import try_array, try_float
 from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.errors import Refusal
 from gengm._support.labels import listed
-from gengm.files.text import MISSING, clean, is_number
+from gengm.files.text import MISSING, TRUTH, clean, is_number
 
-_WORDS = dict.fromkeys(MISSING, np.nan) | {"true": 1.0, "false": 0.0}
+_WORDS = dict.fromkeys(MISSING, np.nan) | TRUTH
 _GROUPED = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _MARKS = {".": "point", ",": "comma"}
 

@@ -14,7 +14,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from gengm._support.errors import Refusal
 from gengm._support.labels import listed
 from gengm.files.cells import Sheet
-from gengm.files.text import clean, is_number
+from gengm.files.text import TRUTH, clean, is_number
 
 Rows = dict[int, list[Any]]  # By line, as an editor or a spreadsheet numbers them.
 
@@ -103,11 +103,16 @@ def _separator(lines: list[str]) -> str:
         return "\t"  # One column, whose commas separate nothing.
     scores = {}
     for separator in "\t;|, ":  # Of those that tie, the later is likelier to be in the text.
-        rows = list(_split([line[:2000] for line in lines[-30:]], separator))
+        try:
+            rows = [row[:200] for row in _split(lines[-30:], separator)]
+        except csv.Error:  # A whole line is too long for one cell.
+            continue
         split = [len(row) > 1 for row in rows]
         if 2 * sum(split) + sum(split[-1:]) > len(rows):  # The last line breaks a tie.
             numbers = [bool(is_number(cell.strip())) for row in rows for cell in row if cell]
             scores[separator] = max(sum(numbers) / max(len(numbers), 1), 0.5)
+    if "\t" in scores and len({line.count("\t") for line in lines[-3:]}) == 1:
+        scores.pop(" ", None)  # Between regular tabs, a space is part of a label.
     return max(scores, key=scores.__getitem__, default=",")
 
 
@@ -120,7 +125,7 @@ def _count_titles(rows: list[list[Any]]) -> int:
     filled = [len(row) - row.count("") for row in rows]
     usual = max(multimode(filled))
     for k, (row, below, count) in enumerate(zip(rows, rows[1:], filled, strict=False)):
-        above_text = not any(is_number(clean(cell)) for cell in below)
+        above_text = not any(is_number(c) or c.lower() in TRUTH for c in map(clean, below))
         comment = clean(row[0]).startswith("#") and (above_text or count != usual)
         narrow = count < usual and above_text and _extent(row) < _extent(below)
         if not comment and not narrow and count > min(usual / 2, usual - 2):

@@ -47,6 +47,8 @@ def read_observations(
         name for j, name in enumerate(names) if others and j not in labels and name not in taken
     ]
     columns = sheet.find([*wanted, *rest])
+    if not columns:
+        raise Refusal(f"{path} has no column of numbers, only {listed(names)}.")
     advice = "Mend it, or use --ignore; gengm fit takes categories as --covariates."
     frame = as_table(sheet, 1, columns, categories, text, advice if others else "Mend it.")
     layout.require_no_summary(sheet, frame.select_dtypes(float).to_numpy(), labels)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", ".", "-", "?"})
+TRUTH = {"true": 1.0, "false": 0.0}
 is_number = re.compile(r"[-+−]?([0-9]+([.,][0-9]+|\.)?|[.,][0-9]+)([eE][-+−]?[0-9]+)?").fullmatch
 _FORMULA = re.compile(r"'*[-=+@\t\r]")
 

@@ -1,5 +1,7 @@
 """Every usual way to save a table gives the same numbers, or a message that names the cause."""
 
+import cProfile
+import pstats
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +26,7 @@ def saved(text):
 SAME = {
     "BOM and CRLF": "\ufefffat,dry flour\r\n1.5,4\r\n-2,0.125\r\n30.25,1e-5",
     "tabs": "fat\tdry flour\n1.5\t4\n-2\t.125\n30.25\t1E-05\n",
+    "tabs, spaced labels": "lot\tfat\tdry flour\nA 1\t1.5\t4\nA 2\t-2\t.125\nA 3\t30.25\t1e-5\n",
     "padding": "fat , dry\xa0flour,\n\n1.5, 4,\n,,\n−2, 0.125 ,\n30.25, 1e-5,\n,,\n",
     "title": "Dough; 1984\n\nfat,dry flour\n1.5,4\n-2,0.125\n30.25,1e-5\n",
     "padded title": "Dough;;\n;;\n;fat;dry flour\n;1,5;4\n;-2;0,125\n;30,25;1e-5\n",
@@ -70,6 +73,7 @@ def test_workbooks_are_read_by_sheet():
     [
         ("", "is empty"),
         ("a,b\n", "no rows"),
+        ("Notes\nfew\nyet\n", "no column of numbers"),
         ("1.5,2,7\n3,4.5,1\n", "Add a line of names"),
         ("a,b,a\n1,2,3\n", "2 columns called 'a'"),
         ("a,,b\n1,2,3\n", "without a name"),
@@ -312,3 +316,17 @@ def test_named_columns_may_hold_categories_or_gaps():
     assert np.array_equal(table[["y", "age"]], [[1.5, 30], [np.nan, 41], [2, 35]], equal_nan=True)
     with pytest.raises(ValueError, match="line 4, column 'cage': '2b'"):
         read_observations(Reader(), path, **options | {"categories": ["sex", "cage"], "text": []})
+
+
+def test_no_python_function_runs_for_each_cell():
+    values = np.random.default_rng(0).normal(size=(400, 400))
+    path = saved(pd.DataFrame(values).add_prefix("x").to_csv(index=False))
+    with cProfile.Profile() as profile:
+        table = read_observations(Reader(), path)
+    assert np.array_equal(table, values)
+    assert pstats.Stats(profile).total_calls < values.size / 2
+
+
+def test_a_header_above_truth_values_is_no_title():
+    table = read_observations(Reader(), saved('"a" "b"\n"p" TRUE FALSE\n"q" FALSE FALSE\n'))
+    assert table.to_dict("list") == {"a": [1, 0], "b": [0, 0]}
