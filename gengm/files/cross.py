@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gengm._support.arrays import Array, Mask
+from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm._support.labels import listed
@@ -173,7 +173,7 @@ def _phenotypes(sheet: Sheet, first: int, absent: set[str]) -> tuple[pd.DataFram
     return table[traits], table.drop(columns=traits)
 
 
-def _groups(covariates: pd.DataFrame) -> Array:
+def _groups(covariates: pd.DataFrame) -> Indices:
     """A number for each combination of sex and direction."""
     design = covariates[[name for name in covariates if name.lower() in _DESIGN]]
     return np.unique([str(row) for row in design.to_numpy().tolist()], return_inverse=True)[1]
@@ -201,11 +201,13 @@ def _states(meaning: coding.Coding, counts: Counter[str], kind: str | None) -> t
 
 def _values(states: tuple[int, ...]) -> Array:
     """What X holds for each genotype. A backcross's other homozygote is a male's X."""
-    return np.array({(0, 1): [-1.0, 1, 1], (2, 1): [1.0, 1, -1]}.get(states, [-1.0, 0, 1]))
+    if states in ((0, 1), (2, 1)):
+        return np.where(np.arange(3) == states[0], -1.0, 1.0)
+    return np.array([-1.0, 0.0, 1.0])
 
 
 def _expected(
-    allowed: Mask, L: Any, on_x: Mask, states: tuple[int, ...], kind: str, groups: Array
+    allowed: Mask, L: Any, on_x: Mask, states: tuple[int, ...], kind: str, groups: Indices
 ) -> tuple[Array, float]:
     """The genotypes (p, n), typed or else expected, and the log-likelihood of the autosomes."""
     values, expected, total = _values(states), np.empty(allowed.shape[:2]), 0.0

@@ -7,7 +7,7 @@ and says which states agree with what was typed.
 import numpy as np
 from scipy import special
 
-from gengm._support.arrays import Array, Mask
+from gengm._support.arrays import Array, Indices, Mask
 
 # The chance that a typed genotype is wrong, as in R/qtl. It reconciles markers at one position.
 _ERROR = 1e-4
@@ -53,7 +53,7 @@ def posterior(allowed: Mask, centimorgans: Array, kind: str) -> tuple[Array, Arr
     return (forward / forward.sum(axis=2, keepdims=True))[np.argsort(order)], log_likelihood
 
 
-def intercross_x(allowed: Mask, centimorgans: Array, groups: Array) -> Array:
+def intercross_x(allowed: Mask, centimorgans: Array, groups: Indices) -> Array:
     """The chance of each genotype on the X chromosome of an intercross.
 
     Only the mother's X recombines, so an individual has two genotypes to choose from: a male

@@ -63,6 +63,8 @@ def _holds_labels(sheet: Sheet, j: int, leading: bool) -> bool:
     if not leading:
         return False
     cells = sheet.column(j)
+    while len(cells) > max(3, len(sheet.cells) - 7) and not cells[-1]:
+        cells.pop()  # Totals often have no label.
     if _FROM_R.fullmatch(name) and cells == [str(k + 1) for k in range(len(cells))]:
         return True
     # Repeated text is a factor, which must not vanish unseen.

@@ -87,7 +87,7 @@ class Reader:
                 tab = book.get_sheet_by_name(worksheet or shown[0], load_merged_cells=False)
         except CalamineError:
             raise Refusal(f"{path} is not a readable workbook. Save it again.") from None
-        rows = enumerate(tab.to_python(skip_empty_area=False, preserve_errors=True), 1)
+        rows: Any = enumerate(tab.to_python(skip_empty_area=False, preserve_errors=True), 1)
         return {line: [getattr(cell, "value", cell) for cell in row] for line, row in rows}
 
 

@@ -330,3 +330,9 @@ def test_no_python_function_runs_for_each_cell():
 def test_a_header_above_truth_values_is_no_title():
     table = read_observations(Reader(), saved('"a" "b"\n"p" TRUE FALSE\n"q" FALSE FALSE\n'))
     assert table.to_dict("list") == {"a": [1, 0], "b": [0, 0]}
+
+
+def test_unlabelled_totals_do_not_hide_the_labels_above():
+    table = pd.concat([measured(), measured().agg(["sum", "mean"]).set_axis(["", ""])])
+    with pytest.raises(ValueError, match="line 26: this is a summary"):
+        read_observations(Reader(), saved(table.to_csv(index_label="lot")))
