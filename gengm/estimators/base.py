@@ -1,6 +1,8 @@
 """What every fitted GenGM estimator offers, however its penalties were chosen."""
 
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,16 +10,29 @@ import pandas as pd
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gengm._support.arrays import Array, Indices, as_matrix
+from gengm._support.arrays import Array, as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.labels import column_names, quote
+from gengm._support.labels import check_rows, column_names, labels, positions, quote, row_labels
+from gengm._support.threads import one_thread
+from gengm.estimators.held_out import HeldOut, Split
 from gengm.estimators.linear import LinearModel
-from gengm.estimators.sample import Observations, Sample, Settings, log_densities
-from gengm.solvers.solution import Solution, link_table
+from gengm.estimators.missing import mean_log_density
+from gengm.estimators.observations import Observations
+from gengm.estimators.policy import fold_tolerance
+from gengm.estimators.specification import Specification
+from gengm.estimators.training import Fit, Training
+from gengm.estimators.uncertainty import Domain, Intervals
+from gengm.solvers.solution import link_table
+from gengm.tuning.folds import split
+from gengm.tuning.search import Setting
 
 
 class GenGMBase(LinearModel):
     """The fitted model ``y | x ~ N(intercept_ + coef_ @ x, covariance_)``, in the user's units.
+
+    Here p counts the columns of X, with each categorical covariate replaced by indicators of its
+    levels but the first. A fit keeps a copy of its training rows, from which `held_out_`,
+    `intervals_` and `domain_` are computed when they are first used.
 
     Attributes
     ----------
@@ -26,39 +41,75 @@ class GenGMBase(LinearModel):
     precision_, covariance_ : arrays of shape (q, q)
         Ωyy and its inverse, the residual covariance.
     partial_correlations_ : array of shape (q, p)
-        As `Solution.partial_correlations`.
+        As `Solution.partial_correlations`, given the covariates too; 0 for those.
     coef_ : array of shape (q, p), or (p,) for a 1-D ``y``
     intercept_ : array of shape (q,), or a float for a 1-D ``y``
     objective_, dual_gap_ : float
         The objective on the centred and scaled data, and its proved distance from the optimum.
-        Under ``constraints`` nothing is proved, and the gap is infinite.
     converged_ : bool
         Whether the gap met ``tol``.
+    local_ : bool
+        True if responses were missing. The objective and the gap are then those of EM's last
+        M-step, and the whole is a local result.
     effective_eta_ : float
     n_iter_ : int
-        The number of certified iterates.
-    response_names_ : tuple of str, or None
+        The number of certified iterates, or of M-steps.
+    predictor_names_, response_names_ : tuple of str, or None
+    coding_ : Coding
+        Which columns are covariates, and the levels of those that are categories.
     """
 
+    covariates: Any
+
     def links(self) -> pd.DataFrame:
-        """One row for each direct link, strongest first.
+        """One row for each direct link, strongest first. Covariates are left out.
 
         The columns are predictor, response, direct_link, partial_correlation and coefficient.
         """
         check_is_fitted(self)
-        predictors = tuple(getattr(self, "feature_names_in_", ())) or None
-        matrices = self.direct_links_, self.partial_correlations_, np.atleast_2d(self.coef_).T
-        return link_table(*matrices, predictors, self.response_names_)
+        links = self.direct_links_ * ~self.coding_.free
+        matrices = links, self.partial_correlations_, np.atleast_2d(self.coef_).T
+        return link_table(*matrices, self.predictor_names_, self.response_names_)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> tuple[Array, Array]:
+        """The lower and upper ends of intervals that hold a new response with chance ``level``.
+
+        Each is shaped like `predict`'s result. The level is an average over rows like the training
+        rows, so see `diagnostics` too.
+        """
+        return self.intervals_.around(self.predict(X), level)
+
+    def diagnostics(self, X: Any) -> pd.DataFrame:
+        """For each row of ``X``, its ``leverage``, its ``distance`` and whether it is ``outside``.
+
+        Leverage is the hat value along the training rows' main axes. Distance is the root mean
+        square of what those axes leave, in standard deviations of the columns.
+        """
+        table, index = self.domain_.diagnose(self._design(X)), row_labels(X)
+        return table if index is None else table.set_axis(index)
+
+    @cached_property
+    def held_out_(self) -> HeldOut:
+        """Predictions of held-out rows at these penalties: the search's own, or of five folds."""
+        check_is_fitted(self)
+        pairs = split(min(5, len(self._rows.Y)), self._rows.X)
+        return self._hold_out(Split.each(self._rows, self._spec, pairs))
+
+    @cached_property
+    def intervals_(self) -> Intervals:
+        """What `predict_interval` needs."""
+        return Intervals.of(self.held_out_.residuals)
+
+    @cached_property
+    def domain_(self) -> Domain:
+        """What `diagnostics` needs."""
+        check_is_fitted(self)
+        return Domain.of(self._rows.X[self._rows.weights > 0])
 
     def log_likelihood(self, X: Any, y: Any) -> float:
-        """The mean over rows of the log-density of ``y`` (n, q) given ``X`` (n, p)."""
-        means = self._means(X)
-        if self.response_names_ is not None and hasattr(y, "columns"):
-            y = y.rename(columns=str).iloc[:, np.argsort(self._positions(y.columns))]
-        y = as_matrix(y, "y")
-        if y.shape != means.shape:
-            raise Refusal(f"y must have shape {means.shape}, but has {y.shape}.")
-        return float(log_densities(y - means, self.precision_).mean())
+        """The mean over rows of the log-density of the observed cells of ``y``, given ``X``."""
+        means, Y = self._means_and_responses(X, y)
+        return mean_log_density(Y - means, self.precision_, np.ones(len(Y)))
 
     def sample(self, X: Any, random_state: Any = None) -> Array:
         """Draw a response for each row of ``X``, with the shape that `predict` gives."""
@@ -72,54 +123,73 @@ class GenGMBase(LinearModel):
         ``known`` is a data frame or a dictionary from a response's name or position to its n
         values. The result has one column for each remaining response.
         """
-        means, known = self._means(X), pd.DataFrame(known)
-        given, values = self._positions(known.columns), as_matrix(known, "known")
+        check_rows(X=X, known=known)
+        means, A = self._means(X), self.precision_
+        if isinstance(known, Mapping):
+            check_rows(X=X, **{f"known[{name!r}]": values for name, values in known.items()})
+            keys, known = list(known), np.transpose([np.asarray(v) for v in known.values()])
+        else:
+            named = column_names(known) or range(as_matrix(known, "known").shape[1])
+            keys = list(named) if self.response_names_ else [_position(key) for key in named]
+        for key in keys:
+            if isinstance(key, str) and key not in (self.response_names_ or ()):
+                names = quote(self.response_names_, range(len(A)))
+                raise Refusal(f"{key!r} is not a response: use {names}.")
+        given = np.array(positions(keys, self.response_names_, len(A)), dtype=np.intp)
+        values = as_matrix(known, "known") if len(given) else means[:, :0]
         if len(values) != len(means):
             raise Refusal(f"X has {len(means)} rows, but known has {len(values)}.")
-        rest, A = np.setdiff1d(np.arange(means.shape[1]), given), self.precision_
+        rest = np.setdiff1d(np.arange(len(A)), given)
         slopes = -np.linalg.solve(A[np.ix_(rest, rest)], A[np.ix_(rest, given)])
-        names = rest if self.response_names_ is None else np.array(self.response_names_)[rest]
+        names = np.array(labels(self.response_names_, len(A)))[rest]
         predictions = means[:, rest] + (values - means[:, given]) @ slopes.T
-        return pd.DataFrame(predictions, X.index if hasattr(X, "columns") else None, names)
+        return pd.DataFrame(predictions, row_labels(X), names)
 
-    def _means(self, X: Any) -> Array:
-        return self.predict(X).reshape(-1, len(self.precision_))
+    def _prepare(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any = None, mu: Any = None
+    ) -> Training:
+        """Check and align everything, and forget the last fit. ``mu`` is an array, if any."""
+        for name in ("held_out_", "intervals_", "domain_"):
+            vars(self).pop(name, None)
+        rows = self._observations(X, y, sample_weight, groups, self.covariates)
+        self._rows: Observations = replace(rows, X=rows.X.copy(), Y=rows.Y.copy())
+        self._spec = Specification.of(self, rows, mu)
+        self.coding_ = self._spec.coding
+        whole = Training(rows, self._spec)
+        rows.warn_of_outliers()
+        return whole
 
-    def _positions(self, responses: Any) -> Indices:
-        q, names = len(self.precision_), self.response_names_
-        where = {str(i): i for i in range(q)} | {name: i for i, name in enumerate(names or ())}
-        for response in responses:
-            if str(response) not in where:
-                raise Refusal(f"{response!r} is not a response: use {quote(names, range(q))}.")
-        return np.array([where[str(response)] for response in responses], dtype=np.intp)
+    @one_thread()
+    def _hold_out(self, splits: Sequence[Split]) -> HeldOut:
+        tol = fold_tolerance(self._spec.tol, self._rows.Y.shape[1])
+        predictions = [part.predict(part.training.fit(self._setting, tol)) for part in splits]
+        return HeldOut.of(splits, predictions)
 
-    def _rows(self, X: Any, y: Any, sample_weight: Any) -> Observations:
-        names = column_names(X), column_names(y)
-        X, Y = self._training_arrays(X, y)
-        return Observations(X, Y, _as_sample_weight(sample_weight, len(X)), *names)
-
-    def _settings(self) -> Settings:
-        return Settings(*(getattr(self, field.name) for field in fields(Settings)))
-
-    def _keep(self, sample: Sample, solution: Solution) -> None:
-        self._keep_coefficients(sample.coefficients(solution), sample.x, sample.y)
-        self.direct_links_ = sample.direct_links(solution)
-        self.precision_ = sample.precision(solution)
-        self.covariance_ = solution.covariance * np.outer(sample.y.scale, sample.y.scale)
-        self.partial_correlations_ = solution.partial_correlations
+    def _finish(self, whole: Training, setting: Setting) -> Fit:
+        """Fit all rows at ``setting``, and report in the user's units."""
+        self._setting, fit = setting, whole.fit(setting, self._spec.tol)
+        solution, scale, free = fit.solution, whole.y.scale, self._spec.free
+        if solution.certified:
+            solution.warn_if_failed()
+        B, intercept = whole.coefficients(fit)
+        self._keep_coefficients(B, intercept)
+        self.precision_ = whole.precision(fit)
+        self.covariance_ = solution.covariance * np.outer(scale, scale)
+        self.direct_links_, self.partial_correlations_ = np.zeros((2, *B.T.shape))
+        self.direct_links_[:, whole.linked] = solution.direct_links / np.outer(scale, whole.x.scale)
+        self.direct_links_[:, free] = -self.precision_ @ B[free].T
+        self.partial_correlations_[:, whole.linked] = solution.partial_correlations
         self.objective_, self.dual_gap_ = solution.objective, solution.gap
-        self.converged_, self.n_iter_ = solution.converged, len(solution.history)
-        self.effective_eta_ = solution.effective_eta
-        self.response_names_ = solution.problem.response_names
+        self.converged_, self.n_iter_ = solution.converged, fit.rounds or len(solution.history)
+        self.effective_eta_, self.local_ = solution.effective_eta, fit.rounds > 0
+        return fit
 
 
-def _as_sample_weight(sample_weight: Any, n: int) -> Array:
-    if sample_weight is None:
-        return np.ones(n)
-    weights = np.asarray(sample_weight)
-    weights = as_matrix(np.full(n, weights) if weights.ndim == 0 else weights, "sample_weight")
-    if weights.shape != (n, 1):
-        raise Refusal(f"sample_weight must have one value for each of the {n} rows.")
-    if weights.min() < 0 or not weights.any():
-        raise Refusal("sample_weight must not be negative, and must not be all zero.")
-    return weights.ravel()
+def _position(label: Any) -> Any:
+    return int(label) if str(label).isdigit() else label
+
+
+def store(estimator: GenGMBase, arguments: dict[str, Any]) -> None:
+    """Keep a constructor's arguments unchanged, as scikit-learn requires."""
+    for name in arguments.keys() - {"self"}:
+        setattr(estimator, name, arguments[name])

@@ -1,40 +1,86 @@
-"""Judges of one fit: its error on other rows, or an information criterion on its own."""
+"""Judges of a path of fits: the error on other rows, or an information criterion on their own."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from gengm._support.arrays import Array
-from gengm.estimators.sample import Observations, Sample, log_densities
-from gengm.estimators.search import Score
-from gengm.problem import Block
+from gengm.estimators.held_out import Split
+from gengm.estimators.missing import mean_log_density
+from gengm.estimators.observations import mean_square
+from gengm.estimators.training import Fit
 from gengm.solvers.solution import Solution
+from gengm.tuning.search import Outcome, Setting
 
-# A gain below this share of the error is far inside the noise of cross-validation.
-RESOLUTION = 2e-3
-
-
-def squared_error(sample: Sample, rows: Observations, unit: Array, solution: Solution) -> Score:
-    """The mean squared error on ``rows``, with each response measured in its ``unit``."""
-    squares = ((sample.residuals(solution, rows) / unit) ** 2).mean(axis=1)
-    loss = float(squares @ rows.weights / rows.weights.sum())
-    return Score(loss, RESOLUTION * loss)
+NOT_CERTIFIED = "not certified"
 
 
-def deviance(sample: Sample, rows: Observations, solution: Solution) -> Score:
-    """−2 times the mean log-likelihood of ``rows``."""
-    densities = log_densities(sample.residuals(solution, rows), sample.precision(solution))
-    return Score(
-        -2 * float(densities @ rows.weights / rows.weights.sum()),
-        RESOLUTION * len(solution.precision),
-    )
+class Kept(NamedTuple):
+    """What the search keeps of a fold's best fits."""
+
+    fit: Fit
+    predictions: Array
 
 
-def information(sample: Sample, rows: Observations, price: float, solution: Solution) -> Score:
-    """−2·log-likelihood plus ``price`` for each degree of freedom."""
-    n, of_links = sample.count, link_degrees(solution)
-    degrees = degrees_of_freedom(solution, of_links)
-    loss = n * deviance(sample, rows, solution).loss + price * degrees
-    # Near an exact fit the likelihood grows without bound, and no price for a link holds it back.
-    return Score(loss, 0.1, solution.problem.p > n / 2 and of_links > n * solution.problem.q / 2)
+@dataclass(frozen=True, eq=False)
+class Judge:
+    """Fits a split's training rows to ``tol``, and takes −2·log-likelihood on its test rows."""
+
+    split: Split
+    tol: float
+
+    def __call__(self, path: Sequence[Setting], start: Kept | None) -> Iterator[Outcome]:
+        """The outcome at each setting of ``path``."""
+        for fit in self.split.training.walk(path, self.tol, None if start is None else start.fit):
+            solution, predictions = fit.solution, self.split.predict(fit)
+            edges = (np.count_nonzero(solution.precision) - len(solution.precision)) // 2
+            yield Outcome(
+                np.nan if fit.refused else self.loss(fit, self.split.test.Y - predictions),
+                {"links": solution.n_links, "edges": edges},
+                solution.gap,
+                solution.failure or (None if solution.certified else NOT_CERTIFIED),
+                Kept(fit, predictions),
+            )
+
+    def loss(self, fit: Fit, residuals: Array) -> float:
+        """The mean over the test rows."""
+        precision = self.split.training.precision(fit)
+        return -2 * mean_log_density(residuals, precision, self.split.test.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class SquaredError(Judge):
+    """The mean squared error, with each response measured in its ``unit``."""
+
+    unit: Array
+
+    def loss(self, fit: Fit, residuals: Array) -> float:
+        """The mean over the observed cells of the test rows."""
+        return mean_square(residuals / self.unit, self.split.test.weights)
+
+
+@dataclass(frozen=True, eq=False)
+class Information(Judge):
+    """−2·log-likelihood of the training rows, plus ``price`` for each degree of freedom.
+
+    A fit with more than ``most_links``, or whose links take more than ``most_degrees``, has an
+    infinite loss.
+    """
+
+    price: float
+    most_degrees: float = np.inf
+    most_links: float = np.inf
+
+    def loss(self, fit: Fit, residuals: Array) -> float:
+        """The criterion."""
+        if fit.solution.n_links > self.most_links:
+            return np.inf
+        if (of_links := link_degrees(fit.solution)) > self.most_degrees:
+            return np.inf
+        deviance = self.split.training.count * super().loss(fit, residuals)
+        return deviance + self.price * (of_links + other_degrees(fit))
 
 
 def link_degrees(solution: Solution) -> float:
@@ -44,14 +90,15 @@ def link_degrees(solution: Solution) -> float:
     if w == 0 or not len(i):
         return float(len(i))
     columns, at = np.unique(j, return_inverse=True)
-    block = Block.of(problem, columns.astype(np.intp))
-    R = solution.covariance[np.ix_(i, i)]
-    prior = w * R * block.L.to_sparse().toarray()[np.ix_(at, at)]
-    fit = R * block.Sxx[np.ix_(at, at)]
+    Xt, R = problem.data.take(columns), solution.covariance[np.ix_(i, i)]
+    prior = w * R * problem.structure[columns][:, columns].toarray()[np.ix_(at, at)]
+    fit = R * (Xt @ Xt.T / problem.data.n)[np.ix_(at, at)]
     return len(i) - float(np.trace(np.linalg.solve(fit + prior, prior)))
 
 
-def degrees_of_freedom(solution: Solution, of_links: float) -> float:
-    """Those of the links, plus the free entries of Ωyy."""
-    known = solution.problem.known_precision is not None
-    return of_links + (0 if known else int(np.count_nonzero(np.triu(solution.precision))))
+def other_degrees(fit: Fit) -> int:
+    """The free entries of Ωyy, and the covariates' coefficients."""
+    known = fit.solution.problem.known_precision is not None
+    return fit.base[1:].size + (
+        0 if known else int(np.count_nonzero(np.triu(fit.solution.precision)))
+    )

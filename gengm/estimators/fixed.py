@@ -1,10 +1,13 @@
 """`GenGM`: the model at given penalties."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
 
-from gengm.estimators.base import GenGMBase
-from gengm.estimators.sample import Sample
+import numpy as np
+
+from gengm._support.errors import Refusal
+from gengm._support.labels import align_square
+from gengm.estimators.base import GenGMBase, store
 
 
 class GenGM(GenGMBase):
@@ -17,6 +20,12 @@ class GenGM(GenGMBase):
     ----------
     mu, lam, eta, beta, structure
         As in `Problem`. ``structure`` has no effect while ``eta`` is 0.
+    covariates : names or positions of columns of X, optional
+        No penalty shrinks them, and they stand outside the structure. In a data frame they may be
+        categories. ``structure`` and ``mu_weights`` may cover them or leave them out.
+    mu_weights : array of shape (q, p) or (p,), optional
+        Factors on μ: 0 leaves a link unpenalised, and infinity makes it a known zero. A predictor
+        whose weights are all 0 is a covariate.
     known_precision : array of shape (q, q), optional
         Hold Ωyy at this value, in the original units.
     standardize : True, "predictors" or False
@@ -28,6 +37,11 @@ class GenGM(GenGMBase):
         As in `solve`.
     """
 
+    mu: Any
+    lam: Any
+    eta: float
+    beta: float
+
     def __init__(
         self,
         mu: Any = 0.1,
@@ -36,6 +50,8 @@ class GenGM(GenGMBase):
         beta: float = 1.0,
         structure: Any = None,
         *,
+        covariates: Any = None,
+        mu_weights: Any = None,
         known_precision: Any = None,
         standardize: bool | str = True,
         constraints: Callable[[Any, Any], Iterable[Any]] | None = None,
@@ -43,21 +59,17 @@ class GenGM(GenGMBase):
         tol: float = 1e-6,
         max_iter: int = 1000,
     ) -> None:
-        self.mu = mu
-        self.lam = lam
-        self.eta = eta
-        self.beta = beta
-        self.structure = structure
-        self.known_precision = known_precision
-        self.standardize = standardize
-        self.constraints = constraints
-        self.solver = solver
-        self.tol = tol
-        self.max_iter = max_iter
+        store(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit to predictors ``X`` (n, p) and responses ``y`` (n, q) or (n,)."""
-        sample = Sample.of(self._rows(X, y, sample_weight), self._settings(), self.mu, self.eta)
-        problem = sample.problem.replace(lam=self.lam, beta=self.beta)
-        self._keep(sample, sample.solve(problem))
+        """Fit to predictors ``X`` (n, p) and responses ``y`` (n, q) or (n,), which may hold NaN."""
+        weighted = np.ndim(self.mu) > 0 or isinstance(self.mu, Mapping)
+        if not weighted and not (np.asarray(self.mu).dtype.kind in "iuf" and self.mu >= 0):
+            raise Refusal(
+                f"mu must be a number or an array, not negative or NaN, but is {self.mu!r}."
+            )
+        whole = self._prepare(X, y, sample_weight, mu=self.mu if weighted else None)
+        lam = align_square(self.lam, "lam", self.response_names_)
+        mu = 1.0 if weighted else float(self.mu)
+        self._finish(whole, {"mu": mu, "lam": lam, "eta": self.eta, "beta": self.beta})
         return self

@@ -2,22 +2,24 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import fields
-from functools import partial
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 
-from gengm._support.checks import check_choice
+from gengm._support.arrays import Array
+from gengm._support.checks import check_between, check_choice
 from gengm._support.errors import ConvergenceWarning, Refusal
-from gengm.estimators import criteria
-from gengm.estimators.base import GenGMBase
+from gengm._support.threads import one_thread
+from gengm.estimators import criteria, pilot, policy
+from gengm.estimators.base import GenGMBase, store
 from gengm.estimators.fixed import GenGM
-from gengm.estimators.sample import Observations, Sample, Settings
-from gengm.estimators.search import Fold, Grids, search, warn_at_edges
-from gengm.solvers.solution import Solution
+from gengm.estimators.held_out import HeldOut, Split
+from gengm.estimators.specification import SHARED
+from gengm.estimators.training import Fit, Training
 from gengm.tuning.folds import split
+from gengm.tuning.grids import as_grid, warn_at_edge
+from gengm.tuning.search import Fold, Step, best, table
 
 
 class GenGMSearch(GenGMBase):
@@ -38,30 +40,43 @@ class GenGMSearch(GenGMBase):
 
     def at_best(self) -> GenGM:
         """A new `GenGM` with the chosen penalties and this estimator's other settings."""
-        settings = {field.name: getattr(self, field.name) for field in fields(Settings)}
-        mu = self.mu_ if self.mu_weights is None else self.mu_ * np.asarray(self.mu_weights)
-        return GenGM(mu, self.lam_, self.eta_, self.beta_, **settings)
+        settings = {name: getattr(self, name) for name in SHARED}
+        return GenGM(self.mu_, self.lam_, self.eta_, self.beta_, **settings)
 
-    def _sample(self, rows: Observations) -> Sample:
-        return Sample.of(
-            rows, self._settings(), 1.0 if self.mu_weights is None else self.mu_weights
+    def _explorer(self, whole: Training, shares: Array) -> policy.Explorer:
+        check_between(self.tol, "tol", 0)
+        given = {"mus": self.mus, "lams": self.lams, "etas": self.etas}
+        mus, lams, etas = (None if v is None else as_grid(v, name) for name, v in given.items())
+        betas = as_grid(1.0 if self.betas is None else self.betas, "betas")
+        whole.problem.replace(beta=betas[-1])  # The user's to hear of, not a fold's failure.
+        grids = policy.Grids(mus, lams, etas, betas)
+        return policy.Explorer((whole.mu_max or 1.0) * shares, grids, self.n_jobs)
+
+    def _ending(self, whole: Training, absolute: float, relative: float) -> policy.Ending:
+        problem = whole.problem
+        allowed = np.isfinite(problem.mu).mean() * problem.p
+        return policy.Ending(
+            np.count_nonzero(whole.weights), allowed, problem.q, absolute, relative
         )
 
-    def _choose(self, whole: Sample, folds: Sequence[Fold], one_se: bool = False) -> Solution:
-        grids = Grids(self.mus, self.lams, self.etas, self.betas)
-        results = search(whole.problem, folds, grids, self.n_jobs)
-        best = results.loc[results.score.idxmin()]
-        warn_at_edges(best, grids, whole.problem)
-        if one_se:
-            close = results[results.score <= best.score + best.standard_error]
-            best = close.sort_values(["links", "score"]).iloc[0]
-        _warn_of_gaps(results)
-        self.results_, self.best_index_ = results, int(best.name)
-        self.mu_, self.lam_, self.eta_, self.beta_ = map(float, best[["mu", "lam", "eta", "beta"]])
-        problem = whole.problem.replace(lam=self.lam_, eta=self.eta_, beta=self.beta_)
-        solution = whole.solve(problem.at_level(self.mu_))
-        self._keep(whole, solution)
-        return solution
+    def _conclude(self, whole: Training, steps: Sequence[Step], chosen: Step) -> Fit:
+        """Tabulate ``steps``, and fit all rows at the ``chosen`` one."""
+        steps = [step for step in steps if step.score != np.inf]
+        self.results_, self.best_index_ = table(steps), steps.index(chosen)
+        self.mu_, self.lam_, self.eta_, self.beta_ = chosen.setting.values()
+        diagonal = np.sort(whole.problem.data.y_scale)[-2:].prod()  # A λ that leaves no edge.
+        for name, top in {"mu": whole.mu_max, "lam": diagonal, "eta": np.inf}.items():
+            given = getattr(self, f"{name}s")
+            warn_at_edge(name, best(steps).setting[name], given, f"{name}s", top=top)
+        fine = (None, criteria.NOT_CERTIFIED)
+        if missed := [s for s in steps if s.failure not in fine and not np.isnan(s.score)]:
+            warnings.warn(
+                f"{len(missed)} of {len(steps)} settings missed the tolerance, with gaps up to "
+                f"{table(missed).gap.max():.2e}; results_ lists them. {missed[0].failure}",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        return self._finish(whole, chosen.setting)
 
 
 class GenGMCV(GenGMSearch):
@@ -70,11 +85,10 @@ class GenGMCV(GenGMSearch):
     Parameters
     ----------
     mus, lams, etas : float or sequence, optional
-        Values to try. The default grids come from the data and grow where the score improves.
+        Values to try. By default they come from the data, and λ is chosen by the likelihood of
+        held-out residuals.
     betas : float or sequence
         On one data set β only re-labels η, so the default keeps it at 1.
-    mu_weights : array of shape (q, p), optional
-        Factors on μ: 0 for an unpenalised covariate, infinity for a known zero.
     cv : int, splitter or iterable of (train, test)
         A number means that many shuffled folds, which keep together any ``groups``.
     scoring : "squared_error" or "likelihood"
@@ -85,9 +99,20 @@ class GenGMCV(GenGMSearch):
         The seed of the shuffle.
     n_jobs : int, optional
         Workers for joblib.
-    structure, known_precision, standardize, constraints, solver, tol, max_iter
+    structure, covariates, mu_weights, known_precision, standardize, constraints
         As in `GenGM`.
+    solver, tol, max_iter
+        As in `GenGM`. The folds are solved more loosely than the final fit.
+
+    Attributes
+    ----------
+    evidence_ : float
+        How far the best setting beats the mean on held-out rows, in standard deviations of chance.
+        Below 1 the fit has no links, unless ``mus`` is given.
     """
+
+    # With scikit-learn's metadata routing, groups reach the splitter unasked.
+    __metadata_request__fit: ClassVar = {"groups": True}
 
     def __init__(
         self,
@@ -97,6 +122,7 @@ class GenGMCV(GenGMSearch):
         lams: Any = None,
         etas: Any = None,
         betas: Any = 1.0,
+        covariates: Any = None,
         mu_weights: Any = None,
         cv: Any = 5,
         scoring: str = "squared_error",
@@ -110,30 +136,71 @@ class GenGMCV(GenGMSearch):
         tol: float = 1e-6,
         max_iter: int = 1000,
     ) -> None:
-        _store(self, locals())
+        store(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to ``X`` (n, p) and ``y`` (n, q) or (n,); ``groups`` (n,) go to the splitter."""
         check_choice(self.scoring, "scoring", ("squared_error", "likelihood"))
-        rows = self._rows(X, y, sample_weight)
-        whole, folds = self._sample(rows), []
-        splits = split(self.cv, rows.X, rows.Y, groups, self.random_state)
-        for k, (train, test) in enumerate(splits):
-            if not (weight := rows.weights[test].sum()):
-                continue
-            try:
-                sample = self._sample(rows[train])
-            except Refusal as refusal:
-                raise Refusal(f"Without the rows of fold {k}: {refusal}") from None
-            if self.scoring == "likelihood":
-                judge = partial(criteria.deviance, sample, rows[test])
+        with one_thread():
+            whole = self._prepare(X, y, sample_weight, groups)
+            explorer, rows = self._explorer(whole, policy.MU_SHARES), self._rows
+            pairs = split(self.cv, rows.X, np.nan_to_num(rows.Y), groups, self.random_state)
+            splits = Split.each(rows, self._spec, pairs)
+            if self.one_se and len(splits) < 2:
+                raise Refusal("cv gives 1 fold with test rows, which is too few for one_se.")
+            candidates = self._search(whole, splits, explorer)
+            chosen = best(candidates)
+            held_out = _held_out(splits, chosen)
+            self.evidence_ = held_out.evidence(whole.y.scale, groups)
+            empty = [
+                s for s in explorer.steps if s.setting["mu"] >= whole.mu_max and s.score < np.inf
+            ]
+            if self.mus is None and empty and self.evidence_ < policy.LEAST_EVIDENCE:
+                self._conclude(whole, explorer.steps, empty[0])
+                self.held_out_ = replace(held_out, predicted=held_out.baseline)
+            elif self.one_se:
+                close = [s for s in candidates if s.score <= chosen.score + chosen.standard_error]
+                lean = min(close, key=lambda step: (step.count("links"), step.score))
+                self._conclude(whole, explorer.steps, lean)
+                self.held_out_ = self._hold_out(splits)
             else:
-                judge = partial(criteria.squared_error, sample, rows[test], whole.y.scale)
-            folds.append(Fold(sample, judge, weight))
-        if len(folds) < 1 + self.one_se:
-            raise Refusal(f"cv gives {len(folds)} folds with test rows, which is too few.")
-        self._choose(whole, folds, self.one_se)
+                self._conclude(whole, explorer.steps, chosen)
+                self.held_out_ = held_out
         return self
+
+    def _search(
+        self, whole: Training, splits: Sequence[Split], explorer: policy.Explorer
+    ) -> list[Step]:
+        problem, unit = whole.problem, whole.y.scale
+        tol, by_error = policy.fold_tolerance(self.tol, problem.q), self.scoring == "squared_error"
+        if by_error:
+            judges = [criteria.SquaredError(part, tol, unit) for part in splits]
+            sizes = [part.test.weights @ (~np.isnan(part.test.Y)).sum(axis=1) for part in splits]
+            ending = self._ending(whole, 0.0, policy.RESOLUTION)
+        else:
+            judges = [criteria.Judge(part, tol) for part in splits]
+            sizes = [part.test.weights.sum() for part in splits]
+            ending = self._ending(whole, policy.RESOLUTION * problem.q, 0.0)
+        ridge = pilot.Ridge(0.0, np.inf, [part.predict(None) for part in splits])
+        if self.etas is None or (self.lams is None and problem.q > 1):
+            ridge = pilot.ridge(problem, splits, unit)
+
+        def choose_lam(step: Step | None) -> float:
+            seen = (
+                HeldOut.of(splits, ridge.predictions) if step is None else _held_out(splits, step)
+            )
+            residuals = seen.residuals / unit
+            return pilot.lam_by_held_out_likelihood(problem, residuals, seen.weights, seen.folds)
+
+        # The paths tend to the ridge as μ vanishes, unless something else restricts the links.
+        plain = self.constraints is None and self._spec.weights is None and self.mus is None
+        score = ridge.score if by_error and plain and not whole.missing.any() else np.inf
+        folds = [Fold(judge, size) for judge, size in zip(judges, sizes, strict=True)]
+        return policy.cross_validate(explorer, folds, ending, ridge.eta, score, choose_lam)
+
+
+def _held_out(splits: Sequence[Split], step: Step) -> HeldOut:
+    return HeldOut.of(splits, [outcome.kept.predictions for outcome in step.outcomes])
 
 
 class GenGMIC(GenGMSearch):
@@ -147,10 +214,12 @@ class GenGMIC(GenGMSearch):
     criterion : "aic", "bic" or "ebic"
     gamma : float
         The γ of the extended BIC.
-    structure, mus, lams, etas, betas, mu_weights, n_jobs
+    structure, mus, lams, etas, betas, n_jobs
         As in `GenGMCV`.
-    known_precision, standardize, constraints, solver, tol, max_iter
+    covariates, mu_weights, known_precision, standardize, solver, tol, max_iter
         As in `GenGM`.
+    constraints
+        Refused, since their degrees of freedom are unknown.
     """
 
     def __init__(
@@ -163,6 +232,7 @@ class GenGMIC(GenGMSearch):
         lams: Any = None,
         etas: Any = None,
         betas: Any = 1.0,
+        covariates: Any = None,
         mu_weights: Any = None,
         n_jobs: int | None = None,
         known_precision: Any = None,
@@ -172,38 +242,45 @@ class GenGMIC(GenGMSearch):
         tol: float = 1e-6,
         max_iter: int = 1000,
     ) -> None:
-        _store(self, locals())
+        store(self, locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to ``X`` (n, p) and ``y`` (n, q) or (n,). Weights are counts: their sum is n."""
-        rows = self._rows(X, y, sample_weight)
-        whole, n = self._sample(rows), rows.weights.sum()
-        if n < 2:
+        if self.constraints is not None:
+            raise Refusal(
+                "Constraints tie links together in ways that GenGMIC cannot count as degrees of "
+                "freedom. Use GenGMCV."
+            )
+        with one_thread():
+            whole = self._prepare(X, y, sample_weight)
+            explorer = self._explorer(whole, policy.CRITERION_MUS)
+            rows, problem = self._rows, whole.problem
+            own = Split(whole, np.arange(len(rows.Y)), rows, whole.rows(rows.X))
+            n, price = whole.count, self._price(whole)
+            # Near an exact fit the likelihood grows without bound, and no price holds it back.
+            most = n * problem.q / 2 if self.mus is None and problem.p > n / 2 else np.inf
+
+            def folds(most_links: float) -> list[Fold]:
+                return [Fold(criteria.Information(own, self.tol, price, most, most_links))]
+
+            def choose_lam(step: Step | None) -> float:
+                means = own.predict(None) if step is None else step.outcomes[0].kept.predictions
+                residuals = (rows.Y - means) / whole.y.scale
+                return pilot.lam_by_criterion(problem, residuals, rows.weights, price)
+
+            ending = self._ending(whole, 0.1, 0.0)  # A twentieth of AIC's price for one link.
+            unit = 0.0 if self.structure is None else pilot.eta_unit(problem)
+            policy.by_criterion(explorer, folds, ending, unit, choose_lam)
+            fit = self._conclude(whole, explorer.steps, best(explorer.steps))
+        self.degrees_of_freedom_ = criteria.link_degrees(fit.solution) + criteria.other_degrees(fit)
+        return self
+
+    def _price(self, whole: Training) -> float:
+        if (n := whole.count) < 2:
             raise Refusal(f"sample_weight sums to {n:g}, but it must count the observations.")
         if not self.gamma >= 0:
             raise Refusal(f"gamma must not be negative, but is {self.gamma}.")
         extension = 2 * self.gamma * np.log(whole.problem.p * whole.problem.q)
         prices = {"aic": 2.0, "bic": np.log(n), "ebic": np.log(n) + extension}
         check_choice(self.criterion, "criterion", prices)
-        judge = partial(criteria.information, whole, rows, prices[self.criterion])
-        solution = self._choose(whole, [Fold(whole, judge)])
-        of_links = criteria.link_degrees(solution)
-        self.degrees_of_freedom_ = criteria.degrees_of_freedom(solution, of_links)
-        return self
-
-
-def _store(estimator: GenGMSearch, arguments: dict[str, Any]) -> None:
-    """Keep a constructor's arguments unchanged, as scikit-learn requires."""
-    for name in arguments.keys() - {"self"}:
-        setattr(estimator, name, arguments[name])
-
-
-def _warn_of_gaps(results: pd.DataFrame) -> None:
-    missed = results[results.score.notna() & ~results.status.isin(["converged", "not certified"])]
-    if len(missed):
-        warnings.warn(
-            f"{len(missed)} of {len(results)} settings missed the tolerance, with gaps up to "
-            f"{missed.gap.max():.2e}; results_ lists them. {missed.status.iloc[0]}",
-            ConvergenceWarning,
-            stacklevel=4,
-        )
+        return prices[self.criterion]

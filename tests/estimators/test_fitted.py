@@ -138,7 +138,9 @@ def test_responses_with_a_constant_sum_need_lam_and_a_search_finds_one():
         GenGM().fit(x, y)
     model = GenGMCV().fit(x, y)
     assert model.lam_ > 0
-    assert model.results_.query("lam == 0").status.str.contains("collinear").all()
+    with pytest.warns(UserWarning, match="edge of lams"):
+        model = GenGMCV(lams=[0, 0.1]).fit(x, y)
+    assert model.results_.query("lam == 0").status.str.contains("collinear").mean() == 1
 
 
 def test_stability_selection_separates_a_true_link_from_noise():

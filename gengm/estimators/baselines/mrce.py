@@ -8,9 +8,11 @@ import numpy as np
 
 from gengm._support.arrays import Array
 from gengm._support.errors import ConvergenceWarning
-from gengm.estimators.baselines.linear_methods import Baseline, Fit, Penalties, as_grid, mu_path
+from gengm.estimators.baselines.linear_methods import Baseline, Fit, mu_path
 from gengm.problem import Problem
 from gengm.solvers import solve
+from gengm.tuning.grids import as_grid
+from gengm.tuning.search import Setting
 
 LAM_SHARES = np.array([0.1, 0.01])
 HEADROOM = 10**0.4  # Other local minima persist above the μ at which B = 0 becomes one.
@@ -56,16 +58,18 @@ class MRCE(Baseline):
         super().__init__(mus, cv=cv, standardize=standardize, random_state=random_state)
         self.lams = lams
 
-    def _grid(self, X: Array, Y: Array) -> list[list[Penalties]]:
+    def _grid(self, X: Array, Y: Array) -> list[list[Setting]]:
         default = LAM_SHARES * (np.mean(Y**2) or 1.0)
         paths = []
-        for lam in map(float, default if self.lams is None else as_grid(self.lams, "lams")):
+        for lam in map(
+            float, default if self.lams is None else as_grid(self.lams, "lams", positive=True)
+        ):
             mu_max = 2 * np.abs(X.T @ Y @ _best_precision(Y, lam)[0]).max() / len(X)
             mus = mu_path(self.mus, HEADROOM * mu_max)
             paths.append([{**setting, "lam": lam} for setting in mus])
         return paths
 
-    def _path(self, X: Array, Y: Array, path: list[Penalties]) -> Iterator[Fit]:
+    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Fit]:
         # From B = 0, the whole sample can stay at a nearly empty fit that every fold has left.
         start = np.linalg.lstsq(X, Y)[0]
         for setting in path:
@@ -73,7 +77,7 @@ class MRCE(Baseline):
             yield Fit(B, {"precision": precision})
 
     def _refit(
-        self, X: Array, Y: Array, path: list[Penalties], step: int, score: float
+        self, X: Array, Y: Array, path: list[Setting], step: int, score: float
     ) -> tuple[int, Fit]:
         # Fits jump as μ falls, and the whole sample may jump later than the folds did. A fit that
         # is worse on its own rows than theirs were on new rows has not yet jumped.

@@ -1,0 +1,118 @@
+"""Predictions of rows that a fit has not seen, and whether they beat the mean beyond chance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gengm._support.arrays import Array, Indices
+from gengm._support.errors import Refusal
+from gengm.estimators.observations import Observations, mean_square
+from gengm.estimators.specification import Specification
+from gengm.estimators.training import Fit, Rows, Training
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """One fold: its training rows, and the positions and values of its test rows."""
+
+    training: Training
+    positions: Indices
+    test: Observations
+    rows: Rows
+
+    @classmethod
+    def each(
+        cls, rows: Observations, spec: Specification, pairs: Sequence[tuple[Indices, Indices]]
+    ) -> list["Split"]:
+        """Prepare the ``pairs`` of training and test rows, but for those that test on nothing."""
+        splits, everyone = [], np.arange(len(rows.Y))
+        for k, (train, test) in enumerate(pairs):
+            test = everyone[test][rows.weights[test] > 0]
+            if not len(test) or not rows.weights[train].any():
+                continue
+            try:
+                training = Training(rows[train], spec)
+            except Refusal as refusal:
+                raise Refusal(f"Without the rows of fold {k}: {refusal}") from None
+            splits.append(cls(training, test, rows[test], training.rows(rows.X[test])))
+        if not splits:
+            raise Refusal("cv gives no fold with both training and test rows.")
+        return splits
+
+    def predict(self, fit: Fit | None) -> Array:
+        """The test rows' means; with no ``fit``, from the intercept and the covariates alone."""
+        return self.training.predict(fit, self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """What each fold predicted for its test rows, in the user's units.
+
+    Attributes
+    ----------
+    rows, folds, weights : arrays of shape (m,)
+        Each row's position in the training table, its fold and its weight.
+    measured, predicted, baseline : arrays of shape (m, q)
+        The responses, with NaN where they are missing, and their predictions with links and with
+        none: by the fold's mean, and by the covariates if there are any.
+    """
+
+    rows: Indices
+    folds: Indices
+    weights: Array
+    measured: Array
+    predicted: Array
+    baseline: Array
+
+    @classmethod
+    def of(cls, splits: Sequence[Split], predictions: Sequence[Array]) -> "HeldOut":
+        """Gather the ``predictions`` that were made in each of ``splits``."""
+        return cls(
+            np.concatenate([split.positions for split in splits]),
+            np.repeat(np.arange(len(splits)), [len(split.positions) for split in splits]),
+            np.concatenate([split.test.weights for split in splits]),
+            np.vstack([split.test.Y for split in splits]),
+            np.vstack(predictions),
+            np.vstack([split.predict(None) for split in splits]),
+        )
+
+    @property
+    def residuals(self) -> Array:
+        """Measured less predicted, shape (m, q)."""
+        return self.measured - self.predicted
+
+    @property
+    def error(self) -> Array:
+        """Each response's root mean squared error, shape (q,)."""
+        return np.sqrt(mean_square(self.residuals, self.weights, axis=0))
+
+    @property
+    def baseline_error(self) -> Array:
+        """The same with no links."""
+        return np.sqrt(mean_square(self.measured - self.baseline, self.weights, axis=0))
+
+    def evidence(self, unit: Array, groups: Any = None) -> float:
+        """The gain in squared error over the baseline, in its standard deviations under chance.
+
+        With y and f the responses and the predictions, less the baseline and in ``unit``, the gain
+        is ``Σ 2y·f − f·f``. By chance alone y is paired with f at random, and the variance is
+        ``4Σ fᵀCov(y)f``. Unlike the spread of the rows' own gains, that is not inflated by a few
+        large responses that were predicted well. Rows of one group may be alike, so groups are
+        tried as the units too, and the larger variance counts.
+        """
+        y = np.nan_to_num(self.measured - self.baseline) / unit
+        f = (self.predicted - self.baseline) * ~np.isnan(self.measured) / unit
+        gain = self.weights @ (f * (2 * y - f)).sum(axis=1)
+        units = [self.rows] + ([] if groups is None else [np.asarray(groups)[self.rows]])
+        variance = max(self._variance(y, f, pd.factorize(labels)[0]) for labels in units)
+        return float(gain / np.sqrt(variance)) if variance > 0 else 0.0
+
+    def _variance(self, y: Array, f: Array, units: Indices) -> float:
+        sizes, sums = np.bincount(units, self.weights), np.zeros((2, units.max() + 1, y.shape[1]))
+        for total, values in zip(sums, (y, f), strict=True):
+            np.add.at(total, units, values * self.weights[:, None])
+        covariance = (sums[0].T / sizes) @ sums[0] / sizes.sum()
+        return 4 * float(np.vdot(sums[1] @ covariance, sums[1]))

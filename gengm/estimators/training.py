@@ -1,0 +1,245 @@
+"""Training rows as a `Problem`: centred, scaled and freed of covariates; and the way back."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from gengm._support.arrays import Array
+from gengm._support.errors import ConvergenceWarning, Refusal
+from gengm._support.labels import quote
+from gengm._support.linalg import root
+from gengm.estimators.covariates import Basis
+from gengm.estimators.missing import complete
+from gengm.estimators.observations import Observations, named
+from gengm.estimators.specification import Specification, some
+from gengm.problem import Problem
+from gengm.solvers import solve, walk
+from gengm.solvers.loop import Run
+from gengm.solvers.solution import Solution
+from gengm.tuning.search import Setting
+
+# The covariates determine a column if they leave less than this share of its length.
+DETERMINED = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A solution, and the scaled responses' regression on the covariates' terms alone.
+
+    ``rounds`` counts EM's M-steps, of which ``solution`` is the last; 0 means complete data.
+    """
+
+    solution: Solution
+    base: Array
+    rounds: int = 0
+
+    @property
+    def refused(self) -> bool:
+        """Whether the solver found no optimum to approach."""
+        return self.solution.certified and np.isinf(self.solution.gap)
+
+
+class Rows(NamedTuple):
+    """Rows as a `Training` sees them: the covariates' terms, and what they leave of X, (p, m)."""
+
+    terms: Array
+    Xt: Array
+
+
+class Training:
+    """Rows to fit. Minimising over the covariates' links regresses them out of X and Y, exactly.
+
+    Attributes
+    ----------
+    X, Y : arrays
+        What the covariates leave, with each row weighted. Missing cells of Y are zero.
+    base : array
+        The scaled responses' regression on the covariates' terms, each on its observed cells.
+    problem : Problem
+        On X and Y, with λ = 1, which any responses allow, until a setting replaces it.
+    """
+
+    def __init__(self, rows: Observations, spec: Specification) -> None:
+        self.spec, self.weights, self.count = spec, rows.weights, rows.weights.sum()
+        self.linked = np.flatnonzero(~spec.free) if spec.free.any() else slice(None)
+        self.names = some(rows.x_names, np.flatnonzero(~spec.free)), rows.y_names
+        self.x, self.y = rows.scaled(spec.standardize, self.linked)
+        self.basis = Basis.of(rows.X[:, spec.free], rows.weights)
+        self.roots = np.sqrt(rows.weights / rows.weights.mean())[:, None]
+        self.terms = self.roots * self.basis.terms(rows.X[:, spec.free])
+        self.missing = np.isnan(rows.Y) & (self.roots > 0)
+
+        self.X, self.dead = self.x.values, self.x.constant
+        self.x_base = np.zeros((self.terms.shape[1], self.X.shape[1]))
+        if spec.free.any():
+            self.x_base, self.X = self._regress(self.x.values)
+            self.dead = _determined(self.X, self.x.values)
+            self.X[:, self.dead] = 0.0
+        self.base, self.Y = self._regress(self.y.values)
+        for i in np.flatnonzero(self.missing.any(axis=0)):
+            seen = ~self.missing[:, i]
+            self.base[:, i] = np.linalg.lstsq(self.terms[seen], self.y.values[seen, i])[0]
+            self.Y[:, i] = seen * (self.y.values[:, i] - self.terms @ self.base[:, i])
+        if (exact := np.flatnonzero(_determined(self.Y, self.y.values) & ~self.y.constant)).size:
+            raise Refusal(
+                f"The covariates fit response {quote(rows.y_names, exact)} exactly, so no optimum "
+                "exists. Use fewer covariates or more rows."
+            )
+        self.problem = self._pose(self.X, self.Y)
+
+    @property
+    def mu_max(self) -> float:
+        """A μ that leaves no penalised link. EM's filled cells may raise that of ``problem``."""
+        if not self.missing.any():
+            return self.problem.mu_max
+        # Zeros in the missing cells dilute each covariance by the share that is observed.
+        return self.problem.mu_max / (~self.missing).mean(axis=0).min()
+
+    def walk(self, path: Sequence[Setting], tol: float, start: Fit | None = None) -> Iterator[Fit]:
+        """The fits along ``path``, on which only μ changes, each when it is asked for."""
+        levels = [setting["mu"] for setting in path]
+        others = {name: value for name, value in path[0].items() if name != "mu"}
+        if not self.missing.any():
+            for solution in self._solutions(self.problem.replace(**others), levels, tol, start):
+                yield Fit(solution, self.base)
+            return
+        for level in levels:
+            yield (start := self._em(others, level, tol, start))
+
+    def fit(self, setting: Setting, tol: float) -> Fit:
+        """The fit at one setting, or the refusal of a setting that has no optimum."""
+        (fit,) = self.walk([setting], tol)
+        if fit.refused:
+            raise Refusal(fit.solution.failure)
+        return fit
+
+    def rows(self, X: Array) -> Rows:
+        """Prepare rows of the design for `predict`."""
+        terms = self.basis.terms(X[:, self.spec.free])
+        return Rows(
+            terms, np.ascontiguousarray((self.x.apply(X[:, self.linked]) - terms @ self.x_base).T)
+        )
+
+    def predict(self, fit: Fit | None, rows: Rows) -> Array:
+        """The means (m, q) in the user's units; with no ``fit``, from the covariates alone."""
+        means = rows.terms @ self.base if fit is None else _means(fit, rows)
+        return self.y.mean + self.y.scale * means
+
+    def precision(self, fit: Fit) -> Array:
+        """Ωyy in the user's units, shape (q, q)."""
+        return fit.solution.precision / np.outer(self.y.scale, self.y.scale)
+
+    def coefficients(self, fit: Fit) -> tuple[Array, Array]:
+        """B over the whole design, (p, q), and the intercepts, in the user's units."""
+        scaled, z = fit.solution.coefficients, self.basis.columns
+        own = fit.base - self.x_base @ scaled
+        B = np.zeros((len(self.spec.free), len(self.y.scale)))
+        B[self.linked] = scaled / self.x.scale[:, None]
+        B[self.spec.free] = self.basis.rotation @ own[1:] / z.scale[:, None]
+        intercept = own[0] - self.x.mean @ B[self.linked] - z.mean @ B[self.spec.free]
+        return B * self.y.scale, self.y.mean + self.y.scale * intercept
+
+    def _regress(self, values: Array) -> tuple[Array, Array]:
+        """The coefficients of weighted columns on the terms, and their residuals."""
+        base = np.linalg.solve(self.terms.T @ self.terms, self.terms.T @ values)
+        return base, values - self.terms @ base
+
+    def _pose(self, X: Array, Y: Array) -> Problem:
+        spec, mu = self.spec, 1.0 if self.spec.weights is None else self.spec.weights
+        if self.dead.any():  # The prior could otherwise lend a constant its neighbours' links.
+            mu = np.where(self.dead, np.inf, np.broadcast_to(mu, (Y.shape[1], X.shape[1])))
+        known = spec.known_precision
+        return Problem(
+            named(X, self.names[0]),
+            named(Y, self.names[1]),
+            mu,
+            1.0,
+            structure=spec.structure,
+            known_precision=None if known is None else known * np.outer(self.y.scale, self.y.scale),
+        )
+
+    def _solutions(
+        self, problem: Problem, levels: Iterable[float], tol: float, start: Fit | None
+    ) -> Iterator[Solution]:
+        spec = self.spec
+        if spec.constraints is not None:
+            return (self._constrained(problem.at_level(level), tol) for level in levels)
+        return warm_walk(
+            problem, levels, spec.solver, Run(tol, spec.max_iter), start and start.solution
+        )
+
+    def _constrained(self, problem: Problem, tol: float) -> Solution:
+
+        from gengm.conic import formulate  # CVXPY takes a second to import.
+
+        spec, model, per_y = self.spec, formulate(problem), np.diag(1 / self.y.scale)
+        # The covariates keep their columns, so that the user's indices hold, as zeros.
+        per_x = (
+            sparse.diags_array(1 / self.x.scale)
+            @ sparse.eye_array(len(spec.free), format="csr")[self.linked]
+        )
+        assert spec.constraints is not None
+        added = spec.constraints(
+            per_y @ model.precision @ per_y, per_y @ model.direct_links @ per_x
+        )
+        model.constraints.extend(added if isinstance(added, Iterable) else [added])
+        return model.solve("clarabel" if spec.solver == "auto" else spec.solver, tol)
+
+    def _em(self, others: Setting, level: float, tol: float, fit: Fit | None) -> Fit:
+        """Alternate E-steps and certified M-steps, until a round gains no more than ``tol``."""
+        n, before = len(self.Y), np.inf
+        roots = np.where(self.roots > 0, self.roots, 1.0)
+        rows = Rows(self.terms, np.ascontiguousarray(self.X.T))
+        for rounds in range(1, max(self.spec.max_iter, 1) + 1):
+            if fit is None:
+                means = self.terms @ self.base
+                precision = np.diag(
+                    (~self.missing).sum(axis=0) / (self.Y**2).sum(axis=0).clip(1e-300)
+                )
+            else:
+                means, precision = _means(fit, rows), fit.solution.precision
+            residuals = np.where(self.missing, np.nan, (self.y.values - means) / roots)
+            expected = complete(residuals, precision, self.weights)
+            base, Y = self._regress(means + self.roots * expected.residuals)
+            # Further rows, in which X is zero, add the conditional covariance to Syy.
+            extra = np.sqrt(n) * root(expected.covariance)
+            factor = np.sqrt(1 + len(extra) / n)
+            X = factor * np.pad(self.X, ((0, len(extra)), (0, 0)))
+            problem = self._pose(X, factor * np.vstack([Y, extra])).replace(**others)
+            (solution,) = self._solutions(problem, [level], tol, fit)
+            fit = Fit(solution, base, rounds)
+            # Up to a constant this bounds the observed cells' objective, and no round raises it.
+            bound = solution.objective - np.average(expected.log_dets, weights=self.weights)
+            if solution.failure is not None or before - bound <= tol:
+                return fit
+            before = bound
+        failure = f"EM was still moving after {rounds} rounds. Raise max_iter, mu or lam."
+        return Fit(replace(solution, failure=failure), base, rounds)
+
+
+def warm_walk(
+    problem: Problem, levels: Iterable[float], solver: str, run: Run, start: Solution | None
+) -> Iterator[Solution]:
+    """`walk` from ``start``."""
+    if start is None:
+        yield from walk(problem, levels, solver, run)
+        return
+    for level in levels:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            start = solve(
+                problem.at_level(level), solver, run.tol, start=start, max_iter=run.max_iter
+            )
+        yield start
+
+
+def _means(fit: Fit, rows: Rows) -> Array:
+    """The scaled means. The sparse links meet the rows first, so nothing of size p×q is dense."""
+    return rows.terms @ fit.base - (fit.solution.sparse_links @ rows.Xt).T @ fit.solution.covariance
+
+
+def _determined(left: Array, whole: Array) -> Array:
+    return np.linalg.norm(left, axis=0) <= DETERMINED * np.linalg.norm(whole, axis=0)

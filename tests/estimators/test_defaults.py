@@ -1,0 +1,103 @@
+"""What the searches return when they are given nothing but data."""
+
+import numpy as np
+import pytest
+import sklearn
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GroupKFold, cross_val_predict, cross_validate
+
+from gengm import GenGM, GenGMCV, GenGMIC
+from gengm._support.errors import Refusal
+from gengm.estimators import Las, pilot
+from gengm.estimators.held_out import Split
+from gengm.structures import differences
+from gengm.tuning.folds import split
+from tests import small
+
+
+def chain(rng, n, p, rho=0.95):
+    lags = np.abs(np.subtract.outer(np.arange(p), np.arange(p)))
+    return rng.standard_normal((n, p)) @ np.linalg.cholesky(rho**lags).T
+
+
+def test_noise_seldom_gets_a_link():
+    linked = 0
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, y = chain(rng, 80, 30, 0.8), rng.standard_normal(80)
+        model = GenGMCV(differences(30)).fit(X, y)
+        linked += len(model.links()) > 0
+        assert (len(model.links()) > 0) == (model.evidence_ >= 1)
+    assert linked <= 2
+
+
+def test_replicates_of_noise_are_no_evidence():
+    linked = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        X, y = (np.repeat(rng.standard_normal((20, k)), 10, axis=0) for k in (5, 1))
+        linked += GenGMCV().fit(X, y, groups=np.arange(200) // 10).direct_links_.any()
+    assert linked <= 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("search", [GenGMCV, GenGMIC])
+def test_a_residual_correlation_is_kept(search, seed):
+    rng = np.random.default_rng(seed)
+    X, noise = chain(rng, 200, 20, 0.7), rng.standard_normal((200, 2))
+    first = X[:, 5] + noise[:, 0]
+    R = search().fit(X, np.c_[first, first + 0.7 * noise[:, 1]]).covariance_
+    assert R[0, 1] / np.sqrt(R[0, 0] * R[1, 1]) == pytest.approx(1 / np.sqrt(1.49), abs=0.08)
+
+
+@pytest.mark.parametrize("structure", [None, differences(100)])
+def test_a_criterion_gives_a_short_list(structure):
+    rng, B = np.random.default_rng(0), np.zeros((100, 3))
+    B[rng.choice(100, 9, replace=False), np.arange(9) % 3] = 1
+    X = chain(rng, 100, 100)
+    model = GenGMIC(structure).fit(X, X @ B + rng.standard_normal((100, 3)))
+    assert 6 <= len(model.links()) <= 45
+
+
+def test_a_criterion_refuses_constraints():
+    with pytest.raises(Refusal, match="cannot count"):
+        GenGMIC(constraints=lambda A, T: T <= 0).fit(*small.data())
+
+
+@pytest.mark.parametrize("model", [GenGM(lam=0.01), GenGMCV(), GenGMIC()])
+@pytest.mark.parametrize("wild", ["X", "y", "both"])
+def test_an_outlying_row_is_named_and_the_fit_certified(model, wild):
+    X, Y = small.data(n=40, p=6, q=2)
+    if wild != "y":
+        X[7] = 1e6
+    if wild != "X":
+        Y[7] = 1e6
+    with pytest.warns(UserWarning, match=r"Row 7 .* has 1e\+06 in column 0"):
+        assert model.fit(X, Y).converged_
+
+
+@pytest.mark.parametrize("search", [GenGMCV, GenGMIC])
+def test_shares_of_a_total_get_a_certified_fit(search):
+    X, Y = small.data(n=40, q=5)
+    model = search().fit(X, np.exp(Y) / np.exp(Y).sum(axis=1, keepdims=True))
+    assert model.converged_
+    assert model.lam_ > 0
+
+
+@pytest.mark.parametrize("p", [6, 60])
+def test_the_pilot_is_ridge_regression(p):
+    X, Y = small.data(n=40, p=p)
+    model, pairs = GenGM(standardize=False), split(4, X)
+    whole = model._prepare(X, Y, None)
+    splits = Split.each(model._rows, model._spec, pairs)
+    found = pilot.ridge(whole.problem, splits, np.ones(3))
+    expected = cross_val_predict(Ridge(30 * found.eta), X, Y, cv=pairs)
+    assert found.score == pytest.approx(np.mean((Y - expected) ** 2), rel=1e-6)
+
+
+@pytest.mark.parametrize("method", [GenGMCV(cv=GroupKFold(2)), Las(cv=GroupKFold(2))])
+def test_groups_are_routed_to_the_splitter(method):
+    with sklearn.config_context(enable_metadata_routing=True):
+        params = {"groups": np.arange(30) % 6}
+        scores = cross_validate(method, *small.data(), params=params, cv=2, error_score="raise")
+    assert np.isfinite(scores["test_score"]).all()
