@@ -2,7 +2,7 @@
 
 import multiprocessing
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed
@@ -22,20 +22,27 @@ def run_all(
     n_jobs: int | None,
 ) -> Iterator[Result]:
     """``function(*task)`` for each task, in order, through joblib's active back end."""
-    console = _console()
-    visible = console.is_terminal and multiprocessing.parent_process() is None
-    shown = visible and _bar.acquire(blocking=False)
     # The multiprocessing back end hands over its results only when all are done.
     one_by_one = get_active_backend()[0].supports_return_generator
-    try:
+
+    def results() -> Iterator[Result]:
         parallel = Parallel(n_jobs, return_as="generator" if one_by_one else "list")
-        results = parallel(delayed(function)(*task) for task in tasks)
-        if shown:
-            results = track(results, label, len(tasks), console=console, transient=True)
-        yield from results
+        yield from parallel(delayed(function)(*task) for task in tasks)
+
+    return progress(results(), label, len(tasks))
+
+
+def progress(items: Iterable[Result], label: str, total: int | None = None) -> Iterator[Result]:
+    """``items``, counted by a bar. ``total`` is by default their length, if they have one."""
+    console = _console()
+    visible = console.is_terminal and multiprocessing.parent_process() is None
+    if not (visible and _bar.acquire(blocking=False)):
+        yield from items
+        return
+    try:
+        yield from track(items, label, total, console=console, transient=True)
     finally:
-        if shown:
-            _bar.release()
+        _bar.release()
 
 
 def _console() -> Console:

@@ -65,22 +65,23 @@ class SquaredError(Judge):
 class Information(Judge):
     """−2·log-likelihood of the training rows, plus ``price`` for each degree of freedom.
 
-    A fit with more than ``most_links``, or whose links take more than ``most_degrees``, has an
-    infinite loss.
+    The links that the prior carries, beyond their degrees of freedom, cost ``carried_price`` each.
+    A fit whose links take more than ``most_degrees`` has an infinite loss.
     """
 
     price: float
-    most_degrees: float = np.inf
-    most_links: float = np.inf
+    carried_price: float
+    most_degrees: float
 
     def loss(self, fit: Fit, residuals: Array) -> float:
         """The criterion."""
-        if fit.solution.n_links > self.most_links:
-            return np.inf
         if (of_links := link_degrees(fit.solution)) > self.most_degrees:
             return np.inf
         deviance = self.split.training.count * super().loss(fit, residuals)
-        return deviance + self.price * (of_links + other_degrees(fit))
+        carried = fit.solution.n_links - of_links
+        return (
+            deviance + self.price * (of_links + other_degrees(fit)) + self.carried_price * carried
+        )
 
 
 def link_degrees(solution: Solution) -> float:

@@ -65,9 +65,7 @@ class GenGM(GenGMBase):
         """Fit to predictors ``X`` (n, p) and responses ``y`` (n, q) or (n,), which may hold NaN."""
         weighted = np.ndim(self.mu) > 0 or isinstance(self.mu, Mapping)
         if not weighted and not (np.asarray(self.mu).dtype.kind in "iuf" and self.mu >= 0):
-            raise Refusal(
-                f"mu must be a number or an array, not negative or NaN, but is {self.mu!r}."
-            )
+            raise Refusal(f"mu must not be negative, NaN or text, but is {self.mu!r}.")
         whole = self._prepare(X, y, sample_weight, mu=self.mu if weighted else None)
         lam = align_square(self.lam, "lam", self.response_names_)
         mu = 1.0 if weighted else float(self.mu)

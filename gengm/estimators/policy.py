@@ -18,7 +18,7 @@ ETA_SHARES = (0.0, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
 FIRST = (0.0, 0.1)
 # A short list has entered within five decades. Further down, rounding can outgrow the tolerance.
 CRITERION_MUS = MU_SHARES[:21]
-# A criterion has no ridge to go by. With a structure it tries these η, in `pilot.eta_unit`.
+# A criterion has no ridge to go by. It tries these η, in units of `pilot.eta_unit`.
 CRITERION_ETAS = (0.01, 0.1, 1.0, 10.0)
 # A fold is solved to a gap of this much for each response, at most 1000 times `tol`. That moves a
 # score by less than RESOLUTION, the share of it below which a gain is noise.
@@ -36,9 +36,9 @@ RIDGE_MARGIN = 0.03
 LAM_CHANGE = 5
 # Links need this much `HeldOut.evidence`, which noise reaches in about one run of twenty.
 LEAST_EVIDENCE = 1.0
-# Under an information criterion the prior may lengthen the list of links by this factor. Without
-# a limit it would spread each effect over all its neighbours, at hardly any degrees of freedom.
-LONGER = 1.5
+# Under BIC a link costs this much even if the prior takes its degree of freedom. It was still
+# chosen, and at no price the prior would spread each effect over all its neighbours.
+CARRIED_PRICE = 2.0
 
 
 def fold_tolerance(tol: float, q: int) -> float:
@@ -202,20 +202,18 @@ def _climb(
 
 def by_criterion(
     explorer: Explorer,
-    folds: Callable[[float], Sequence[Fold]],
+    fold: Fold,
     ending: Ending,
     eta_unit: float,
     choose_lam: Callable[[Step | None], float],
 ) -> None:
-    """Search under an information criterion. ``folds(k)`` admits fits of at most k links."""
-    grids, unlimited = explorer.grids, folds(np.inf)
+    """Search under an information criterion: first with no prior, then λ again, then η."""
+    grids = explorer.grids
     lams = [choose_lam(None)] if grids.lam is None else list(grids.lam)
     etas = [0.0] if grids.eta is None else list(grids.eta)
-    top = explorer.walk(unlimited, explorer.paths(lams, etas, ending))
-    if grids.lam is None:
-        lams = [choose_lam(top)]
-        top = explorer.walk(unlimited, explorer.paths(lams, [top.setting["eta"]], ending))
+    top = explorer.walk([fold], explorer.paths(lams, etas, ending))
+    if grids.lam is None and LAM_CHANGE * (lam := choose_lam(top)) < lams[0]:
+        top = explorer.walk([fold], explorer.paths([lam], [top.setting["eta"]], ending))
         lams = [top.setting["lam"]]
     if grids.eta is None:
-        limited = folds(LONGER * top.count("links")) if grids.mu is None else unlimited
-        explorer.walk(limited, explorer.paths(lams, eta_unit * np.array(CRITERION_ETAS), ending))
+        explorer.walk([fold], explorer.paths(lams, eta_unit * np.array(CRITERION_ETAS), ending))

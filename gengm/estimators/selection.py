@@ -208,6 +208,7 @@ class GenGMIC(GenGMSearch):
 
     The score is −2·log-likelihood plus a price for each degree of freedom: 2 for AIC, ``log n``
     for BIC, and ``log n + 2γ·log(pq)`` for the extended BIC. A fit has ``degrees_of_freedom_``.
+    Under the last two, a link whose degree of freedom the prior has taken still costs 2.
 
     Parameters
     ----------
@@ -259,9 +260,8 @@ class GenGMIC(GenGMSearch):
             n, price = whole.count, self._price(whole)
             # Near an exact fit the likelihood grows without bound, and no price holds it back.
             most = n * problem.q / 2 if self.mus is None and problem.p > n / 2 else np.inf
-
-            def folds(most_links: float) -> list[Fold]:
-                return [Fold(criteria.Information(own, self.tol, price, most, most_links))]
+            carried = 0.0 if self.criterion == "aic" else policy.CARRIED_PRICE
+            fold = Fold(criteria.Information(own, self.tol, price, carried, most))
 
             def choose_lam(step: Step | None) -> float:
                 means = own.predict(None) if step is None else step.outcomes[0].kept.predictions
@@ -269,9 +269,10 @@ class GenGMIC(GenGMSearch):
                 return pilot.lam_by_criterion(problem, residuals, rows.weights, price)
 
             ending = self._ending(whole, 0.1, 0.0)  # A twentieth of AIC's price for one link.
-            unit = 0.0 if self.structure is None else pilot.eta_unit(problem)
-            policy.by_criterion(explorer, folds, ending, unit, choose_lam)
-            fit = self._conclude(whole, explorer.steps, best(explorer.steps))
+            policy.by_criterion(explorer, fold, ending, pilot.eta_unit(problem), choose_lam)
+            # These are fits to all rows, so one that missed the tolerance would miss it again.
+            proved = [step for step in explorer.steps if step.failure is None]
+            fit = self._conclude(whole, explorer.steps, best(proved or explorer.steps))
         self.degrees_of_freedom_ = criteria.link_degrees(fit.solution) + criteria.other_degrees(fit)
         return self
 

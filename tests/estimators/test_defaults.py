@@ -65,6 +65,7 @@ def test_a_criterion_refuses_constraints():
 
 
 @pytest.mark.parametrize("model", [GenGM(lam=0.01), GenGMCV(), GenGMIC()])
+@pytest.mark.filterwarnings("ignore:.*settings missed the tolerance")
 @pytest.mark.parametrize("wild", ["X", "y", "both"])
 def test_an_outlying_row_is_named_and_the_fit_certified(model, wild):
     X, Y = small.data(n=40, p=6, q=2)

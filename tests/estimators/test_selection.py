@@ -115,6 +115,8 @@ def test_degrees_of_freedom_are_the_divergence_of_the_fit():
 def test_criteria_are_deviance_plus_a_price(criterion, price):
     model = GenGMIC(criterion=criterion).fit(X, Y)
     expected = -2 * 40 * model.log_likelihood(X, Y) + price * model.degrees_of_freedom_
+    counted = len(model.links()) + np.count_nonzero(np.triu(model.precision_))
+    expected += 2 * (criterion != "aic") * (counted - model.degrees_of_freedom_)
     assert model.results_.score.min() == pytest.approx(expected, rel=1e-4)
 
 
