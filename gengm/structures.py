@@ -15,7 +15,7 @@ from gengm._support.arrays import as_count, as_matrix
 from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
 from gengm._support.labelled import LabelledMatrix
-from gengm._support.labels import Names, align, align_square, column_names, is_frame, row_labels
+from gengm._support.labels import Names, align, align_square, is_frame, matrix_names, row_labels
 
 __all__ = ["differences", "genetic_map", "grid", "laplacian", "map_of"]
 
@@ -118,8 +118,8 @@ def laplacian(graph: Any, *, normalize: bool = False) -> sparse.csr_array:
         names = None if numbered else list(graph)
         graph = networkx.to_scipy_sparse_array(graph, names or sorted(graph))
     elif is_frame(graph):
-        names, graph = column_names(graph), align_square(graph, "graph", None)
-        names = names and names[-len(graph) :]
+        names = matrix_names(graph)[1]
+        graph = align_square(graph, "graph", names)
     adjacency = sparse.csr_array(as_matrix(graph, "graph", allow_sparse=True))
     if adjacency.shape[0] != adjacency.shape[1]:
         raise Refusal(f"graph must be a square adjacency matrix, not {adjacency.shape}.")

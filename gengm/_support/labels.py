@@ -42,10 +42,15 @@ def column_names(values: Any) -> Names:
     Numbers are names, but not the ``0, 1, …`` of a pandas frame that was given none.
     """
     if is_frame(values):
-        found = _columns(values)
-        return None if _is_default(found) else tuple(map(str, found))
+        return _as_names(_columns(values))
     name = getattr(values, "name", None)
     return None if name is None or name == "" else (str(name),)
+
+
+def matrix_names(matrix: Any) -> tuple[Names, Names]:
+    """The names of the rows and of the columns of a matrix, each ``None`` if it has none."""
+    down, across = _parts(matrix)[:2] if is_frame(matrix) else (None, None)
+    return _as_names(down), _as_names(across)
 
 
 def row_labels(values: Any) -> Any:
@@ -231,6 +236,10 @@ def in_order(table: Any, names: Names, *, symmetric: bool = False) -> Any:
         return table
     at = [order(axis, names if _same(axis, names) else None, "") for axis in table.axes]
     return table.iloc[at[0], at[1]]
+
+
+def _as_names(found: Any) -> Names:
+    return None if found is None or _is_default(found) else tuple(map(str, found))
 
 
 def _columns(frame: Any) -> list[Any]:
