@@ -15,7 +15,7 @@ _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|\.\.\.\d+|(?i:row[._ ]?names?)")
 _FROM_R = re.compile(r"X(\.\d+)?")  # R's read.csv does the same, but X may be a variable.
 _IDENTIFIER = re.compile(r"(?i:id|index|level_0|row|name|sample|subject|.*[._ ]id)|.*[a-z]I[Dd]")
 _LIKE_A_NUMBER = re.compile(r"\W*\d[\d.,'’\s]*\W*(\s\D+)?|(?i:[-+]?inf|true|false)")
-_SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average", "median", "min", "max")
+_SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average", "median")
 
 
 def require_header(sheet: Sheet, asked_for: bool) -> None:
@@ -94,12 +94,14 @@ def require_no_summary(sheet: Sheet, values: Array, labels: list[int]) -> None:
     """Refuse a last row that sums up those above. Its label may tell where its values cannot."""
     n, sample = len(values), values[:, :: 1 + values.shape[1] // 30]
     found = [i for cut in range(max(3, n - 6), n) for i in _summaries(sample, cut)]
-    found += [n - 1 for j in labels if key(clean(sheet.cells[-1, j])) in _SUMMARIES]
+    last = range(n)[-6:]
+    found += [i for i in last for j in labels if key(clean(sheet.cells[i + 1, j])) in _SUMMARIES]
     if found:
         name = " ".join(clean(sheet.cells[min(found) + 1, j]) for j in labels).strip()
         raise Refusal(
             f"{sheet.path}, line {sheet.lines[min(found) + 1]}: {repr(name) if name else 'this'} "
-            "is a summary of the rows above, such as their sum or mean. Remove every such line."
+            "is a summary of the rows above, such as their sum or mean. Remove every such line, "
+            "or move it up if it is data."
         )
 
 
@@ -114,7 +116,7 @@ def _summaries(values: Array, cut: int) -> list[int]:
     slack = np.maximum(0.6 * unit, 2e-3 * sd) + 1e-3 * np.abs(rows - mean)
     matched = np.any([np.abs(rows - s) <= slack for s in statistics], axis=0) | np.isnan(rows)
     repeats = np.array([(above == row).mean(axis=0) for row in rows])
-    with np.errstate(invalid="ignore", divide="ignore"):
-        chance = np.maximum(2 * slack * sd / (sd**2 + (rows - mean) ** 2), repeats)
+    spread = np.maximum(sd, unit)
+    chance = np.maximum(2 * slack * spread / (spread**2 + (rows - mean) ** 2), repeats)
     chance = np.where(chance < 0.2, chance, 1.0)  # Genotypes and scores agree in runs.
     return list(cut + np.flatnonzero(matched.all(axis=1) & (chance.prod(axis=1) < 2e-5)))

@@ -270,7 +270,8 @@ def test_ordinary_last_rows_are_no_summary():
     design = [[150, 10, 3.1], [150, 30, 4.7], [200, 10, 5.2], [200, 30, 8.8], [175, 20, 5.1]]
     linked = np.repeat(rng.choice([-1, 1], (40, 1)), 30, axis=1)
     noise = [rng.normal(size=(20, 1 + k % 4)).round(k % 3) for k in range(60)]
-    for values in [design, linked, *noise]:
+    rare = [rng.random((10, 8)) < 0.8 for _ in range(20)]
+    for values in [design, linked, *noise, *rare]:
         path = saved(pd.DataFrame(values).add_prefix("x").to_csv(index=False))
         assert len(read_observations(Reader(), path)) == len(values)
 
