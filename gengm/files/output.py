@@ -3,7 +3,8 @@
 import csv
 import io
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -29,16 +30,23 @@ def require_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
             raise Refusal(f"{path} already exists. Choose another --out, or add --overwrite.")
 
 
-def write_all(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
-    """Write every file aside, and only then move them into place."""
-    require_free(folder, files, overwrite)
+@contextmanager
+def staged(folder: Path, names: Collection[str], overwrite: bool) -> Iterator[Path]:
+    """A place to write the files ``names``, which move into ``folder`` once all are complete."""
+    require_free(folder, names, overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=folder, prefix=".gengm-") as aside:
-        for name, content in files.items():
-            Path(aside, name).write_bytes(content)
-        for name in files:
+        yield Path(aside)
+        for name in names:
             Path(aside, name).replace(folder / name)
-    print(f"Wrote {', '.join(str(folder / name) for name in files)}")
+    print(f"Wrote {', '.join(str(folder / name) for name in names)}")
+
+
+def write_all(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
+    """Write all of ``files``, or none."""
+    with staged(folder, files, overwrite) as aside:
+        for name, content in files.items():
+            (aside / name).write_bytes(content)
 
 
 def as_csv(table: pd.DataFrame) -> bytes:

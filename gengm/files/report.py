@@ -2,101 +2,265 @@
 
 import warnings
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from importlib.resources import files
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 from jinja2 import Environment, StrictUndefined
 from matplotlib.axes import Axes
 
-from gengm import plots
+from gengm import plots, structures
+from gengm._support.checks import check_between
+from gengm._support.errors import Refusal
+from gengm._support.labels import align_columns, as_frame, check_rows, is_frame, row_labels
+from gengm.estimators.base import GenGMBase
+from gengm.estimators.observations import as_responses
+from gengm.files.model import describe
 from gengm.files.output import as_picture
-from gengm.files.structure import Structure
+from gengm.inference.findings import discover
+from gengm.plots.estimate import Estimate, as_estimate
 
-MOST_LINKS = 25
+MOST_LINKS = 15
+MOST_CANDIDATES = 6
+MOST_PANELS = 12
+MOST_IN_NETWORK = 30
 # With no structure and no more predictors than this, the order of the columns means nothing.
 FEW_PREDICTORS = 40
 
+Figure = tuple[str, str, Axes]
 
-def report(
-    model: Any, saved: dict[str, Any], structure: Structure, source: str, notes: list[str]
-) -> bytes:
-    """The page for a fitted ``model``. ``saved`` is the content of its ``model.json``."""
+
+def write_report(
+    model: GenGMBase,
+    X: Any,
+    Y: Any,
+    path: str | PathLike[str],
+    *,
+    level: float = 0.05,
+    groups: Any = None,
+    random_state: Any = 0,
+    title: str = "Direct links",
+    structure: str | None = None,
+    notes: Sequence[str] = (),
+) -> pd.DataFrame | None:
+    """Write a web page on what was found, how well ``model`` predicts, and its fitted links.
+
+    Parameters
+    ----------
+    model : fitted GenGM, GenGMCV or GenGMIC
+    X, Y : arrays or data frames
+        The rows that it was fitted on.
+    path : str or path
+    level, groups, random_state
+        As in `discover`, which also gets the model's structure and covariates.
+    title, structure : str
+        The heading, and a description of L.
+    notes : sequence of str
+        Shown as a list.
+
+    Returns
+    -------
+    data frame or None
+        The findings, or ``None`` if these data cannot be tested. A warning then says why.
+    """
+    saved, estimate = describe(model, structure), as_estimate(model)
+    check_between(level, "level", 0, 1)
+    X, Y = _named(model, saved, X, Y, groups)
+    found, cautions = None, []
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            arguments = model.structure, saved["covariates"], level, random_state
+            found = discover(X, Y, *arguments, groups=groups)
+        except Refusal as refusal:
+            cautions.append(str(refusal))
+    for caution in (cautions := cautions + [str(warning.message) for warning in caught]):
+        warnings.warn(caution, stacklevel=2)
+    links, errors = model.links(), held_out_errors(model)
+    sections = {
+        "found": _of_findings(found, estimate),
+        "predicted": _of_predictions(model, estimate) if len(links) and errors is not None else (),
+        "links": _of_links(model, estimate) if len(links) else (),
+        "responses": _of_responses(model),
+        "fit": _of_search(model) if len(links) else (),
+    }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # The browser supplies the fonts.
-        figures = [
-            (title, caption, b64encode(as_picture(ax, "svg")).decode())
-            for title, caption, ax in _figures(model, structure)
-        ]
-    links, results = model.links(), getattr(model, "results_", None)
-    template = files(__package__).joinpath("report.html").read_text("utf-8")
+        figures = {
+            name: [(head, text, b64encode(as_picture(ax, "svg")).decode()) for head, text, ax in of]
+            for name, of in sections.items()
+        }
     pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     pages.filters["figure"] = lambda value, form=".3g": format(value, form).replace("-", "−")
-    page = pages.from_string(template).render(
+    page = pages.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
         saved,
-        source=source,
+        title=title,
         notes=notes,
+        level=level,
+        cautions=cautions,
         figures=figures,
+        mapped=estimate.map is not None,
+        findings=None if found is None else _findings(found, estimate),
+        errors=None if errors is None else errors.to_dict("records"),
+        n_predictors=len(estimate.predictors),
         n_links=len(links),
-        links=links.head(MOST_LINKS).to_dict("records"),
-        search=None if results is None else _search(model),
+        links=_links(model, links.head(MOST_LINKS), saved, estimate),
+        effects=_effects(model, saved),
+        search=_search(model),
     )
-    return page.encode()
+    Path(path).write_bytes(page.encode())
+    return found
 
 
-def _search(model: Any) -> dict[str, Any]:
-    best = model.results_.loc[model.best_index_]
-    return {
-        "folds": model.cv,
-        "settings": int(model.results_.score.notna().sum()),
-        "score": best.score,
-        "standard_error": best.standard_error,
-        "largest_gap": model.results_.gap[model.results_.score.notna()].max(),
-    }
+def held_out_errors(model: GenGMBase) -> pd.DataFrame | None:
+    """Each response's ``error`` beside its ``baseline``, or ``None`` if no fold can be fitted."""
+    try:
+        held_out = model.held_out_
+    except Refusal:
+        return None
+    table = pd.DataFrame({"error": held_out.error, "baseline": held_out.baseline_error})
+    explained = 1 - (table.error / table.baseline) ** 2
+    rows = [len(set(held_out.rows[~np.isnan(column)])) for column in held_out.measured.T]
+    return table.assign(
+        response=as_estimate(model).responses, rows=rows, explained=explained.fillna(0)
+    )
 
 
-def _figures(model: Any, structure: Structure) -> Iterator[tuple[str, str, Axes]]:
-    ordered = structure.matrix is not None or model.n_features_in_ > FEW_PREDICTORS
-    if structure.map is not None:
+def _named(model: GenGMBase, saved: dict[str, Any], X: Any, Y: Any, groups: Any) -> tuple[Any, Any]:
+    """The tables in the model's order, and under the names that the page uses."""
+    check_rows(X=X, Y=Y, groups=groups)
+    X, Y = align_columns(X, "X", model.coding_.names), align_columns(Y, "Y", model.response_names_)
+    model.log_likelihood(X, Y)  # It refuses tables that do not suit the model.
+    if model.coding_.names is None or not is_frame(X):
+        X = pd.DataFrame(as_frame(X).to_dict(as_series=False) if is_frame(X) else X)
+        X = X.set_axis(saved["columns"], axis=1)
+    return X, pd.DataFrame(as_responses(Y), row_labels(X), saved["responses"])
+
+
+def _findings(found: pd.DataFrame, estimate: Estimate) -> list[dict[str, Any]]:
+    rows = found.to_dict("records")
+    for row in rows:
+        others = [name for name in row["candidates"] if name != row["predictor"]]
+        row.update(others=others[:MOST_CANDIDATES], more=len(others[MOST_CANDIDATES:]))
+        near = np.isin(estimate.predictors, row["candidates"])
+        row["ends"] = np.array(estimate.predictors)[near][[0, -1]]
+        if estimate.map is not None:
+            near = estimate.map[1][near & (estimate.map[0] == row["chromosome"])]
+            row.update(first=near.min(), last=near.max())
+    return rows
+
+
+def _links(
+    model: GenGMBase, links: pd.DataFrame, saved: dict[str, Any], estimate: Estimate
+) -> list[dict[str, Any]]:
+    rows = links.to_dict("records")
+    for row in rows:
+        if model.predictor_names_ is None:
+            row["predictor"] = saved["predictors"][row["predictor"]]
+        if model.response_names_ is None:
+            row["response"] = saved["responses"][row["response"]]
+        if estimate.map is not None:
+            j = estimate.predictors.index(row["predictor"])
+            row.update(chromosome=estimate.map[0][j], position=estimate.map[1][j])
+    return rows
+
+
+def _effects(model: GenGMBase, saved: dict[str, Any]) -> list[tuple[str, Any]]:
+    """Each covariate's coefficients."""
+    columns = np.transpose(saved["coefficients"])
+    return [(saved["predictors"][j], columns[j]) for j in np.flatnonzero(model.coding_.free)]
+
+
+def _search(model: Any) -> dict[str, Any] | None:
+    if not hasattr(model, "results_") or len(model.results_) == 1:
+        return None
+    tried = model.results_[model.results_.score.notna()]
+    by = model.criterion.upper() if hasattr(model, "criterion") else "cross-validation"
+    return {"by": by, "settings": len(tried), "largest_gap": tried.gap.max()}
+
+
+def _of_findings(found: pd.DataFrame | None, estimate: Estimate) -> Iterator[Figure]:
+    if found is not None and len(found) and estimate.map is not None:
+        markers = structures.genetic_map(*estimate.map, markers=estimate.predictors)
+        yield (
+            "Findings on the map",
+            "A dot is a lead marker, and its bar spans the candidates. Blue is a positive partial "
+            "correlation and orange a negative one. Ticks at the foot mark the markers.",
+            plots.findings(found, markers),
+        )
+
+
+def _of_predictions(model: GenGMBase, estimate: Estimate) -> Iterator[Figure]:
+    names = estimate.responses[:MOST_PANELS]
+    across = 3 if len(names) in (5, 6, 9) else min(len(names), 4)
+    down, side = -(-len(names) // across), 3.4 if across < 3 else 2.5
+    figure = plt.figure(figsize=(side * across, side * down + 0.2), layout="constrained")
+    for k, name in enumerate(names, 1):
+        ax = plots.predictions(model, name, figure.add_subplot(down, across, k))
+        ax.set(
+            xlabel="Measured" * (k > len(names) - across),
+            ylabel="Predicted" * ((k - 1) % across == 0),
+        )
+    yield (
+        "Predicted against measured",
+        "Each row is predicted by a fit that left it out. A perfect prediction lies on the line."
+        + f" These are the first {MOST_PANELS} responses." * (len(estimate.responses) > len(names)),
+        ax,
+    )
+
+
+def _of_links(model: GenGMBase, estimate: Estimate) -> Iterator[Figure]:
+    if estimate.map is not None:
         yield (
             "Links on the map",
-            "Each dot joins a marker to a response directly. Ticks at the foot mark the markers.",
-            plots.genetic_map(model, *structure.map),
+            "Each dot is a fitted link, and each response's strongest is named.",
+            plots.genetic_map(model),
         )
-    elif ordered:
+    elif model.structure is not None or len(estimate.predictors) > FEW_PREDICTORS:
+        if len(estimate.responses) > 1:  # With one, this is the next plot upside down.
+            yield (
+                "Direct links",
+                "Ωyx is zero unless a predictor acts on a response directly, and not only through "
+                "the other responses. Its sign is opposite to that of the effect.",
+                plots.direct_links(model),
+            )
         yield (
-            "Direct links",
-            "Ωyx is zero unless a predictor acts on a response directly, and not only through "
-            "the other responses. Its sign is opposite to that of the effect.",
-            plots.direct_links(model),
+            "Regression coefficients",
+            "The change in each response for one unit of a predictor. Dots mark direct links.",
+            plots.coefficients(model),
         )
-    else:
+    elif np.count_nonzero(estimate.direct_links) > 1:
         yield (
             "Direct links",
             "Each predictor's correlation with a response that it acts on directly, given the "
             "other responses and the other predictors that act on it.",
             plots.strongest_links(model),
         )
-    if ordered:
+    if len(estimate.responses) > 1 and estimate.direct_links.any(axis=0).sum() <= MOST_IN_NETWORK:
         yield (
-            "Regression coefficients",
-            "The change in each response for one unit of a predictor. Dots mark direct links.",
-            plots.coefficients(model),
+            "Network",
+            "Wider lines are stronger. Arcs join responses that stay dependent given all the rest.",
+            plots.network(model, most=MOST_IN_NETWORK),
         )
-    yield (
-        "Network",
-        "Wider lines are stronger. Arcs join responses that stay dependent given all the rest.",
-        plots.network(model),
-    )
-    if len(model.precision_) > 1:
+
+
+def _of_responses(model: GenGMBase) -> Iterator[Figure]:
+    if np.triu(model.precision_, 1).any():
         yield (
             "Residual correlations",
             "How the responses vary together once the predictors are accounted for.",
             plots.residual_correlations(model),
         )
-    if hasattr(model, "results_"):
+
+
+def _of_search(model: GenGMBase) -> Iterator[Figure]:
+    if (search := _search(model)) is not None:
         yield (
             "Choice of penalties",
-            "The error on held-out rows; lower is better. The star marks the choice.",
+            f"The score by {search['by']}; lower is better. The star marks the choice.",
             plots.selection(model),
         )

@@ -61,9 +61,10 @@ def discover(
     -------
     data frame
         A row for each finding, strongest first: its ``response``; the lead ``predictor``; the
-        ``candidates``, a tuple of all that could stand for it; its ``partial_correlation``; and a
-        ``p_value`` that allows for the whole search. A structure adds ``width``, the number of
-        neighbours whose sum was tested, and a map the lead's ``chromosome`` and ``position``.
+        ``candidates``, a tuple of the lead and all that could stand for it, best first; its
+        ``partial_correlation``; and a ``p_value`` that allows for the whole search. A structure
+        adds ``width``, the number of neighbours whose sum was tested, and a map adds the lead's
+        ``chromosome`` and ``position``.
     """
     check_between(level, "level", 0, 1)
     study = as_study(X, Y, structure, covariates, groups)
@@ -132,7 +133,8 @@ def _search(
         warnings.warn(cause, stacklevel=3)
     if cramped:
         warnings.warn(
-            f"The other responses and the covariates explain over {1 - NEARLY_FIXED:.1%} of "
+            f"The other responses{' and the covariates' * (study.fixed.shape[1] > 1)} explain "
+            f"over {1 - NEARLY_FIXED:.1%} of "
             f"{quote(study.responses, cramped)}, so little is left for a direct link to explain. "
             "If the responses are shares of a total, leave one out.",
             stacklevel=3,

@@ -163,4 +163,5 @@ def _describe(rest: Regression, term: Term, p_value: float) -> Link:
     close = rest.evidence[:, 0] >= rest.evidence[term] - DROP
     alike = np.abs(rest.correlations(rest.column(term))[:, 0]) >= LEAST_CORRELATION
     candidates = np.union1d(members, np.flatnonzero(close & alike)).tolist()
+    candidates.sort(key=lambda j: (j != lead, -rest.evidence[j, 0]))
     return Link(int(lead), members, candidates, float(with_response[term]), p_value)

@@ -12,15 +12,16 @@ from gengm._support.labels import (
     Label,
     Names,
     align_square,
-    as_frame,
     check_rows,
+    column_names,
     distinct_names,
     is_frame,
     labels,
-    positions,
     row_labels,
 )
 from gengm._support.regression import unit_columns, with_intercept
+from gengm.estimators.covariates import Basis, Coding, without
+from gengm.estimators.observations import as_responses
 from gengm.problem.structure import Csr, as_structure
 from gengm.structures import map_of
 
@@ -40,77 +41,61 @@ class Study:
 
 def as_study(X: Any, Y: Any, structure: Any, covariates: Any, groups: Any) -> Study:
     """Check the arguments, match their labels, and part the covariates from the predictors."""
-    check_rows(X=X, Y=Y, covariates=covariates, groups=groups)
-    names, responses, table = distinct_names(X), distinct_names(Y), _as_table(X, "X")
-    n, total = table.shape
-    tested = np.arange(total)
-    if covariates is None:
-        covariates = table.iloc[:, :0]
-    elif _is_table(covariates, n):
-        covariates = _as_table(covariates, "covariates")
-    else:
-        chosen = positions([covariates] if np.isscalar(covariates) else covariates, names, total)
-        covariates, tested = table.iloc[:, chosen], np.setdiff1d(tested, chosen)
-    X, Y = as_matrix(table.iloc[:, tested], "X"), _with_gaps(Y)
-    for label, part in {"Y": Y, "covariates": covariates, "groups": groups}.items():
-        if part is not None and len(part) != n:
-            raise Refusal(f"X has {n} rows and {label} has {len(part)}. They must be the same.")
+    names, responses = distinct_names(X), distinct_names(Y)
+    apart = _is_table(covariates, X)
+    check_rows(X=X, Y=Y, covariates=covariates if apart else None, groups=groups)
+    X = X if is_frame(X) else as_matrix(X, "X")
+    coding = Coding.of(X, None if apart else covariates)
+    design, Y = coding.design(X), as_responses(Y, "Y")
+    X, Z = design[:, ~coding.free], _coded(covariates) if apart else design[:, coding.free]
+    for label, part in {"Y": Y, "covariates": Z, "groups": groups}.items():
+        if part is not None and len(part) != len(X):
+            raise Refusal(f"X has {len(X)} rows and {label} has {len(part)}. They must agree.")
     if not X.size or not Y.size:
         raise Refusal("There is nothing to test: give rows, a response and a predictor.")
 
-    predictors = [labels(names, total)[j] for j in tested]
-    if np.shape(structure) == (total, total):  # It covers the covariates too.
-        L = Csr.of(
-            as_structure(align_square(structure, "structure", names), total).to_sparse()[tested][
-                :, tested
-            ]
-        )
-        places = map_of(structure, names)
-        places = places and (places[0][tested], places[1][tested])
-    else:
-        names = names and tuple(map(str, predictors))
-        L = as_structure(align_square(structure, "structure", names), len(tested))
-        places = map_of(structure, names)
-    fixed = with_intercept(_coded(covariates))
-    study = Study(X, Y, fixed, L, predictors, responses, places)
+    predictors = [
+        x for j, x in enumerate(labels(names, coding.width)) if j not in coding.covariates
+    ]
+    L, places = among(structure, coding)
+    fixed = with_intercept(Basis.of(Z).terms(Z)[:, 1:])
+    study = Study(X, Y, fixed, as_structure(L, X.shape[1]), predictors, responses, places)
     return study if groups is None else _allow_for_groups(study, groups)
 
 
-def _is_table(covariates: Any, n: int) -> bool:
+def among(structure: Any, coding: Coding) -> tuple[Any, tuple[Any, Any] | None]:
+    """A structure and its map, if any, among the columns that are not covariates."""
+    names, kept = coding.names, ~np.isin(range(coding.width), coding.covariates)
+    named = set(getattr(structure, "names", None) or ())
+    covered = kept | np.isin(names or range(len(kept)), list(named))
+    if np.shape(structure) == (len(kept),) * 2:
+        covered[:] = True
+    names = names and tuple(np.array(names)[covered].tolist())
+    structure, places = align_square(structure, "structure", names), map_of(structure, names)
+    if np.shape(structure) != (covered.sum(),) * 2:
+        return structure, None
+    inside = kept[covered]
+    return without(structure, ~inside), places and (places[0][inside], places[1][inside])
+
+
+def _is_table(covariates: Any, X: Any) -> bool:
     """Whether these are the covariates' values, and not their names."""
-    if is_frame(covariates) or np.ndim(covariates) == 2:
+    if is_frame(covariates) or row_labels(covariates) is not None:
         return True
-    return row_labels(covariates) is not None or (
-        hasattr(covariates, "dtype") and np.shape(covariates) == (n,)
-    )
+    vector = hasattr(covariates, "dtype") and np.shape(covariates) == np.shape(X)[:1]
+    return vector or np.ndim(covariates) == 2
 
 
-def _as_table(values: Any, label: str) -> pd.DataFrame:
-    if isinstance(values, pd.DataFrame | pd.Series):
-        return pd.DataFrame(values)
-    if is_frame(values):
-        return pd.DataFrame(as_frame(values).to_dict(as_series=False))
-    if getattr(values, "dtype", np.dtype(float)) in (float, int):
-        return pd.DataFrame(as_matrix(values, label), copy=False)
-    return pd.DataFrame(np.asarray(values)).infer_objects()
-
-
-def _with_gaps(Y: Any) -> Array:
-    table = _as_table(Y if is_frame(Y) or row_labels(Y) is not None else np.asarray(Y, object), "Y")
-    absent = table.isna()
-    return np.where(absent, np.nan, as_matrix(table.astype(object).mask(absent, 0.0), "Y"))
-
-
-def _coded(covariates: pd.DataFrame) -> Array:
-    """Numbers as they are, and a column of zeros and ones for each category."""
-    if not covariates.shape[1]:
-        return covariates.to_numpy(float)
-    for row, column in np.argwhere(covariates.isna())[:1]:
-        raise Refusal(
-            f"The covariate {covariates.columns[column]!r} is missing in row {row} (counting "
-            "from 0). Drop that row or fill in the value."
-        )
-    return as_matrix(pd.get_dummies(covariates, dtype=float), "covariates")
+def _coded(covariates: Any) -> Array:
+    if hasattr(covariates, "to_frame"):
+        covariates = covariates.to_frame()
+    elif not is_frame(covariates):
+        covariates = pd.DataFrame(covariates).infer_objects()
+    everything = column_names(covariates) or range(covariates.shape[1])
+    try:
+        return Coding.of(covariates, everything).design(covariates)
+    except Refusal as refusal:
+        raise Refusal(str(refusal).replace("X has", "covariates has", 1)) from None
 
 
 def _allow_for_groups(study: Study, groups: Any) -> Study:
@@ -125,4 +110,5 @@ def _allow_for_groups(study: Study, groups: Any) -> Study:
     X = unit_columns(study.X)[0]
     if np.sum(means(X)[codes] ** 2) < np.sum(X**2) / 2:
         return replace(study, fixed=np.hstack([study.fixed, np.eye(len(found))[codes]]))
-    return replace(study, X=means(study.X), Y=means(study.Y), fixed=means(study.fixed))
+    fixed = with_intercept(means(study.fixed[:, 1:]).round(12))
+    return replace(study, X=means(study.X), Y=means(study.Y), fixed=fixed)

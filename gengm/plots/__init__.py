@@ -2,8 +2,10 @@
 
 from gengm.plots.comparison import comparison
 from gengm.plots.dependence import network, residual_correlations
+from gengm.plots.genome import findings, genetic_map
 from gengm.plots.graph import graph
-from gengm.plots.links import coefficients, direct_links, genetic_map, strongest_links
+from gengm.plots.held_out import predictions
+from gengm.plots.links import coefficients, direct_links, strongest_links
 from gengm.plots.tuning import convergence, path, selection
 
 __all__ = [
@@ -11,10 +13,12 @@ __all__ = [
     "comparison",
     "convergence",
     "direct_links",
+    "findings",
     "genetic_map",
     "graph",
     "network",
     "path",
+    "predictions",
     "residual_correlations",
     "selection",
     "strongest_links",

@@ -1,6 +1,7 @@
 """One view of a fitted estimator and of a `Solution`."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
+from gengm._support.labels import align
 from gengm.estimators.base import GenGMBase
+from gengm.inference.study import among
 from gengm.solvers.solution import Solution
+from gengm.structures import map_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,26 +26,40 @@ class Estimate:
     covariance: Array
     predictors: list[str]
     responses: list[str]
+    map: tuple[Any, Array] | None
+    named: bool
+
+    def per_predictor(self, values: Any, label: str) -> Any:
+        """``values`` with one for each predictor. A series or a dictionary is matched by label."""
+        names = tuple(self.predictors) if self.named else None
+        values = np.asarray(align(values, label, None, names), dtype=object).ravel()
+        if len(values) != (p := len(self.predictors)):
+            raise Refusal(f"{label} has {len(values)} values, but there are {p} predictors.")
+        return values
 
 
 def as_estimate(result: Any) -> Estimate:
-    """Read a result. Columns without names are called ``x0, x1, …`` and ``y0, y1, …``."""
+    """Read a result, without its covariates. Unnamed columns are ``x0, x1, …`` and ``y0, …``."""
     if isinstance(result, Solution):
         T, Bt = result.direct_links, result.coefficients.T
         partial, R = result.partial_correlations, result.covariance
         predictors, responses = result.problem.predictor_names, result.problem.response_names
+        kept, places = np.ones(T.shape[1], bool), map_of(result.problem.structure, predictors)
     elif isinstance(result, GenGMBase):
         check_is_fitted(result)
         T, Bt = result.direct_links_, np.atleast_2d(result.coef_)
         partial, R = result.partial_correlations_, result.covariance_
-        predictors, responses = getattr(result, "feature_names_in_", None), result.response_names_
+        predictors, responses = result.predictor_names_, result.response_names_
+        kept, places = ~result.coding_.free, among(result.structure, result.coding_)[1]
     else:
         raise Refusal(
             "This plot draws a Solution or a fitted GenGM, GenGMCV or GenGMIC, not a "
             f"{type(result).__name__}. From a pipeline or a path, pass one element."
         )
-    q, p = T.shape
-    return Estimate(T, Bt, partial, R, _names(predictors, "x", p), _names(responses, "y", q))
+    names = list(compress(_names(predictors, "x", len(kept)), kept))
+    T, Bt, partial = (matrix[:, kept] for matrix in (T, Bt, partial))
+    responses = _names(responses, "y", len(T))
+    return Estimate(T, Bt, partial, R, names, responses, places, predictors is not None)
 
 
 def _names(names: Any, letter: str, count: int) -> list[str]:

@@ -1,15 +1,11 @@
-"""Links along an ordered axis: wavelengths, a genetic map, or their own strength."""
+"""Links along an ordered axis, such as wavelengths, or by their own strength."""
 
-import re
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
 from gengm._support.arrays import Array, as_count, as_matrix
-from gengm._support.errors import Refusal
 from gengm.plots import style
 from gengm.plots.estimate import Estimate, as_estimate
 
@@ -21,8 +17,8 @@ def direct_links(result: Any, positions: Any = None, ax: Axes | None = None) -> 
     ----------
     result : Solution or fitted estimator
     positions : array of shape (p,), optional
-        Where each predictor lies, such as its wavelength. A series lends the axis its name.
-        By default the predictors are evenly spaced and named.
+        Where each predictor lies, such as its wavelength. A series is matched by its index,
+        and lends the axis its name. By default the predictors are evenly spaced and named.
     ax : Axes, optional
     """
     estimate = as_estimate(result)
@@ -65,63 +61,12 @@ def strongest_links(result: Any, most: int = 20, ax: Axes | None = None) -> Axes
     return ax
 
 
-def genetic_map(result: Any, chromosomes: Any, positions_cm: Any, ax: Axes | None = None) -> Axes:
-    """Draw each response's links along the genome. A dot's area shows its partial correlation.
-
-    Parameters
-    ----------
-    result : Solution or fitted estimator
-    chromosomes, positions_cm : sequences of length p
-        Where each predictor lies, as for `structures.genetic_map`.
-    ax : Axes, optional
-    """
-    estimate = as_estimate(result)
-    q, p = estimate.direct_links.shape
-    labels = np.asarray(chromosomes, dtype=object).ravel().astype(str)
-    if len(labels) != p:
-        raise Refusal(f"chromosomes has {len(labels)} values, but there are {p} predictors.")
-    ax = style.canvas(ax, 9.5 + style.inches(estimate.responses), min(1.6 + 0.36 * q, 12))
-    x = _lay_out_genome(ax, labels, _as_positions(positions_cm, "positions_cm", p))
-    ax.plot(x, np.full(p, q - 0.42), "|", color="#555555", markersize=5, markeredgewidth=0.5)
-
-    i, j = estimate.direct_links.nonzero()
-    partial = estimate.partial_correlations[i, j]
-    largest = np.abs(partial).max(initial=0.0) or 1.0
-
-    def area(value: Any) -> Any:
-        return 4 + 170 * np.abs(value) / largest
-
-    def key(value: float) -> Line2D:
-        colour = style.POSITIVE if value > 0 else style.NEGATIVE
-        return Line2D([], [], ls="", marker="o", ms=area(value) ** 0.5, c=colour, mew=0, alpha=0.75)
-
-    colours = np.where(partial > 0, style.POSITIVE, style.NEGATIVE)
-    ax.scatter(x[j], i, area(partial), colours, alpha=0.75, linewidths=0, zorder=3, clip_on=False)
-    if len(partial):
-        values = [v for v in MaxNLocator(6).tick_values(-largest, largest) if 0 < v <= largest]
-        values = [*values[::-1], *(-v for v in values)]
-        ax.legend(
-            [key(v) for v in values],
-            [f"{v:+.2g}".replace("-", "−") for v in values],
-            title="Partial\ncorrelation",
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            frameon=False,
-        )
-    style.say_if_empty(ax, partial)
-    style.name_ticks(ax.yaxis, estimate.responses)
-    ax.grid(axis="y", color="#DDDDDD", linewidth=0.6)
-    ax.set(ylim=(q - 0.35, -0.6), xlabel="Chromosome", axisbelow=True)
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
-    return ax
-
-
 def _profiles(
     estimate: Estimate, values: Array, label: str, positions: Any, ax: Axes | None
 ) -> Axes:
     q, p = values.shape
-    x = np.arange(p) if positions is None else _as_positions(positions, "positions", p)
+    x = np.arange(p) if positions is None else estimate.per_predictor(positions, "positions")
+    x = as_matrix(x, "positions").ravel()
     order = np.argsort(x, kind="stable")
     slanted = 0.6 * style.inches(estimate.predictors) if positions is None else 0.0
     ax = style.canvas(ax, 7.5 + style.inches(estimate.responses) + slanted, 3.7 + slanted)
@@ -140,34 +85,3 @@ def _profiles(
     style.legend(ax, lines, estimate.responses)
     style.say_if_empty(ax, values)
     return ax
-
-
-def _as_positions(values: Any, label: str, p: int) -> Array:
-    positions = as_matrix(values, label).ravel()
-    if len(positions) != p:
-        raise Refusal(f"{label} has {len(positions)} values, but there are {p} predictors.")
-    return positions
-
-
-def _lay_out_genome(ax: Axes, labels: Any, positions: Array) -> Array:
-    """Set the chromosomes end to end as named bands, and return each marker's place."""
-    names = sorted(set(labels.tolist()), key=_natural)
-    lengths = np.array([np.ptp(positions[labels == name]) for name in names])
-    margin = 0.15 * (lengths.mean() or 1.0)
-    edges = np.r_[0, np.cumsum(lengths + 2 * margin)]
-    x = np.empty(len(labels))
-    for k, name in enumerate(names):
-        on = labels == name
-        x[on] = edges[k] + margin + positions[on] - positions[on].min()
-        if k % 2 == 0:
-            ax.axvspan(edges[k], edges[k + 1], color="#F1F1F1", linewidth=0, zorder=0)
-    crowded = sum(map(len, names)) > 50
-    centres = (edges[:-1] + edges[1:]) / 2
-    style.name_ticks(ax.xaxis, names, centres, size="small", rotation=90 * crowded)
-    ax.set_xlim(0, edges[-1])
-    return x
-
-
-def _natural(name: str) -> list[Any]:
-    """A key that sorts chr2 before chr10."""
-    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]

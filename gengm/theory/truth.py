@@ -8,6 +8,7 @@ import numpy as np
 
 from gengm._support.arrays import Array, as_matrix, as_symmetric
 from gengm._support.errors import Refusal
+from gengm._support.labels import align, align_columns, align_square, check_rows, column_names
 from gengm.theory.spectrum import as_square, extreme_eigenvalues
 
 
@@ -52,6 +53,13 @@ class Truth:
         structure: Any = None,
         predictor_covariance: Any = None,
     ) -> None:
+        # The precision's labels name the responses, and the links' columns the predictors.
+        y, x = column_names(precision), column_names(direct_links)
+        self._names = x, y
+        precision = align_square(precision, "precision", y)
+        direct_links = align(direct_links, "direct_links", y, x)
+        structure = align_square(structure, "structure", x)
+        predictor_covariance = align_square(predictor_covariance, "predictor_covariance", x)
         self.precision: Array = as_symmetric(precision, "precision")
         self.direct_links: Array = as_matrix(np.atleast_2d(direct_links), "direct_links")
         self.q, self.p = self.direct_links.shape
@@ -77,7 +85,9 @@ class Truth:
 
     def noise(self, X: Any, Y: Any) -> Noise:
         """``A_n`` and ``B_n`` of a sample ``X`` (n, p), ``Y`` (n, q) with true mean zero."""
-        X, Y = as_matrix(X, "X"), as_matrix(Y, "Y")
+        check_rows(X=X, Y=Y)
+        X = as_matrix(align_columns(X, "X", self._names[0]), "X")
+        Y = as_matrix(align_columns(Y, "Y", self._names[1]), "Y")
         if X.shape != (len(Y), self.p) or Y.shape[1] != self.q or not len(Y):
             raise Refusal(
                 f"X and Y must have shapes (n, {self.p}) and (n, {self.q}), "

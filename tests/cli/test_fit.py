@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gengm import GenGM, GenGMCV, structures
+from gengm import GenGM, GenGMCV, GenGMIC, discover, structures
 from tests.reference import shared
 
 FIT = "fit data.csv --responses y,z --out out"
@@ -28,12 +28,17 @@ def test_the_files_hold_the_librarys_fit(run, data):
     model = GenGM(0.2, 0.05, 0.3, 1.5, structures.differences(5, 2)).fit(X, data[["y", "z"]])
     pd.testing.assert_frame_equal(pd.read_csv("out/links.csv"), model.links())
     assert np.allclose(saved_model()["precision"], model.precision_)
-    assert saved_model().keys() == json.loads(FROZEN.read_bytes()).keys()
+    found, written = discover(X, data[["y", "z"]], model.structure), pd.read_csv("out/findings.csv")
+    assert len(found) > 0
+    pd.testing.assert_frame_equal(written, found.assign(candidates=found.candidates.map("; ".join)))
 
     data.iloc[:, ::-1].assign(remark="text").set_axis(range(100, 140)).to_csv("new.csv", sep=";")
     predicted = pd.read_csv(io.StringIO(run("predict out new.csv").out), index_col=0)
     assert list(predicted.index) == list(range(100, 140))
     assert np.allclose(predicted[["y", "z"]], model.predict(X))
+    lower, upper = model.predict_interval(X)
+    assert np.allclose(predicted[["y_lower", "z_upper"]], np.c_[lower[:, 0], upper[:, 1]])
+    assert np.allclose(predicted.leverage, model.diagnostics(X).leverage)
 
 
 def test_the_one_standard_error_rule_and_its_score_are_the_librarys(run, data):
@@ -41,7 +46,7 @@ def test_the_one_standard_error_rule_and_its_score_are_the_librarys(run, data):
     model = GenGMCV(lams=0, etas=0, one_se=True).fit(data[list("abcde")], data[["y", "z"]])
     assert model.best_index_ != model.results_.score.idxmin()
     assert saved_model()["penalties"]["mu"] == pytest.approx(model.mu_)
-    assert f"variance: {model.results_.score[model.best_index_]:.3g}" in printed
+    assert f"z: {model.held_out_.error[1]:.4g} against" in printed
 
 
 def test_with_no_penalty_the_predictions_are_least_squares(run, data):
@@ -79,9 +84,9 @@ def test_names_stay_text_in_the_report_and_the_links(run, data):
     assert "&lt;script&gt;x" in page
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert all(source.startswith("data:image/svg+xml") for source in sources)
-    bars, network = (
+    _, bars, network = (
         set(ElementTree.fromstring(base64.b64decode(source.split(",")[1])).itertext())
-        for source in sources[:2]
+        for source in sources[:3]
     )
     assert f"{names['a']} → {names['y']}" in bars
     assert set(names.values()) <= network
@@ -138,6 +143,11 @@ def test_a_fit_that_is_not_certified_says_so(run, data):
         (f"{FIT} --mu 1 --solver best", "solver must be one of"),
         (f"{FIT} --folds 50", "too few"),
         (f"{FIT} --differences 1 --map data.csv", "only one of"),
+        (f"{FIT} --level 5", "--level must be"),
+        (f"{FIT} --covariates y", "only one of --responses"),
+        (f"{FIT} --groups a --criterion bic", "need cross-validation"),
+        (f"{FIT} --cross --differences 1", "its own map"),
+        (f"{FIT} --kind backcross", "Add --cross"),
         (f"{FIT} --encoding klingon", "no encoding called"),
     ],
 )
@@ -154,6 +164,8 @@ def test_a_model_of_format_1_keeps_opening(run):
     frozen = json.loads(FROZEN.read_bytes())
     slope = [row[0] + 2 * row[3] for row in frozen["coefficients"]]
     assert np.allclose(predicted[["y", "z"]] - frozen["intercept"], [[0, 0], slope])
+    assert list(predicted) == ["y", "z"]
+    assert "Fit it again" in run("predict --level 0.8", FROZEN, "new.csv").err
     Path("new.csv").write_text("a,b,c,d\n0,0,0,0\n")
     assert "no column 'e'" in run("predict", FROZEN, "new.csv").err
 
@@ -161,7 +173,7 @@ def test_a_model_of_format_1_keeps_opening(run):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "has format 2"),
+        ({"format": 3}, "has format 3"),
         ({"format": True}, "no format number"),
         ({"intercept": [0, float("nan")]}, "it holds NaN"),
         ({"intercept": [0, "1"]}, "'intercept' must hold 2 finite numbers"),
@@ -184,3 +196,81 @@ def test_brassica_with_its_map_reaches_the_known_optimum(run):
     # The optimum on which Clarabel and mega-cggm agree.
     assert saved_model()["certificate"]["objective"] == pytest.approx(4.5057816887, abs=1e-6)
     assert "Links on the map" in Path("out/report.html").read_text("utf-8")
+
+
+def page():
+    return Path("out/report.html").read_text("utf-8")
+
+
+def test_a_criterion_chooses_as_in_the_library(run, data):
+    assert run(f"{FIT} --criterion ebic --lam 0").code == 0
+    model = GenGMIC(criterion="ebic", lams=0).fit(data.iloc[:, :5], data[["y", "z"]])
+    assert saved_model()["penalties"]["mu"] == pytest.approx(model.mu_)
+    assert "EBIC, among" in page()
+
+
+def test_categories_and_missing_responses_reach_the_fit_and_the_predictions(run, data):
+    data = data.assign(site=["north", "south", "west", "north"] * 10)
+    data["y"] += 5 * (data.site == "west")
+    data.loc[[3, 9], "z"] = np.nan
+    data.to_csv("data.csv", index=False)
+    result = run(f"{FIT} --mu 0.1 --eta 0.1 --covariates site --differences 1")
+    assert "2 of 80 response values are missing" in result.err
+    assert "A local optimum" in page()
+    assert "site=west" in page()
+    X = data.drop(columns=["y", "z"])
+    model = GenGM(0.1, eta=0.1, structure=structures.differences(5), covariates=["site"])
+    predicted = pd.read_csv(io.StringIO(run("predict out data.csv").out))
+    assert np.allclose(predicted[["y", "z"]], model.fit(X, data[["y", "z"]]).predict(X))
+    data.assign(site="east").to_csv("new.csv", index=False)
+    assert "'east', which the fit has not seen" in run("predict out new.csv").err
+
+
+@pytest.mark.parametrize("penalty", ["", "--mu 0.01"])
+def test_replicates_of_noise_neither_predict_nor_find_anything(run, penalty):
+    samples = np.repeat(np.arange(15), 4)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(15, 21))[samples]).add_prefix("x")
+    table.assign(dough=samples).to_csv("data.csv", index=False)
+    printed = run(f"fit data.csv --responses x0 --groups dough --out out {penalty}").out
+    error, baseline = map(float, re.search(r"x0: (\S+) against (\S+)", printed).groups())
+    assert error > baseline / 2  # Folds that split the replicates would predict them exactly.
+    assert "Nothing was found" in page()
+    assert pd.read_csv("out/findings.csv").empty
+
+
+def test_a_row_far_outside_the_training_data_is_flagged(run, data):
+    data.rename(columns={"z": "distance"}).to_csv("data.csv", index=False)
+    run("fit data.csv --responses y,distance --out out --mu 0.1")
+    data.iloc[2] *= 100
+    data.to_csv("new.csv", index=False)
+    result = run("predict out new.csv")
+    predicted = pd.read_csv(io.StringIO(result.out))
+    assert list(np.flatnonzero(predicted.outside)) == [2]
+    assert "1 of 40 rows lie outside" in result.err
+    assert {"distance", "distance_", "distance_lower"} <= set(predicted)
+
+
+def test_a_cross_goes_from_its_file_to_a_placed_finding(run):
+    rng = np.random.default_rng(0)
+    genotypes = rng.choice(["A", "H"], (80, 4))
+    rows = pd.DataFrame(genotypes).mask(rng.random((80, 4)) < 0.05, "-")
+    rows.insert(0, "sex", ["male", "female"] * 40)
+    rows.insert(0, "bp", 2 * (genotypes[:, 2] == "H") + rng.normal(size=80))
+    header = "bp,sex,m1,m2,m3,m4\n,,1,1,2,2\n,,0,90,12.5,99\n"
+    Path("cross.csv").write_text(
+        header + rows.to_csv(index=False, header=False, lineterminator="\n")
+    )
+    words = "fit cross.csv --cross --responses bp --covariates sex --ignore m1 --out out"
+    assert "m3 (chromosome 2, 12.5 cM)" in run(words).out
+    assert saved_model()["columns"] == ["m2", "m3", "m4", "sex"]
+    predicted = pd.read_csv(io.StringIO(run("predict out cross.csv --cross").out))
+    assert np.corrcoef(predicted.bp, rows.bp)[0, 1] > 0.5
+    assert "holds categories" in run("fit cross.csv --cross --responses sex --out other").err
+
+
+def test_hyper_has_the_two_loci_that_r_qtl_finds(run):
+    words = "fit --cross --responses bp --mu 0.3 --eta 0 --out out"
+    assert run(words, shared("real/hyper.csv")).code == 0
+    found = pd.read_csv("out/findings.csv")
+    assert (list(found.chromosome), found.predictor[0]) == ([4, 1], "D4Mit164")
+    assert "D1Mit334" in found.candidates[1].split("; ")

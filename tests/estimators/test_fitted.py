@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from gengm import GenGM, GenGMCV, GenGMIC, stability_selection
+from gengm import GenGM, GenGMCV, GenGMIC
 from gengm.structures import differences
 from tests import small
 
@@ -141,15 +141,3 @@ def test_responses_with_a_constant_sum_need_lam_and_a_search_finds_one():
     with pytest.warns(UserWarning, match="edge of lams"):
         model = GenGMCV(lams=[0, 0.1]).fit(x, y)
     assert model.results_.query("lam == 0").status.str.contains("collinear").mean() == 1
-
-
-def test_stability_selection_separates_a_true_link_from_noise():
-    x = FRAMES[0]
-    y = pd.DataFrame({"out": 2 * x.c + 0.3 * Y[:, 0] - 0.3 * X @ np.linalg.lstsq(X, Y[:, 0])[0]})
-    table = stability_selection(GenGM(mu=0.3), x, y, n_subsamples=20)
-    assert table.iloc[0].tolist() == ["c", "out", 1.0]
-    assert len(table) == 6
-    assert table.frequency.iloc[1:].max() < 0.5
-    tuned = GenGMIC().fit(x, y)
-    both = [stability_selection(m, x, y, n_subsamples=5) for m in (tuned, tuned.at_best())]
-    pd.testing.assert_frame_equal(*both)

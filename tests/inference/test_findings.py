@@ -105,7 +105,8 @@ def test_labels_carry_the_map_and_a_category_removes_confounding():
     L = structures.genetic_map(["X", "X", 2, 1], [8, 8, 3, 0], markers=list("dcba"))
     assert "a" in set(discover(X.drop(columns="site"), Y, L).predictor)
     table = discover(X, Y, L, ["site"])
-    assert table[["candidates", "chromosome", "position"]].values.tolist() == [[("c", "d"), "X", 8]]
+    assert table[["chromosome", "position"]].values.tolist() == [["X", 8]]
+    assert sorted(table.candidates[0]) == ["c", "d"]
     polars = pl.DataFrame(X.to_dict("list"))
     for other in (
         discover(X.drop(columns="site"), Y, L, X.site),

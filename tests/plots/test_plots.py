@@ -173,3 +173,25 @@ def test_convergence_shows_each_history_and_flags_a_failure():
 def test_the_wrong_argument_is_named(model, draw, message):
     with pytest.raises(ValueError, match=message):
         draw(model)
+
+
+def test_a_fitted_map_places_and_names_the_markers_without_the_covariates():
+    chromosomes = pd.Series(["chr10", "chr2", "chr2", "chr10"], PREDICTORS)[::-1]
+    places = pd.Series([5, 30, 0, 0], PREDICTORS)
+    L, table = gengm.structures.genetic_map(chromosomes, places), X.assign(sex=["f", "m"] * 100)
+    model = gengm.GenGM(mu=0.5, lam=1, structure=L, covariates="sex").fit(table, Y)
+    expected = on_a_map(model).collections[0].get_offsets()
+    for ax in (plots.genetic_map(model), plots.genetic_map(model, chromosomes, places)):
+        assert np.allclose(ax.collections[0].get_offsets(), expected)
+        assert set(PREDICTORS[:2]) <= texts(ax)
+    ax = plots.findings(gengm.discover(table, Y, L, "sex"), L)
+    assert {note.get_text(): note.xy[0] for note in ax.texts} == {
+        "up, 5 cM": expected[0, 0],
+        f"{PREDICTORS[1]}, 30 cM": expected[1, 0],
+    }
+
+
+def test_predictions_are_the_held_out_ones(model):
+    dots = plots.predictions(model, "_hidden").lines[0].get_xydata()
+    assert np.array_equal(dots[:, 0], Y["_hidden"][model.held_out_.rows])
+    assert np.array_equal(dots[:, 1], model.held_out_.predicted[:, 1])

@@ -1,8 +1,11 @@
 """``gengm fit``."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -10,21 +13,51 @@ import gengm
 from gengm._support.errors import Refusal
 from gengm.cli import options as shared
 
-FILES = ("links.csv", "model.json", "report.html")
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gengm.files.cross import Cross
+    from gengm.files.sheets import Reader
+    from gengm.files.structure import Structure
+
+FILES = ("findings.csv", "links.csv", "model.json", "report.html")
+MOST_PRINTED = 10
+
+
+class Criterion(StrEnum):
+    """What chooses the penalties."""
+
+    cv = "cv"
+    aic = "aic"
+    bic = "bic"
+    ebic = "ebic"
 
 
 def fit(
     data: shared.Data,
     responses: shared.Responses,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
+    covariates: shared.Covariates = None,
+    groups: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="A column that labels related rows, such as replicates."),
+    ] = None,
+    level: Annotated[float, typer.Option(help="The error rate of the findings.")] = 0.05,
     differences: shared.Differences = None,
     map_file: shared.Map = None,
     matrix: shared.Matrix = None,
+    cross: shared.Cross = False,
+    genotypes: shared.Genotypes = None,
+    missing: shared.Missing = None,
+    kind: shared.Kind = None,
     mu: shared.Mu = None,
     lam: shared.Lam = None,
     eta: shared.Eta = None,
     beta: shared.Beta = 1.0,
     standardize: Annotated[bool, typer.Option(help="Scale each column to unit variance.")] = True,
+    criterion: Annotated[
+        Criterion, typer.Option(help="Choose by cross-validation or by an information criterion.")
+    ] = Criterion.cv,
     folds: Annotated[int, typer.Option(min=2, help="The folds of the cross-validation.")] = 5,
     one_se: Annotated[
         bool, typer.Option("--one-se", help="Keep the fewest links that predict about as well.")
@@ -43,67 +76,172 @@ def fit(
     decimal: shared.Decimal = None,
     overwrite: shared.Overwrite = False,
 ) -> None:
-    """Fit a model; write its links and a report.
+    """Find direct links and fit a model; write both, and a report.
 
     Cross-validation chooses each penalty that is not given. With --mu, lam and eta default to 0
     instead, except that eta is still chosen if there is a structure.
     """
-    from gengm.files import output
-    from gengm.files.model import as_json, describe
+    from gengm._support.checks import check_between
+    from gengm.cli.crosses import cross_table, open_cross
+    from gengm.files import output, save_model, write_report
     from gengm.files.sheets import Reader
     from gengm.files.structure import read_structure
     from gengm.files.tables import read_regression
 
+    check_between(level, "--level", 0, 1)
+    if criterion != Criterion.cv and (groups or one_se):
+        raise Refusal("--groups and --one-se need cross-validation. Leave out --criterion.")
+    if cross and (differences or map_file or matrix):
+        raise Refusal("A cross has its own map. Leave out --differences, --map and --matrix.")
+    targets, adjusted, ignored = map(shared.names, (responses, covariates, ignore))
+    grouping = [] if groups is None else [groups]
+    if len({*targets, *adjusted, *grouping}) < len(targets + adjusted + grouping):
+        raise Refusal("A column can be in only one of --responses, --covariates and --groups.")
     output.require_free(out, FILES, overwrite)
+
     reader = Reader(encoding, decimal)
-    X, Y = read_regression(
-        reader,
-        data,
-        shared.names(responses),
-        ignore=shared.names(ignore),
-        worksheet=sheet,
-        row_labels=row_labels,
-        drop_incomplete=drop_incomplete,
-    )
-    structure = read_structure(reader, list(X), differences, map_file, matrix)
-
-    model: Any
-    settings: dict[str, Any] = {"standardize": standardize, "solver": solver, "tol": tol}
-    if mu is not None and (eta is not None or structure.matrix is None):
-        model = gengm.GenGM(mu, lam or 0.0, eta or 0.0, beta, structure.matrix, **settings)
+    if read := open_cross(reader, data, cross, genotypes, missing, kind, sheet):
+        read, structure = _without_markers(read, ignored, data.name)
+        table = cross_table(reader, read, adjusted + grouping, targets, drop_incomplete)
+        X, Y = table.drop(columns=targets), table[targets]
     else:
-        if len(X) < max(folds, 4):
-            raise Refusal(
-                f"{len(X)} rows are too few for {folds}-fold cross-validation. Lower --folds, or "
-                "give --mu and --eta."
+        X, Y = read_regression(
+            reader,
+            data,
+            targets,
+            ignore=ignored,
+            categories=adjusted,
+            text=grouping,
+            gaps=targets,
+            worksheet=sheet,
+            row_labels=row_labels,
+            drop_incomplete=drop_incomplete,
+        )
+        linked = [name for name in X if name not in adjusted + grouping]
+        structure = read_structure(reader, linked, differences, map_file, matrix)
+    labels = None if groups is None else X.pop(groups).to_numpy()
+    if gaps := int(Y.isna().sum().sum()):
+        reader.note(f"{gaps} of {Y.size} response values are missing; the others are used.")
+
+    settings: dict[str, Any] = {"standardize": standardize, "solver": solver, "tol": tol}
+    settings |= {"structure": structure.matrix, "covariates": adjusted or None}
+    if mu is not None:
+        lam = lam or 0.0
+        if eta is None and structure.matrix is None:
+            eta = 0.0
+        elif eta is None:
+            reader.note("The search chooses eta, the structure's weight. --eta would fix it.")
+    grids = {"mus": mu, "lams": lam, "etas": eta, "betas": beta, "n_jobs": jobs}
+    model: Any
+    with _as_notes(reader):
+        if mu is not None and eta is not None and labels is None:
+            model = gengm.GenGM(mu, lam, eta, beta, **settings).fit(X, Y)
+        elif criterion != Criterion.cv:
+            model = gengm.GenGMIC(criterion=criterion.value, **grids, **settings).fit(X, Y)
+        else:  # With groups, even given penalties need folds that keep each group together.
+            _require_folds(len(X), labels, folds)
+            model = gengm.GenGMCV(cv=folds, one_se=one_se, random_state=seed, **grids, **settings)
+            model.fit(X, Y, groups=labels)
+
+    with output.staged(out, FILES, overwrite) as aside:
+        with _as_notes(reader):
+            save_model(model, aside / "model.json", structure=structure.description)
+        with _as_notes(reader):
+            found = write_report(
+                model,
+                X,
+                Y,
+                aside / "report.html",
+                level=level,
+                groups=labels,
+                random_state=seed,
+                title=data.name,
+                structure=structure.description,
+                notes=reader.notes,
             )
-        if mu is not None:
-            reader.note("Cross-validation chooses eta, the structure's weight. --eta would fix it.")
-            lam = lam or 0.0
-        settings |= {"cv": folds, "one_se": one_se, "random_state": seed, "n_jobs": jobs}
-        model = gengm.GenGMCV(structure.matrix, mus=mu, lams=lam, etas=eta, betas=beta, **settings)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("default", UserWarning)
-        model.fit(X, Y)
-    for warning in caught:
-        reader.note(str(warning.message))
-
-    from gengm.files.report import report
-
-    saved, links = describe(model, len(X), structure.description), model.links()
-    page = report(model, saved, structure, data.name, reader.notes)
-    contents = output.as_csv(links), as_json(saved), page
-    penalties = ", ".join(f"{name}={value:.6g}" for name, value in saved["penalties"].items())
-    verdict = "Certified" if model.converged_ else "Not certified: only proved"
-    print(f"Rows: {len(X)}. Predictors: {X.shape[1]}. Responses: {Y.shape[1]}.")
-    print(f"Direct links: {len(links)}, at {penalties}.")
-    if hasattr(model, "results_"):
-        best, unit = model.results_.loc[model.best_index_], ", as a share of the variance"
-        error = f"{best.score:.3g} (standard error {best.standard_error:.2g})"
-        print(f"Held-out squared error{unit * standardize}: {error}.")
-    print(
-        f"{verdict} within {model.dual_gap_:.1e} of the optimum; objective {model.objective_:.8g}."
-    )
-    output.write_all(out, dict(zip(FILES, contents, strict=True)), overwrite)
+        (aside / "findings.csv").write_bytes(output.as_csv(_as_text(found)))
+        (aside / "links.csv").write_bytes(output.as_csv(model.links()))
+        print(f"Rows: {len(X)}. Predictors: {X.shape[1] - len(adjusted)}. Responses: {Y.shape[1]}.")
+        print(*_of_findings(found, level), *_of_model(model), sep="\n")
     if not model.converged_:
         raise typer.Exit(shared.Exit.NO)
+
+
+def _without_markers(cross: "Cross", ignored: list[str], name: str) -> tuple["Cross", "Structure"]:
+    from dataclasses import replace
+
+    from gengm.files.structure import Structure
+
+    cross.phenotypes([column for column in ignored if column not in cross.X])  # Or it refuses.
+    kept = cross.map[~cross.map.marker.isin(ignored)]
+    L = gengm.structures.genetic_map(kept.chromosome, kept.position, markers=kept.marker)
+    return replace(cross, X=cross.X[kept.marker]), Structure(L, f"the map in {name}")
+
+
+def _require_folds(rows: int, groups: Any, folds: int) -> None:
+    if groups is not None and (count := len(set(groups))) < folds:
+        raise Refusal(
+            f"{count} groups are too few for {folds}-fold cross-validation. Lower --folds, or "
+            "give that column as one of the --covariates."
+        )
+    if rows < max(folds, 4):
+        raise Refusal(
+            f"{rows} rows are too few for {folds}-fold cross-validation. Lower --folds, or give "
+            "--mu and --eta."
+        )
+
+
+@contextmanager
+def _as_notes(reader: "Reader") -> Iterator[None]:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default", UserWarning)
+        yield
+    for text in (str(warning.message) for warning in caught):
+        if text not in reader.notes:
+            reader.note(text)
+
+
+def _as_text(found: "pd.DataFrame | None") -> "pd.DataFrame":
+    import pandas as pd
+
+    if found is None:
+        return pd.DataFrame(
+            columns=["response", "predictor", "candidates", "partial_correlation", "p_value"]
+        )
+    return found.assign(candidates=["; ".join(names) for names in found.candidates])
+
+
+def _of_findings(found: "pd.DataFrame | None", level: float) -> Iterator[str]:
+    if found is None:
+        yield "Findings: the links could not be tested."
+        return
+    yield f"Findings at level {level:g}: {len(found) or 'none'}."
+    for row in found.head(MOST_PRINTED).itertuples():
+        place = (
+            f" (chromosome {row.chromosome}, {row.position:.1f} cM)" if "position" in found else ""
+        )
+        run = f" and {row.width - 1} neighbours" if getattr(row, "width", 1) > 1 else ""
+        yield (
+            f"  {row.response}: {row.predictor}{place}{run}, partial correlation "
+            f"{row.partial_correlation:.2f}, p = {row.p_value:.2g}"
+        )
+    if len(found) > MOST_PRINTED:
+        yield f"  and {len(found) - MOST_PRINTED} more."
+
+
+def _of_model(model: Any) -> Iterator[str]:
+    from gengm.files.model import describe
+    from gengm.files.report import held_out_errors
+
+    if (errors := held_out_errors(model)) is not None:
+        baseline = "the covariates alone" if model.covariates else "the mean"
+        yield f"Held-out root mean squared error, and that of {baseline}:"
+        for row in errors.head(MOST_PRINTED).itertuples():
+            yield f"  {row.response}: {row.error:.4g} against {row.baseline:.4g}"
+        if len(errors) > MOST_PRINTED:
+            yield f"  and {len(errors) - MOST_PRINTED} more in the report."
+    penalties = ", ".join(f"{k}={value:.6g}" for k, value in describe(model)["penalties"].items())
+    yield f"Fitted links, which are not tested: {len(model.links())}, at {penalties}."
+    verdict = "Certified" if model.converged_ else "Not certified: only proved"
+    optimum = "the optimum of EM's last step, a local result" if model.local_ else "the optimum"
+    yield f"{verdict} within {model.dual_gap_:.1e} of {optimum}; objective {model.objective_:.8g}."

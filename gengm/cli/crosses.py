@@ -1,0 +1,61 @@
+"""The option ``--cross``, for the commands that fit and predict."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from gengm._support.errors import Refusal
+from gengm._support.labels import listed
+from gengm.cli.options import names
+from gengm.files.cross import Cross, read_cross
+from gengm.files.sheets import Reader
+
+
+def open_cross(
+    reader: Reader,
+    path: Path,
+    asked: bool,
+    genotypes: list[str] | None,
+    missing: list[str] | None,
+    kind: str | None,
+    worksheet: str | None,
+) -> Cross | None:
+    """The cross in ``path``, with its notes passed on, or ``None`` if it is an ordinary table."""
+    if not asked:
+        if genotypes or missing or kind:
+            raise Refusal("--genotypes, --missing and --kind describe a cross. Add --cross.")
+        return None
+    cross = read_cross(
+        path,
+        genotypes=names(genotypes) or None,
+        missing=names(missing),
+        kind=kind,
+        encoding=reader.encoding,
+        decimal=reader.decimal,
+        worksheet=worksheet,
+    )
+    for note in cross.notes:
+        reader.note(note)
+    return cross
+
+
+def cross_table(
+    reader: Reader, cross: Cross, needed: Sequence[str], responses: Sequence[str], drop: bool
+) -> pd.DataFrame:
+    """The markers, the phenotypes that are ``needed`` in every row, and the ``responses``."""
+    phenotypes = cross.phenotypes([*needed, *responses])
+    if text := list(phenotypes[list(responses)].select_dtypes(exclude="number")):
+        raise Refusal(f"A response must be numbers, and {listed(text)} holds categories.")
+    table, absent = pd.concat([cross.X, phenotypes], axis=1), phenotypes.isna()
+    if not drop:
+        if gaps := [name for name in needed if absent[name].any()]:
+            raise Refusal(
+                f"{listed(gaps)} has missing values. Fill them in, or add --drop-incomplete."
+            )
+        return table
+    dropped = absent.any(axis=1).to_numpy()
+    if dropped.any() and table.index.name is None:
+        table.index = pd.RangeIndex(1, len(table) + 1, name="individual")
+    reader.note(f"Dropped {dropped.sum()} of {len(table)} rows as incomplete.")
+    return table[~dropped]

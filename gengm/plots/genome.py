@@ -1,0 +1,161 @@
+"""Findings and fitted links along a genetic map."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from gengm._support.arrays import Array, as_matrix
+from gengm._support.errors import Refusal
+from gengm._support.labels import positions
+from gengm.plots import style
+from gengm.plots.estimate import as_estimate
+from gengm.structures import map_of
+
+MOST_NAMED = 20  # With more responses, the rows are too close for names.
+
+
+def findings(table: pd.DataFrame, structure: Any, ax: Axes | None = None) -> Axes:
+    """Draw each finding's lead marker by name, and a bar across its candidates.
+
+    Parameters
+    ----------
+    table : data frame
+        The result of `discover`.
+    structure : sparse matrix
+        The `structures.genetic_map` that it was given.
+    ax : Axes, optional
+    """
+    if (places := map_of(structure)) is None:
+        raise Refusal("structure must come from structures.genetic_map.")
+    responses = list(dict.fromkeys(table.response))
+    ax, x = _genome(ax, list(map(str, responses)), *places)
+    for row, response in enumerate(responses):
+        own = table[table.response == response]
+        leads = np.array(positions(own.predictor, structure.names, len(x)))
+        for turn, k in enumerate(np.argsort(x[leads])):
+            found, lead = own.iloc[k], leads[k]
+            near = np.array(positions(found.candidates, structure.names, len(x)))
+            near = x[near[places[0][near] == places[0][lead]]]
+            colour = style.POSITIVE if found.partial_correlation > 0 else style.NEGATIVE
+            ax.plot([near.min(), near.max()], [row, row], c=colour, lw=5, alpha=0.4)
+            ax.plot(x[lead], row, "o", c=colour, ms=6)
+            name = f"{style.short(str(found.predictor))}, {places[1][lead]:.0f} cM"
+            _name(ax, name, x[lead], row, above=turn % 2 == 0)
+    style.say_if_empty(ax, len(table))
+    return ax
+
+
+def genetic_map(
+    result: Any, chromosomes: Any = None, positions_cm: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Draw each response's links along the genome. A dot's area shows its partial correlation.
+
+    Each response's strongest link is named.
+
+    Parameters
+    ----------
+    result : Solution or fitted estimator
+    chromosomes, positions_cm : sequences of length p, optional
+        Where each predictor lies; by default as in the `structures.genetic_map` that was fitted.
+    ax : Axes, optional
+    """
+    estimate = as_estimate(result)
+    if chromosomes is not None and positions_cm is not None:
+        chromosomes = estimate.per_predictor(chromosomes, "chromosomes").astype(str)
+        positions_cm = estimate.per_predictor(positions_cm, "positions_cm")
+        places = chromosomes, as_matrix(positions_cm, "positions_cm").ravel()
+    elif estimate.map is None or chromosomes is not None or positions_cm is not None:
+        raise Refusal("Give chromosomes and positions_cm, or fit with a structures.genetic_map.")
+    else:
+        places = estimate.map
+    ax, x = _genome(ax, estimate.responses, *places)
+
+    i, j = estimate.direct_links.nonzero()
+    partial = estimate.partial_correlations[i, j]
+    largest = np.abs(partial).max(initial=0.0) or 1.0
+
+    def area(value: Any) -> Any:
+        return 4 + 170 * np.abs(value) / largest
+
+    def key(value: float) -> Line2D:
+        colour = style.POSITIVE if value > 0 else style.NEGATIVE
+        return Line2D([], [], ls="", marker="o", ms=area(value) ** 0.5, c=colour, mew=0, alpha=0.75)
+
+    colours = np.where(partial > 0, style.POSITIVE, style.NEGATIVE)
+    ax.scatter(x[j], i, area(partial), colours, alpha=0.75, linewidths=0, zorder=3, clip_on=False)
+    if len(partial):
+        values = [v for v in MaxNLocator(6).tick_values(-largest, largest) if 0 < v <= largest]
+        values = [*values[::-1], *(-v for v in values)]
+        ax.legend(
+            [key(v) for v in values],
+            [f"{v:+.2g}".replace("-", "−") for v in values],
+            title="Partial\ncorrelation",
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            frameon=False,
+        )
+    for row, sizes in enumerate(np.abs(estimate.partial_correlations)):
+        if sizes.any() and len(estimate.responses) <= MOST_NAMED:
+            _name(ax, estimate.predictors[sizes.argmax()], x[sizes.argmax()], row, above=True)
+    style.say_if_empty(ax, partial)
+    return ax
+
+
+def _genome(
+    ax: Axes | None, responses: Sequence[str], chromosomes: Any, positions_cm: Array
+) -> tuple[Axes, Array]:
+    """Axes with a row for each response and a tick for each marker, and the markers' places."""
+    q = max(len(responses), 1)
+    ax = style.canvas(ax, 9.5 + style.inches(responses), min(1.3 + 0.46 * q, 12))
+    x = _lay_out_genome(ax, chromosomes, positions_cm)
+    ax.plot(x, np.full(len(x), q - 0.32), "|", color="#555555", markersize=5, markeredgewidth=0.5)
+    style.name_ticks(ax.yaxis, responses)
+    ax.grid(axis="y", color="#DDDDDD", linewidth=0.6)
+    ax.set(ylim=(q - 0.25, -0.7), xlabel="Chromosome", axisbelow=True)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    return ax, x
+
+
+def _name(ax: Axes, name: str, x: float, row: int, above: bool) -> None:
+    share = x / ax.get_xlim()[1]
+    ax.annotate(
+        style.short(name),
+        (x, row),
+        (0, 7 if above else -7),
+        textcoords="offset points",
+        ha="left" if share < 0.05 else "right" if share > 0.95 else "center",
+        va="bottom" if above else "top",
+        size="small",
+        **style.LITERAL,
+    )
+
+
+def _lay_out_genome(ax: Axes, labels: Any, places: Array) -> Array:
+    """Set the chromosomes end to end as named bands, and return each marker's place."""
+    names = sorted(set(labels.tolist()), key=_natural)
+    lengths = np.array([np.ptp(places[labels == name]) for name in names])
+    margin = 0.15 * (lengths.mean() or 1.0)
+    edges = np.r_[0, np.cumsum(lengths + 2 * margin)]
+    x = np.empty(len(labels))
+    for k, name in enumerate(names):
+        on = labels == name
+        x[on] = edges[k] + margin + places[on] - places[on].min()
+        if k % 2 == 0:
+            ax.axvspan(edges[k], edges[k + 1], color="#F1F1F1", linewidth=0, zorder=0)
+    crowded = sum(map(len, names)) > 50
+    centres = (edges[:-1] + edges[1:]) / 2
+    style.name_ticks(ax.xaxis, names, centres, size="small", rotation=90 * crowded)
+    ax.set_xlim(0, edges[-1])
+    return x
+
+
+def _natural(name: str) -> list[Any]:
+    """A key that sorts chr2 before chr10."""
+    return [int(part) if k % 2 else part for k, part in enumerate(re.split(r"(\d+)", name))]
