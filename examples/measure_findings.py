@@ -8,6 +8,7 @@ is given. --quick takes a few runs on simulated markers, and needs no data.
 
 import argparse
 import time
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
@@ -160,13 +161,21 @@ def scenario(runs):
         )
 
 
+def spectra(runs):
+    X = datasets.make_spectra(60, 100, n_test=0).X
+    data = markers(X, structures.differences(100))
+    hits = [len(find(rng, data, errors(rng, 60, 3))) > 0 for rng in generators(runs, "spectra")]
+    return f"q = 3, Gaussian: a finding in {np.mean(hits):.1%} of runs"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--hyper", help="R/qtl's cross hyper, as write.cross saves it in CSV")
-    parser.add_argument("--only", default="noise,links,power,chain,scenario,time")
+    parser.add_argument("--only", default="noise,links,power,chain,spectra,scenario,time")
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", "The other responses")  # Heavy tails can make them so.
     runs, only = (2 if options.quick else options.runs), options.only.split(",")
 
     if options.quick:
@@ -181,6 +190,8 @@ def main():
         for name, data in sets.items():
             for line in study(data, runs) if study.__name__ in only else ():
                 print(f"{study.__name__}, {name}, {line}", flush=True)
+    if "spectra" in only:
+        print(f"noise, simulated spectra, {spectra(runs)}", flush=True)
     for line in scenario(runs) if "scenario" in only else ():
         print(f"scenario 2, {line}", flush=True)
     if "time" in only and not options.quick:

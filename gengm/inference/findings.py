@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from gengm._support.arrays import Array, Indices
 from gengm._support.checks import check_between, check_size
 from gengm._support.errors import Refusal
 from gengm._support.labels import labels, quote
+from gengm._support.parallel import run_all
 from gengm._support.regression import span, unit_columns, with_intercept, without
 from gengm._support.threads import one_thread
 from gengm.inference.stepwise import LEAST_FREE, Link, Regression, select
@@ -112,16 +114,19 @@ def _search(
 ) -> list[tuple[int, Link]]:
     X, q = unit_columns(study.X)[0], study.Y.shape[1]
     gaps = _Gaps(X, study, windows, rng) if q > 1 and np.isnan(study.Y).any() else None
-    found, untestable, cramped = [], [], []
-    for i, y in enumerate(study.Y.T):
+    untestable, cramped = [], []
+
+    def links_of(i: int) -> list[tuple[int, Link]]:
         others = np.delete(study.Y, i, axis=1) if gaps is None else gaps.others(i)
-        start = _regression(X, y, np.hstack([study.fixed, others]), windows)
+        start = _regression(X, study.Y[:, i], np.hstack([study.fixed, others]), windows)
         if start is None:
             untestable.append(i)
-            continue
+            return []
         if q > 1 and start.y @ start.y < NEARLY_FIXED:
             cramped.append(i)
-        found += [(i, link) for link in select(start, level, draws, rng)]
+        return [(i, link) for link in select(start, level, draws, rng)]
+
+    found = list(chain(*run_all(links_of, [(i,) for i in range(q)], "Testing links", n_jobs=1)))
     if untestable:
         cause = (
             f"Nothing is left to test in response {quote(study.responses, untestable)}. A response "

@@ -6,7 +6,6 @@ those that predict best are not.
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -23,10 +22,8 @@ from gengm.estimators.fixed import GenGM
 from gengm.estimators.observations import as_responses
 from gengm.estimators.selection import GenGMSearch
 
-# These many subsamples settle μ. The bound comes from all of them, so it need not be precise.
-PILOTS = 8
-BISECTIONS = 6
-MOST_RISES = 20
+# The search for μ strides, by factors that are squared each time, and then bisects to this ratio.
+FIRST_STRIDE, RESOLUTION, LARGEST_FACTOR = 1.2, 1.02, 1e20
 
 
 def stability_selection(
@@ -49,8 +46,9 @@ def stability_selection(
         One that searches does so once, on all rows, unless it is fitted already.
     X, y : arrays or data frames of shapes (n, p) and (n, q)
     threshold, false_selections : float
-        The estimator's μ is raised until about ``false_selections`` false links, at most, are
-        expected at a frequency of ``threshold`` or more.
+        Each subsample keeps the first links that enter as μ falls to the estimator's: so few that
+        at most ``false_selections`` false ones are expected at the frequency ``threshold``. It may
+        always keep one.
     n_subsamples : int
     fraction : float
         The share of rows in each subsample, drawn without replacement. The bound needs 0.5 or less.
@@ -81,22 +79,19 @@ def stability_selection(
     predictors = predictors[~whole.coding_.free]
     possible = len(predictors) * Y.shape[1]
 
-    def frequencies(factor: float, subsamples: list[Indices]) -> Array:
-        model = clone(fixed).set_params(mu=_times(fixed.mu, factor))
-        tasks = [(model, X, y, rows) for rows in subsamples]
-        total, faults = np.zeros((Y.shape[1], len(predictors))), []
-        for outcome in run_all(_support, tasks, "Subsampling", n_jobs):
-            if isinstance(outcome, str):
-                faults.append(outcome)
-            else:
-                total += outcome
-        if 2 * len(faults) > len(tasks):
-            raise Refusal(f"Most subsamples of {size} rows cannot be fitted. In one: {faults[0]}")
-        return total / (len(tasks) - len(faults))
-
-    most = max(math.sqrt(false_selections * (2 * threshold - 1) * possible), 1.0)
-    factor = _least_factor(lambda factor: frequencies(factor, draws[:PILOTS]).sum() <= most)
-    frequency = frequencies(factor, draws).ravel()
+    most = max(math.isqrt(int(false_selections * (2 * threshold - 1) * possible)), 1)
+    pilot = _first_links(fixed, X, y, draws[0], most, 1.0)
+    start = 1.0 if isinstance(pilot, str) else pilot[1]
+    tasks = [(fixed, X, y, rows, most, start) for rows in draws]
+    total, faults = np.zeros(possible), []
+    for outcome in run_all(_first_links, tasks, "Subsampling", n_jobs):
+        if isinstance(outcome, str):
+            faults.append(outcome)
+        else:
+            total += outcome[0].ravel()
+    if 2 * len(faults) > count:
+        raise Refusal(f"Most subsamples of {size} rows cannot be used. In one: {faults[0]}")
+    frequency = total / (count - len(faults))
     bounded = (frequency > 0.5) & (size <= math.ceil(n / 2))
     bound = np.full(possible, np.inf)
     bound[bounded] = frequency.sum() ** 2 / ((2 * frequency[bounded] - 1) * possible)
@@ -127,25 +122,32 @@ def _times(mu: Any, factor: float) -> Any:
     return factor * (np.asarray(mu) if isinstance(mu, list | tuple) else mu)
 
 
-def _least_factor(sparse_enough: Callable[[float], bool]) -> float:
-    """About the least factor on μ, from 1 upwards, at which the fits are ``sparse_enough``."""
-    high = next((4.0**k for k in range(MOST_RISES) if sparse_enough(4.0**k)), None)
-    if high is None:
-        raise Refusal(
-            "No multiple of mu makes the fits sparse enough. Use mu > 0, name the unpenalised "
-            "predictors as covariates, or allow more false_selections."
-        )
-    low = high / 4
-    for _ in range(BISECTIONS if high > 1 else 0):
-        middle = math.sqrt(low * high)
-        low, high = (low, middle) if sparse_enough(middle) else (middle, high)
-    return high
+def _first_links(
+    estimator: GenGM, X: Any, y: Any, rows: Indices, most: int, factor: float
+) -> tuple[Mask, float] | str:
+    """The first ``most`` links of a subsample's path and the factor on μ there, or why it has none.
 
-
-def _support(estimator: GenGM, X: Any, y: Any, rows: Indices) -> Mask | str:
-    """The links of one subsample, or why it has no fit."""
-    try:
-        model = clone(estimator).fit(_safe_indexing(X, rows), _safe_indexing(y, rows))
-    except Refusal as refusal:
-        return str(refusal)
-    return model.direct_links_[:, ~model.coding_.free] != 0
+    The search begins at ``factor``. The path ends at the estimator's own μ.
+    """
+    X, y = _safe_indexing(X, rows), _safe_indexing(y, rows)
+    low, high, stride, found = 0.0, math.inf, FIRST_STRIDE, None
+    while factor < LARGEST_FACTOR:
+        try:
+            model = clone(estimator).set_params(mu=_times(estimator.mu, factor)).fit(X, y)
+        except Refusal as refusal:
+            return str(refusal)
+        links = model.direct_links_[:, ~model.coding_.free] != 0
+        if links.sum() > most:
+            low = factor
+        else:
+            high, found = factor, (links, factor)
+        if found and (found[0].sum() == most or high <= max(low * RESOLUTION, 1.0)):
+            return found
+        if low and found:
+            factor = math.sqrt(low * high)
+        else:
+            factor, stride = max(high / stride if found else low * stride, 1.0), stride**2
+    return (
+        "No multiple of mu makes the fit sparse enough. Use mu > 0, name the unpenalised "
+        "predictors as covariates, or allow more false_selections."
+    )

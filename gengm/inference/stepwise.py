@@ -29,6 +29,8 @@ LEAST_CORRELATION = 0.4
 LENIENT = 0.3
 # With fewer degrees of freedom, the residuals have too few distinct permutations.
 LEAST_FREE = 5
+# Predictors have a common baseline if their mean correlation is above this.
+SHARED = 0.5
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,11 @@ class Regression:
         """What is left once ``terms`` are fitted too."""
         if not terms:
             return self
-        more = span(unit_columns(np.column_stack([self.column(t) for t in terms]), False)[0])
+        return self.less(np.column_stack([self.column(term) for term in terms]))
+
+    def less(self, columns: Array) -> "Regression":
+        """What is left once ``columns``, which are combinations of ``X``, are fitted too."""
+        more = span(unit_columns(columns, centre=False)[0])
         basis = np.hstack([self.basis, more])
         return Regression(without(more, self.X), without(more, self.y), basis, self.windows)
 
@@ -118,17 +124,19 @@ class Regression:
 
 
 def select(start: Regression, level: float, draws: int, rng: np.random.Generator) -> list[Link]:
-    """The terms that pass at ``level``, each given the others; none unless one passes alone."""
-    alone = start.p_value(draws, rng)
-    if alone > level:
+    """The terms that pass at ``level``, each given the others; none unless a first step passes."""
+    openings = _openings(start)
+    first = [len(openings) * opening.p_value(draws, rng) for opening in openings]
+    if min(first) > level:
         return []
-    terms = [start.best]
+    terms = [openings[np.argmin(first)].best]
     while (rest := start.given(terms)).testable and rest.p_value(99, rng) <= LENIENT:
         terms = _rechoose(start, [*terms, rest.best])
+    terms = _rechoose(start, terms)
     while terms:
         links = []
         for k, rest in sorted(enumerate(_each_out(start, terms)), key=_strength):
-            p_value = rest.p_value(draws, rng) if len(terms) > 1 else alone
+            p_value = rest.p_value(draws, rng) if len(terms) > 1 else first[0]
             if p_value > level:
                 terms = _rechoose(start, terms[:k] + terms[k + 1 :])
                 break
@@ -136,6 +144,17 @@ def select(start: Regression, level: float, draws: int, rng: np.random.Generator
         else:
             return links
     return []
+
+
+def _openings(start: Regression) -> list[Regression]:
+    """Where to look for a first term.
+
+    A baseline that all predictors share, as spectra do, can hide every one of them until a second
+    term cancels it. So they are then also tried without it.
+    """
+    total, squares = start.X.sum(axis=1, keepdims=True), np.sum(start.X**2)
+    shared = np.sum(total**2) - squares > SHARED * (start.X.shape[1] - 1) * squares + DEPENDENT
+    return [start, rest] if shared and (rest := start.less(total)).testable else [start]
 
 
 def _each_out(start: Regression, terms: list[Term]) -> list[Regression]:

@@ -84,6 +84,12 @@ def test_the_structure_finds_runs_that_single_predictors_miss():
     assert len(discover(data.X, data.Y)) < 3
 
 
+def test_a_baseline_shared_by_all_predictors_hides_nothing():
+    X = 30 * normal(0, 60, 1) + normal(1, 60, 20)
+    assert pairs(discover(X, X[:, 3] - X[:, 11] + normal(2, 60) / 2)) == [(0, 3), (0, 11)]
+    assert within_level([len(discover(X, normal([k, 3], 60))) > 0 for k in range(40)])
+
+
 def test_windows_are_the_nearest_markers_of_one_chromosome():
     L = structures.genetic_map([1, 2, 1, 1, 2], [0, 5, 30, 20, 9])
     windows = nearest_neighbours(as_structure(L, 5))
