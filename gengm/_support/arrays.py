@@ -13,12 +13,18 @@ Array = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
+# NumPy takes None for NaN, but not pandas' NA, which is known by name to spare the import.
+_is_null = np.frompyfunc(lambda cell: type(cell).__name__ == "NAType", 1, 1)
 
-def as_matrix(values: Any, label: str, *, allow_sparse: bool = False) -> Any:
+
+def as_matrix(
+    values: Any, label: str, *, allow_sparse: bool = False, allow_missing: bool = False
+) -> Any:
     """``values`` as a finite 2-D float64 array, copied only if its type must change.
 
     A vector becomes one column. Sparse input stays sparse, as CSR or CSC, if ``allow_sparse``,
-    and is otherwise made dense. ``label`` is what error messages call the argument.
+    and is otherwise made dense. With ``allow_missing``, a missing value of any kind becomes NaN.
+    ``label`` is what error messages call the argument.
     """
     names = column_names(values)
     if sparse.issparse(values) and allow_sparse:
@@ -31,11 +37,12 @@ def as_matrix(values: Any, label: str, *, allow_sparse: bool = False) -> Any:
         sums = matrix.data if sparse.issparse(matrix) else np.ones(len(matrix)) @ matrix
         suspect = not np.isfinite(sums).all()
     if suspect:
+        refused = np.isinf if allow_missing else lambda cells: ~np.isfinite(cells)
         cells = sparse.coo_array(matrix) if sparse.issparse(matrix) else None
         if cells is None:
-            bad = np.argwhere(~np.isfinite(matrix))[:1].tolist()
+            bad = np.argwhere(refused(matrix))[:1].tolist()
         else:
-            bad = sorted(np.column_stack(cells.coords)[~np.isfinite(cells.data)].tolist())
+            bad = sorted(np.column_stack(cells.coords)[refused(cells.data)].tolist())
         for row, column in bad[:1]:
             found = "NaN" if np.isnan(matrix[row, column]) else "infinity"
             raise Refusal(
@@ -55,6 +62,8 @@ def _as_floats(values: Any, label: str, names: Names) -> Array:
     if cells.dtype.kind in "cmM":
         raise Refusal(f"{label} must hold real numbers, but its type is {cells.dtype}.")
     cells = cells[:, None] if cells.ndim == 1 else cells
+    if cells.dtype == object:
+        cells = np.where(_is_null(cells).astype(bool), np.nan, cells)
     try:
         return np.asarray(cells, dtype=np.float64)
     except (TypeError, ValueError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ def read_observations(
     ignore: Sequence[str] = (),
     categories: Sequence[str] = (),
     text: Sequence[str] = (),
-    gaps: Sequence[str] = (),
+    gaps: Sequence[str] | Literal[True] = (),
     worksheet: str | None = None,
     row_labels: bool | None = None,
     drop_incomplete: bool = False,
@@ -32,7 +32,8 @@ def read_observations(
     """The ``wanted`` columns, and then the ``others`` that are neither labels nor ignored.
 
     The columns ``text`` are categorical, and so are ``categories`` unless they hold numbers. Only
-    ``gaps`` may lack values. The index holds the row labels, or the lines if rows were dropped.
+    ``gaps`` may lack values; ``True`` stands for all. The index holds the row labels, or the lines
+    if rows were dropped.
     """
     sheet, asked = reader.sheet(path, worksheet), [*wanted, *categories, *text]
     names = sheet.names
@@ -68,7 +69,8 @@ def read_observations(
         frame.index = pd.Index(sheet.column(labels[-1]), name=names[labels[-1]])
     if not drop_incomplete:
         advice = "Fill in what is missing, or add --drop-incomplete."
-        sheet.require(np.s_[1:], columns, missing & ~frame.columns.isin(gaps), advice)
+        if gaps is not True:
+            sheet.require(np.s_[1:], columns, missing & ~frame.columns.isin(gaps), advice)
         return frame
     if (dropped := missing.any(axis=1)).all():
         raise Refusal(f"{path} has no complete row of numbers.")

@@ -315,6 +315,7 @@ def test_named_columns_may_hold_categories_or_gaps():
         "cage": ["1", "2", "2b"],
     }
     assert np.array_equal(table[["y", "age"]], [[1.5, 30], [np.nan, 41], [2, 35]], equal_nan=True)
+    assert read_observations(Reader(), path, ["y"], **options | {"gaps": True}).equals(table)
     with pytest.raises(ValueError, match="line 4, column 'cage': '2b'"):
         read_observations(Reader(), path, **options | {"categories": ["sex", "cage"], "text": []})
 
