@@ -7,7 +7,8 @@ from scipy import linalg
 
 from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.kernels import kernel
-from gengm._support.linalg import EPS, cholesky, log_det
+from gengm._support.linalg import cholesky, log_det
+from gengm._support.scaling import Columns
 
 # A column with less than this share of its variance left is a combination of the others.
 DEPENDENT = 1e-11
@@ -79,10 +80,7 @@ def log_determinant(correlation: Array | None) -> float:
 
 def unit_columns(values: Array, centre: bool = True) -> tuple[Array, Array]:
     """The columns scaled to length 1, and their lengths. Flat ones become exactly zero."""
-    columns = values - values.mean(axis=0) if centre else values.copy()
-    if centre:
-        rounding = 4 * EPS * np.abs(values[0])
-        columns[:, np.ptp(values, axis=0) <= rounding] = 0.0
+    columns = Columns.of(values, standardize=False).values if centre else values.copy()
     lengths = np.linalg.norm(columns, axis=0)
     columns /= np.where(lengths > 0, lengths, 1.0)
     return columns, lengths

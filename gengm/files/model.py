@@ -4,6 +4,7 @@ import json
 import math
 import warnings
 from dataclasses import asdict, dataclass
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
@@ -128,7 +129,7 @@ def describe(model: GenGMBase, structure: str | None = None) -> dict[str, Any]:
         "rows": int(np.count_nonzero(model._rows.weights)),
         "structure": structure,
         "standardize": model.standardize,
-        "penalties": {k: float(v) if np.isscalar(v) else None for k, v in penalties.items()},
+        "penalties": {k: float(v) if isinstance(v, Real) else None for k, v in penalties.items()},
         "certificate": {
             "objective": float(model.objective_),
             "gap": float(model.dual_gap_) if math.isfinite(model.dual_gap_) else None,

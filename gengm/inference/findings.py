@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from gengm._support.arrays import Array, Indices
 from gengm._support.checks import check_between, check_size
 from gengm._support.errors import Refusal
 from gengm._support.labels import labels, quote
-from gengm._support.parallel import run_all
+from gengm._support.parallel import progress
 from gengm._support.regression import span, unit_columns, with_intercept, without
 from gengm._support.threads import one_thread
 from gengm.inference.stepwise import LEAST_FREE, Link, Regression, select
@@ -98,14 +97,23 @@ def discover(
 
 
 def _check_rows_suffice(study: Study) -> None:
-    q, rows = study.Y.shape[1], (~np.isnan(study.Y)).sum(axis=0).max()
-    fixed = span(study.fixed).shape[1]
+    seen = ~np.isnan(study.Y)
+    together = seen.T.astype(float) @ seen
+    q, rows, fixed = len(together), int(together.max()), span(study.fixed).shape[1]
     if rows < (needed := fixed + q - 1 + LEAST_FREE):
         fewer = ", or fewer responses: one at a time gives total effects, and not direct ones"
+        given = f" given the {q - 1} other responses" * (q > 1)
+        given += f" with {fixed - 1} terms for covariates and groups" * (fixed > 1)
         raise Refusal(
-            f"A direct link is tested given the {q - 1} other responses and {fixed - 1} "
-            f"covariates, which takes {needed} independent rows, and there are {rows}. "
+            f"Testing a direct link{given} takes {needed} independent rows, and there are {rows}. "
             f"Use more rows{fewer * (q > 1)}."
+        )
+    enough = together.diagonal() > LEAST_FREE
+    for pair in np.argwhere((together < LEAST_FREE) & np.outer(enough, enough))[:1]:
+        warnings.warn(
+            f"Responses {quote(study.responses, pair)} are hardly ever observed together, so a "
+            "predictor that acts on both cannot be found for either. Test them apart.",
+            stacklevel=3,
         )
 
 
@@ -114,19 +122,16 @@ def _search(
 ) -> list[tuple[int, Link]]:
     X, q = unit_columns(study.X)[0], study.Y.shape[1]
     gaps = _Gaps(X, study, windows, rng) if q > 1 and np.isnan(study.Y).any() else None
-    untestable, cramped = [], []
-
-    def links_of(i: int) -> list[tuple[int, Link]]:
+    found, untestable, cramped = [], [], []
+    for i in progress(range(q), "Testing links"):
         others = np.delete(study.Y, i, axis=1) if gaps is None else gaps.others(i)
         start = _regression(X, study.Y[:, i], np.hstack([study.fixed, others]), windows)
         if start is None:
             untestable.append(i)
-            return []
+            continue
         if q > 1 and start.y @ start.y < NEARLY_FIXED:
             cramped.append(i)
-        return [(i, link) for link in select(start, level, draws, rng)]
-
-    found = list(chain(*run_all(links_of, [(i,) for i in range(q)], "Testing links", n_jobs=1)))
+        found += [(i, link) for link in select(start, level, draws, rng)]
     if untestable:
         cause = (
             f"Nothing is left to test in response {quote(study.responses, untestable)}. A response "

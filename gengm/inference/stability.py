@@ -62,6 +62,8 @@ def stability_selection(
         The columns predictor, response, frequency and false_selections: the bound on the expected
         number of false links that are at least as frequent. It is infinite where there is none.
     """
+    if not isinstance(estimator, GenGM | GenGMSearch):
+        raise Refusal(f"Give a GenGM, GenGMCV or GenGMIC, not a {type(estimator).__name__}.")
     check_between(threshold, "threshold", 0.5, 1)
     check_between(false_selections, "false_selections", 0)
     check_between(fraction, "fraction", 0, 1)

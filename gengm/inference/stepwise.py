@@ -86,7 +86,7 @@ class Regression:
     def correlations(self, column: Array) -> Array:
         """The correlation of ``column`` (n,) with every term, shaped like ``windows``."""
         sums = (column @ self.X)[self.windows].cumsum(axis=1)
-        return sums * np.sqrt(self._weights / max(column @ column, DEPENDENT))
+        return (sums * np.sqrt(self._weights / max(float(column @ column), DEPENDENT))).clip(-1, 1)
 
     @cached_property
     def evidence(self) -> Array:

@@ -58,8 +58,9 @@ def as_estimate(result: Any) -> Estimate:
         )
     names = list(compress(_names(predictors, "x", len(kept)), kept))
     T, Bt, partial = (matrix[:, kept] for matrix in (T, Bt, partial))
-    responses = _names(responses, "y", len(T))
-    return Estimate(T, Bt, partial, R, names, responses, places, predictors is not None)
+    return Estimate(
+        T, Bt, partial, R, names, _names(responses, "y", len(T)), places, predictors is not None
+    )
 
 
 def _names(names: Any, letter: str, count: int) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gengm._support.arrays import Array, as_matrix, as_symmetric
 from gengm._support.errors import Refusal
-from gengm._support.labels import align, align_columns, align_square, check_rows, column_names
+from gengm._support.labels import align, align_columns, align_square, check_rows, matrix_names
 from gengm.theory.spectrum import as_square, extreme_eigenvalues
 
 
@@ -53,8 +53,7 @@ class Truth:
         structure: Any = None,
         predictor_covariance: Any = None,
     ) -> None:
-        # The precision's labels name the responses, and the links' columns the predictors.
-        y, x = column_names(precision), column_names(direct_links)
+        y, x = matrix_names(direct_links)  # All else is put in the order of its labels.
         self._names = x, y
         precision = align_square(precision, "precision", y)
         direct_links = align(direct_links, "direct_links", y, x)

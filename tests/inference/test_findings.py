@@ -137,6 +137,8 @@ def test_responses_that_cannot_be_tested_are_named():
     Y = pd.DataFrame({"u": 2 * X[:, 0] + normal(1, 50), "flat": 1.0, "empty": np.nan})
     with pytest.warns(UserWarning, match="response 'flat' and 'empty'"):
         assert pairs(discover(X, Y)) == [("u", 0)]
+    with pytest.warns(UserWarning, match="0 and 1 are hardly ever observed together"):
+        discover(X, np.where(np.arange(50)[:, None] % 2 == [0, 1], Y[["u", "u"]], np.nan))
     with pytest.raises(Refusal, match="shares of a total"):
         discover(X, np.column_stack([Y.u, 1 - Y.u]))
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -185,3 +186,11 @@ def test_extreme_eigenvalues_of_a_large_sparse_matrix_match_the_closed_form():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_labelled_truth_is_matched_by_label():
+    y, x = ["u", "v"], ["a", "b", "c"]
+    A, T = pd.DataFrame([[2, 1], [1, 3]], y, y), pd.DataFrame([[1, 0, 2], [0, 4, 0]], y, x)
+    L = pd.DataFrame(np.diag([1, 5, 9]), x, x)
+    plain = Truth(A.to_numpy(), T.to_numpy(), L.to_numpy())
+    assert Truth(A.iloc[::-1, ::-1], T, L.iloc[::-1, ::-1]).s_L == plain.s_L

@@ -131,7 +131,7 @@ def fit(
             eta = 0.0
         elif eta is None:
             reader.note("The search chooses eta, the structure's weight. --eta would fix it.")
-    grids = {"mus": mu, "lams": lam, "etas": eta, "betas": beta, "n_jobs": jobs}
+    grids: dict[str, Any] = {"mus": mu, "lams": lam, "etas": eta, "betas": beta, "n_jobs": jobs}
     model: Any
     with _as_notes(reader):
         if mu is not None and eta is not None and labels is None:
