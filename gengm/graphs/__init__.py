@@ -7,12 +7,15 @@ from gengm.graphs.estimators.multiple_testing import PCSkeleton, SchaferStrimmer
 from gengm.graphs.estimators.neighbourhood import NeighbourhoodLasso, NeighbourhoodSubsets
 from gengm.graphs.estimators.penalised import PenalisedLikelihood
 from gengm.graphs.goodness import GraphTest, direct_links_test, goodness_of_fit, neighbourhood_test
+from gengm.graphs.influence import DecisiveRowWarning
 from gengm.graphs.likelihood import GraphFit, fit_graph
 from gengm.graphs.posterior.estimator import BayesianGraph, log_marginal_likelihood
+from gengm.graphs.stability import edge_stability
 from gengm.inference.support import SupportTest, support_test
 
 __all__ = [
     "BayesianGraph",
+    "DecisiveRowWarning",
     "GGMSelect",
     "GraphEstimator",
     "GraphFit",
@@ -26,6 +29,7 @@ __all__ = [
     "SupportTest",
     "WilleBuhlmann",
     "direct_links_test",
+    "edge_stability",
     "fit_graph",
     "goodness_of_fit",
     "graphical_lasso_path",

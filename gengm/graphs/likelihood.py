@@ -15,12 +15,14 @@ from gengm._support.errors import ConvergenceWarning, Refusal
 from gengm._support.labels import Label, labels, quote
 from gengm._support.linalg import partial_correlations
 from gengm._support.regression import log_determinant
-from gengm.graphs.completion import completion
+from gengm.graphs.completion import Completion, completions
 from gengm.graphs.estimators.base import edge_table, to_networkx
 from gengm.graphs.sample import Sample, as_adjacency, as_sample, edge_list
 from gengm.problem import Problem
 from gengm.solvers import solve
 from gengm.solvers.solution import Solution
+
+_COMPARED = 1e-9  # The gap to which graphs are fitted for a comparison.
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,20 +65,23 @@ class GraphFit:
 
     def edge_table(self) -> pd.DataFrame:
         """The edges as ``source`` and ``target``, with the partial correlation as ``weight``."""
-        return edge_table(self.nodes, self.edges, weight=partial_correlations(self.precision))
+        a, b = np.array(self.edges, dtype=np.intp).reshape(-1, 2).T
+        return edge_table(self.nodes, a, b, weight=partial_correlations(self.precision)[a, b])
 
     def to_networkx(self) -> nx.Graph:
         """The graph, with the partial correlations as ``weight``."""
         return to_networkx(self.edge_table(), self.nodes)
 
 
-def fit_graph(X: Any, edges: Any, *, tol: float = 1e-6) -> GraphFit:
+def fit_graph(X: Any, edges: Any, *, nonparanormal: bool = False, tol: float = 1e-6) -> GraphFit:
     """Fit the Gaussian whose precision is zero off ``edges``, by certified maximum likelihood.
 
     Parameters
     ----------
     X : array or data frame, (n, p)
     edges : pairs of names or positions, an edge table, a NetworkX graph or a (p, p) 0/1 array
+    nonparanormal : bool
+        Fit the normal scores of each column's ranks.
     tol : float
         The gap to prove.
 
@@ -85,17 +90,34 @@ def fit_graph(X: Any, edges: Any, *, tol: float = 1e-6) -> GraphFit:
     ValueError
         If a column is constant or the likelihood has no maximum. The message names the columns.
     """
-    sample = as_sample(X)
-    return fit_sample(sample, as_adjacency(edges, sample.names, sample.p), tol)
+    sample = as_sample(X, nonparanormal)
+    (n, p), adjacency = sample.columns.shape, as_adjacency(edges, sample.names, sample.p)
+    solution = certified_fit(sample, adjacency, tol)
+    saturated = log_determinant(sample.correlation) if n > p else -math.inf
+    units, pairs = np.outer(sample.scale, sample.scale), edge_list(adjacency)
+    constant = p * math.log(2 * math.pi) + 2 * np.log(sample.scale).sum()
+    excess = max(solution.objective - p - saturated, 0.0)
+    return GraphFit(
+        covariance=solution.covariance * units,
+        precision=solution.precision / units,
+        log_likelihood=float(-n / 2 * (solution.objective + constant)),
+        deviance=n * excess if math.isfinite(excess) else math.nan,
+        df=math.comb(p, 2) - len(pairs),
+        gap=solution.gap,
+        converged=solution.converged,
+        edges=pairs,
+        nodes=labels(sample.names, p),
+    )
 
 
-def fit_sample(sample: Sample, adjacency: Mask, tol: float = 1e-6) -> GraphFit:
-    """`fit_graph` on checked inputs."""
-    n, p, R = sample.n, sample.p, sample.correlation
-    saturated = log_determinant(R) if n > p else -math.inf
-    if saturated == -math.inf:
+def certified_fit(sample: Sample, adjacency: Mask, tol: float) -> Solution:
+    """The fit of a graph to the correlations, or a refusal that names the columns at fault."""
+    n, R = sample.n, sample.correlation
+    # The start has every digit. From a cold one, the gap would accept half as many.
+    start = next(completions(R, adjacency, 1e-24), None)
+    if start is None or start.gap > tol:
         _require_regular_cliques(sample, adjacency)
-    solution = _solve(R, adjacency, completion(R, adjacency)[0], tol)
+    solution = _solve(R, adjacency, start, tol)
     if not solution.converged and not np.isfinite(solution.lower_bound):
         diagonal = solution.precision.diagonal()
         runaway = np.flatnonzero(diagonal >= np.sqrt(diagonal.max()))
@@ -105,53 +127,41 @@ def fit_sample(sample: Sample, adjacency: Mask, tol: float = 1e-6) -> GraphFit:
             "GraphicalLasso."
         )
     solution.warn_if_failed()
-    units, edges = np.outer(sample.scale, sample.scale), edge_list(adjacency)
-    constant = p * math.log(2 * math.pi) + 2 * np.log(sample.scale).sum()
-    excess = max(solution.objective - p - saturated, 0.0)
-    return GraphFit(
-        covariance=solution.covariance * units,
-        precision=solution.precision / units,
-        log_likelihood=float(-n / 2 * (solution.objective + constant)),
-        deviance=n * excess if math.isfinite(excess) else math.nan,
-        df=math.comb(p, 2) - len(edges),
-        gap=solution.gap,
-        converged=solution.converged,
-        edges=edges,
-        nodes=labels(sample.names, p),
-    )
+    return solution
 
 
-def fitted_correlation(R: Array, adjacency: Mask, ceiling: float = math.inf) -> Array | None:
+def fitted(
+    R: Array, adjacency: Mask, ceiling: float = math.inf, start: Completion | None = None
+) -> Completion | None:
     """The fit of one graph among many that are compared, or ``None`` if it has none.
 
     A fit whose ``logdet`` is proved to be above ``ceiling`` may be left unfinished.
     """
-    W, done = completion(R, adjacency, ceiling)
-    if done:
-        return W
+    step = None
+    for step in completions(R, adjacency, _COMPARED if ceiling == math.inf else 0.01, start):
+        if step.gap <= _COMPARED or step.floor > ceiling:
+            return step
     try:
-        solution = _solve(R, adjacency, W, 1e-6)
+        solution = _solve(R, adjacency, step, 1e-6)
     except Refusal:  # The problem is proved to have no optimum.
         return None
-    return solution.covariance if solution.converged else None
+    if not solution.converged:
+        return None
+    floor = solution.lower_bound - len(R)
+    return Completion(solution.precision, solution.covariance, floor, solution.gap)
 
 
-def _solve(R: Array, adjacency: Mask, W: Array, tol: float) -> Solution:
-    """Finish and certify ``W``. From a cold start, the gap would accept half as many digits."""
+def _solve(R: Array, adjacency: Mask, near: Completion | None, tol: float) -> Solution:
     problem = Problem.from_moments(R, lam=np.where(adjacency, 0.0, np.inf))
-    start = None
-    if log_determinant(W) > -math.inf:
-        precision = np.linalg.inv(W)
-        precision = (precision + precision.T) / 2
-        stray = np.where(adjacency | np.eye(len(R), dtype=bool), 0.0, precision)
-        # Moving the stray entries onto the diagonal keeps the matrix positive definite.
-        start = precision - stray + np.diag(np.abs(stray).sum(axis=1)), None
+    start = None if near is None or near.gap == math.inf else (near.precision, None)
     # A failure may mean that there is no fit, which each caller reports in its own way.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return solve(problem, tol=tol, start=start, max_iter=200)
 
 
 def _require_regular_cliques(sample: Sample, adjacency: Mask) -> None:
+    if sample.n > sample.p and log_determinant(sample.correlation) > -math.inf:
+        return
     for clique in map(sorted, nx.find_cliques(nx.from_numpy_array(adjacency))):
         if log_determinant(sample.correlation[np.ix_(clique, clique)]) == -math.inf:
             why = "collinear" if len(clique) < sample.n else f"too many for {sample.n} rows"

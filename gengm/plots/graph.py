@@ -6,34 +6,57 @@ from typing import Any
 import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
 
 from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
-from gengm.plots.style import GREY, LITERAL, NEGATIVE, PALETTE, POSITIVE, canvas, short
+from gengm._support.labels import align
+from gengm.plots.graph_layout import layout
+from gengm.plots.style import (
+    GREY,
+    LITERAL,
+    NEGATIVE,
+    PALETTE,
+    POSITIVE,
+    canvas,
+    colours,
+    legend,
+    short,
+)
 
-_STYLES = {
+MOST_NODES = 5000
+_STYLES: dict[str, tuple[str, Any]] = {
     "positive partial correlation": (POSITIVE, "solid"),
     "negative partial correlation": (NEGATIVE, "solid"),
     "stated edge": (GREY, "solid"),
     "missing edge": (PALETTE[6], "dashed"),
+    "decided by one row": (PALETTE[7], "dotted"),
 }
-_MOST_LABELS = 150
+_MOST_BOXED = 60  # Beyond this many nodes, a box for each name would hide the edges.
+_MARKERS = "os^DvP"  # Each takes its turn with all the colours.
 
 
-def graph(result: Any, ax: Axes | None = None) -> Axes:
+def graph(result: Any, ax: Axes | None = None, *, groups: Any = None) -> Axes:
     """Draw a fitted graph estimator, or the result of `fit_graph` or `goodness_of_fit`.
 
-    An edge's width shows the size of its partial correlation, and its colour the sign. A test
-    shows the stated edges, and dashes those that it finds missing at the 5% level. Beyond 150
-    nodes, only the 150 with most edges are named.
+    An edge's width shows the size of its partial correlation, and its colour the sign. An edge
+    that one row decides is dotted. A test shows the stated edges, and dashes those that it finds
+    missing at the 5% level. Beyond 60 nodes, weak edges fade, and names are written where there
+    is room, first those of the nodes with most edges.
 
     Parameters
     ----------
     result : object with a ``to_networkx`` method
     ax : Axes, optional
         By default a new figure is made.
+    groups : sequence, series or dictionary, optional
+        A group for each node, shown by its colour. It has no say in the layout, so groups
+        that lie together are joined in the graph.
     """
     if not hasattr(result, "to_networkx"):
         raise Refusal(
@@ -41,63 +64,107 @@ def graph(result: Any, ax: Axes | None = None) -> Axes:
             "links, use plots.network."
         )
     network = result.to_networkx()
-    side = min(3.5 + 0.6 * math.sqrt(len(network)), 14)
+    if (p := len(network)) > MOST_NODES:
+        raise Refusal(f"A picture takes {MOST_NODES:,} nodes, not {p:,}. Use the edge table.")
+    codes, names = (np.zeros(p, dtype=int), []) if groups is None else _as_groups(groups, network)
+    side = min(3.5 + 0.6 * math.sqrt(p), 12)
     ax = canvas(ax, 1.25 * side, side)
-    places = _layout(network)
-    for kind, (colour, style) in _STYLES.items():
-        edges = [edge for edge in network.edges(data=True) if _kind(edge[2]) == kind]
-        if edges:
-            segments = [(places[a], places[b]) for a, b, _ in edges]
-            widths = [0.6 + 4 * abs(facts.get("weight", 0.3)) for *_, facts in edges]
-            ax.add_collection(
-                LineCollection(
-                    segments, colors=colour, linestyles=style, linewidths=widths, label=kind
-                )
-            )
-    size = float(np.clip(13 - math.sqrt(len(network)) * 0.7, 6, 10))
-    points = np.array(list(places.values()))
-    ax.scatter(points[:, 0], points[:, 1], s=2 * size, color="#333333", zorder=3)
-    box = {"boxstyle": "round,pad=0.25", "facecolor": "white", "edgecolor": GREY}
-    for node in sorted(network, key=network.degree, reverse=True)[:_MOST_LABELS]:
-        x, y = places[node]
-        name = short(str(node))
-        ax.text(x, y, name, size=size, ha="center", va="center", bbox=box, zorder=4, **LITERAL)
-    if network.number_of_edges():
-        legend = ax.legend(loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False)
-        plt.setp(legend.get_lines(), linewidth=2)
-    ax.margins(0.1)
+    places, crowded = layout(network), p > _MOST_BOXED
+    keys = _draw_edges(ax, network, places, crowded)
+    if keys:
+        box = ax.legend(
+            handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False
+        )
+        plt.setp(box.get_lines(), linewidth=2)
+        if names:
+            ax.add_artist(box).set_clip_on(False)
+    points, dots = np.array([places[node] for node in network]), []
+    # Dots can differ in shape once the colours are spent. Boxes need more colours.
+    palette = PALETTE if crowded else colours(len(names))
+    shades = [palette[k % len(palette)] for k in range(len(names))] or ["#333333"]
+    for k, shade in enumerate(shades):
+        marker, size = _MARKERS[crowded * k // len(PALETTE) % len(_MARKERS)], min(18_000 / p, 45)
+        look: dict[str, Any] = {
+            "color": shade,
+            "marker": marker,
+            "edgecolors": "white",
+            "linewidths": 0.4,
+        }
+        dots.append(
+            ax.scatter(points[codes == k, 0], points[codes == k, 1], s=size, zorder=3, **look)
+        )
+    if names:
+        legend(ax, dots, names)
+    ax.margins(0.03 if crowded else 0.1)
     ax.autoscale_view()  # With the axis off, the layout would measure the labels before this.
     ax.set_axis_off()
+    if crowded:
+        _name_where_room(ax, network, points)
+    else:
+        _name_in_boxes(ax, network, points, [shades[k] if names else None for k in codes])
     return ax
 
 
+def _as_groups(groups: Any, network: nx.Graph) -> tuple[Any, list[str]]:
+    """Each node's group as a number, and the groups' names, the largest group first."""
+    values = np.asarray(align(groups, "groups", None, tuple(map(str, network))), dtype=object)
+    if values.shape != (len(network),):
+        raise Refusal(
+            f"groups needs a value for each of the {len(network)} nodes, not {values.shape}."
+        )
+    text = pd.Series(np.where(pd.isna(values), "no group", values)).map(str)
+    names = text.value_counts(sort=False).sort_values(ascending=False, kind="stable").index
+    return names.get_indexer(text), list(names)
+
+
 def _kind(facts: dict[str, Any]) -> str:
+    if "decisive_row" in facts:
+        return "decided by one row"
     if "weight" in facts:
         return f"{'negative' if facts['weight'] < 0 else 'positive'} partial correlation"
     return "missing edge" if facts.get("missing") else "stated edge"
 
 
-def _layout(network: nx.Graph) -> dict[Any, Array]:
-    """Each connected part in a square that suits its size, the squares set in rows."""
-    rank = {node: k for k, node in enumerate(network)}
-    parts = sorted(nx.connected_components(network), key=len, reverse=True)
-    sides = [1.5 * math.sqrt(len(part)) - 0.5 for part in parts]
-    width = max(sides[0], 1.1 * math.hypot(*sides))
-    places: dict[Any, Array] = {}
-    x, y, height = 0.0, 0.0, sides[0]
-    for part, side in zip(parts, sides, strict=True):
-        if x + side > width:
-            x, y, height = 0.0, y - height, side
-        # Sets of names have no fixed order, and the layout would follow it.
-        piece = nx.empty_graph(sorted(part, key=rank.__getitem__))
-        piece.add_edges_from(network.edges(piece))
-        centre, radius = (x + side / 2, y - height / 2), (side - 0.9) / 2
-        if len(part) <= 300:
-            # Shortening long distances curls a chain, which leaves room between its labels.
-            steps = nx.all_pairs_shortest_path_length(piece)
-            lengths = {a: {b: d**0.75 for b, d in row.items()} for a, row in steps}
-            places |= nx.kamada_kawai_layout(piece, lengths, center=centre, scale=radius)
-        else:
-            places |= nx.spring_layout(piece, center=centre, scale=radius, seed=0)
-        x += side
-    return places
+def _draw_edges(ax: Axes, network: nx.Graph, places: dict[Any, Array], crowded: bool) -> list[Any]:
+    """Draw each kind of edge, and return their keys for a legend."""
+    keys, everything = [], list(network.edges(data=True))
+    strengths = sorted((abs(facts.get("weight", 0.3)) for *_, facts in everything), reverse=True)
+    # About one edge for every two nodes is drawn in full.
+    full = max(strengths[: len(network) // 2][-1], 1e-9) if strengths else 1.0
+    for kind, (colour, style) in _STYLES.items():
+        if not (edges := [edge for edge in everything if _kind(edge[2]) == kind]):
+            continue
+        sizes = np.array([abs(facts.get("weight", 0.3)) for *_, facts in edges])
+        inks, widths = np.tile(to_rgba(colour), (len(edges), 1)), 0.6 + 4 * sizes
+        if crowded:
+            shares = np.minimum(sizes / full, 1)
+            inks[:, 3], widths = 0.04 + 0.5 * shares**2, 0.3 + 0.5 * shares + sizes
+        segments = [(places[a], places[b]) for a, b, _ in edges]
+        look: dict[str, Any] = {"colors": inks, "linestyles": style, "linewidths": widths}
+        ax.add_collection(LineCollection(segments, label=kind, **look))
+        keys.append(Line2D([], [], color=colour, linestyle=style, label=kind))
+    return keys
+
+
+def _name_in_boxes(ax: Axes, network: nx.Graph, points: Array, shades: list[Any]) -> None:
+    size = float(np.clip(13 - math.sqrt(len(network)) * 0.7, 6, 10))
+    for node, (x, y), shade in zip(network, points, shades, strict=True):
+        face = "white" if shade is None else 0.7 + 0.3 * np.array(to_rgba(shade))
+        box = {"boxstyle": "round,pad=0.25", "facecolor": face, "edgecolor": shade or GREY}
+        name = short(str(node))
+        ax.text(x, y, name, size=size, ha="center", va="center", bbox=box, zorder=4, **LITERAL)
+
+
+def _name_where_room(ax: Axes, network: nx.Graph, points: Array) -> None:
+    """Write a name above its node if it covers no other name and no node."""
+    size, names = 6.0, [short(str(node)) for node in network]
+    above = ax.transData + ScaledTranslation(0, 3.2 / 72, ax.figure.dpi_scale_trans)
+    look: dict[str, Any] = {"size": size, "ha": "center", "transform": above, "in_layout": False}
+    # In points. A legend may yet take a little of the width.
+    centres = ax.transData.transform(points) * 72 / ax.figure.dpi
+    taken = np.column_stack([centres, np.full((len(points), 2), 2.5)])
+    for k in np.argsort([-degree for _, degree in network.degree], kind="stable")[:600]:
+        box = np.array([*centres[k] + (0, 3 + size / 2), 0.32 * size * len(names[k]), size / 2])
+        if (np.abs(taken[:, :2] - box[:2]) >= taken[:, 2:] + box[2:]).any(axis=1).all():
+            taken = np.vstack([taken, box])
+            ax.text(points[k, 0], points[k, 1], names[k], zorder=4, **look, **LITERAL)

@@ -13,6 +13,7 @@ from gengm._support.kernels import kernel
 # Descent stops when an epoch's squared steps have fallen to this share of the first epoch's.
 _REDUCTION = 3e-3
 _ROUNDING = 1e-31  # A squared step that is only rounding.
+_DEPENDENT = 1e-12  # The variance left to a column that others determine.
 _MOST_FACTORISATIONS = 30
 
 
@@ -97,7 +98,8 @@ def regress(W: Array, low: Array, high: Array, b: Array, active: Indices, slack:
             other = ((state >> np.uint64(32)) * np.uint64(a + 1)) >> np.uint64(32)
             order[a], order[other] = order[other], order[a]
         moved = 0.0
-        for a in order:
+        for turn in range(m):
+            a = order[turn]
             rest = fitted[a] - x[a]
             new = min(max(rest, lo[a]), hi[a]) - rest
             if new != x[a]:
@@ -130,38 +132,45 @@ def _multiply(G: Array, x: Array, product: Array) -> None:
 
 @kernel
 def _solve_face(G: Array, lo: Array, hi: Array, x: Array) -> int:
-    """Move ``x`` to the optimum that its signs allow, dropping each entry that reaches zero."""
+    """Move ``x`` to the optimum that its signs allow, dropping each entry that reaches zero.
+
+    At the first column that depends on those before it, the step follows that dependence.
+    """
     face = np.arange(len(x))
     m, work, valid = keep_nonzero(x, face, len(x)), 0, 0
-    L, y = np.empty((m, m)), np.empty(m)
+    L, y, fitted = np.empty((m, m)), np.empty(m), np.empty(len(x))
     while m:
-        for a in range(valid, m):  # Cholesky's method, by rows: those before a dropped one stand.
-            for c in range(a + 1):
-                total = G[face[a], face[c]]
+        size, regular = valid, True
+        while size < m and regular:  # Cholesky's method by rows: those before a dropped one stand.
+            for c in range(size + 1):
+                total = G[face[size], face[c]]
                 for k in range(c):
-                    total -= L[a, k] * L[c, k]
-                L[a, c] = total * L[c, c] if c < a else 1 / np.sqrt(max(total, 1e-15))
-        work += (m**3 - valid**3) // 6 + m * m
-        for a in range(m):
-            total = lo[face[a]] if x[face[a]] > 0 else hi[face[a]]
+                    total -= L[size, k] * L[c, k]
+                regular = total > _DEPENDENT
+                L[size, c] = total * L[c, c] if c < size else 1 / np.sqrt(max(total, _DEPENDENT))
+            size += 1
+        work += (size**3 - valid**3) // 6 + 2 * len(x) ** 2
+        _multiply(G, x, fitted)
+        for a in range(size):
+            total = (lo[face[a]] if x[face[a]] > 0 else hi[face[a]]) - fitted[face[a]]
             for k in range(a):
                 total -= L[a, k] * y[k]
             y[a] = total * L[a, a]
-        for a in range(m - 1, -1, -1):
+        for a in range(size - 1, -1, -1):
             y[a] *= L[a, a]
             solved = y[a]
             for k in range(a):
                 y[k] -= L[a, k] * solved
-        share, valid = 1.0, m
-        for a in range(m):
-            old = x[face[a]]
-            if old * y[a] < 0 and lo[face[a]] < hi[face[a]] and old / (old - y[a]) < share:
-                share, valid = old / (old - y[a]), a
-        for a in range(m):
-            x[face[a]] += share * (y[a] - x[face[a]])
-        if valid == m:
+        share, valid = 1.0, size - 1
+        for a in range(size):
+            if 0 <= -x[face[a]] / y[a] < share and lo[face[a]] < hi[face[a]]:
+                share, valid = -x[face[a]] / y[a], a
+        for a in range(size):
+            x[face[a]] += share * y[a]
+        if share < 1:
+            x[face[valid]] = 0.0
+        elif regular:
             break
-        x[face[valid]] = 0.0
         m -= 1
         for a in range(valid, m):
             face[a] = face[a + 1]

@@ -17,6 +17,7 @@ from gengm._support.arrays import Array, Indices
 from gengm._support.kernels import kernel
 from gengm._support.linalg import cholesky, inverse
 from gengm.solvers.box_lasso import admit, combine, keep_nonzero, regress
+from gengm.solvers.closed_form import closed_form
 
 # On stock returns, genes, spectra and simulated graphs, the gap after a sweep was 0.003 to 0.06
 # times that sweep's squared move.
@@ -47,6 +48,10 @@ def sweeps(
     rounding, the last pair is given as it stands. Nothing more is given once they break down,
     as they do where no ``W`` within the limits is positive definite.
     """
+    # A given graph with no penalty on its edges may need no sweep.
+    if np.ndim(upper) and (exact := _of_given_graph(S, lower, upper)) is not None:
+        yield exact
+        return
     lower, upper = (np.broadcast_to(np.asarray(limit, float), S.shape) for limit in (lower, upper))
     parts = [
         _Part(S, lower, upper, members, precision, covariance)
@@ -67,6 +72,12 @@ def sweeps(
                 return
     if fresh:
         yield _assemble(S, parts)
+
+
+def _of_given_graph(S: Array, lower: Any, upper: Array) -> tuple[Array, Array] | None:
+    off, free = ~np.eye(len(S), dtype=bool), (lower == 0) & (upper == 0)
+    given = (free | (np.isinf(lower) & np.isinf(upper)))[off].all()
+    return closed_form(S, free & off) if given else None
 
 
 @kernel

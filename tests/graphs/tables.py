@@ -39,3 +39,21 @@ def draw(n, p, edges, strength=0.4, seed=0):
 def rss(X, a, others):
     design = np.column_stack([np.ones(len(X)), X[:, list(others)]])
     return np.sum((X[:, a] - design @ np.linalg.lstsq(design, X[:, a])[0]) ** 2)
+
+
+def autoregressive(n, p, rho=0.95, seed=0):
+    """Rows whose graph is a path, with correlation ``rho`` between neighbours."""
+    covariance = rho ** np.abs(np.subtract.outer(range(p), range(p)))
+    return np.random.default_rng(seed).standard_normal((n, p)) @ np.linalg.cholesky(covariance).T
+
+
+def spectra(n, p, seed=0):
+    """Mixtures of eight broad peaks, with very little noise."""
+    rng = np.random.default_rng(seed)
+    peaks = np.exp(-(((np.linspace(0, 1, p) - np.linspace(0, 1, 8)[:, None]) / 0.2) ** 2))
+    return rng.normal(size=(n, 8)) @ peaks + 1e-3 * rng.normal(size=(n, p)).cumsum(axis=1)
+
+
+def stocks():
+    with np.load(shared("real/stocks.npz")) as z:
+        return pd.DataFrame(np.diff(np.log(z["cents"] / 100), axis=0), columns=z["names"])

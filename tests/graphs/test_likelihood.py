@@ -1,13 +1,15 @@
 from itertools import combinations, compress, product
 
+import networkx as nx
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from gengm.graphs import PenalisedLikelihood, fit_graph
-from tests.graphs.tables import ORACLES, cycle, draw, oracle, path
+from gengm.graphs import PenalisedLikelihood, fit_graph, flips
+from tests.graphs.tables import ORACLES, autoregressive, cycle, draw, oracle, path
 
 
 @pytest.mark.parametrize("name", ORACLES)
@@ -125,5 +127,34 @@ def test_no_single_move_improves_a_local_result():
 
 
 def test_too_many_graphs_are_refused():
-    with pytest.raises(ValueError, match=r"3\.5e13 graphs.*search='local'"):
+    with pytest.raises(ValueError, match=r"2\^45 graphs.*search='local'"):
         PenalisedLikelihood(search="exhaustive").fit(draw(20, 10, []))
+
+
+def test_flips_that_the_bounds_rule_out_are_useless_on_correlated_columns():
+    X = autoregressive(60, 9, 0.9) + 0.4 * draw(60, 9, [], seed=1)
+    edges = PenalisedLikelihood(K=0.3).fit(X).edges_
+    others = [score(X, set(edges) ^ {pair}, 0.3) for pair in combinations(range(9), 2)]
+    assert score(X, edges, 0.3) < min(others)
+
+
+def test_a_long_autoregression_needs_few_fits(monkeypatch):
+    fits, fitted = [], flips.fitted
+    monkeypatch.setattr(flips, "fitted", lambda *given: fits.append(1) or fitted(*given))
+    model = PenalisedLikelihood().fit(autoregressive(300, 80))
+    assert (model.search_, model.edges_) == ("local", path(80))
+    assert len(fits) < 10
+
+
+def test_no_single_move_to_a_decomposable_graph_improves_a_decomposable_result():
+    X = draw(80, 8, cycle(8), 0.48)
+    edges = PenalisedLikelihood(0.3, "decomposable").fit(X).edges_
+    near = [set(edges) ^ {pair} for pair in combinations(range(8), 2)]
+    assert nx.is_chordal(nx.Graph(edges))
+    assert score(X, edges, 0.3) < min(score(X, g, 0.3) for g in near if nx.is_chordal(nx.Graph(g)))
+
+
+def test_polars_edges_are_read_by_row():
+    X = pl.DataFrame(draw(30, 4, []), schema=list("abcd"))
+    edges = pl.DataFrame({"source": ["a", "b"], "target": ["c", "d"]})
+    assert fit_graph(X, edges).edges == [(0, 2), (1, 3)]

@@ -1,9 +1,11 @@
 import matplotlib.pyplot as plt
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial import KDTree
 
-from gengm.graphs import GGMSelect, fit_graph, goodness_of_fit
+from gengm.graphs import GGMSelect, NeighbourhoodLasso, fit_graph, goodness_of_fit
 from gengm.plots import graph
 from tests.graphs.tables import draw, path
 
@@ -30,4 +32,32 @@ def test_edges_join_their_nodes_and_names_are_literal(result, kinds):
     for kind, ends in kinds.items():
         (segment,) = drawn[kind].get_segments()
         assert {at[tuple(np.round(end, 9))] for end in segment} == ends
+    plt.close(ax.figure)
+
+
+def test_groups_are_matched_by_name_and_coloured():
+    groups = {"alone": None, "_x": "$in", "a$b$": "$in", NAMES[2]: "out"}
+    ax = graph(GGMSelect().fit(X), groups=groups)
+    ax.figure.canvas.draw()
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["$in", "out", "no group"]
+    colours = {text.get_text(): text.get_bbox_patch().get_edgecolor() for text in ax.texts}
+    assert colours["_x"] == colours["a$b$"] != colours["alone"] != colours[NAMES[2]]
+    plt.close(ax.figure)
+    with pytest.raises(ValueError, match="each of the 4 nodes"):
+        graph(GGMSelect().fit(X), groups=[1, 2])
+
+
+def test_a_large_graph_gathers_its_clusters_and_no_names_overlap():
+    groups = np.random.default_rng(0).permutation(200) // 40
+    rows = draw(300, 200, []) + draw(300, 5, [], seed=1)[:, groups] + 0.7 * draw(300, 1, [], seed=2)
+    model = NeighbourhoodLasso(0.12).fit(rows)
+    assert nx.is_connected(model.to_networkx())
+    ax = graph(model, groups=groups)
+    ax.figure.canvas.draw()
+    points = np.vstack([dots.get_offsets() for dots in ax.collections[-5:]])
+    nearest = KDTree(points).query(points, 2)[1][:, 1]
+    assert (nearest // 40 == np.arange(200) // 40).mean() > 0.95
+    boxes = [text.get_window_extent().padded(-1) for text in ax.texts]
+    assert len(boxes) > 100
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
     plt.close(ax.figure)

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
 from gengm.solvers.columns import blocks, components, sweeps
+from tests.graphs.tables import spectra
 from tests.reference import shared
 
 
@@ -97,3 +98,14 @@ def test_stock_returns_take_few_sweeps_and_one_certificate(p, alpha, optimum):
     assert_allclose(objective, optimum, atol=1e-6, rtol=0)
     assert pairs == 1
     assert count <= 8
+
+
+def test_a_decomposable_graph_is_exact_on_collinear_columns():
+    S = np.corrcoef(spectra(40, 60).T)
+    limit = np.where(np.abs(np.subtract.outer(range(60), range(60))) <= 3, 0.0, np.inf)
+    ((K, W),) = sweeps(S, -limit, limit, 1e-6)
+    windows = [S[k : k + 4, k : k + 4] for k in range(57)]
+    cliques, separators = (
+        np.linalg.slogdet(M)[1].sum() for M in (windows, [B[1:, 1:] for B in windows[:-1]])
+    )
+    assert_allclose(bounds(S, -limit, limit, K, W), 60 + cliques - separators, atol=1e-4, rtol=0)

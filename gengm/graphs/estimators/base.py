@@ -1,22 +1,31 @@
 """What every estimator of a graph has in common."""
 
+from functools import cached_property
 from typing import Any, Self
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gengm._support.arrays import Array, Mask, as_matrix
-from gengm._support.labels import Label, Names, labels
-from gengm._support.linalg import partial_correlations
-from gengm._support.regression import DEPENDENT
-from gengm.graphs.sample import Sample, as_sample, edge_list
+from gengm._support.arrays import Array, Indices, Mask, as_matrix
+from gengm._support.errors import Refusal
+from gengm._support.labels import Label, Names, is_frame, labels, text_named
+from gengm._support.threads import one_thread
+from gengm.graphs.influence import decisive_rows, examine
+from gengm.graphs.sample import Sample, as_sample
 
 
 class GraphEstimator(BaseEstimator):
     """The base of the graph estimators. Each can be fitted with no setting chosen.
+
+    Parameters
+    ----------
+    nonparanormal : bool
+        Replace each column by the normal scores of its ranks. The graph then depends neither on
+        skewness and outlying values nor on any increasing change of a column.
 
     Attributes
     ----------
@@ -27,78 +36,112 @@ class GraphEstimator(BaseEstimator):
         The estimated partial correlation on each edge, and zero elsewhere.
     nodes_ : list
         The column names, or the positions if the columns had no names.
+    decisive_rows_ : DataFrame
+        The edges that one row decides, which also raise a `DecisiveRowWarning`: ``source``,
+        ``target``, the ``row``'s label, and a correlation ``with_row`` and ``without_row``.
     """
 
+    nonparanormal: bool
     _least_rows = 5
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Estimate the graph of the columns of ``X`` (n, p). ``y`` is ignored."""
-        self._check_shape(X)
-        sample = as_sample(X)
-        adjacency = self._select(sample)
-        self._store(adjacency, self._weigh(sample, adjacency), sample.names)
+        self._begin(X)
+        sample = as_sample(X, self.nonparanormal)
+        with one_thread():
+            a, b = np.nonzero(np.triu(self._select(sample), 1))
+        weights = self._weights()
+        self._conclude(sample, a, b, None if weights is None else weights[a, b])
         return self
+
+    # These two are built when they are first read: a graph may have too many columns for them.
+    @cached_property
+    def adjacency_(self) -> Mask:
+        """The edges as a symmetric Boolean matrix, (p, p)."""
+        return self._matrix(np.ones(len(self.edges_), dtype=bool))
+
+    @cached_property
+    def weights_(self) -> Array:
+        """The partial correlation on each edge, and zero elsewhere, (p, p)."""
+        return self._matrix(self._edge_weights)
 
     def edge_table(self) -> pd.DataFrame:
         """A row for each edge, strongest first: ``source``, ``target``, ``weight``, and any
-        evidence that the method gives for it."""
+        evidence that the method gives for it. If single rows decide some of the edges,
+        ``decisive_row`` names them."""
         check_is_fitted(self, "edges_")
-        return edge_table(self.nodes_, self.edges_, weight=self.weights_, **self._evidence())
+        evidence = {name: matrix[self._ends] for name, matrix in self._evidence().items()}
+        table = edge_table(self.nodes_, *self._ends, weight=self._edge_weights, **evidence)
+        if self.decisive_rows_.empty:
+            return table
+        rows = self.decisive_rows_[["source", "target", "row"]].astype({"row": object})
+        return table.merge(rows.rename(columns={"row": "decisive_row"}), how="left")
 
     def to_networkx(self) -> nx.Graph:
         """The graph, isolated nodes included, with the columns of `edge_table` on its edges."""
         return to_networkx(self.edge_table(), self.nodes_)
 
-    def _check_shape(self, X: Any) -> None:
-        # Cells are left to `as_matrix`, whose messages point at them. It must see a frame first,
-        # since scikit-learn fails obscurely on a column of dates.
-        if hasattr(X, "columns"):
-            as_matrix(X, "X")
-        validate_data(
-            self,
-            X,
-            dtype=None,
-            ensure_all_finite=False,
-            ensure_min_samples=self._least_rows,
-            ensure_min_features=2,
-        )
+    def _begin(self, X: Any) -> None:
+        """Forget any earlier fit, and check the shape of ``X``."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        self._check_shape(X, ensure_min_samples=self._least_rows, ensure_min_features=2)
+
+    def _check_shape(self, X: Any, **checks: Any) -> None:
+        # Cells are left to `as_matrix`, whose messages point at them. scikit-learn fails obscurely
+        # on a column of dates, so it gets only the names of a frame.
+        try:
+            if is_frame(X):
+                validate_data(self, text_named(X), skip_check_array=True, **checks)
+                X = as_matrix(X, "X", allow_missing=True)
+            else:
+                validate_data(self, X, dtype=None, ensure_all_finite=False, **checks)
+        except ValueError as error:
+            raise Refusal(str(error)) from None
+        if np.shape(X)[0] < checks.get("ensure_min_samples", 1):
+            raise Refusal(
+                f"{type(self).__name__} needs at least {self._least_rows} rows, but X has {len(X)}."
+            )
 
     def _select(self, sample: Sample) -> Mask:
         raise NotImplementedError
 
-    def _weigh(self, sample: Sample, adjacency: Mask) -> Array:
-        """Each end's partial correlation given its other neighbours, averaged over the two ends."""
-        weights = np.zeros(adjacency.shape)
-        for a, row in enumerate(adjacency):
-            family = sample.columns[:, [a, *np.flatnonzero(row)]]
-            block = family.T @ family + DEPENDENT * np.eye(family.shape[1])
-            weights[a, row] = partial_correlations(np.linalg.inv(block))[0, 1:]
-        return np.clip((weights + weights.T) / 2, -1, 1)
+    def _weights(self) -> Array | None:
+        """The method's own partial correlations, if it has any."""
+        return None
 
     def _evidence(self) -> dict[str, Array]:
         return {}
 
-    def _store(self, adjacency: Mask, weights: Array, names: Names) -> None:
-        self.nodes_ = labels(names, len(adjacency))
-        self.adjacency_ = adjacency
-        self.edges_ = edge_list(adjacency)
-        self.weights_ = np.where(adjacency, weights, 0.0)
+    def _conclude(self, sample: Sample, a: Indices, b: Indices, weights: Array | None) -> None:
+        with one_thread():
+            found = examine(sample, a, b, weigh=weights is None)
+        self._store(a, b, found.weight if weights is None else weights, sample.names)
+        self.decisive_rows_ = decisive_rows(sample, a, b, found)
+
+    def _store(self, a: Indices, b: Indices, weights: Array, names: Names) -> None:
+        self.nodes_ = labels(names, self.n_features_in_)
+        self.edges_ = list(zip(a.tolist(), b.tolist(), strict=True))
+        self._ends, self._edge_weights = (a, b), weights
+
+    def _matrix(self, values: Any) -> Any:
+        upper = sparse.coo_array((values, self._ends), shape=(len(self.nodes_),) * 2)
+        return (upper + upper.T).toarray()
 
 
-def edge_table(nodes: list[Label], edges: list[tuple[int, int]], **values: Array) -> pd.DataFrame:
-    """The ``edges`` by label, with their entries of each (p, p) matrix, by falling ``|weight|``."""
-    a, b = np.array(edges, dtype=np.intp).reshape(-1, 2).T
+def edge_table(nodes: list[Label], a: Indices, b: Indices, /, **values: Array) -> pd.DataFrame:
+    """The edges from ``a`` to ``b`` by label, by falling size of the first of their ``values``."""
     ends = pd.Index(nodes)
-    table = pd.DataFrame(
-        {"source": ends[a], "target": ends[b]} | {key: m[a, b] for key, m in values.items()}
-    )
-    return table.sort_values("weight", key=abs, ascending=False, kind="stable", ignore_index=True)
+    table = pd.DataFrame({"source": ends[a], "target": ends[b]} | values)
+    first = next(iter(values))
+    return table.sort_values(first, key=abs, ascending=False, kind="stable", ignore_index=True)
 
 
 def to_networkx(table: pd.DataFrame, nodes: list[Label]) -> nx.Graph:
     """The graph on ``nodes`` whose edges and their attributes are the rows of ``table``."""
     graph = nx.empty_graph(nodes)
     graph.add_edges_from(
-        (row.pop("source"), row.pop("target"), row) for row in table.to_dict("records")
+        (row.pop("source"), row.pop("target"), {k: v for k, v in row.items() if v == v})
+        for row in table.to_dict("records")
     )
     return graph

@@ -1,7 +1,9 @@
 """Giraud, Huet and Verzelen's GGMselect: one criterion, minimised over data-driven families."""
 
+import heapq
 import math
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any
 
 import networkx as nx
@@ -11,15 +13,17 @@ from scipy import optimize, special
 from gengm._support.arrays import Array, Mask
 from gengm._support.checks import check_between, check_choice
 from gengm._support.errors import Refusal
+from gengm._support.parallel import progress
 from gengm._support.regression import log_determinant, residual_variance
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.estimators.multiple_testing import zero_one_scores
 from gengm.graphs.estimators.neighbourhood import best_neighbourhoods, is_quick
+from gengm.graphs.regressions import lasso_path
 from gengm.graphs.sample import Sample, edge_list, flip
-from gengm.inference.subsets import lasso_events
 
 _FAMILIES = ("QE", "C01", "LA")
 _MOST_OPTIONAL_EDGES = 20
+_HOPELESS = 1.05
 Pair = tuple[int, int]
 
 
@@ -41,6 +45,8 @@ class GGMSelect(GraphEstimator):
     max_degree : int or array (p,), optional
         The most neighbours of any column, or of each. By default 3 for QE and ``n/3`` otherwise.
         It is never above ``min(n − 3, p − 1)``.
+    nonparanormal : bool
+        Fit the normal scores of the ranks.
 
     Attributes
     ----------
@@ -60,18 +66,20 @@ class GGMSelect(GraphEstimator):
         standardize: bool = True,
         *,
         max_degree: Any = None,
+        nonparanormal: bool = False,
     ) -> None:
         self.family = family
         self.K = K
         self.standardize = standardize
         self.max_degree = max_degree
+        self.nonparanormal = nonparanormal
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.K, "K", 1)
         n, p = sample.n, sample.p
         variances = np.ones(p) if self.standardize else sample.scale**2
         graphs, self.criteria_, self.local_ = {}, {}, False
-        for family in self._families(sample):
+        for family in progress(self._families(sample), "Searching families"):
             caps = self._caps(sample, family)
             degrees = np.arange(caps.max() + 1)
             factors = 1 + ggmselect_penalty(n, p, caps.max(), self.K) / (n - degrees)
@@ -123,6 +131,7 @@ def ggmselect_penalty(n: int, p: int, max_degree: int, K: float = 2.5) -> Array:
     return penalty
 
 
+@lru_cache(maxsize=10_000)  # Each family, and each subsample, asks for the same values.
 def _edkhi(D: int, N: int, q: float) -> float:
     """The ``x`` at which ``E(χ²_D − x·χ²_N/N)₊ / D = q``."""
 
@@ -159,27 +168,25 @@ class _Criterion:
 
 
 def _by_evidence(sample: Sample) -> Iterator[Pair]:
+    scores = zero_one_scores(sample)
     a, b = np.triu_indices(sample.p, 1)
-    for k in np.argsort(-zero_one_scores(sample), kind="stable"):
+    for k in np.argsort(-scores, kind="stable"):
         yield a[k], b[k]
 
 
 def _along_lasso_paths(sample: Sample) -> Iterator[Pair]:
     """The pairs that join or leave the AND graph as the penalty falls."""
-    p, events = sample.p, []
-    for a in range(p):
-        others = np.delete(np.arange(p), a)
-        path = lasso_events(sample.root[:, others], sample.root[:, a], min(sample.n, p - 1))
-        events += [(penalty, a, others[j], enters) for penalty, j, enters in path]
+    p = sample.p
+    paths = [lasso_path(sample.correlation, a, min(sample.n, p - 1)) for a in range(p)]
     selected = np.zeros((p, p), dtype=bool)
-    for _, a, b, enters in sorted(events, key=lambda event: -event[0]):
+    for _, a, b, enters in heapq.merge(*paths, key=lambda event: -event[0]):
         selected[a, b] = enters
         if selected[b, a]:
             yield a, b
 
 
 def _best_on_the_way(criterion: _Criterion, flips: Iterable[Pair]) -> Mask:
-    """The best graph met while flipping pairs, until some degree passes its cap."""
+    """The best graph met while flipping pairs, until a degree passes its cap or none can win."""
     p = criterion.sample.p
     adjacency = np.zeros((p, p), dtype=bool)
     terms = criterion.factors[:, 0].copy()
@@ -189,13 +196,18 @@ def _best_on_the_way(criterion: _Criterion, flips: Iterable[Pair]) -> Mask:
     regular = criterion.sample.n > p and log_determinant(R) > -math.inf
     floors = 1 / np.linalg.inv(R).diagonal() if regular else np.zeros(p)
     stale: set[int] = set()
+    lowest = floors * criterion.factors[:, 0]
     for a, b in flips:
         flip(adjacency, a, b)
         made.append((a, b))
         factors = [criterion.factor(c, adjacency[c]) for c in (a, b)]
         if math.inf in factors:
             break
-        terms[[a, b]] = floors[[a, b]] * factors
+        for c, factor in zip((a, b), factors, strict=True):
+            terms[c] = lowest[c] = floors[c] * factor
+        # The degrees alone now lose, by a margin that the few edges which leave a path cannot undo.
+        if lowest.sum() > _HOPELESS * least:
+            break
         stale |= {a, b}
         while stale and terms.sum() < least:
             c = stale.pop()

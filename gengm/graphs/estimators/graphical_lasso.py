@@ -2,35 +2,40 @@
 
 import math
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted, validate_data
+from scipy import sparse
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from gengm._support.arrays import Array, Mask, as_count, as_matrix, as_symmetric
+from gengm._support.arrays import Array, as_count, as_matrix, as_symmetric
 from gengm._support.checks import check_between, check_choice
-from gengm._support.errors import Refusal
-from gengm._support.labels import Names, distinct_names, in_order, quote
-from gengm._support.linalg import partial_correlations
-from gengm._support.regression import log_determinant
+from gengm._support.errors import ConvergenceWarning, Refusal
+from gengm._support.labels import Names, align_columns, align_square, is_frame, matrix_names, quote
+from gengm._support.parallel import progress
+from gengm._support.threads import one_thread
 from gengm.graphs.estimators.base import GraphEstimator
-from gengm.graphs.likelihood import fitted_correlation
-from gengm.graphs.sample import Sample, as_adjacency, as_sample
-from gengm.problem import Problem
-from gengm.solvers import refine, solve
+from gengm.graphs.influence import no_decisive_rows
+from gengm.graphs.lasso import choice
+from gengm.graphs.lasso.blocks import Fit, Lasso
+from gengm.graphs.lasso.ebic import ExtendedBIC
+from gengm.graphs.sample import Sample, as_adjacency, as_sample, correlation, normal_scores
 from gengm.solvers.solution import Solution
-from gengm.tuning.folds import split
+from gengm.tuning.grids import as_grid, warn_at_edge
+from gengm.tuning.search import Step, table
 
-# The default grid has 20 penalties a decade, and goes on until a third of a decade brings no gain.
-_GRID = np.logspace(0, -4, 81)
-_PATIENCE = 7
+_PRECOMPUTED = "A precomputed covariance"
+_MOST_STORED = 3000  # Beyond this many columns, S is formed from the rows a block at a time.
 
 
 class GraphicalLasso(GraphEstimator):
     """Minimise ``tr(SΩ) − logdet Ω + α·Σ_{a≠b} w_ab·|Ω_ab|``, with a proof.
+
+    Cells may be missing: each correlation then comes from the rows that have both of its cells.
 
     Parameters
     ----------
@@ -39,36 +44,47 @@ class GraphicalLasso(GraphEstimator):
         and descends until the criterion has stopped improving.
     standardize : bool
         Take ``S`` to be the correlation matrix, so that the graph does not depend on units.
-    criterion : {"ebic", "cv"}
-        The extended BIC of each graph's unpenalised fit, which aims at the graph, or the
-        likelihood of held-out rows, which aims at the distribution and keeps more edges.
-    gamma : float
-        The extended BIC charges ``log n + 4γ·log p`` for an edge.
+    criterion : {"ebic", "cv", "stars"}
+        The extended BIC of each graph's unpenalised fit, which aims at the graph; the likelihood
+        of held-out rows, which aims at the distribution and keeps more edges; or the least
+        penalty whose graph is stable over subsamples.
+    gamma : float, optional
+        The extended BIC charges ``log n + 4γ·log p`` for an edge. By default γ is ½, or
+        ``1 − log n/(2·log p)`` if there are more columns than rows.
     cv : int or splitter
-        An integer gives that many folds of rows, shuffled in a fixed way.
+        An integer gives that many folds of shuffled rows.
+    instability : float
+        The most that StARS allows: the chance that two subsamples disagree on a random pair.
     penalty_weights : symmetric array (p, p), optional
         The factors ``w_ab``. Zero leaves a pair unpenalised, and infinity forbids it.
     known_zeros : pairs of columns, optional
         Pairs that cannot be edges, in any form that `fit_graph` takes.
+    nonparanormal : bool
+        Fit the normal scores of the ranks. The matrices and `score` are then those of the scores.
     precomputed : bool
         ``fit`` is given a covariance matrix, which need not be positive semidefinite.
     n_samples : int, optional
         The number of rows behind a precomputed matrix. Choosing ``alpha`` needs it.
-    solver, tol, max_iter
+    solver, max_iter
         As in `gengm.solve`: ``"clarabel"`` and ``"scs"`` take the conic route.
+    tol : float, optional
+        The gap to prove. By default it is 1e-8, raised above rounding beyond 500 columns.
+    random_state : int or None
+        The seed of the folds and the subsamples.
 
     Attributes
     ----------
     alpha_ : float
     covariance_, precision_ : array, (p, p)
         In the units of the data.
+    sparse_precision_ : sparse array, (p, p)
     location_ : array, (p,)
     objective_, dual_gap_ : float
         The objective, and a proved bound on its excess over the optimum.
     converged_ : bool
     path_ : DataFrame
-        A row for each penalty tried: ``alpha``, ``n_edges``, ``score`` (lower is better; NaN if
-        there was no choice), ``gap`` and ``converged``.
+        A row for each penalty tried, with ``alpha``, ``n_edges``, ``score`` (the criterion; NaN if
+        there was no choice or no optimum), ``gap`` and ``converged``.
     """
 
     _least_rows = 2
@@ -79,119 +95,192 @@ class GraphicalLasso(GraphEstimator):
         standardize: bool = True,
         *,
         criterion: str = "ebic",
-        gamma: float = 0.5,
+        gamma: float | None = None,
         cv: Any = 5,
+        instability: float = 0.05,
         penalty_weights: Any = None,
         known_zeros: Any = None,
+        nonparanormal: bool = False,
         precomputed: bool = False,
         n_samples: int | None = None,
         solver: str = "auto",
-        tol: float = 1e-8,
+        tol: float | None = None,
         max_iter: int = 1000,
+        random_state: Any = 0,
     ) -> None:
         self.alpha = alpha
         self.standardize = standardize
         self.criterion = criterion
         self.gamma = gamma
         self.cv = cv
+        self.instability = instability
         self.penalty_weights = penalty_weights
         self.known_zeros = known_zeros
+        self.nonparanormal = nonparanormal
         self.precomputed = precomputed
         self.n_samples = n_samples
         self.solver = solver
         self.tol = tol
         self.max_iter = max_iter
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit to the rows ``X`` (n, p), or to a covariance (p, p) if ``precomputed``."""
-        self._check_shape(X)
-        check_choice(self.criterion, "criterion", ("ebic", "cv"))
-        path, sample = self._prepare(X)
-        grid = path.largest_alpha() * _GRID if self.alpha is None else _as_grid(self.alpha)
-        score = self._scorer(path, sample) if len(grid) > 1 else lambda *_: math.nan
-        rows: list[tuple[float, int, float, float, bool]] = []
-        chosen = 0
-        for k, alpha in enumerate(grid):
-            here = path.solve(alpha)
-            value = score(alpha, _support(here))
-            rows.append((alpha, _support(here).sum() // 2, value, here.gap, here.converged))
-            # Of the penalties that give one graph, the smallest shrinks its edges least.
-            if k == 0 or (value <= rows[chosen][2] and value < math.inf):
-                chosen, best = k, here
-            elif self.alpha is None and k - chosen >= _PATIENCE:
-                break
-        self.path_ = pd.DataFrame(rows, columns=["alpha", "n_edges", "score", "gap", "converged"])
-        best = refine(best)
-        self.alpha_ = float(grid[chosen])
-        self._warn_at_edge(chosen, len(grid), path)
-        self.location_ = np.zeros(len(path.S)) if sample is None else sample.mean
-        self.precision_ = best.precision / path.units
-        self.covariance_ = best.covariance * path.units
-        self.objective_, self.dual_gap_, self.converged_ = best.objective, best.gap, best.converged
-        self._store(_support(best), partial_correlations(best.precision), path.names)
+        if self.precomputed and is_frame(X):  # Its rows may be labelled by a first column.
+            names = matrix_names(X)[1]
+            X = pd.DataFrame(align_square(X, _PRECOMPUTED, names), columns=names)
+        self._begin(X)
+        check_choice(self.criterion, "criterion", ("ebic", "cv", "stars"))
+        grid = None if self.alpha is None else _as_alphas(self.alpha)
+        lasso, sample, units = self._prepare(X, stored=False)
+        with one_thread():
+            self.alpha_, fit, self._steps = self._search(lasso, sample, units, grid)
+        if len(self._steps) > 1:
+            complete = len(fit.edges[0]) == _most_edges(lasso)
+            ends = {"floor": self.alpha_ if complete else 0.0, "top": lasso.largest_alpha}
+            warn_at_edge("alpha", self.alpha_, self.alpha, "alpha", **ends)
+        self.objective_, self.dual_gap_, self.converged_ = fit.objective, fit.gap, not fit.failure
+        if fit.failure:
+            message = f"The graphical lasso stopped at a gap of {fit.gap:.2e}. {fit.failure}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        self._parts = [
+            (at, part.precision / np.outer(units[at], units[at])) for at, part in fit.parts
+        ]
+        self._table = (
+            np.array(as_matrix(X, "X", allow_missing=True)) if self.nonparanormal else None
+        )
+        self.location_ = np.zeros(lasso.p) if sample is None else sample.mean
+        if sample is None:
+            self.decisive_rows_ = no_decisive_rows()
+            self._store(*fit.edges, lasso.names)
+        else:
+            self._conclude(sample, *fit.edges)
         return self
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """The mean Gaussian log-likelihood of the rows ``X`` (n, p)."""
-        check_is_fitted(self, "edges_")
-        validate_data(self, X, reset=False, dtype=None, ensure_all_finite=False)
-        loss = _loss(as_matrix(X, "X") - self.location_, self.precision_)
-        return -(loss + len(self.precision_) * math.log(2 * math.pi)) / 2
+    @cached_property
+    def precision_(self) -> Array:
+        """The estimate of the inverse covariance, (p, p)."""
+        return self.sparse_precision_.toarray()
 
-    def _prepare(self, X: Any) -> tuple["_Path", Sample | None]:
-        if not self.precomputed:
-            sample = as_sample(X)
-            return _Path.of(self, sample.correlation, sample.scale, sample.names), sample
-        S, names = as_symmetric(X, "A precomputed covariance"), distinct_names(X)
+    @cached_property
+    def sparse_precision_(self) -> Any:
+        """`precision_` without its zeros, for more columns than a full matrix could hold."""
+        whole = sparse.block_diag([sparse.csr_array(K) for _, K in self._parts], "csr")
+        order = np.argsort(np.concatenate([members for members, _ in self._parts]))
+        return whole[order][:, order]
+
+    @cached_property
+    def covariance_(self) -> Array:
+        """The inverse of `precision_`."""
+        covariance = np.zeros((len(self.nodes_),) * 2)
+        for members, K in self._parts:
+            block = np.linalg.inv(K)
+            covariance[np.ix_(members, members)] = (block + block.T) / 2
+        return covariance
+
+    @cached_property
+    def path_(self) -> pd.DataFrame:
+        """The penalties that were tried."""
+        return table(self._steps).assign(converged=[not step.failure for step in self._steps])
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean Gaussian log-likelihood of the cells that the rows ``X`` (n, p) have."""
+        check_is_fitted(self, "edges_")
+        X = align_columns(X, "X", tuple(getattr(self, "feature_names_in_", ())) or None)
+        self._check_shape(X, reset=False)
+        rows = as_matrix(X, "X", allow_missing=True)
+        rows = rows if self._table is None else normal_scores(rows, among=self._table)
+        constant = np.count_nonzero(~np.isnan(rows)) / len(rows) * math.log(2 * math.pi)
+        return -(choice.gaussian_loss(rows - self.location_, self._parts) + constant) / 2
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = bool(self.precomputed)
+        tags.input_tags.allow_nan = not self.precomputed
+        return tags
+
+    def _prepare(self, X: Any, stored: bool) -> tuple[Lasso, Sample | None, Array]:
+        """The lasso, the rows if there are any, and each column's unit in it."""
+        if self.tol is not None:
+            check_between(self.tol, "tol", 0)
+        if self.precomputed:
+            S = self._as_covariance(X, names := matrix_names(X)[1])
+            units = np.sqrt(S.diagonal()) if self.standardize else np.ones(len(S))
+            S = correlation(S) if self.standardize else S
+            return Lasso(self, names, S, weights=self._as_weights(names, len(S))), None, units
+        sample = as_sample(X, self.nonparanormal, allow_missing=True)
+        scale, names = sample.scale, sample.names
+        units = scale if self.standardize else np.ones(sample.p)
+        lasso = Lasso(self, names, weights=self._as_weights(names, sample.p))
+        plain = lasso.weights is None and sample.observed is None and self.criterion == "ebic"
+        if plain and sample.p > _MOST_STORED and not stored:
+            rows = np.multiply(sample.columns.T, (scale / units)[:, None], order="C")
+            return replace(lasso, rows=rows), sample, units
+        R = sample.correlation
+        return lasso.on(R if self.standardize else R * np.outer(scale, scale)), sample, units
+
+    def _as_covariance(self, X: Any, names: Names) -> Array:
+        if self.nonparanormal:
+            raise Refusal("nonparanormal=True needs the rows, not a precomputed matrix.")
+        S = as_symmetric(align_square(X, _PRECOMPUTED, names), _PRECOMPUTED)
         if (flat := np.flatnonzero(S.diagonal() <= 0)).size:
             raise Refusal(
                 f"The variance of column {quote(names, flat)} is not positive, so no optimum "
                 "exists. Drop every constant column."
             )
-        scale = np.sqrt(S.diagonal())
-        return _Path.of(self, S / np.outer(scale, scale), scale, names), None
+        return S
 
-    def _scorer(self, path: "_Path", sample: Sample | None) -> Callable[[float, Mask], float]:
-        if self.criterion == "cv" and sample is not None:
-            return self._held_out_loss(path, sample)
-        if sample is None and (self.criterion == "cv" or self.n_samples is None):
+    def _as_weights(self, names: Names, p: int) -> Array | None:
+        if self.penalty_weights is None and self.known_zeros is None:
+            return None
+        given = np.ones((p, p)) if self.penalty_weights is None else self.penalty_weights
+        weights = np.array(align_square(given, "penalty_weights", names), dtype=np.float64)
+        if (
+            weights.shape != (p, p)
+            or not (weights >= 0).all()
+            or not np.allclose(weights, weights.T)
+        ):
+            raise Refusal(
+                f"penalty_weights must be a symmetric {p}×{p} matrix with no negative entry or NaN."
+            )
+        if self.known_zeros is not None:
+            weights[as_adjacency(self.known_zeros, names, p)] = np.inf
+        return (weights + weights.T) / 2
+
+    def _search(
+        self, lasso: Lasso, sample: Sample | None, units: Array, grid: Array | None
+    ) -> tuple[float, Fit, list[Step]]:
+        """The chosen penalty, its fit on all rows to the full tolerance, and the steps to it."""
+        if grid is not None and len(grid) == 1:
+            fit = lasso.solve(grid[0]).refined()
+            steps = [chosen := Step({"alpha": grid[0]}, [choice.outcome(fit)], math.nan)]
+        else:
+            steps, chosen = self._choose(lasso, sample, units, grid)
+            fit = lasso.solve(chosen.setting["alpha"], chosen.outcomes[0].kept).refined()
+        for step in steps:
+            step.outcomes = [replace(outcome, kept=None) for outcome in step.outcomes]
+        return float(chosen.setting["alpha"]), fit, steps
+
+    def _choose(
+        self, lasso: Lasso, sample: Sample | None, units: Array, grid: Array | None
+    ) -> tuple[list[Step], Step]:
+        if sample is None and (self.criterion != "ebic" or self.n_samples is None):
             raise Refusal(
                 "A precomputed covariance has no rows to choose alpha by. Give one alpha, or give "
                 "n_samples with criterion='ebic'."
             )
-        if self.gamma != 0:
+        if sample is not None and self.criterion != "ebic":
+            # Every subset keeps the whole table's scale: a column may be flat within one of them.
+            rows = sample.standardised * (sample.scale / units)
+            if self.criterion == "cv":
+                return choice.by_cv(lasso, grid, rows, self.cv, self.random_state)
+            check_between(self.instability, "instability", 0, 0.5)
+            return choice.by_stars(lasso, grid, rows, self.instability, self.random_state)
+        if self.gamma is not None and self.gamma != 0:
             check_between(self.gamma, "gamma", 0)
-        n = as_count(self.n_samples, "n_samples", least=2) if sample is None else sample.n
-        charge = math.log(n) + 4 * self.gamma * math.log(len(path.S))
-
-        def extended_bic(_: float, adjacency: Mask) -> float:
-            fit = n * log_determinant(fitted_correlation(path.correlation, adjacency))
-            return fit + charge * adjacency.sum() / 2 if math.isfinite(fit) else math.inf
-
-        return extended_bic
-
-    def _held_out_loss(self, path: "_Path", sample: Sample) -> Callable[[float, Mask], float]:
-        # Every fold keeps the whole table's scale: a column may be flat within one of them.
-        rows = sample.columns * np.sqrt(sample.n * path.S.diagonal())
-        folds = []
-        for train, test in split(self.cv, rows):
-            S = np.cov(rows[train], rowvar=False, bias=True)
-            np.fill_diagonal(S, np.maximum(S.diagonal(), path.S.diagonal() / sample.n))
-            folds.append((path.on(S), rows[test] - rows[train].mean(axis=0)))
-        sizes = [len(test) for _, test in folds]
-        return lambda alpha, _: float(
-            np.average([_loss(test, fold.solve(alpha).precision) for fold, test in folds], 0, sizes)
-        )
-
-    def _warn_at_edge(self, chosen: int, size: int, path: "_Path") -> None:
-        low = chosen == size - 1 and self.path_["n_edges"].iloc[-1] < path.most_edges()
-        high = chosen == 0 and self.alpha_ < path.largest_alpha()
-        if self.alpha is not None and size > 1 and (low or high):
-            warnings.warn(
-                f"The best alpha, {self.alpha_:.4g}, is the {'smallest' if low else 'largest'} of "
-                "those given. Extend the grid, or leave alpha=None.",
-                stacklevel=3,
-            )
+        n = as_count(self.n_samples, "n_samples", 2) if sample is None else sample.rows_per_pair
+        definite = sample is not None and sample.observed is None
+        return choice.by_ebic(lasso, grid, ExtendedBIC(lasso, n, self.gamma, definite))
 
 
 def graphical_lasso_path(X: Any, alphas: Any = None, **settings: Any) -> list[Solution]:
@@ -200,93 +289,31 @@ def graphical_lasso_path(X: Any, alphas: Any = None, **settings: Any) -> list[So
     By default they are 21 values, from that of the empty graph down to a tenth of it. ``X`` and
     ``settings`` are as for `GraphicalLasso`. The solutions follow the order of ``alphas``, each
     has its own gap, and they are on the scale of ``S``: the correlations, unless
-    ``standardize=False``.
+    ``standardize=False``. A penalty with no optimum repeats the solution before it, with a
+    warning, ``converged=False`` and an infinite gap.
     """
-    path, _ = GraphicalLasso(**settings)._prepare(X)
-    alphas = path.largest_alpha() * _GRID[:21] if alphas is None else alphas
-    solutions = {alpha: path.solve(alpha) for alpha in _as_grid(alphas)}
+    lasso = GraphicalLasso(**settings)._prepare(X, stored=True)[0]
+    alphas = lasso.largest_alpha * choice.GRID[:21] if alphas is None else alphas
+    solutions, last = {}, None
+    for alpha in progress(_as_alphas(alphas), "Solving"):
+        try:
+            solutions[alpha] = last = lasso.solve_block(alpha, np.arange(lasso.p), last)
+        except Refusal as refusal:
+            if last is None:
+                raise
+            failure = f"At alpha={alpha:.3g}: {refusal}"
+            solutions[alpha] = replace(last, lower_bound=-math.inf, failure=failure)
+        solutions[alpha].warn_if_failed()
     return [solutions[alpha] for alpha in np.ravel(alphas)]
 
 
-@dataclass
-class _Path:
-    """One matrix and its weights, solved at falling penalties. ``S·units`` is the covariance."""
-
-    settings: GraphicalLasso
-    S: Array
-    units: Array | float
-    weights: Array
-    names: Names
-    last: Solution | None = None
-
-    @classmethod
-    def of(cls, settings: GraphicalLasso, R: Array, scale: Array, names: Names) -> "_Path":
-        weights = _as_weights(settings.penalty_weights, names, len(R))
-        if settings.known_zeros is not None:
-            weights[as_adjacency(settings.known_zeros, names, len(R))] = np.inf
-        units = np.outer(scale, scale)
-        if settings.standardize:
-            return cls(settings, R, units, weights, names)
-        return cls(settings, R * units, 1.0, weights, names)
-
-    def on(self, S: Array) -> "_Path":
-        return _Path(self.settings, S, self.units, self.weights, self.names)
-
-    @property
-    def correlation(self) -> Array:
-        return self.S / np.sqrt(np.outer(self.S.diagonal(), self.S.diagonal()))
-
-    def most_edges(self) -> int:
-        return int(np.triu(np.isfinite(self.weights), 1).sum())
-
-    def largest_alpha(self) -> float:
-        """The penalty from which on no penalised pair is an edge."""
-        penalised, slope = self.weights > 0, self.S
-        if (~penalised).sum() > len(slope):
-            lam = np.where(penalised, np.inf, 0.0)
-            slope = self.S - solve(Problem.from_moments(self._named(), lam=lam)).covariance
-        largest = (np.abs(slope[penalised]) / self.weights[penalised]).max(initial=0.0)
-        return float(largest) * (1 + 1e-9) or 1.0
-
-    def solve(self, alpha: float) -> Solution:
-        known = np.isinf(self.weights)
-        lam = np.multiply(alpha, self.weights, out=self.weights.copy(), where=~known)
-        if self.last is None:
-            problem = Problem.from_moments(self._named(), lam=lam)
-        else:
-            problem = self.last.problem.replace(lam=lam)
-        how = self.settings
-        self.last = solve(problem, how.solver, how.tol, start=self.last, max_iter=how.max_iter)
-        return self.last
-
-    def _named(self) -> Any:
-        return self.S if self.names is None else pd.DataFrame(self.S, columns=self.names)
+def _as_alphas(given: Any) -> Array:
+    if (grid := as_grid(given, "alpha"))[0] == math.inf:
+        raise Refusal("alpha must be finite. To forbid edges, use known_zeros.")
+    return grid
 
 
-def _as_grid(alphas: Any) -> Array:
-    grid = np.ravel(alphas)
-    if grid.dtype.kind not in "iuf" or not len(grid) or not (np.isfinite(grid) & (grid >= 0)).all():
-        raise Refusal(f"alpha must be one or more numbers, none negative, but is {alphas!r}.")
-    return np.unique(grid.astype(np.float64))[::-1]
-
-
-def _as_weights(values: Any, names: Names, p: int) -> Array:
-    if values is None:
-        return 1 - np.eye(p)
-    weights = np.array(in_order(values, names, symmetric=True), dtype=np.float64)
-    if weights.shape != (p, p) or not (weights >= 0).all() or not np.allclose(weights, weights.T):
-        raise Refusal(
-            f"penalty_weights must be a symmetric {p}×{p} matrix with no negative entry or NaN."
-        )
-    np.fill_diagonal(weights, 0.0)
-    return (weights + weights.T) / 2
-
-
-def _support(solution: Solution) -> Mask:
-    return (solution.precision != 0) & ~np.eye(len(solution.precision), dtype=bool)
-
-
-def _loss(centred: Array, precision: Array) -> float:
-    """``tr(SΩ) − logdet Ω`` on rows that are already centred."""
-    fit = np.sum((centred @ precision) * centred) / len(centred)
-    return float(fit - np.linalg.slogdet(precision)[1])
+def _most_edges(lasso: Lasso) -> int:
+    if lasso.weights is None:
+        return math.comb(lasso.p, 2)
+    return int(np.triu(np.isfinite(lasso.weights), 1).sum())

@@ -11,6 +11,7 @@ from gengm._support.checks import check_between, check_size
 from gengm._support.errors import ConvergenceWarning
 from gengm._support.kernels import kernel
 from gengm._support.linalg import partial_correlations
+from gengm._support.parallel import progress
 from gengm._support.regression import DEPENDENT, eliminate, log_determinant
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.sample import Sample, edge_list, from_pairs
@@ -32,6 +33,8 @@ class SchaferStrimmer(GraphEstimator):
     max_local_fdr : float
         A pair is an edge when its probability of being null is below this, or its p-value
         after Bonferroni's correction is below a quarter of this.
+    nonparanormal : bool
+        Fit the normal scores of the ranks.
 
     Attributes
     ----------
@@ -43,8 +46,9 @@ class SchaferStrimmer(GraphEstimator):
         The null's degrees of freedom, and the estimated share of pairs that are null.
     """
 
-    def __init__(self, max_local_fdr: float = 0.2) -> None:
+    def __init__(self, max_local_fdr: float = 0.2, *, nonparanormal: bool = False) -> None:
         self.max_local_fdr = max_local_fdr
+        self.nonparanormal = nonparanormal
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.max_local_fdr, "max_local_fdr", 0, 1)
@@ -75,7 +79,7 @@ class SchaferStrimmer(GraphEstimator):
         clear = len(p_values) * p_values < self.max_local_fdr / 4
         return from_pairs((rates[1] < self.max_local_fdr) | clear, p)
 
-    def _weigh(self, sample: Sample, adjacency: Mask) -> Array:
+    def _weights(self) -> Array:
         return self.partial_correlations_
 
     def _evidence(self) -> dict[str, Array]:
@@ -137,6 +141,8 @@ class WilleBuhlmann(GraphEstimator):
     ----------
     level : float
         The false discovery rate of Benjamini and Hochberg's adjustment.
+    nonparanormal : bool
+        Fit the normal scores of the ranks.
 
     Attributes
     ----------
@@ -144,8 +150,9 @@ class WilleBuhlmann(GraphEstimator):
         Each pair's largest p-value, before and after the adjustment. The diagonals are zero.
     """
 
-    def __init__(self, level: float = 0.05) -> None:
+    def __init__(self, level: float = 0.05, *, nonparanormal: bool = False) -> None:
         self.level = level
+        self.nonparanormal = nonparanormal
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.level, "level", 0, 1)
@@ -160,11 +167,12 @@ class WilleBuhlmann(GraphEstimator):
 
 def zero_one_scores(sample: Sample) -> Array:
     """Each pair's smallest ``z`` given no column or one, for the upper triangle row by row."""
-    upper = np.triu_indices(sample.p, 1)
-    scores = _fisher_z(sample.correlation[upper], sample.n)
+    scores = _fisher_z(sample.correlation[np.triu_indices(sample.p, 1)], sample.n)
     if sample.p == 2:
         return scores
-    return np.minimum(scores, _fisher_z(_weakest_given_one(sample.correlation), sample.n - 1))
+    columns = progress(range(sample.p), "Testing pairs")
+    weakest = np.concatenate([_weakest_given_one(sample.correlation, a) for a in columns])
+    return np.minimum(scores, _fisher_z(weakest, sample.n - 1))
 
 
 def _fisher_z(r: Array, rows: int) -> Array:
@@ -172,20 +180,19 @@ def _fisher_z(r: Array, rows: int) -> Array:
 
 
 @kernel
-def _weakest_given_one(R: Array) -> Array:
+def _weakest_given_one(R: Array, a: int) -> Array:
+    """The least ``|r(a, b)|`` given any one column, for each ``b`` after ``a``."""
     p = len(R)
-    weakest, pair = np.ones(p * (p - 1) // 2), 0
-    for a in range(p):
-        for b in range(a + 1, p):
-            square = 1.0
-            for c in range(p):
-                # Nothing is left of a given itself or a copy, so those are passed over.
-                left = (1 - R[a, c] ** 2) * (1 - R[b, c] ** 2)
-                shared = (R[a, b] - R[a, c] * R[b, c]) ** 2
-                if shared < square * left and left > DEPENDENT:
-                    square = shared / left
-            weakest[pair] = np.sqrt(square)
-            pair += 1
+    weakest = np.ones(p - a - 1)
+    for b in range(a + 1, p):
+        square = 1.0
+        for c in range(p):
+            # Nothing is left of a given itself or a copy, so those are passed over.
+            left = (1 - R[a, c] ** 2) * (1 - R[b, c] ** 2)
+            shared = (R[a, b] - R[a, c] * R[b, c]) ** 2
+            if shared < square * left and left > DEPENDENT:
+                square = shared / left
+        weakest[b - a - 1] = np.sqrt(square)
     return weakest
 
 
@@ -202,6 +209,8 @@ class PCSkeleton(GraphEstimator):
     max_order : int, optional
         The largest conditioning set. By default the search goes on until no set is left, or warns
         and stops before an order that could take more than ten million tests.
+    nonparanormal : bool
+        Fit the normal scores of the ranks.
 
     Attributes
     ----------
@@ -209,9 +218,12 @@ class PCSkeleton(GraphEstimator):
         The largest size of conditioning set that was tried.
     """
 
-    def __init__(self, level: float = 0.01, max_order: int | None = None) -> None:
+    def __init__(
+        self, level: float = 0.01, max_order: int | None = None, *, nonparanormal: bool = False
+    ) -> None:
         self.level = level
         self.max_order = max_order
+        self.nonparanormal = nonparanormal
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.level, "level", 0, 1)
@@ -226,7 +238,7 @@ class PCSkeleton(GraphEstimator):
         while self.order_ < last and self._goes_on(adjacency.sum(axis=1).tolist(), self.order_ + 1):
             self.order_ += 1
             frozen = [np.flatnonzero(row) for row in adjacency]
-            for a, b in edge_list(adjacency):
+            for a, b in progress(edge_list(adjacency), f"Tests of order {self.order_}"):
                 adjacency[a, b] = adjacency[b, a] = not any(
                     _separates(R, a, b, frozen[i][frozen[i] != j], self.order_, bars[self.order_])
                     for i, j in ((a, b), (b, a))

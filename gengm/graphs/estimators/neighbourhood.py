@@ -3,11 +3,13 @@
 import math
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from gengm._support.arrays import Array, Mask, as_count
 from gengm._support.checks import check_between, check_choice, check_size
+from gengm._support.parallel import progress
 from gengm.graphs.estimators.base import GraphEstimator
+from gengm.graphs.regressions import lassos
 from gengm.graphs.sample import Sample
 from gengm.inference.subsets import MOST_SUBSETS, best_subsets, count_subsets
 from gengm.problem import Problem
@@ -15,6 +17,7 @@ from gengm.solvers import solve
 from gengm.solvers.solution import Solution
 
 _RULES = {"and": np.logical_and, "or": np.logical_or}
+_BATCH = 100  # The regressions that share one certificate.
 
 
 class NeighbourhoodLasso(GraphEstimator):
@@ -31,6 +34,8 @@ class NeighbourhoodLasso(GraphEstimator):
         Join two columns when either selects the other, or only when both do.
     tol : float
         The duality gap to prove for each regression.
+    nonparanormal : bool
+        Fit the normal scores of the ranks.
 
     Attributes
     ----------
@@ -39,41 +44,48 @@ class NeighbourhoodLasso(GraphEstimator):
     alpha_ : array, (p,)
         Each column's penalty.
     dual_gap_ : float
-        The largest gap of any regression.
+        A proved bound on the gap of every regression.
     """
 
-    def __init__(self, alpha: float | None = None, rule: str = "or", *, tol: float = 1e-8) -> None:
+    def __init__(
+        self,
+        alpha: float | None = None,
+        rule: str = "or",
+        *,
+        tol: float = 1e-8,
+        nonparanormal: bool = False,
+    ) -> None:
         self.alpha = alpha
         self.rule = rule
         self.tol = tol
+        self.nonparanormal = nonparanormal
 
     def _select(self, sample: Sample) -> Mask:
         check_choice(self.rule, "rule", _RULES)
         if self.alpha is not None:
             check_between(self.alpha, "alpha", 0)
-        n, p = sample.n, sample.p
-        chance = math.sqrt(stats.beta.isf(0.05 / math.comb(p, 2), 0.5, (n - 2) / 2))
-        Z = sample.columns * math.sqrt(n)
-        self.coef_, self.alpha_, self.dual_gap_ = np.zeros((p, p)), np.zeros(p), 0.0
-        for a, others in enumerate(~np.eye(p, dtype=bool)):
-            self.alpha_[a], solution = self._regress(Z[:, others], Z[:, a], chance)
-            self.coef_[a, others] = solution.coefficients[:, 0]
+        n, p, R = sample.n, sample.p, sample.correlation
+        chance = math.sqrt(special.betainccinv(0.5, (n - 2) / 2, 0.05 / math.comb(p, 2)))
+        self.coef_, self.alpha_ = np.zeros((p, p)), np.full(p, float(self.alpha or chance))
+        self.dual_gap_ = 0.0
+        rows = sample.root if n > 4 * p else sample.columns
+        Z = rows * math.sqrt(len(rows))
+        for first in progress(range(0, p, _BATCH), "Regressing columns"):
+            batch = slice(first, first + _BATCH)
+            lassos(R, first, self.alpha_[batch], self.alpha is None, self.coef_[batch])
+            solution = self._certified(Z, batch)
+            self.coef_[batch] = 0.0 - solution.direct_links
             self.dual_gap_ = max(self.dual_gap_, solution.gap)
         return _RULES[self.rule](self.coef_ != 0, self.coef_.T != 0)
 
-    def _regress(self, X: Array, y: Array, chance: float) -> tuple[float, Solution]:
-        # With its precision held at 1, the core's objective is twice the lasso's, plus a constant.
-        alpha = self.alpha or chance
-        problem = Problem(X, y, mu=2 * alpha, known_precision=1.0)
-        solution = solve(problem, tol=self.tol)
-        while self.alpha is None:
-            # The penalties fall to a fixed point; the floor stops an exact fit from reaching 0.
-            following = chance * max(float(np.std(y - X @ solution.coefficients[:, 0])), 1e-3)
-            if following > 0.999 * alpha:
-                break
-            alpha = following
-            solution = solve(problem.replace(mu=2 * alpha), tol=self.tol, start=solution)
-        return alpha, solution
+    def _certified(self, Z: Array, batch: slice) -> Solution:
+        # With its precision held at I, the core's objective is twice the sum of the lassos', plus
+        # a constant. The core carries on from any regression that the first pass left unfinished.
+        B = self.coef_[batch]
+        mu, identity = np.repeat(2 * self.alpha_[batch, None], B.shape[1], axis=1), np.eye(len(B))
+        np.fill_diagonal(mu[:, batch], np.inf)
+        problem = Problem(Z, Z[:, batch], mu=mu, known_precision=identity)
+        return solve(problem, tol=self.tol, start=(identity, -B))
 
 
 class NeighbourhoodSubsets(GraphEstimator):
@@ -88,6 +100,8 @@ class NeighbourhoodSubsets(GraphEstimator):
     max_degree : int, optional
         The largest set tried. By default it is ``n/(2·log p)``, lowered until the search over all
         sets takes a second or two.
+    nonparanormal : bool
+        Fit the normal scores of the ranks.
 
     Attributes
     ----------
@@ -96,10 +110,18 @@ class NeighbourhoodSubsets(GraphEstimator):
     max_degree_ : int
     """
 
-    def __init__(self, K: float = 4.0, rule: str = "and", max_degree: int | None = None) -> None:
+    def __init__(
+        self,
+        K: float = 4.0,
+        rule: str = "and",
+        max_degree: int | None = None,
+        *,
+        nonparanormal: bool = False,
+    ) -> None:
         self.K = K
         self.rule = rule
         self.max_degree = max_degree
+        self.nonparanormal = nonparanormal
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.K, "K", 0)
@@ -138,7 +160,7 @@ def best_neighbourhoods(sample: Sample, factors: Array, way_out: str) -> Mask:
     )
     check_size(count, "regressions", MOST_SUBSETS, way_out)
     selected = np.zeros((p, p), dtype=bool)
-    for a in np.flatnonzero(degrees):
+    for a in progress(np.flatnonzero(degrees), "Trying neighbourhoods"):
         others = np.delete(np.arange(p), a)
         explained, members = best_subsets(sample.root[:, others], sample.root[:, [a]], degrees[a])
         # The floor makes an exact fit stop at its smallest set, whatever the rounding.

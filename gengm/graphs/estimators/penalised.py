@@ -1,20 +1,22 @@
 """The graph of highest likelihood after a charge for each edge."""
 
 import math
-from collections.abc import Iterator
-from itertools import combinations
+from collections import deque
 
 import numpy as np
 
 from gengm._support.arrays import Array, Mask
-from gengm._support.checks import check_between, check_choice, check_size
-from gengm._support.linalg import partial_correlations
-from gengm._support.regression import DEPENDENT, log_determinant
+from gengm._support.checks import check_between, check_choice
+from gengm._support.linalg import EPS, partial_correlations
+from gengm._support.parallel import progress
+from gengm.graphs.decomposable import COLLINEAR, best_decomposable
 from gengm.graphs.estimators.base import GraphEstimator
-from gengm.graphs.likelihood import fit_sample, fitted_correlation
-from gengm.graphs.sample import Sample, flip, from_pairs
+from gengm.graphs.flips import branch_and_bound, climb
+from gengm.graphs.likelihood import certified_fit
+from gengm.graphs.sample import Sample, check_enumerable
+from gengm.solvers.closed_form import earlier_neighbours, regressions
 
-_MOST_GRAPHS = 2**21  # Seven nodes.
+_FEW_COLUMNS = 20  # Up to here, Newton's method makes the local search quick on any data.
 
 
 class PenalisedLikelihood(GraphEstimator):
@@ -24,101 +26,61 @@ class PenalisedLikelihood(GraphEstimator):
     ----------
     K : float
         At 1, an edge costs about as much as the best false edge gains.
-    search : {"auto", "exhaustive", "local"}
-        ``"exhaustive"`` finds the best of all graphs, on at most 7 columns. ``"local"`` adds or
-        removes one edge at a time until no such move helps. ``"auto"`` is exhaustive up to 6.
+    search : {"auto", "exhaustive", "local", "decomposable"}
+        ``"exhaustive"`` finds the best of all graphs, on at most 7 columns. ``"local"`` adds and
+        removes edges until no single such move helps. ``"decomposable"`` does the same among the
+        graphs whose fit has a closed form. ``"auto"`` is exhaustive up to 6 columns, decomposable
+        on more than 20 nearly collinear ones, such as spectra, and otherwise local.
+    nonparanormal : bool
+        Fit the normal scores of the ranks.
 
     Attributes
     ----------
+    search_ : str
+        The search that was made.
     local_ : bool
-        True if the graph is only known to be better than those one edge away.
+        True if the graph is only known to be better than those of its kind one edge away.
     criterion_ : float
         The minimum, for standardised columns.
     covariance_, precision_ : array, (p, p)
         The certified fit of the graph, in the units of the data.
+    dual_gap_ : float
+        That fit's proved gap: below 1e-6, or as small as rounding allows on collinear columns.
     """
 
-    def __init__(self, K: float = 1.0, search: str = "auto") -> None:
+    def __init__(
+        self, K: float = 1.0, search: str = "auto", *, nonparanormal: bool = False
+    ) -> None:
         self.K = K
         self.search = search
+        self.nonparanormal = nonparanormal
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.K, "K", 0)
-        check_choice(self.search, "search", ("auto", "exhaustive", "local"))
-        self.local_ = self.search == "local" or (self.search == "auto" and sample.p > 6)
-        if not self.local_:
-            check_size(2 ** math.comb(sample.p, 2), "graphs", _MOST_GRAPHS, "Use search='local'.")
-        charge = 4 * self.K * math.log(sample.p) / sample.n
-        value, adjacency = _climb(sample.correlation, charge)
-        if not self.local_:
-            value, adjacency = _branch_and_bound(sample.correlation, charge, (value, adjacency))
-        fit = fit_sample(sample, adjacency)
-        self.criterion_ = sample.n * value
-        self.covariance_, self.precision_ = fit.covariance, fit.precision
+        check_choice(self.search, "search", ("auto", "exhaustive", "local", "decomposable"))
+        if self.search == "exhaustive":
+            check_enumerable(sample.p, 7, "Use search='local'.")
+        n, p, R = sample.n, sample.p, sample.correlation
+        charge = 4 * self.K * math.log(p) / n
+        # As a clique nears n columns its fit becomes exact, and any edge would seem to pay.
+        adjacency = best_decomposable(R, charge, n // 2)
+        left = regressions(R, earlier_neighbours(adjacency))[1]
+        self.search_ = self.search
+        if self.search == "auto":
+            collinear = p > _FEW_COLUMNS and np.median(left) < COLLINEAR
+            self.search_ = "exhaustive" if p <= 6 else "decomposable" if collinear else "local"
+        self.local_ = self.search_ != "exhaustive"
+        if self.search_ != "decomposable":
+            steps = progress(climb(R, charge, adjacency), "Trying edges")
+            adjacency = deque(steps, maxlen=1).pop()
+        if self.search_ == "exhaustive":
+            adjacency = branch_and_bound(R, charge, adjacency)
+        rounding = EPS * p * np.sum(1 / left)
+        fit = certified_fit(sample, adjacency, max(1e-6, 1000 * rounding))
+        self.criterion_ = n * (fit.objective - p + charge * adjacency.sum() / 2)
+        units, self.dual_gap_ = np.outer(sample.scale, sample.scale), fit.gap
+        self.covariance_, self.precision_ = fit.covariance * units, fit.precision / units
         return adjacency
 
-    def _weigh(self, sample: Sample, adjacency: Mask) -> Array:
+    def _weights(self) -> Array:
         return partial_correlations(self.precision_)
-
-
-def _climb(R: Array, charge: float) -> tuple[float, Mask]:
-    W: Array = np.eye(len(R))
-    adjacency, value = np.zeros(R.shape, dtype=bool), 0.0
-    # A flip that failed waits until the others are spent. The last round tries them all.
-    waiting: set[tuple[int, int]] = set()
-    while True:
-        had_waiting = bool(waiting)
-        for pair in _promising_flips(R, W, adjacency, charge):
-            if pair in waiting:
-                continue
-            other = flip(adjacency.copy(), *pair)
-            cost = charge * other.sum() / 2
-            fitted = fitted_correlation(R, other, ceiling=value - cost)
-            if fitted is not None and -math.inf < log_determinant(fitted) + cost < value - 1e-6:
-                adjacency, W, value = other, fitted, log_determinant(fitted) + cost
-                break
-            waiting.add(pair)
-        else:
-            if not had_waiting:
-                return value, adjacency
-            waiting.clear()
-
-
-def _promising_flips(
-    R: Array, W: Array, adjacency: Mask, charge: float
-) -> Iterator[tuple[int, int]]:
-    """The pairs whose flip is not proved useless, the surest first.
-
-    The fit has the largest determinant that its edges allow. Changing ``W_ab`` alone, to suit
-    the flipped graph, therefore gives a floor on that graph's ``logdet``.
-    """
-    upper, precision = np.triu_indices(len(R), 1), np.linalg.inv(W)
-    r, w, joined = R[upper], W[upper], adjacency[upper]
-    inflation = np.outer(precision.diagonal(), precision.diagonal())[upper]
-    removal = -np.log1p(-np.minimum(partial_correlations(precision)[upper] ** 2, 1 - DEPENDENT))
-    hopeful = np.where(joined, removal < charge, (r - w) ** 2 * inflation > -math.expm1(-charge))
-    # A new edge gains at least what refitting the pair's own distribution gains.
-    r_left, w_left = np.maximum(1 - r**2, DEPENDENT), np.maximum(1 - w**2, DEPENDENT)
-    sure = 2 * (1 - r * w) / w_left - 2 - np.log(r_left / w_left)
-    promise = np.where(joined, charge - removal, sure - charge)
-    hopeful = np.flatnonzero(hopeful & (r_left > DEPENDENT))
-    for k in hopeful[np.argsort(-promise[hopeful], kind="stable")]:
-        yield upper[0][k], upper[1][k]
-
-
-def _branch_and_bound(R: Array, charge: float, best: tuple[float, Mask]) -> tuple[float, Mask]:
-    """Remove edges from the complete graph in every way that could still beat ``best``."""
-    pairs = list(combinations(range(len(R)), 2))
-
-    def visit(adjacency: Mask, first: int, kept: int) -> None:
-        nonlocal best
-        # Removing an edge never lowers logdet, so this is a floor for every subgraph.
-        floor = log_determinant(fitted_correlation(R, adjacency, best[0] - charge * kept))
-        if -math.inf < (score := floor + charge * adjacency.sum() / 2) < best[0]:
-            best = score, adjacency
-        for k in range(first, len(pairs)):
-            if floor + charge * (kept + k - first) < best[0]:
-                visit(flip(adjacency.copy(), *pairs[k]), k + 1, kept + k - first)
-
-    visit(from_pairs(np.ones(len(pairs), dtype=bool), len(R)), 0, 0)
-    return best

@@ -10,12 +10,20 @@ import pandas as pd
 from scipy import special
 
 from gengm._support.arrays import Array, Mask, as_count
-from gengm._support.checks import check_between, check_choice, check_size
+from gengm._support.checks import check_between, check_choice
 from gengm._support.errors import ConvergenceWarning, Refusal
+from gengm._support.parallel import progress
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.posterior import chain
 from gengm.graphs.posterior.wishart import Constants, Peeled, peel
-from gengm.graphs.sample import Sample, as_adjacency, as_sample, edge_list, from_pairs
+from gengm.graphs.sample import (
+    Sample,
+    as_adjacency,
+    as_sample,
+    check_enumerable,
+    edge_list,
+    from_pairs,
+)
 
 _BATCHES = 10  # In each chain, after a warm-up half as long as all of them.
 # A default run doubles at most this often, and not after about a minute of Gibbs sweeps.
@@ -47,6 +55,8 @@ class BayesianGraph(GraphEstimator):
         200 to 10,000, by ``p``, and doubles up to six times until the chains agree.
     n_chains : int
     random_state : int, Generator or None
+    nonparanormal : bool
+        Fit the normal scores of the ranks.
 
     Attributes
     ----------
@@ -75,6 +85,7 @@ class BayesianGraph(GraphEstimator):
         n_sweeps: int | None = None,
         n_chains: int = 4,
         random_state: Any = 0,
+        nonparanormal: bool = False,
     ) -> None:
         self.edge_prior = edge_prior
         self.df = df
@@ -83,20 +94,19 @@ class BayesianGraph(GraphEstimator):
         self.n_sweeps = n_sweeps
         self.n_chains = n_chains
         self.random_state = random_state
+        self.nonparanormal = nonparanormal
 
     def _select(self, sample: Sample) -> Mask:
         prior = min(0.5, 2 / (sample.p - 1)) if self.edge_prior is None else self.edge_prior
         check_between(prior, "edge_prior", 0, 1)
         check_between(self.df, "df", 2)
         check_choice(self.method, "method", ("auto", "enumerate", "mcmc"))
-        for stale in ("graphs_", "standard_errors_", "r_hat_", "diagnostics_"):
-            self.__dict__.pop(stale, None)
-        count, limit = 2 ** math.comb(sample.p, 2), 2**15 if self.decomposable else 2**10
+        most = 6 if self.decomposable else 5
         rng = np.random.default_rng(self.random_state)
-        if self.method == "mcmc" or (self.method == "auto" and count > limit):
+        if self.method == "mcmc" or (self.method == "auto" and sample.p > most):
             self._simulate(sample, special.logit(prior), rng)
         else:
-            check_size(count, "graphs", limit, "Use method='mcmc'.")
+            check_enumerable(sample.p, most, "Use method='mcmc'.")
             self._enumerate(sample, special.logit(prior), rng)
         return self.edge_probabilities_ > 0.5
 
@@ -106,7 +116,8 @@ class BayesianGraph(GraphEstimator):
     def _enumerate(self, sample: Sample, log_odds: float, rng: np.random.Generator) -> None:
         evidence = _Evidence(sample, self.df, 10_000, rng)
         graphs, logs = [], []
-        for pairs in product((False, True), repeat=math.comb(sample.p, 2)):
+        choices = list(product((False, True), repeat=math.comb(sample.p, 2)))
+        for pairs in progress(choices, "Weighing graphs"):
             _, core = peeled = peel(adjacency := from_pairs(pairs, sample.p))
             if not (core and self.decomposable):
                 graphs.append(adjacency)
@@ -134,12 +145,16 @@ class BayesianGraph(GraphEstimator):
         states = [(as_adjacency(pairwise(order), None, p), np.eye(p)) for order in orders]
 
         def advance(count: int, length: int) -> Array:
-            runs = [
-                chain.run(adjacency, Sigma, *target, length, rng, tally)
-                for adjacency, Sigma in states
-                for _ in range(count)
-            ]
-            return np.reshape(runs, (len(states), count, p, p))
+            shares = np.zeros((len(states), count, p, p))
+            # A sweep takes about p⁴ operations at worst, and Ctrl-C waits for each call.
+            most = max(10**7 // p**4, 1)
+            calls = list(product(range(len(states)), range(count), range(0, length, most)))
+            for k, batch, done in progress(calls, "Sampling graphs"):
+                sweeps = min(most, length - done)
+                shares[k, batch] += sweeps * chain.run(
+                    states[k][0], states[k][1], *target, sweeps, rng, tally
+                )
+            return shares / length
 
         advance(_BATCHES // 2, length)
         tally[:] = 0

@@ -8,7 +8,7 @@ from scipy import special
 
 from gengm._support.arrays import Array, Mask
 from gengm._support.kernels import kernel
-from gengm.graphs.likelihood import fitted_correlation
+from gengm.graphs.likelihood import fitted
 
 # The (clique, separator) of each node peeled off, and the graph that is left, () if none is.
 Peeled = tuple[list[tuple[int, int]], tuple[int, ...]]
@@ -48,8 +48,8 @@ class Constants:
     def _estimate(self, adjacency: Mask, D: Array) -> tuple[float, float]:
         # I_G ignores D off the edges, and this choice of those entries shrinks the variance.
         scale = np.sqrt(np.outer(D.diagonal(), D.diagonal()))
-        fitted = fitted_correlation(D / scale, adjacency)
-        T = np.linalg.cholesky(np.linalg.inv(D if fitted is None else fitted * scale)).T.copy()
+        fit = fitted(D / scale, adjacency)
+        T = np.linalg.cholesky(np.linalg.inv(D if fit is None else fit.covariance * scale)).T.copy()
         later = np.triu(adjacency).sum(axis=1)
         h = self.b + later
         closed = later / 2 * math.log(2 * math.pi) + h / 2 * math.log(2) + special.gammaln(h / 2)

@@ -60,8 +60,11 @@ def test_bad_cells_and_columns_are_named(model):
         clone(model).fit(table().assign(c=0.1))
     with pytest.raises(ValueError, match="'n/a' in row 0, column 'b'"):
         clone(model).fit(table().assign(b="n/a"))
-    with pytest.raises(ValueError, match="NaN in row 0, column 'd'"):
-        clone(model).fit(table().assign(d=np.nan))
+    if not isinstance(model, graphs.GraphicalLasso):
+        with pytest.raises(ValueError, match=r"NaN in row 7, column 'd'.*use GraphicalLasso"):
+            clone(model).fit(table().assign(d=lambda X: X["d"].drop(7)))
+    with pytest.raises(ValueError, match="symmetric matrix, not a table"):
+        clone(model).fit(pd.DataFrame(draw(50, 6, path(6))).corr().round(3))
     with pytest.raises(ValueError, match="row 0, column 'a'"):
         clone(model).fit(table().assign(a=pd.Timestamp("2020-01-01")))
     with pytest.raises(NotFittedError):

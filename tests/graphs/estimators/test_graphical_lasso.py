@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -121,7 +122,7 @@ def test_cross_validation_scores_held_out_likelihood():
 
 
 def test_a_choice_at_the_edge_of_a_given_grid_warns():
-    with pytest.warns(UserWarning, match="smallest of those given"):
+    with pytest.warns(UserWarning, match="edge of alpha"):
         GraphicalLasso([0.9, 0.4], criterion="cv").fit(draw(200, 6, path(6)))
 
 
@@ -138,3 +139,20 @@ def test_an_iteration_limit_is_reported_with_a_true_gap():
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         GraphicalLasso(**settings).fit(X)
+
+
+def test_frames_are_read_by_name():
+    frame = pd.DataFrame(X, columns=[1100, 1102, 1104, 1106, 1108, 1110])
+    model = GraphicalLasso(0.1).fit(frame)
+    assert model.score(frame.iloc[:, ::-1]) == model.score(frame)
+    labelled = pl.DataFrame(
+        frame.corr()[::-1].rename(str).rename(columns=str).reset_index().to_dict("list")
+    )
+    given = GraphicalLasso(0.1, precomputed=True).fit(labelled)
+    pd.testing.assert_frame_equal(given.edge_table(), model.edge_table(), atol=1e-6)
+
+
+def test_new_rows_are_scored_by_their_rank_among_the_fitted_ones():
+    scores = stats.norm.ppf(stats.rankdata(X, axis=0) / 61)
+    model = GraphicalLasso(0.1, nonparanormal=True).fit(np.exp(X))
+    assert_allclose(model.score(np.exp(X[:5])), GraphicalLasso(0.1).fit(scores).score(scores[:5]))

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
-from sklearn.linear_model import Lasso
+from sklearn.linear_model import Lasso, lars_path
 
 from gengm.graphs import GGMSelect, NeighbourhoodLasso, NeighbourhoodSubsets
 from gengm.graphs.estimators import ggmselect
 from gengm.graphs.estimators.ggmselect import ggmselect_penalty
+from gengm.graphs.regressions import lasso_path
 from tests.graphs.tables import ORACLES, cycle, draw, oracle, pairs, rss
 
 
@@ -93,3 +94,20 @@ def test_too_many_regressions_are_refused(model):
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
         GGMSelect(**settings).fit(draw(20, 4, []))
+
+
+@pytest.mark.parametrize(("n", "p"), [(12, 30), (80, 40)])
+def test_the_lasso_path_has_the_knots_of_scikit_learn(n, p):
+    Z = stats.zscore(draw(n, p, cycle(p), 0.49) + draw(n, 1, [], seed=1))
+    ours = [event[0] for event in lasso_path(Z.T @ Z / n, 0, n // 2 + 4)]
+    assert_allclose(ours, lars_path(Z[:, 1:], Z[:, 0], method="lasso")[0][: len(ours)], rtol=1e-6)
+    assert len(ours) == n // 2 + 4
+
+
+def test_wide_and_repeated_columns_meet_the_conditions_of_the_lasso_in_every_batch():
+    Z = stats.zscore(draw(20, 130, cycle(130))[:, [*range(130), 0, 0]])
+    model, R = NeighbourhoodLasso(0.02).fit(Z), Z.T @ Z / 20
+    slopes, chosen = (R - model.coef_ @ R) * ~np.eye(132, dtype=bool), model.coef_ != 0
+    assert np.abs(slopes).max() < 0.02 + 1e-8
+    assert_allclose(slopes[chosen], 0.02 * np.sign(model.coef_[chosen]), atol=1e-8)
+    assert model.dual_gap_ <= 1e-8

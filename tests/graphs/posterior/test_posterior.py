@@ -85,7 +85,14 @@ def test_chains_that_are_too_short_say_so():
 
 
 def test_work_too_large_is_refused():
-    with pytest.raises(ValueError, match=r"268,435,456 graphs.*method='mcmc'"):
+    with pytest.raises(ValueError, match=r"2\^28 graphs.*method='mcmc'"):
         BayesianGraph(method="enumerate").fit(draw(20, 8, []))
     with pytest.raises(ValueError, match="up to 100 columns, but X has 101"):
         BayesianGraph().fit(draw(20, 101, []))
+
+
+def test_very_many_columns_are_refused_without_counting_their_graphs():
+    X = np.random.default_rng(0).normal(size=(3, 400_000))  # The count would take 10 GB.
+    for method, message in ("auto", "up to 100 columns"), ("enumerate", "limit .* is 5 columns"):
+        with pytest.raises(ValueError, match=message):
+            BayesianGraph(method=method).fit(X)

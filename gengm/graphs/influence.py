@@ -1,0 +1,176 @@
+"""Each edge's partial correlation given one end's neighbours, and whether one row decides it."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from gengm._support.arrays import Array, Indices
+from gengm._support.kernels import kernel
+from gengm._support.labels import labels, quote
+from gengm._support.regression import DEPENDENT
+from gengm.graphs.sample import Sample
+
+# A row decides an edge if its correlation falls by half without it, and by this many standard
+# errors. An edge needs about four to be chosen, and one Gaussian row seldom moves it by one.
+_STANDARD_ERRORS = 2.0
+_WORK_PER_CALL = 10**8  # Multiplications between two chances to notice Ctrl-C.
+_MOST_NAMED = 3
+
+
+class DecisiveRowWarning(UserWarning):
+    """An edge of an estimated graph rests on a single row of the data."""
+
+
+class Examination(NamedTuple):
+    """For each edge: its ``weight``, and the ``row`` that decides it or −1.
+
+    That row's removal takes a correlation of the edge from ``before`` to ``after``.
+    """
+
+    weight: Array
+    row: Indices
+    before: Array
+    after: Array
+
+
+def examine(sample: Sample, a: Indices, b: Indices, weigh: bool) -> Examination:
+    """Leave out each row from the correlations of the edges from ``a`` to ``b``.
+
+    These are the plain correlation, and the partial one given either end's other neighbours. The
+    weight is the mean of the two partial ones. Unless it is asked for, an end with more neighbours
+    than half the rows is passed over.
+    """
+    edges = len(a)
+    ends = np.concatenate([a, b]), np.concatenate([b, a])
+    graph = sparse.csr_array((np.tile(np.arange(edges), 2), ends), shape=(sample.p, sample.p))
+    starts, others, ids = (x.astype(np.intp) for x in (graph.indptr, graph.indices, graph.data))
+    Z, node = np.ascontiguousarray(sample.columns.T), 0
+    weight, found = np.zeros(edges), np.zeros((edges, 4))
+    while node < sample.p and edges:
+        node = _examine(Z, starts, others, ids, node, weigh, weight, found)
+    fall, row, before, after = found.T
+    return Examination(weight, np.where(fall > 0, row, -1).astype(np.intp), before, after)
+
+
+def decisive_rows(sample: Sample, a: Indices, b: Indices, found: Examination) -> pd.DataFrame:
+    """The edges that one row decides, by label, the largest fall first. They raise a warning."""
+    at = np.flatnonzero(found.row >= 0)
+    at = at[np.argsort(-np.abs(found.before - found.after)[at], kind="stable")]
+    nodes = pd.Index(labels(sample.names, sample.p))
+    rows = found.row[at] if sample.rows is None else sample.rows.to_flat_index()[found.row[at]]
+    if len(at):
+        kind = getattr(rows, "name", None) or "row"
+        named = "; ".join(
+            f"{quote(sample.names, [a[k], b[k]])} fall from {found.before[k]:.2f} to "
+            f"{found.after[k]:.2f} without {kind} {row}"
+            for k, row in zip(at[:_MOST_NAMED], rows, strict=False)
+        )
+        warnings.warn(
+            f"Single rows decide {len(at)} of the {len(a)} edges: {named}. The edge table names "
+            "each such row. Check them, or fit the ranks with the option nonparanormal.",
+            DecisiveRowWarning,
+            stacklevel=4,
+        )
+    ends = {"source": nodes[a[at]], "target": nodes[b[at]], "row": rows}
+    return pd.DataFrame(ends | {"with_row": found.before[at], "without_row": found.after[at]})
+
+
+def no_decisive_rows() -> pd.DataFrame:
+    """The table of `decisive_rows` where there are no rows to examine."""
+    return pd.DataFrame(columns=["source", "target", "row", "with_row", "without_row"])
+
+
+@kernel
+def _examine(
+    Z: Array,
+    starts: Indices,
+    neighbours: Indices,
+    edges: Indices,
+    first: int,
+    weigh: bool,
+    weight: Array,
+    found: Array,
+) -> int:
+    """Examine the edges at the nodes from ``first`` on, and return the next node.
+
+    With ``P`` the inverse moments of a node and its neighbours, removing the row ``z`` adds
+    ``uuᵀ/(1 − h)`` to ``P``, where ``u = Pz`` and ``h = 1/n + zᵀu``.
+    """
+    p, n = Z.shape
+    work, gain, after = 0, np.empty(n), np.empty(n)
+    for a in range(first, p):
+        if work > _WORK_PER_CALL:
+            return a
+        m = starts[a + 1] - starts[a]
+        work += (m + 8) * m * n
+        for at in range(starts[a], starts[a + 1]):
+            b = neighbours[at]
+            if b > a:
+                r, c = 0.0, n / (n - 1)
+                for i in range(n):
+                    r += Z[a, i] * Z[b, i]
+                for i in range(n):
+                    x, y = Z[a, i], Z[b, i]
+                    x_left, y_left = 1 - c * x * x, 1 - c * y * y
+                    rest = (r - c * x * y) / np.sqrt(x_left * y_left)
+                    after[i] = rest if min(x_left, y_left) > 1e-14 else 0.0
+                _judge(r, after, n - 3, found[edges[at]])
+        if m == 0 or (2 * m > n and not weigh):
+            continue
+        family = np.empty((m + 1, n))
+        for k in range(m + 1):
+            source = a if k == m else neighbours[starts[a] + k]
+            for i in range(n):
+                family[k, i] = Z[source, i]
+        P = _inverse(np.dot(family, family.T))
+        U = np.dot(P, family)
+        gain[:] = 1 - 1 / n
+        for k in range(m + 1):
+            for i in range(n):
+                gain[i] -= family[k, i] * U[k, i]
+        for i in range(n):  # A row past this leverage is left to the plain correlation.
+            gain[i] = 1 / gain[i] if gain[i] > 1e-7 else 0.0
+        for k in range(m):
+            r, edge = -P[k, m] / np.sqrt(P[k, k] * P[m, m]), edges[starts[a] + k]
+            weight[edge] += min(max(r, -1.0), 1.0) / 2
+            if m > 1 and 2 * m <= n:
+                Pkm, Pkk, Pmm = P[k, m], P[k, k], P[m, m]
+                for i in range(n):
+                    u, v, g = U[k, i], U[m, i], gain[i]
+                    after[i] = -(Pkm + g * u * v) / np.sqrt((Pkk + g * u * u) * (Pmm + g * v * v))
+                _judge(r, after, n - m - 2, found[edge])
+    return p
+
+
+@kernel
+def _inverse(G: Array) -> Array:
+    """Gauss and Jordan's inverse, in place, with a ridge that lets collinear columns through."""
+    for k in range(len(G)):
+        pivot = 1 / max(G[k, k] + DEPENDENT, DEPENDENT)
+        G[k, k] = 1.0
+        for j in range(len(G)):
+            G[k, j] *= pivot
+        for i in range(len(G)):
+            if i != k:
+                factor, G[i, k] = G[i, k], 0.0
+                for j in range(len(G)):
+                    G[i, j] -= factor * G[k, j]
+    return G
+
+
+@kernel
+def _judge(r: float, after: Array, freedom: int, found: Array) -> None:
+    """Keep in ``found`` the row whose removal lowers ``|r|`` most, if that row is decisive."""
+    sign, halved = (1.0 if r > 0 else -1.0), 0
+    for i in range(len(after)):
+        halved += sign * after[i] < abs(r) / 2
+    if halved and freedom > 0:
+        row = 0
+        for i in range(len(after)):
+            row = i if sign * after[i] < sign * after[row] else row
+        fall = np.arctanh(min(abs(r), 1 - DEPENDENT)) - np.arctanh(max(sign * after[row], 0.0))
+        if fall * np.sqrt(freedom) > _STANDARD_ERRORS and fall > found[0]:
+            found[0], found[1], found[2], found[3] = fall, row, r, after[row]

@@ -1,0 +1,179 @@
+"""The choice of the graphical lasso's penalty: the default grid and the three criteria."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gengm._support.arrays import Array, Indices
+from gengm._support.errors import Refusal
+from gengm._support.parallel import progress
+from gengm.graphs.lasso.blocks import Fit, Lasso
+from gengm.graphs.lasso.ebic import SLACK, ExtendedBIC
+from gengm.graphs.sample import correlation, pairwise_correlation
+from gengm.tuning.folds import split
+from gengm.tuning.search import Fold, Outcome, Path, Setting, Step, best, descend
+
+# Shares of the largest penalty: 20 in the first decade, where graphs change fastest, then 10 each.
+GRID = np.concatenate([np.logspace(0, -1, 21), np.logspace(-1.1, -4, 30)])
+_PATIENCE = 10 ** (1 / 3)  # The default grid ends when so large a fall has brought no gain.
+_SUBSAMPLES = 20  # As in Liu, Roeder and Wasserman (2010).
+
+
+def default_grid(lasso: Lasso) -> Array:
+    """`GRID`, with more penalties wherever one step would triple the pairs that can be edges.
+
+    Strong correlations crowd together below 1, and all the sparse graphs lie among them.
+    """
+    grid, thresholds = lasso.largest_alpha * GRID, np.sort(lasso.thresholds)
+    reached = len(thresholds) - np.searchsorted(thresholds, grid, side="right")
+    counts = (lasso.p * 2 ** np.arange(-1, 15, 0.5)).astype(int)
+    counts = counts[counts < reached[-1]]
+    after = np.searchsorted(reached, counts, side="right")
+    sudden = reached[after] > 3 * np.maximum(reached[after - 1], lasso.p / 2)
+    extra = thresholds[-1 - counts[sudden]]
+    return np.unique(np.append(grid, extra[extra > grid[-1]]))[::-1]
+
+
+def by_ebic(lasso: Lasso, grid: Array | None, score: ExtendedBIC) -> tuple[list[Step], Step]:
+    """The path on all rows, and its step of least extended BIC."""
+
+    def judge(fit: Fit) -> Outcome:
+        value, exact = score(fit)
+        return outcome(fit, value, exact=exact)
+
+    def hopeless(steps: Sequence[Step]) -> bool:
+        # Past a graph with more edges than columns that loses to the first, solves only get dearer.
+        dense = steps[-1].count("n_edges") > lasso.p and steps[-1].score > steps[0].score
+        return dense or steps[-1].score == math.inf or _no_gain(steps)
+
+    steps = _descend([Fold(partial(_walk, lasso, judge))], lasso, grid, hopeless)
+    if (chosen := _lowest(steps)).score == math.inf:
+        raise Refusal(
+            "Every graph on this grid has too many edges for the rows, and so has no extended "
+            "BIC. Add larger values of alpha, or use criterion='cv'."
+        )
+    return steps, chosen
+
+
+def by_cv(
+    lasso: Lasso, grid: Array | None, rows: Array, cv: Any, random_state: Any
+) -> tuple[list[Step], Step]:
+    """The path in each fold of ``rows``, and the step that gives held-out rows most likelihood."""
+
+    def judge(test: Array, fit: Fit) -> Outcome:
+        parts = [(members, solution.precision) for members, solution in fit.parts]
+        return outcome(fit, gaussian_loss(test, parts))
+
+    folds = []
+    for train, test in split(cv, rows, random_state=random_state):
+        S, mean = _moments(rows, train)
+        folds.append(
+            Fold(partial(_walk, lasso.on(S), partial(judge, rows[test] - mean)), len(test))
+        )
+    steps = _descend(folds, lasso, grid, _no_gain)
+    return steps, _lowest(steps)
+
+
+def by_stars(
+    lasso: Lasso, grid: Array | None, rows: Array, level: float, random_state: Any
+) -> tuple[list[Step], Step]:
+    """The path on subsamples of ``rows``, and the last step whose instability is within ``level``.
+
+    The instability is the mean over pairs of ``2θ(1 − θ)``, where ``θ`` is the edge's frequency.
+    """
+    (n, p), rng, pairs = rows.shape, np.random.default_rng(random_state), math.comb(lasso.p, 2)
+    size = max(int(min(10 * math.sqrt(n), 0.8 * n)), 2)
+    matrices = [_moments(rows, rng.choice(n, size, replace=False))[0] for _ in range(_SUBSAMPLES)]
+    lassos = [lasso.on(correlation(S) if lasso.settings.standardize else S) for S in matrices]
+
+    def walk(settings: Sequence[Setting], _: Any) -> Iterator[Outcome]:
+        for fits in zip(*(_fits(each, settings) for each in lassos), strict=True):
+            codes = np.concatenate([fit.edges[0] * p + fit.edges[1] for fit in fits])
+            shares = np.unique(codes, return_counts=True)[1] / len(fits)
+            worst = max(fits, key=lambda fit: fit.gap)
+            instability = float(2 * shares @ (1 - shares) / pairs)
+            yield Outcome(instability, {"n_edges": shares.sum()}, worst.gap, worst.failure)
+
+    def unstable(steps: Sequence[Step]) -> bool:
+        # Among few columns, true edges that enter together pass the level for a step or two.
+        return steps[-1].score > level and steps[-1].count("n_edges") > min(2 * p, pairs / 2)
+
+    if grid is None:
+        grid = default_grid(max(lassos, key=lambda each: each.largest_alpha))
+    steps = descend([Fold(_shown(walk))], Path([{"alpha": alpha} for alpha in grid], unstable))
+    stable = [step for step in steps if step.score <= level]
+    return steps, stable[-1] if stable else best(steps[:1])
+
+
+def outcome(fit: Fit, loss: float = math.nan, **counts: float) -> Outcome:
+    """One fit as the search records it. One that has no bound has no score."""
+    loss = loss if fit.gap < math.inf else math.nan
+    return Outcome(loss, {"n_edges": len(fit.edges[0]), **counts}, fit.gap, fit.failure, fit)
+
+
+def gaussian_loss(centred: Array, parts: Iterable[tuple[Indices, Array]]) -> float:
+    """The mean of ``xᵀΩx − logdet Ω`` over ``centred`` rows, where ``Ω`` has the blocks ``parts``.
+
+    A row with missing cells is judged by the distribution of the others.
+    """
+    total = 0.0
+    for members, K in parts:
+        missing, rows = np.isnan(centred[:, members]), np.nan_to_num(centred[:, members])
+        slopes = rows @ K
+        total += np.vdot(slopes, rows) - len(rows) * np.linalg.slogdet(K)[1]
+        for i in np.flatnonzero(missing.any(axis=1)):
+            block, slope = K[np.ix_(missing[i], missing[i])], slopes[i, missing[i]]
+            total += np.linalg.slogdet(block)[1] - slope @ np.linalg.solve(block, slope)
+    return float(total / len(centred))
+
+
+def _moments(rows: Array, chosen: Indices) -> tuple[Array, Array]:
+    """The covariance and means of some rows. A column that is flat in them keeps some variance."""
+    part = np.ma.masked_invalid(rows[chosen])
+    mean = part.mean(axis=0).filled(0.0)
+    centred = rows[chosen] - mean
+    variances = np.maximum(part.var(axis=0).filled(0.0), np.nanvar(rows, axis=0) / len(rows))
+    if np.ma.is_masked(part):
+        scale = np.sqrt(variances)
+        S = np.nan_to_num(pairwise_correlation(centred / scale)) * np.outer(scale, scale)
+    else:
+        S = centred.T @ centred / len(centred)
+    np.fill_diagonal(S, variances)
+    return S, mean
+
+
+def _fits(lasso: Lasso, settings: Iterable[Setting]) -> Iterator[Fit]:
+    fit = None
+    for setting in settings:
+        yield (fit := lasso.solve(setting["alpha"], fit, SLACK))
+
+
+def _walk(
+    lasso: Lasso, judge: Callable[[Fit], Outcome], settings: Sequence[Setting], _: Any
+) -> Iterator[Outcome]:
+    return map(judge, _fits(lasso, settings))
+
+
+def _shown(walk: Any) -> Any:
+    return lambda settings, start: progress(walk(settings, start), "Choosing alpha")
+
+
+def _descend(folds: list[Fold], lasso: Lasso, grid: Array | None, stop: Any) -> list[Step]:
+    """Walk the user's ``grid`` to its end, or the default one until ``stop``."""
+    settings = [{"alpha": alpha} for alpha in (default_grid(lasso) if grid is None else grid)]
+    folds = [Fold(_shown(folds[0].walk), folds[0].weight), *folds[1:]]
+    return descend(folds, Path(settings, stop if grid is None else None))
+
+
+def _lowest(steps: Sequence[Step]) -> Step:
+    """Of the penalties that give one graph, the smallest shrinks its edges least."""
+    return best(steps[::-1])
+
+
+def _no_gain(steps: Sequence[Step]) -> bool:
+    if math.isnan(steps[-1].score):
+        return True
+    return _lowest(steps).setting["alpha"] > _PATIENCE * steps[-1].setting["alpha"]

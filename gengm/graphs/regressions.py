@@ -1,0 +1,128 @@
+"""The lasso of one column on the others, from the correlation matrix alone."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gengm._support.arrays import Array, Indices
+from gengm._support.kernels import kernel
+from gengm._support.regression import DEPENDENT
+from gengm.solvers.box_lasso import admit, combine, keep_nonzero, regress
+
+
+@kernel
+def lassos(R: Array, first: int, alphas: Array, scaled: bool, B: Array) -> None:
+    """Fill row ``k`` of ``B`` with the lasso of column ``first + k`` at the penalty ``alphas[k]``.
+
+    If ``scaled``, each penalty is replaced by itself times the residual deviation that it leaves.
+    """
+    p = len(R)
+    fitted, excess, low, high = np.empty(p), np.empty(p), np.empty(p), np.empty(p)
+    active = np.empty(p, np.intp)
+    for row in range(len(B)):
+        a, b, chance, m = first + row, B[row], alphas[row], 0
+        fitted[:] = 0.0
+        while True:
+            for k in range(p):
+                low[k], high[k] = R[a, k] - alphas[row], R[a, k] + alphas[row]
+            low[a], high[a] = -np.inf, np.inf
+            for attempt in range(100):
+                for k in range(p):
+                    outside = max(low[k] - fitted[k], fitted[k] - high[k]) - 1e-14
+                    excess[k] = outside if b[k] == 0 else 0.0
+                grown = admit(excess, active, m)
+                if attempt and grown == m:
+                    break
+                regress(R, low, high, b, active[:grown], 0.0)
+                m = keep_nonzero(b, active, grown)
+                combine(R, b, active[:m], fitted)
+            left = 1.0
+            for k in active[:m]:
+                left += b[k] * (fitted[k] - 2 * R[a, k])
+            # The penalties fall to a fixed point; the floor stops an exact fit from reaching 0.
+            following = chance * np.sqrt(max(left, 1e-6))
+            if not (scaled and following < 0.999 * alphas[row]):
+                break
+            alphas[row] = following
+
+
+def lasso_path(R: Array, a: int, most: int) -> Iterator[tuple[float, int, int, bool]]:
+    """The first ``most`` changes on the lasso path of column ``a``, computed as they are asked for.
+
+    Each is (penalty, ``a``, the other column, whether it enters).
+    """
+    done = 0
+    while done < most:
+        asked = min(max(2 * done, 24), most)
+        penalties, columns = np.empty(asked), np.empty((asked, 2), dtype=np.intp)
+        count = _homotopy(R, a, penalties, columns)
+        events = zip(penalties[done:count].tolist(), columns[done:count].tolist(), strict=True)
+        yield from ((penalty, a, b, bool(enters)) for penalty, (b, enters) in events)
+        done = asked if count == asked else most
+
+
+@kernel
+def _homotopy(R: Array, a: int, penalties: Array, columns: Indices) -> int:
+    """Fill in the knots of the path until there is no room or no more, and count them.
+
+    Between knots, the coefficients move along ``R_AA⁻¹·signs``, so that the active columns'
+    correlations with the residual fall with the penalty. A dependent column is passed over.
+    """
+    p, room = len(R), len(penalties)
+    slope, b, direction, rate = R[a].copy(), np.zeros(p), np.zeros(p), np.zeros(p)
+    active, free = np.empty(room, np.intp), np.ones(p, dtype=np.bool_)
+    L, y = np.empty((room, room)), np.empty(room)
+    free[a], penalty, m, count, dropped = False, 1.0, 0, 0, -1
+    while count < room:
+        step, column, place = penalty, -1, -1
+        for k in range(p):
+            if free[k]:
+                for sign in (1.0, -1.0):
+                    distance, speed = max(penalty - sign * slope[k], 0.0), 1 - sign * rate[k]
+                    if distance < step * speed and (k != dropped or sign * slope[k] < 0):
+                        step, column = distance / speed, k
+        for i in range(m):
+            k = active[i]
+            if b[k] * direction[k] < 0 and -b[k] / direction[k] < step:
+                step, column, place = -b[k] / direction[k], k, i
+        penalty -= step
+        if column < 0 or penalty < 1e-10:
+            break
+        for k in range(p):
+            slope[k] -= step * rate[k]
+            b[k] += step * direction[k]
+        if place < 0:
+            active[m], free[column], dropped = column, False, -1
+            if not _extend(R, active, L, m):
+                continue
+            m += 1
+        else:
+            b[column], direction[column], free[column], dropped, m = 0.0, 0.0, True, column, m - 1
+            for i in range(place, m):
+                active[i] = active[i + 1]
+                _extend(R, active, L, i)
+        penalties[count], columns[count, 0], columns[count, 1] = penalty, column, place < 0
+        count += 1
+        for i in range(m):
+            total = np.sign(slope[active[i]])
+            for j in range(i):
+                total -= L[i, j] * y[j]
+            y[i] = total / L[i, i]
+        for i in range(m - 1, -1, -1):
+            direction[active[i]] = solved = y[i] / L[i, i]
+            for j in range(i):
+                y[j] -= L[i, j] * solved
+        combine(R, direction, active[:m], rate)
+    return count
+
+
+@kernel
+def _extend(R: Array, active: Indices, L: Array, i: int) -> bool:
+    """Fill in row ``i`` of the Cholesky factor of ``R`` on ``active``, unless it is dependent."""
+    total = 0.0
+    for j in range(i + 1):
+        total = R[active[i], active[j]]
+        for k in range(j):
+            total -= L[i, k] * L[j, k]
+        L[i, j] = total / L[j, j] if j < i else np.sqrt(max(total, DEPENDENT))
+    return total > DEPENDENT

@@ -1,0 +1,78 @@
+"""Where the nodes of a graph are drawn."""
+
+import math
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from gengm._support.arrays import Array, Indices
+from gengm._support.kernels import kernel
+
+_MOST_BY_DISTANCE = 60  # Among more nodes, all distances are short and tell nothing of clusters.
+_ROUNDS = 400
+
+
+def layout(network: nx.Graph) -> dict[Any, Array]:
+    """Each connected part in a square that suits its size, the squares set in rows."""
+    rank = {node: k for k, node in enumerate(network)}
+    parts = sorted(nx.connected_components(network), key=len, reverse=True)
+    sides = [1.5 * math.sqrt(len(part)) - 0.5 for part in parts]
+    width = max(sides[0], 1.1 * math.hypot(*sides))
+    places: dict[Any, Array] = {}
+    x, y, height = 0.0, 0.0, sides[0]
+    for part, side in zip(parts, sides, strict=True):
+        if x + side > width:
+            x, y, height = 0.0, y - height, side
+        # Sets of names have no fixed order, and the layout would follow it.
+        piece = nx.empty_graph(sorted(part, key=rank.__getitem__))
+        piece.add_edges_from(network.edges(piece, data=True))
+        centre, radius = (x + side / 2, y - height / 2), (side - 0.9) / 2
+        if len(part) <= 2:
+            places |= nx.circular_layout(piece, radius, centre)
+        elif len(part) <= _MOST_BY_DISTANCE:
+            # Shortening long distances curls a chain, which leaves room between its labels.
+            steps = nx.all_pairs_shortest_path_length(piece)
+            lengths = {a: {b: d**0.75 for b, d in row.items()} for a, row in steps}
+            places |= nx.kamada_kawai_layout(piece, lengths, center=centre, scale=radius)
+        else:
+            places |= dict(zip(piece, centre + radius * _clusters(piece), strict=True))
+        x += side
+    return places
+
+
+def _clusters(piece: nx.Graph) -> Array:
+    """Points in [−1, 1]² by the forces of t-SNE, with each node drawn to its strongest edges."""
+    pull = nx.to_scipy_sparse_array(piece, dtype=float).power(2)
+    pull = pull.multiply(1 / np.maximum(pull.sum(axis=1), 1e-300)[:, None])
+    pull = ((pull + pull.T) / 2).tocoo()
+    a, b = (ends.astype(np.intp) for ends in pull.coords)
+    points = np.random.default_rng(0).normal(0, 1e-2, (2, len(piece)))
+    speed = np.zeros(points.shape)
+    for k in range(_ROUNDS):
+        # A strong pull at first gathers the clusters, and a weak one then spreads their nodes.
+        strength = 8.0 if k < _ROUNDS // 3 else 1.0 if k < 2 * _ROUNDS // 3 else 0.4
+        speed = 0.85 * speed + _forces(points, a, b, strength * pull.data) / max(strength, 1) / 2
+        points += speed
+    points -= (points.max(axis=1) + points.min(axis=1))[:, None] / 2
+    return (points / np.abs(points).max(axis=1)[:, None]).T
+
+
+@kernel
+def _forces(points: Array, a: Indices, b: Indices, pull: Array) -> Array:
+    x, y = points[0], points[1]
+    forces, total = np.zeros(points.shape), 0.0
+    for i in range(len(x)):
+        right = up = 0.0
+        for j in range(len(x)):
+            dx, dy = x[i] - x[j], y[i] - y[j]
+            near = 1 / (1 + dx * dx + dy * dy)
+            right, up, total = right + near * near * dx, up + near * near * dy, total + near
+        forces[0, i], forces[1, i] = right, up
+    forces *= len(x) / (total - len(x))
+    for k in range(len(pull)):
+        dx, dy = x[a[k]] - x[b[k]], y[a[k]] - y[b[k]]
+        near = pull[k] / (1 + dx * dx + dy * dy)
+        forces[0, a[k]] -= near * dx
+        forces[1, a[k]] -= near * dy
+    return forces
