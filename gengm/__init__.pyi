@@ -1,13 +1,25 @@
-from . import conic, datasets, estimators, files, graphs, plots, structures, studies, theory
+from . import (
+    conic,
+    datasets,
+    estimators,
+    files,
+    graphs,
+    penalties,
+    plots,
+    structures,
+    studies,
+    theory,
+)
 from ._support.errors import ConvergenceWarning, Refusal
-from .certificate.bound import Certificate, certify
+from .certificate.bound import Certificate
+from .certificate.proof import check
 from .estimators import GenGM, GenGMCV, GenGMIC
 from .inference.findings import discover
 from .inference.stability import stability_selection
 from .problem import Problem
-from .solvers import solve, solve_path
+from .solvers import certify, solve, solve_path
 from .solvers.solution import Solution
-from .verification import Verdict, cross_check, from_mega_cggm, from_spring, verify
+from .verification import Verdict, cross_check, from_mega_cggm, from_spring, prove_support, verify
 
 __version__: str
 
@@ -22,6 +34,7 @@ __all__ = [
     "Solution",
     "Verdict",
     "certify",
+    "check",
     "conic",
     "cross_check",
     "datasets",
@@ -31,7 +44,9 @@ __all__ = [
     "from_mega_cggm",
     "from_spring",
     "graphs",
+    "penalties",
     "plots",
+    "prove_support",
     "solve",
     "solve_path",
     "stability_selection",

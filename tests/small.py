@@ -5,7 +5,7 @@ import numpy as np
 import gengm
 
 FAST = ["auto", "cd", "newton"]
-ALL = [*FAST, "owlqn", "clarabel", "scs", "alternating-conic"]
+ALL = [*FAST, "proximal", "owlqn", "clarabel", "scs", "alternating-conic"]
 
 
 def data(n=30, p=6, q=3, seed=0):

@@ -13,7 +13,7 @@ from numba.extending import is_jitted
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, reorder: bool = True) -> Function:
     """Compile ``function`` with numba, cached on disk wherever a cache can be written.
 
     Sums may be reordered, so that they vectorise. Infinities and NaN keep their meaning. A kernel
@@ -22,11 +22,17 @@ def kernel(function: Function) -> Function:
     # numba notices a change in a kernel's own file only, although it compiles in what the kernel
     # calls. It names the cache after the kernel, so the name carries a digest of the rest.
     function.__qualname__ += f"_{_digest(function.__module__)}"
-    jit = partial(numba.njit, fastmath={"reassoc", "contract"}, error_model="numpy", nogil=True)
+    liberties = {"reassoc", "contract"} if reorder else False
+    jit = partial(numba.njit, fastmath=liberties, error_model="numpy", nogil=True)
     try:
         return cast(Function, jit(cache=True)(function))
     except RuntimeError:  # A read-only installation with no writable home.
         return cast(Function, jit(cache=False)(function))
+
+
+def strict_kernel(function: Function) -> Function:
+    """A `kernel` whose arithmetic is done exactly as written."""
+    return kernel(function, reorder=False)
 
 
 @cache

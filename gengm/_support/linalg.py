@@ -11,6 +11,8 @@ from scipy.linalg import lapack
 from gengm._support.arrays import Array
 
 EPS = float(np.finfo(np.float64).eps)
+# One rounding errs by half of EPS. The hundredth more covers the products of such errors.
+ROUNDOFF = 0.505 * EPS
 
 
 def cholesky(matrix: Array, overwrite: bool = False) -> Array | None:

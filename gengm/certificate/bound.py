@@ -1,34 +1,31 @@
-"""A proved lower bound on the optimum, and the links that it proves to be zero.
+"""A proved lower bound on the optimum.
 
-Stack X̃ = [X/√n; √w·D] and Ỹ = [Y/√n; 0], where L = DᵀD. For any Z with |2X̃ᵀZ| ≤ μ and any U
-with |U| ≤ λ, weak duality bounds the objective from below by
+Stack X̃ = [X/√n; √w·D] and Ỹ = [Y/√n; 0], where L = DᵀD, and let h be the two penalties. For any
+Z and U with h(A, T) ≥ ⟨U, A⟩ − ⟨2ZᵀX̃, T⟩ − c everywhere, weak duality bounds the objective by
 
-    logdet(W + U) + q − (β−1)·η·u^β,   W = ỸᵀZ + ZᵀỸ − ZᵀZ,   w = ηβu^(β−1).
+    logdet(W + U) + q − c − (β−1)·η·u^β,   W = ỸᵀZ + ZᵀỸ − ZᵀZ,   w = ηβu^(β−1).
 
-Nothing here iterates: Z is a residual, scaled until it is feasible.
+Z is a residual, scaled until the penalty can hold its slope.
 """
 
-from dataclasses import dataclass, field
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, Mask
-from gengm._support.errors import Refusal
-from gengm._support.kernels import kernel, tuple_kernel
-from gengm._support.linalg import cholesky, log_det, power
-from gengm.problem import Point, Problem, Residual
-from gengm.problem.point import ROUNDING, weighted_l1
+from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.linalg import ROUNDOFF, cholesky, inverse, log_det, power
+from gengm.certificate.rounding import Rounding, distance_to_exact_fit, of_log_det, of_objective
+from gengm.certificate.witness import Dual, Hint
+from gengm.certificate.zeros import proved_zero
+from gengm.problem import Block, Point, Problem, Residual
+from gengm.problem.free import refit
+from gengm.problem.point import inner
 
-
-@dataclass(frozen=True, eq=False)
-class Dual:
-    """The feasible dual point ``Z = residual·diag(s)``, and the bound that it gives."""
-
-    residual: Residual
-    s: Array
-    bound: float
+NO_HINT = Hint()
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,166 +37,215 @@ class Certificate:
     objective : float
         The objective at the candidate.
     lower_bound : float
-        No point has a lower objective. It includes an allowance for rounding.
+        No point has a lower objective. It allows for rounding at both ends.
     gap : float
-        ``objective − lower_bound``. It does not depend on the data's units.
+        ``objective − lower_bound``.
     """
 
     objective: float
     lower_bound: float
     gap: float
     dual: Dual = field(repr=False)
+    rounding: float = field(repr=False)  # A bound on the error in ``objective``.
 
     @cached_property
     def proved_zero(self) -> Mask:
         """Where the direct links are zero in every minimiser, shape (q, p)."""
-        problem = self.dual.residual.block.problem
-        known = np.isinf(problem.mu_matrix)
-        if np.isinf(self.gap):
-            return known
-        return known | (_largest_slope(self.dual, self.gap) < problem.mu)
+        return proved_zero(self.dual, self.gap)
 
 
-def certify(problem: Problem, precision: Any, direct_links: Any = None) -> Certificate:
-    """Prove how far an estimate from any source can be from the optimum. No solver is called.
-
-    Parameters
-    ----------
-    problem : Problem
-    precision : array of shape (q, q)
-        Ωyy, symmetric and positive definite. `verify` also judges those that are not.
-    direct_links : array of shape (q, p), optional
-        Ωyx; zero by default.
-    """
-    point = problem.point(precision, direct_links)
-    known = problem.known_precision
-    if not is_known_precision(problem, point.A):
-        raise Refusal("precision differs from the problem's known_precision.")
-    return certify_point(point if known is None else problem.point(known, direct_links))
+def estimate(point: Point, hint: Hint = NO_HINT) -> Certificate:
+    """The certificate without its allowance for rounding: a guide to solvers, and no proof."""
+    return _certificate(point, hint, careful=False)
 
 
-def is_known_precision(problem: Problem, A: Array) -> bool:
-    """Whether ``A`` equals the known precision, if there is one, up to rounding in a saved file."""
-    scale = np.sqrt(np.abs(A.diagonal()))
-    known = A if problem.known_precision is None else problem.known_precision
-    return bool((np.abs(A - known) <= 1e-6 * np.outer(scale, scale)).all())
+def certify_point(point: Point, hint: Hint = NO_HINT, goal: float = 0.0) -> Certificate:
+    """Certify ``point``. If only rounding keeps the gap above ``goal``, use twice the precision."""
+    proof, problem = _certificate(point, hint, careful=True), point.problem
+    if proof.gap <= goal or not problem.has_dual or not len(problem.data.Y):
+        return proof
+    if problem.data.is_compensated or estimate(point, hint).gap > 0.9 * proof.gap:
+        return proof
+    precise = problem.posed(problem.rows.precise)
+    if (given := hint.residual) is not None:
+        hint = replace(
+            hint, residual=Residual.of(Block.of(precise, given.block.columns), given.Bt, given.w)
+        )
+    return min(proof, _certificate(point.under(precise), hint, careful=True), key=lambda c: c.gap)
 
 
-def certify_point(point: Point, multipliers: Residual | None = None) -> Certificate:
-    """Certify ``point`` by its own residual, or by ``multipliers`` if they give a better bound."""
-    dual = _from_residual(point, point.residual)
-    if multipliers is not None:
-        dual = max(dual, _from_residual(point, multipliers), key=lambda d: d.bound)
-    if not dual.bound > -np.inf:
-        dual = _from_responses(point.problem)
-    lower_bound = min(dual.bound - point.rounding, point.objective)
-    return Certificate(point.objective, lower_bound, point.objective - lower_bound, dual)
-
-
-def _feasible_scale(residual: Residual) -> Array:
-    """For each response, the largest factor up to 1 that brings its slopes within ``mu``."""
-    return 1 / np.maximum(residual.overshoot(), 1.0)
-
-
-def _from_residual(point: Point, residual: Residual) -> Dual:
-    problem = point.problem
-    if problem.unpenalised is not None:  # A zero weight asks for a slope of exactly zero.
-        residual = residual.refitted(problem.unpenalised)
-    s = _feasible_scale(residual)
-    W, A, lam = residual.moment(s), point.A, problem.lam_matrix
-    if problem.known_precision is not None:
-        bound = -log_det(point.factor) + weighted_l1(lam, A) + float(np.vdot(A, W))
-    elif not problem.penalises_precision:
-        bound = _log_det_bound(problem, W)
+def _certificate(point: Point, hint: Hint, careful: bool) -> Certificate:
+    own = Rounding(point.residual) if careful else None
+    if not point.problem.has_dual:
+        residual = hint.residual or point.residual
+        dual = Dual.none(residual) if hint.prover is None else hint.prover.dual(point, residual)
     else:
-        bound = max([_log_det_bound(problem, WU) for WU in _with_best_U(W, point.R, A, lam)])
-    return Dual(residual, s, bound - (problem.beta - 1) * _prior_at(problem, residual.w))
+        dual = _from_residual(point, point.residual, hint, own)
+        if hint.residual is not None and hint.residual is not point.residual:
+            theirs = _from_residual(point, hint.residual, hint, own and Rounding(hint.residual))
+            dual = max(dual, theirs, key=lambda dual: dual.bound)
+        if not dual.bound > -np.inf:
+            dual = _from_responses(point, careful)
+    rounding = 0.0 if own is None or point.objective == np.inf else of_objective(point, own)
+    lower = min(dual.bound, point.objective) - rounding
+    lower = lower if lower > -np.inf else -np.inf  # Never NaN.
+    return Certificate(point.objective, lower, point.objective - lower, dual, rounding)
 
 
-@tuple_kernel
-def _with_best_U(W: Array, R: Array, A: Array, lam: Array) -> tuple[Array, Array]:
-    """``W + U`` for the U that comes nearest to R, and for one with ``λ·sign(A)`` where A ≠ 0.
+def _from_residual(point: Point, residual: Residual, hint: Hint, rounding: Rounding | None) -> Dual:
+    dual, doubt = _feasible(point, residual, hint.parts, rounding)
+    term, W = point.problem.precision.penalty.entrywise, dual.residual.moment(dual.s)
+    if point.problem.precision.is_fixed or point.problem.precision.penalty.is_nothing:
+        return complete(point, dual, W, dual.U, doubt)
 
-    The first is safer far from the optimum. Close to it, the second errs to second order only.
+    def choices() -> Iterator[Array]:
+        up, down = term.rates(point.A)
+        if hint.U is not None:
+            yield np.minimum(np.maximum(hint.U, -down), up)
+        # A subgradient at A errs to second order near the optimum. Far from it, the other is safer.
+        low, high = term.subgradients(point.A)
+        yield np.minimum(np.maximum(point.R - W, low), high)
+        yield np.minimum(np.maximum(point.R - W, -down), up)
+
+    best = Dual.none(dual.residual)
+    for number, U in enumerate(choices()):
+        found = complete(point, replace(dual, bound=dual.bound - term.cost(-U, 0.0)), W, U, doubt)
+        best = found if found.bound > best.bound else best
+        if point.objective - best.bound < 1e-2 and (number or hint.U is None or hint.is_final):
+            break
+    return best
+
+
+def _from_responses(point: Point, careful: bool) -> Dual:
+    """A dual point that ignores the candidate: Z is one multiple of all the responses."""
+    problem = point.problem
+    w = problem.effective_eta(0.0) if problem.links.unpenalised is None else problem.prior_scale
+    residual = Residual.of_no_links(problem, problem.eta if problem.beta == 1 else w)
+    dual, doubt = _feasible(
+        point, residual, (), Rounding(residual) if careful else None, alike=True
+    )
+    term, W = problem.precision.penalty.entrywise, dual.residual.moment(dual.s)
+    up, down = term.rates(point.A)
+    wanted = np.diag(W.diagonal()) - W
+    nearest = np.clip(wanted, -down, up)
+    moved = (nearest != 0) & (wanted != 0)
+    common = (nearest[moved] / wanted[moved]).min(initial=1.0)
+    choices = [np.clip(common * wanted * moved, -down, up), nearest]
+    choices = [U + np.diag(np.minimum(up, down).diagonal()) for U in choices]
+    duals = [
+        complete(point, replace(dual, bound=dual.bound - term.cost(-U, 0.0)), W, U, doubt)
+        for U in choices
+    ]
+    return max(duals, key=lambda dual: dual.bound)
+
+
+def _feasible(
+    point: Point,
+    residual: Residual,
+    start: tuple[Array, ...],
+    rounding: Rounding | None,
+    alike: bool = False,
+) -> tuple[Dual, Array | None]:
+    """Z from ``residual``, with −c as its bound so far, and the error in its W if wanted."""
+    problem = point.problem
+    links, q = problem.links, problem.q
+    first, others = links.terms[0], links.terms[1:]
+    bounded = links.entrywise is not None and links.entrywise.bounds is not None
+    T: Any = point.full_links() if others or bounded else 0.0
+    parts, held, spilled = [], None, 0.0
+    if others:  # Each of these takes a part that it surely holds, and the first takes the rest.
+        shared = links.share(residual.slope, T, natural_step(point), start)[0]
+        admitted = [term.admit(part, T) for term, part in zip(others, shared[1:], strict=True)]
+        parts = [part for part, _ in admitted]
+        held = sum(parts[1:], parts[0])
+        spilled = sum(
+            2 * len(links.terms) * ROUNDOFF * np.abs(part) + error for part, error in admitted
+        )
+    residual, rest, free, bases = _levelled(residual, first, T, held, alike)
+    error, drift = np.zeros((1, problem.p)), np.zeros(q)
+    if rounding is not None:
+        rounding = rounding if residual is rounding.residual else Rounding(residual)
+        one_row = free is None and problem.settings.mu.pattern is None and not (others or bounded)
+        error = rounding.of_slope(one_row) + spilled if others else rounding.of_slope(one_row)
+        if free is not None:
+            drift = distance_to_exact_fit(bases, rest, error, held is not None)
+            error = error + 2 * np.outer(np.where(drift < np.inf, drift, 0), rounding.column_norms)
+    if (alone := _alone(free)) is not None:
+        rest, error = np.where(alone, 0.0, rest), np.where(alone, 0.0, error)
+    s = 1 / np.maximum(first.overshoot(rest, error, T), 1.0)
+    if free is not None:
+        s, drift = np.where(drift < np.inf, s, 0.0), np.where(drift < np.inf, drift, 0.0)
+    if alike or not all(term.by_response for term in links.terms):
+        s = np.full(q, s.min())
+    parts, cost = [rest, *parts], 0.0
+    if bounded:
+        at, scale = links.terms.index(links.entrywise), s[:, None]
+        cost = links.entrywise.cost(scale * parts[at], scale * error * (at == 0))
+    dual = Dual(residual, s, np.zeros((q, q)), -cost, tuple(parts), error, free)
+    return dual, None if rounding is None else rounding.of_moment(s, drift + rounding.drift)
+
+
+def _levelled(
+    residual: Residual, term: Any, T: Any, held: Array | None, alike: bool
+) -> tuple[Residual, Array, Indices | None, Any]:
+    """Refit until what is left of the slope for ``term`` is zero along its free directions."""
+    rest = residual.slope if held is None else residual.slope - held
+    free, bases, wanted = None, None, term.free(rest, T)
+    for _ in range(8):  # Under a one-sided bound, a refit may turn further slopes the wrong way.
+        if wanted is None or (free is not None and np.array_equal(wanted >= 0, free >= 0)):
+            break
+        free = wanted.max(axis=0, keepdims=True) if alike and _alone(wanted) is not None else wanted
+        residual, bases = refit(residual, free, held)
+        rest = residual.slope if held is None else residual.slope - held
+        if term is not residual.block.problem.links.entrywise or term.bounds is None:
+            break
+        wanted = term.free(np.where(free >= 0, 0.0, rest), T)
+    return residual, rest, free, bases
+
+
+def _alone(free: Indices | None) -> Mask | None:
+    """The free entries, if each moves by itself."""
+    if free is None or ((free >= 0) & (free != np.arange(free.shape[1]))).any():
+        return None
+    return free >= 0
+
+
+def natural_step(point: Point) -> float:
+    """The reciprocal of a typical curvature in one link."""
+    curvature = point.problem.curvature(point.residual.w)
+    return 1 / (2 * point.R.diagonal().mean() * curvature.sum() / max(len(curvature), 1) or 1.0)
+
+
+def complete(point: Point, dual: Dual, W: Array, U: Array, doubt: Array | None) -> Dual:
+    """Add the terms in A and the prior's to ``dual.bound``. ``doubt`` bounds the error in ``W``.
+
+    With a fixed precision there is nothing to minimise, and its penalty is a constant.
     """
-    nearest, signed = np.empty(W.shape), np.empty(W.shape)
-    for at, weight in np.ndenumerate(lam):
-        nearest[at] = W[at] + np.minimum(np.maximum(R[at] - W[at], -weight), weight)
-        signed[at] = nearest[at] if A[at] == 0 else W[at] + np.copysign(weight, A[at])
-    return nearest, signed
+    problem, A, error = point.problem, point.A, 0.0
+    if problem.precision.is_fixed:
+        of_A = problem.precision.penalty.value(A) - log_det(point.factor)
+        value = of_A + inner(np.ascontiguousarray(A), W)
+        if doubt is not None:
+            error = np.vdot(np.abs(A), doubt + (2 * problem.q + 4) * ROUNDOFF * np.abs(W))
+            error += of_log_det(A, point.factor, point.R) + 2 * problem.q * ROUNDOFF * abs(of_A)
+    elif (factor := cholesky(matrix := W + U)) is None:
+        return Dual.none(dual.residual)
+    else:
+        value = log_det(factor) + problem.q
+        if doubt is not None:
+            error = of_log_det(matrix, factor, inverse(factor), doubt + ROUNDOFF * np.abs(W))
+    tangent, of_tangent = _tangent(problem, dual.residual.w)
+    bound = value + dual.bound - tangent
+    if doubt is not None:
+        bound -= error + of_tangent + 4 * ROUNDOFF * (abs(value) + abs(dual.bound) + tangent)
+    return replace(dual, U=U, bound=float(bound) if bound > -np.inf else -np.inf)
 
 
-def _from_responses(problem: Problem) -> Dual:
-    """A dual point that ignores the candidate: Z is a multiple of the responses."""
-    residual = Residual.of_no_links(problem, problem.effective_eta(0.0))
-    if problem.unpenalised is not None:
-        free = np.broadcast_to(problem.unpenalised.any(axis=0), problem.unpenalised.shape)
-        residual = Residual.of_no_links(problem, problem.prior_scale).refitted(free)
-    s = np.full(problem.q, _feasible_scale(residual).min())
-    W, lam = residual.moment(s), problem.lam_matrix
-    off_diagonal = W - np.diag(W.diagonal())
-    shrinkage = (lam / np.maximum(np.abs(W), 1e-300))[lam > 0].min(initial=1.0)
-    choices = (shrinkage * off_diagonal * (lam > 0), np.clip(off_diagonal, -lam, lam))
-    bound = max(_log_det_bound(problem, W - U) for U in choices)
-    return Dual(residual, s, bound - (problem.beta - 1) * _prior_at(problem, residual.w))
-
-
-def _log_det_bound(problem: Problem, matrix: Array) -> float:
-    """``logdet(matrix) + q``, after a shift of the diagonal that outweighs any rounding error."""
-    factor = cholesky(_lowered(matrix, problem.data.y_scale))
-    return -np.inf if factor is None else log_det(factor) + problem.q
-
-
-@kernel
-def _lowered(matrix: Array, y_scale: Array) -> Array:
-    lowered = matrix.copy()
-    for i, y in enumerate(y_scale):
-        lowered[i, i] -= ROUNDING * len(y_scale) * y * np.sqrt(abs(matrix[i, i]))
-    return lowered
-
-
-def _prior_at(problem: Problem, w: float) -> float:
-    """``η·u^β`` at the ``u`` whose effective η is ``w``; 0 where ``w`` does not tell ``u``."""
+def _tangent(problem: Problem, w: float) -> tuple[float, float]:
+    """``(β−1)·η·u^β`` at the u whose effective η is ``w``, and its rounding error."""
     if problem.beta == 1 or w == 0:
-        return 0.0
-    return problem.prior(power(w / problem.eta / problem.beta, 1 / (problem.beta - 1)))
-
-
-def _largest_slope(dual: Dual, gap: float) -> Array:
-    """An upper bound on each ``|slope|`` at the optimum; a link needs it to reach ``mu``.
-
-    The dual is strongly concave, so the optimal Z lies within ``√(R_ii·gap)`` of ours.
-    """
-    residual, s = dual.residual, dual.s[:, None]
-    problem, w = residual.block.problem, residual.w
-    eta, beta, known = problem.eta, problem.beta, problem.known_precision
-    R = (problem.data.Syy if known is None else np.linalg.inv(known)).diagonal()[:, None]
-    slope, prior = np.abs(residual.slope), _prior_at(problem, w)
-    if beta == 1 or eta == 0:
-        return s * slope + 2 * np.sqrt(R * problem.curvature(w) * gap)
-    # The optimum has its own w, so part the slope into the data's share and the prior's.
-    of_data = Residual(residual.block, residual.Et, residual.Bt, 0.0).slope
-    if w == 0:  # Our u is 0, and the optimum's has η·u^β ≤ gap.
-        u = (gap / eta) ** (1 / beta)
-        pull = problem.effective_eta(u) * np.sqrt(R * problem.L.diagonal * u)
-        return s * np.abs(of_data) + 2 * np.sqrt(R * problem.curvature(0.0) * gap) + 2 * pull
-    if gap >= 1e30 * prior:
-        return np.full_like(slope, np.inf)
-    low, high = _ratio_interval(beta, gap / prior) ** (beta - 1)
-    ends = [np.abs(of_data + t * (residual.slope - of_data)) for t in (low, high)]
-    return s * np.maximum(*ends) + 2 * np.sqrt(R * problem.curvature(high**2 * w) * gap)
-
-
-def _ratio_interval(beta: float, level: float) -> Array:
-    """The ends of the interval of ``r = u*/u`` on which ``r^β − 1 − β(r − 1) ≤ level``."""
-
-    from scipy import optimize  # Slow to import, and no solve needs it.
-
-    def excess(r: float) -> float:
-        return r**beta - 1 - beta * (r - 1) - level - ROUNDING * beta * (1 + r)
-
-    far = 2.0
-    while excess(far) < 0 and far < 1e60:
-        far *= 2
-    low = 0.0 if excess(0.0) <= 0 else optimize.brentq(excess, 0.0, 1.0)
-    return np.array([low, optimize.brentq(excess, 1.0, far) if far < 1e60 else 1e300])
+        return 0.0, 0.0
+    u = power(w / problem.eta / problem.beta, 1 / (problem.beta - 1))
+    prior = problem.prior(u)
+    error = ROUNDOFF * problem.beta**2 * (16 + 4 * abs(math.log(u or 1.0))) * prior
+    return (problem.beta - 1) * prior, error

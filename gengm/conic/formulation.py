@@ -1,34 +1,49 @@
 """`formulate`: the program with named terms, for users to change and solve."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cvxpy as cp
 import numpy as np
 
+import gengm
 from gengm._support.arrays import Array
+from gengm._support.cones import separate, variables_of
 from gengm._support.errors import Refusal
-from gengm.conic import backend
-from gengm.conic.terms import Terms, build
-from gengm.problem import Point, Problem
-from gengm.solvers import joint
-from gengm.solvers.loop import Run, conclude, describe
-from gengm.solvers.solution import BackendReport, Progress, Solution
+from gengm.conic.backend import require_size
+from gengm.conic.program import Program
+from gengm.conic.snapshot import Snapshot
+from gengm.conic.terms import SMOOTH, Terms, build
+from gengm.penalties import Bounds
+from gengm.problem import Problem
+from gengm.problem.settings import Added, as_settings
 
-# Without a certificate, entries below this size on columns of unit scale are reported as zeros.
-NEGLIGIBLE = 1e-7
+if TYPE_CHECKING:
+    from gengm.solvers.solution import Solution
+
+# The settings under which a problem has no such term.
+_WITHOUT = {
+    "structure": {"eta": 0.0},
+    "links_l1": {"mu": 0.0, "links_penalty": None},
+    "precision_l1": {"lam": 0.0, "precision_penalty": None},
+    "own": {"constraints": None},
+}
 
 
 @dataclass(eq=False)
 class Formulation:
     """A convex program that minimises the sum of ``terms`` under ``constraints``.
 
+    `gengm.solve`, `gengm.certify`, `gengm.verify` and `gengm.cross_check` take it in place of a
+    problem.
+
     Attributes
     ----------
     precision, direct_links : CVXPY expressions of shapes (q, q) and (q, p)
         Ωyy and Ωyx in the data's own units. The variables behind them are rescaled.
     terms : dict of CVXPY expressions
-        "log_det", "fit", "structure", "precision_l1" and "links_l1". Add, replace or delete any.
+        "log_det", "fit", "structure", and the two penalties "precision_l1" and "links_l1". Add,
+        replace or delete any. They may hold variables and parameters of your own.
     constraints : list of CVXPY constraints
         Append your own. Those already there define the terms and the known zeros.
     """
@@ -38,94 +53,128 @@ class Formulation:
     terms: dict[str, Any]
     constraints: list[Any]
     _original: Terms = field(repr=False)
+    _assembled: tuple[list[Any], Program] | None = field(default=None, repr=False)
 
     def program(self) -> Any:
         """The ``cvxpy.Problem`` as it stands. A part that is not convex is refused by name."""
+        program = self.assembled()
+        return cp.Problem(cp.Minimize(program.smooth[0] + program.rest[0]), self.constraints)
+
+    def solve(self, solver: str = "clarabel", tol: float = 1e-6, **options: Any) -> "Solution":
+        """Solve with any CVXPY ``solver`` that has the cones, and certify the answer to ``tol``.
+
+        ``options`` are ``time_limit`` in seconds, those of ``cvxpy.Problem.solve`` such as
+        ``verbose``, and the solver's own. Afterwards, the variables hold the solution.
+        """
+        return gengm.solve(self, solver, tol, time_limit=options.pop("time_limit", None), **options)
+
+    @property
+    def problem(self) -> Problem:
+        """The model as it stands, with its parameters at their present values."""
+        base, intact = self._original.block.problem, self._intact()
+        self.assembled()
+        settings: dict[str, Any] = {}
+        for name in self._original.terms.keys() & _WITHOUT.keys() - intact:
+            settings |= _WITHOUT[name]
+        if "links_l1" not in intact and not isinstance(self._original.T, cp.Variable) and base.p:
+            settings["links_penalty"] = Bounds(
+                self._original.direct_links, self._original.direct_links
+            )
+        alone = not {"log_det", "fit"} <= intact
+        if alone:
+            settings |= _WITHOUT["structure"]
+        cost, constraints = self._without(intact - {"own"} - set(SMOOTH if alone else ()))
+        if alone or constraints or not cost.is_zero():
+            settings["constraints"] = Added(
+                Snapshot.of(self._original, [cost, *constraints]), alone
+            )
+        return (
+            base.posed(settings=as_settings(base.rows, settings, base.settings))
+            if settings
+            else base
+        )
+
+    def assembled(self) -> Program:
+        """The program for a solver. It is the same object, compiled once, until a part changes."""
+        parts = [*self.terms.values(), *self.constraints]
+        if self._assembled is None or list(map(id, parts)) != list(map(id, self._assembled[0])):
+            self._check()
+            intact, original = self._intact(), self._original
+            smooth = intact & set(SMOOTH) if {"log_det", "fit"} <= intact else set()
+            rest = self._without(smooth)
+            kept = [
+                c for name in smooth for c in original.constraints[name] if not _among(c, rest[1])
+            ]
+            defined = {
+                n: cs if n in smooth or n not in SMOOTH else []
+                for n, cs in original.constraints.items()
+            }
+            cost = sum((original.terms[name] for name in sorted(smooth)), cp.Constant(0.0))
+            self._assembled = (
+                parts,
+                Program(replace(original, constraints=defined), (cost, kept), rest),
+            )
+        return self._assembled[1]
+
+    def own_constraints(self) -> list[Any]:
+        """The constraints that were added, in their order."""
+        ours = [c for some in self._original.constraints.values() for c in some]
+        return [constraint for constraint in self.constraints if not _among(constraint, ours)]
+
+    def _check(self) -> None:
         for name, term in self.terms.items():
-            term = cp.Expression.cast_to_const(term)
-            if not term.is_scalar():
-                raise Refusal(f"The term {name!r} has shape {term.shape}. Sum it to a number.")
-            if not term.is_convex():
-                raise Refusal(
-                    f"The term {name!r} is not convex by CVXPY's rules (its curvature is "
-                    f"{term.curvature.lower()}), so no solver could find its minimum."
-                )
-        for number, constraint in enumerate(self._added()):
+            if isinstance(term, cp.Constraint):
+                raise Refusal(f"The term {name!r} is a constraint. Append it to constraints.")
+            separate([term], f"The term {name!r}")
+        for number, constraint in enumerate(self.own_constraints()):
+            label = f"Added constraint {number} (counting from 0)"
             if not isinstance(constraint, cp.Constraint):
                 raise Refusal(
-                    f"Added constraint {number} (counting from 0) is a {type(constraint).__name__},"
-                    " not a CVXPY constraint. To add several, use extend rather than append."
+                    f"{label} is a {type(constraint).__name__}, not a CVXPY constraint. To add "
+                    "several, use extend rather than append."
                 )
-            if not constraint.is_dcp():
-                raise Refusal(
-                    f"Added constraint {number} (counting from 0) is not a convex CVXPY "
-                    "constraint. Write it as convex <= concave, or as affine == affine."
-                )
-        return cp.Problem(cp.Minimize(sum(self.terms.values())), self.constraints)
+            separate([constraint], label)
 
-    def solve(self, solver: str = "clarabel", tol: float = 1e-6, **options: Any) -> Solution:
-        """Solve with any CVXPY ``solver`` that has the cones, passing ``options`` on to it.
-
-        The program as `formulate` gave it is certified to ``tol``. A changed one is not: its
-        `Solution` has an infinite gap, and the solver's own account in ``backend``.
-        """
-        program, original, run = self.program(), self._original, Run(tol)
-        problem, settings = original.block.problem, backend.attempts(solver, options)
-        if self._is_covered():
-            iterates = (
-                iterate
-                for attempt in settings
-                for iterate in joint.candidates(problem, original, program, solver, attempt, run)
-            )
-            solution, _ = conclude(problem, iterates, run, solver.lower())
-        else:
-            for attempt in settings:
-                report = backend.solve_once(program, solver, attempt, np.inf)
-                if backend.has_values(report):
-                    break
-            solution = self._uncertified(program, report, solver.lower(), run)
-        solution.warn_if_failed()
-        return solution
-
-    def _added(self) -> list[Any]:
-        ours = {id(constraint) for constraint in self._original.constraints.values()}
-        return [constraint for constraint in self.constraints if id(constraint) not in ours]
-
-    def _is_covered(self) -> bool:
+    def _intact(self) -> set[str]:
+        """The original terms that are still there, with the constraints that define them."""
         original = self._original
-        now = sorted(map(id, [*self.terms.values(), *self.constraints]))
-        before = sorted(map(id, [*original.terms.values(), *original.constraints.values()]))
-        return now == before and not original.links_are_fixed
-
-    def _uncertified(self, program: Any, report: BackendReport, solver: str, run: Run) -> Solution:
-        original, point = self._original, None
-        if backend.has_values(report):
-            A, T = joint.values(original)
-            if original.block.problem.known_precision is None:
-                A[np.abs(A * np.outer(original.y, original.y)) < NEGLIGIBLE] = 0.0
-            if not original.links_are_fixed:
-                T[np.abs(T * np.outer(original.y, original.x)) < NEGLIGIBLE] = 0.0
-            point = Point.at(original.block, A, T)
-        if point is None:
-            raise Refusal(
-                f"{solver} found no solution and reports {report.status!r}. Check that the "
-                "constraints can hold together and that the terms are bounded below."
+        return {
+            name
+            for name, term in original.terms.items()
+            if self.terms.get(name) is term
+            and all(
+                _among(constraint, self.constraints) for constraint in original.constraints[name]
             )
-        residuals = tuple(float(np.max(constraint.violation())) for constraint in self._added())
-        failure = None
-        if report.gap is None:
-            failure = None if report.status == cp.OPTIMAL else f"It reports {report.status!r}."
-        elif max(report.gap, *residuals, 0.0) > run.tol or report.status == cp.USER_LIMIT:
-            failure = f"It reports {report.status!r}, with its own gap at {report.gap:.1e}."
-        history = [Progress(run.seconds, float(program.value), np.inf)]
-        solution = describe(point, -np.inf, solver, history, failure)
-        report = replace(report, residuals=residuals)
-        return replace(solution, objective=history[0].objective, backend=report)
+        }
+
+    def _without(self, names: set[str]) -> tuple[Any, list[Any]]:
+        """The cost and the constraints that are left once the original terms ``names`` are out."""
+        original = self._original
+        cost = separate(
+            [t for name, t in self.terms.items() if name not in names], "The objective"
+        )[0]
+        theirs = [c for name in {*names, *SMOOTH} for c in original.constraints[name]]
+        constraints = [c for c in self.constraints if not _among(c, theirs)]
+        used = [
+            v
+            for v in variables_of([cost, *constraints])
+            if v is not original.A and v is not original.T
+        ]
+        for name in SMOOTH:  # A smooth term that was reused needs the constraints that define it.
+            if any(_among(v, used) for v in variables_of(original.constraints[name])):
+                constraints += [
+                    c for c in original.constraints[name] if _among(c, self.constraints)
+                ]
+        return cost, constraints
+
+
+def _among(thing: Any, things: list[Any]) -> bool:
+    return any(thing is other for other in things)  # CVXPY's == makes a constraint.
 
 
 def formulate(problem: Problem) -> Formulation:
     """The joint problem in Ωyy and Ωyx as a `Formulation`."""
-    return _formulation(problem, None)
+    return _formulation(problem.current(), None)
 
 
 def formulate_links(problem: Problem, precision: Any) -> Formulation:
@@ -134,14 +183,19 @@ def formulate_links(problem: Problem, precision: Any) -> Formulation:
 
 
 def formulate_precision(problem: Problem, direct_links: Any) -> Formulation:
-    """The subproblem in Ωyy for given ``direct_links`` of shape (q, p). It is not certified."""
-    if problem.known_precision is not None:
+    """The subproblem in Ωyy for given ``direct_links`` of shape (q, p)."""
+    if problem.precision.is_fixed:
         raise Refusal("The precision is known, so this subproblem has nothing to solve for.")
-    return _formulation(problem, problem.point(np.eye(problem.q), direct_links).full_links())
+    T = problem.repaired(*problem.as_candidate(np.eye(problem.q), direct_links))[1]
+    if problem.links.value(T) == np.inf:
+        raise Refusal("direct_links breaks a known zero or a bound of the problem.")
+    return _formulation(
+        problem.current().replace(links_penalty=problem.links_penalty + Bounds(T, T)), T
+    )
 
 
 def _formulation(problem: Problem, fixed_links: Array | None) -> Formulation:
-    backend.require_size(problem, problem.p if fixed_links is None else problem.q)
+    require_size(problem, problem.p if fixed_links is None else problem.q)
     built = build(problem, np.arange(problem.p), fixed_links)
-    constraints = list(built.constraints.values())
+    constraints = [constraint for some in built.constraints.values() for constraint in some]
     return Formulation(built.precision, built.direct_links, dict(built.terms), constraints, built)

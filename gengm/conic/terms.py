@@ -1,6 +1,6 @@
 """The five terms of the objective, as CVXPY atoms.
 
-    −log_det(A) + matrix_frac((AYᵀ + TXᵀ)/√n, A) + matrix_frac(TDᵀ, A)^β + λ|A|₁ + μ|T|₁
+    −log_det(A) + matrix_frac((AYᵀ + TXᵀ)/√n, A) + matrix_frac(TDᵀ, A)^β + λ·h(A) + μ·h(T)
 
 Here DᵀD = η^(1/β)·L. The variables belong to columns of unit scale: on data far from that scale,
 conic solvers report "optimal" at wrong values.
@@ -14,121 +14,149 @@ import numpy as np
 from scipy import linalg, sparse
 
 from gengm._support.arrays import Array, Indices
+from gengm._support.cones import matrix_frac, separate
 from gengm._support.linalg import root, scales
 from gengm.problem import Block, Problem, Residual
 from gengm.problem.data import dense
 
-# matrix_frac of m columns is one semidefinite cone of side q + m, whose cost to an interior-point
-# method grows as the sixth power of that side. A sum over small groups has the same value.
-COLUMNS_PER_CONE = 3
+SMOOTH = ("log_det", "fit", "structure")
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """The objective on the predictors of ``block``, with the constraints that define it."""
+    """The objective on the predictors of ``block``. Each term has the constraints that define it.
+
+    ``A`` and ``T`` are ``precision`` times ``yy`` and ``direct_links`` times ``yx``. Each is a
+    variable unless it is held fixed.
+    """
 
     block: Block
+    A: Any
+    T: Any
     precision: Any
     direct_links: Any
-    level: Any  # A parameter that multiplies μ, so that a path compiles once.
     terms: dict[str, Any]
-    constraints: dict[str, Any]
+    constraints: dict[str, list[Any]]
     x: Array
     y: Array
-    basis: Array
+    rows: Array  # The scaled Y and X, side by side on as few rows as hold their moments.
     D: Array
-    links_are_fixed: bool
 
-    def multipliers(self, block: Block) -> Residual | None:
-        """The dual point in the last solve's multipliers, in the user's units."""
-        problem, constraints = block.problem, self.constraints
-        if self.links_are_fixed or "fit" not in constraints:
+    @property
+    def yy(self) -> Array:
+        """The unit of each entry of the precision."""
+        return np.outer(self.y, self.y)
+
+    @property
+    def yx(self) -> Array:
+        """The unit of each link."""
+        return np.outer(self.y, self.x)
+
+    def values(self) -> tuple[Array, Array]:
+        """The solver's (A, T) in the user's units. Fixed ones are exactly as they were given."""
+        A, T = (
+            np.array(getattr(m, "value", m), order="C") for m in (self.precision, self.direct_links)
+        )
+        return (A + A.T) / 2, T
+
+    def multipliers(self, block: Block, unit: float) -> Residual | None:
+        """The dual point in the multipliers of a solve whose objective was divided by ``unit``."""
+        problem, q = block.problem, len(self.y)
+        bindings = self.constraints["fit"] + self.constraints["structure"]
+        if not isinstance(self.T, cp.Variable) or any(c.dual_value is None for c in bindings):
             return None
-        y = self.y[:, None]
-        Et = y * (constraints["fit"].dual_value @ self.basis.T) * (-np.sqrt(problem.data.n) / 2)
-        if "structure" not in constraints:
-            return Residual(block, Et, np.zeros((problem.q, len(self.x))), problem.effective_eta(0))
-        w = 1.0 if problem.beta == 1 else np.ravel(constraints["u"].dual_value).item()
-        if not w > 0:
-            return None
-        B = linalg.lstsq(self.D, constraints["structure"].dual_value.T / (2 * w))[0]
-        return Residual(block, Et, np.ascontiguousarray(y * B.T / self.x), w * problem.prior_scale)
+        duals = [unit * np.atleast_2d(constraint.dual_value).T for constraint in bindings]
+        left, right, w = (
+            [self.rows[:, q:]],
+            [self.rows[:, :q] + duals[0] / 2],
+            problem.effective_eta(0),
+        )
+        if len(duals) > 1 and problem.eta > 0:
+            scale = self.block.problem.prior_scale
+            w = problem.eta if problem.beta == 1 else duals[2].item() * scale
+            if not w > 0:
+                return None
+            left.append(np.sqrt(w / scale) * self.D)
+            right.append(duals[1] / (2 * np.sqrt(w / scale)))
+        # Z is best of the form Ỹ − X̃B, and the nearest such one has the same slope.
+        B = linalg.lstsq(np.vstack(left), np.vstack(right), 1e-11, lapack_driver="gelsy")[0]
+        return Residual.of(block, np.ascontiguousarray(self.y[:, None] * B.T / self.x), w)
 
 
 def build(problem: Problem, columns: Indices, fixed_links: Array | None = None) -> Terms:
     """The terms on ``columns``. A known precision and ``fixed_links`` enter as constants."""
     block, data, q = Block.of(problem, columns), problem.data, problem.q
-    x, y = scales(problem.curvature(problem.prior_scale, columns)), data.y_scale
+    x, y = (
+        scales(problem.curvature(problem.prior_scale, columns)),
+        problem.precision.link_unit(data),
+    )
     yy, yx = np.outer(y, y), np.outer(y, x)
     X, Y = dense(block.Xt).T / x, data.Y / y
     L = problem.prior_scale * block.L.to_sparse() / x / x[:, None]
-    lam, mu = problem.lam_matrix / yy, problem.mu_matrix[:, columns] / yx
 
-    known = problem.known_precision
-    A = cp.Variable((q, q), symmetric=True, name="A") if known is None else cp.Constant(known * yy)
+    A: Any
     T: Any
-    links: Any
+    if problem.known_precision is None:
+        A = cp.Variable((q, q), symmetric=True, name="A")
+        precision = cp.multiply(A, 1 / yy)
+    else:
+        A, precision = (
+            cp.Constant(problem.known_precision * yy),
+            cp.Constant(problem.known_precision),
+        )
     if fixed_links is None and len(columns):
         T = links = cp.Variable((q, len(columns)), name="T")
+        direct_links = cp.multiply(T, 1 / yx)
     else:  # Fixed links act as q new predictors X Tᵀ with links I, which keeps the cones few.
-        T = np.zeros((q, 0)) if fixed_links is None else fixed_links * yx
+        direct_links = np.zeros((q, 0)) if fixed_links is None else fixed_links
+        T = direct_links * yx
         links, X, L = np.eye(q), X @ T.T, T @ L @ T.T
-    basis, rows = np.linalg.qr(np.hstack([Y, X]) / np.sqrt(data.n))  # At most p + q rows remain.
+    rows = np.linalg.qr(np.hstack([Y, X]) / np.sqrt(data.n), mode="r")  # At most p + q remain.
     D = root(dense(L)) if problem.eta > 0 else np.zeros((0, 0))
 
-    constraints: dict[str, Any] = {}
-    level = cp.Parameter(nonneg=True, value=1.0, name="level")
+    parts: dict[str, list[Any]] = {"log_det": [2 * np.log(y).sum() - cp.log_det(A)]}
     if len(columns):
-        fit, constraints["fit"] = _matrix_frac(A @ rows[:, :q].T + links @ rows[:, q:].T, A)
-        fit += cp.sum(cp.multiply(data.offset / yy, A))
-    else:
-        fit = cp.sum(cp.multiply(data.Syy / yy, A))
-    structure: Any = cp.Constant(0.0)
-    if len(D):
-        structure, constraints["structure"] = _matrix_frac(links @ sparse.csc_array(D.T), A)
-        if problem.beta > 1:  # The multiplier of this bound gives w.
-            bound = cp.Variable(name="u")
-            constraints["u"] = structure <= bound
-            structure = cp.power(bound, problem.beta, approx=False)
-    for name, matrix, weights in (("known_zeros_A", A, lam), ("known_zeros_T", T, mu)):
-        if isinstance(matrix, cp.Variable) and np.isinf(weights).any():
-            constraints[name] = matrix[np.isinf(weights)] == 0
-    terms = {
-        "log_det": -cp.log_det(A) + 2 * np.log(y).sum(),
-        "fit": fit,
-        "structure": structure,
-        "precision_l1": _l1(lam, A),
-        "links_l1": level * _l1(mu, T),
+        parts["fit"] = _matrix_frac(A @ rows[:, :q].T + links @ rows[:, q:].T, A)
+    parts["fit"] = [
+        *parts.get("fit", []),
+        cp.sum(cp.multiply((data.offset if len(columns) else data.Syy) / yy, A)),
+    ]
+    parts["structure"] = _matrix_frac(links @ sparse.csc_array(D.T), A) if len(D) else []
+    if len(D) and problem.beta > 1:  # The multiplier of this bound gives w.
+        (u, binding), bound = parts["structure"], cp.Variable(name="u")
+        parts["structure"] = [cp.power(bound, problem.beta, approx=False), binding, u <= bound]
+    for name, penalty, matrix, variable, unit in (
+        ("precision_l1", problem.precision.penalty, precision, A, yy),
+        ("links_l1", block.links, direct_links, T, yx),
+    ):
+        assert penalty is not None, "a working set needs a separable penalty"
+        fixed = not isinstance(variable, cp.Variable)
+        parts[name] = (
+            [penalty.value(getattr(matrix, "value", matrix))]
+            if fixed
+            else penalty.parts(matrix, unit)
+        )
+    if problem.added is not None:
+        if problem.added.stands_alone:
+            parts |= {name: [] for name in SMOOTH}
+        parts["own"] = problem.added(
+            precision, cp.Expression.cast_to_const(direct_links) if len(columns) else direct_links
+        )
+    sources = {
+        "precision_l1": "precision_penalty",
+        "links_l1": "links_penalty",
+        "own": "constraints",
     }
-    direct_links = cp.multiply(T, 1 / yx) if isinstance(T, cp.Variable) else T / yx
-    precision = cp.multiply(A, 1 / yy)
-    return Terms(
-        block,
-        precision,
-        direct_links,
-        level,
-        terms,
-        constraints,
-        x,
-        y,
-        basis,
-        D,
-        fixed_links is not None,
-    )
+    split = {name: separate(some, sources.get(name, name)) for name, some in parts.items()}
+    terms, constraints = ({name: pair[k] for name, pair in split.items()} for k in (0, 1))
+    return Terms(block, A, T, precision, direct_links, terms, constraints, x, y, rows, D)
 
 
-def _matrix_frac(argument: Any, A: Any) -> tuple[Any, Any]:
+def _matrix_frac(argument: Any, A: Any) -> list[Any]:
     """``tr(Vᵀ A⁻¹ V)`` and the constraint ``V = argument``, which keeps the cones sparse."""
     V = cp.Variable(argument.shape)
-    binding = V - argument == 0
-    if A.is_constant():
-        return cp.sum_squares(np.linalg.inv(np.linalg.cholesky(A.value)) @ V), binding
-    starts = range(0, V.shape[1], COLUMNS_PER_CONE)
-    parts = [cp.matrix_frac(V[:, k : k + COLUMNS_PER_CONE], A) for k in starts]
-    return cp.sum(cp.hstack(parts)), binding
-
-
-def _l1(weights: Array, matrix: Any) -> Any:
-    """``Σ weights·|matrix|`` over the weights that are neither zero nor infinite."""
-    counted = (weights > 0) & (weights < np.inf)
-    return weights[counted] @ cp.abs(matrix[counted]) if counted.any() else cp.Constant(0.0)
+    if not A.is_constant():
+        return [matrix_frac(V, A), V - argument == 0]
+    size = A.value[0, 0]
+    whitened = np.linalg.inv(np.linalg.cholesky(A.value / size)) @ V
+    return [cp.sum_squares(whitened) / size, V - argument == 0]

@@ -40,7 +40,7 @@ class Fit:
     @property
     def refused(self) -> bool:
         """Whether the solver found no optimum to approach."""
-        return self.solution.certified and np.isinf(self.solution.gap)
+        return self.solution.witness is None
 
 
 class Rows(NamedTuple):

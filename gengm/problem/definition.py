@@ -1,28 +1,30 @@
-"""`Problem`: the data and the four penalties, checked."""
+"""`Problem`: data, and the settings that go with them."""
 
 from __future__ import annotations
 
-import dataclasses
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices, Mask, as_matrix, as_symmetric
+from gengm._support.arrays import Array, Indices, as_matrix, as_symmetric
+from gengm._support.cones import FEASIBILITY
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names, in_order
+from gengm._support.labels import Names, align, align_square
 from gengm._support.linalg import cholesky, power
+from gengm.penalties import L1, Penalty
+from gengm.penalties.total import Total
 from gengm.problem.data import Data, from_moments, from_rows
 from gengm.problem.existence import require_optimum
-from gengm.problem.point import Block, Point, Residual
-from gengm.problem.structure import Csr, as_structure
+from gengm.problem.largest import largest_level
+from gengm.problem.point import Block, Point
+from gengm.problem.precision import Precision
+from gengm.problem.settings import Added, Settings, as_settings
+from gengm.problem.structure import Csr
 
-# Up to this many columns, the moments of tall data cost only a few passes over the rows.
-MAX_COMPRESSED_COLUMNS = 500
 
-
-@dataclass(frozen=True, eq=False, init=False, repr=False)
 class Problem:
     """The partial graphical model with a structural prior, as a convex problem.
 
@@ -31,8 +33,9 @@ class Problem:
         −logdet A + ⟨Syy, A⟩ + 2⟨Syx, T⟩ + tr(A⁻¹ T Sxx Tᵀ)
             + η·tr(A⁻¹ T L Tᵀ)^β + λ·Σ_{i≠j} |A_ij| + μ·Σ |T_ij|
 
-    The data are used as given: neither centred nor scaled, and a float64 ``X`` is not copied.
-    If they are data frames, other arguments that are data frames are matched to them by name.
+    The data are used as given: neither centred nor scaled. A float64 ``X`` is not copied, so a
+    change to it in place changes the problem. If the data are frames, other arguments that are
+    frames are matched to them by name.
 
     Parameters
     ----------
@@ -41,10 +44,10 @@ class Problem:
     Y : array or data frame of shape (n, q) or (n,)
         Responses.
     mu : float or array of shape (q, p)
-        Penalty on the direct links. An infinite weight is a known zero, and a zero weight
+        The factor on the links' penalty. An infinite weight is a known zero, and a zero weight
         leaves a link unpenalised.
     lam : float or symmetric array of shape (q, q)
-        Penalty on the precision, with weights as for ``mu``. The diagonal is never penalised.
+        The factor on the precision's penalty, with weights as for ``mu``.
     eta : float
         Strength of the structural prior.
     beta : float
@@ -53,22 +56,17 @@ class Problem:
         The positive semidefinite matrix L; the identity by default.
     known_precision : array of shape (q, q), optional
         Hold ``A`` at this value: the paper's Oracle.
+    links_penalty, precision_penalty : Penalty, optional
+        What takes the place of each ℓ1 norm, from `gengm.penalties`.
+    constraints : callable, optional
+        Takes the CVXPY expressions ``(precision, direct_links)``, and returns a list of constraints
+        and of further costs.
 
     Raises
     ------
-    ValueError
+    Refusal
         If an argument is invalid or the objective has no minimum.
     """
-
-    X: Any
-    Y: Array | None
-    data: Data
-    L: Csr
-    mu: float | Array
-    lam: float | Array
-    eta: float
-    beta: float
-    known_precision: Array | None
 
     def __init__(
         self,
@@ -80,15 +78,15 @@ class Problem:
         beta: float = 1.0,
         structure: Any = None,
         known_precision: Any = None,
+        *,
+        links_penalty: Penalty | None = None,
+        precision_penalty: Penalty | None = None,
+        constraints: Callable[[Any, Any], Any] | None = None,
     ) -> None:
-        data = rows = from_rows(X, Y)
-        columns = data.X.shape[1] + data.Y.shape[1]
-        if columns <= MAX_COMPRESSED_COLUMNS and data.n > 4 * columns:
-            data = data.compressed()
-        vars(self).update(X=rows.X, Y=rows.Y, data=data)
-        self._set(
-            mu=mu, lam=lam, eta=eta, beta=beta, structure=structure, known_precision=known_precision
-        )
+        given = {name: value for name, value in locals().items() if name not in ("self", "X", "Y")}
+        rows = X if isinstance(X, Data) else from_rows(X, Y)
+        self._hold(rows, as_settings(rows, given))
+        require_optimum(self)
 
     @classmethod
     def from_moments(cls, Syy: Any, Syx: Any = None, Sxx: Any = None, **settings: Any) -> Problem:
@@ -96,119 +94,143 @@ class Problem:
 
         ``Syy`` alone gives the graphical lasso. ``settings`` are those of `Problem`.
         """
-        problem = object.__new__(cls)
-        vars(problem).update(X=None, Y=None, data=from_moments(Syy, Syx, Sxx))
-        defaults = {"mu": 0.1, "lam": 0.0, "eta": 0.0, "beta": 1.0}
-        problem._set(**{**defaults, "structure": None, "known_precision": None, **settings})
-        return problem
+        return cls(from_moments(Syy, Syx, Sxx), None, **settings)
 
     def replace(self, **settings: Any) -> Problem:
         """The same data under other settings, such as ``problem.replace(mu=0.05)``."""
-        problem = self._copy()
-        problem._set(**settings)
+        problem = self.posed(settings=as_settings(self.rows, settings, self.settings))
+        require_optimum(problem)
         return problem
 
-    def _copy(self, **changes: Any) -> Problem:
-        problem = object.__new__(Problem)
-        fields = {name: vars(self)[name] for name in self.__dataclass_fields__}
-        vars(problem).update(fields, **changes)
+    def posed(self, rows: Data | None = None, settings: Settings | None = None) -> Problem:
+        """The problem with other data or settings, unchecked."""
+        problem = copy(self)
+        problem._hold(rows or self.rows, settings or self.settings)
         return problem
 
-    def _set(self, **settings: Any) -> None:
-        p, q, fields = self.p, self.q, vars(self)
-        for name, given in settings.items():
-            value = self.in_order(given, name)
-            if name == "structure":
-                fields["L"] = as_structure(value, p)
-            elif name == "known_precision":
-                fields[name] = None if value is None else _as_precision(value, q)
-            elif name in ("mu", "lam"):
-                fields[name] = _as_weights(value, name, (q, p) if name == "mu" else (q, q))
-            elif name in ("eta", "beta"):
-                fields[name] = _as_prior_parameter(value, name)
-            else:
-                raise TypeError(f"Problem has no setting {name!r}.")
-        known = self.known_precision
-        if known is not None and known[np.isinf(self.lam_matrix)].any():
-            raise Refusal("known_precision is not zero where lam is infinite.")
-        require_optimum(self)
+    def _hold(self, rows: Data, settings: Settings) -> None:
+        # Unpenalised columns may be far more collinear than their second moments can tell.
+        self.data = rows.compact if settings.links.unpenalised is None else rows
+        self.rows, self.settings = rows, settings
+        self.q, self.p = rows.Y.shape[1], int(rows.X.shape[1])
 
     def __repr__(self) -> str:
-        def show(weights: float | Array) -> str:
-            return f"{weights:.4g}" if isinstance(weights, float) else "weights"
-
-        known = "" if self.known_precision is None else ", known precision"
-        return (
-            f"Problem(p={self.p}, q={self.q}, mu={show(self.mu)}, lam={show(self.lam)}, "
-            f"eta={self.eta:.4g}, beta={self.beta:.4g}{known})"
-        )
+        shown = [f"{name}={getattr(self.settings, name)!r}" for name in ("mu", "lam")]
+        shown += [f"{name}={getattr(self, name):.4g}" for name in ("eta", "beta")]
+        penalties = {name: getattr(self, name) for name in ("links_penalty", "precision_penalty")}
+        shown += [f"{name}={penalty!r}" for name, penalty in penalties.items() if penalty != L1()]
+        shown += ["known precision"] * self.precision.is_fixed + ["own terms"] * bool(self.added)
+        return f"Problem(p={self.p}, q={self.q}, {', '.join(shown)})"
 
     @property
-    def p(self) -> int:
-        """The number of predictors."""
-        return int(self.data.X.shape[1])
+    def X(self) -> Any:
+        """The predictors, shape (n, p), or ``None`` if the problem came from moments."""
+        return None if self.rows.moments else self.rows.X
 
     @property
-    def q(self) -> int:
-        """The number of responses."""
-        return self.data.Y.shape[1]
+    def Y(self) -> Array | None:
+        """The responses, shape (n, q), or ``None`` if the problem came from moments."""
+        return None if self.rows.moments else self.rows.Y
 
     @property
-    def predictor_names(self) -> Names:
-        """The column names of ``X``, if it had any."""
-        return self.data.x_names
+    def mu(self) -> float | Array:
+        """The factor on the links' penalty."""
+        return self.settings.mu.given
 
     @property
-    def response_names(self) -> Names:
-        """The column names of ``Y``, if it had any."""
-        return self.data.y_names
+    def lam(self) -> float | Array:
+        """The factor on the precision's penalty."""
+        return self.settings.lam.given
 
-    @cached_property
+    @property
+    def eta(self) -> float:
+        """The strength of the prior."""
+        return self.settings.eta
+
+    @property
+    def beta(self) -> float:
+        """The shape of the prior."""
+        return self.settings.beta
+
+    @property
+    def L(self) -> Csr:
+        """The structure, as kernels take it."""
+        return self.settings.L
+
+    @property
     def structure(self) -> Any:
         """L as a sparse matrix of shape (p, p)."""
         return self.L.to_sparse()
 
-    @cached_property
-    def mu_max(self) -> float:
-        """Smallest ``mu`` at which every direct link is zero: ``2 max|Syx|``.
+    @property
+    def known_precision(self) -> Array | None:
+        """The value at which Ωyy is held, if it is."""
+        return self.precision.known
 
-        For an array of weights it is the smallest factor on them that leaves no penalised link.
-        That is exact unless unpenalised links differ between responses or meet ``beta > 1``.
+    @property
+    def links_penalty(self) -> Penalty:
+        """The penalty that ``mu`` multiplies."""
+        return self.settings.links_penalty
+
+    @property
+    def precision_penalty(self) -> Penalty:
+        """The penalty that ``lam`` multiplies."""
+        return self.settings.precision_penalty
+
+    @property
+    def links(self) -> Total:
+        """The links' penalty under its weights."""
+        return self.settings.links
+
+    @property
+    def precision(self) -> Precision:
+        """The precision's penalty under its weights, and whether it is fixed."""
+        return self.settings.precision
+
+    @property
+    def added(self) -> Added | None:
+        """The user's own costs and constraints."""
+        return self.settings.added
+
+    @property
+    def predictor_names(self) -> Names:
+        """The column names of ``X``, if it had any."""
+        return self.rows.x_names
+
+    @property
+    def response_names(self) -> Names:
+        """The column names of ``Y``, if it had any."""
+        return self.rows.y_names
+
+    @property
+    def mu_max(self) -> float:
+        """Smallest ``mu`` that leaves no link which the penalty charges: ``2 max|Syx|`` for ℓ1.
+
+        For an array of weights it is the smallest factor on them. It is exact unless unpenalised
+        links differ between responses or meet ``beta > 1``, and it ignores ``constraints``.
         """
-        if isinstance(self.mu, float):
-            Syx = self.data.Syx
-            return 2 * float(max(Syx.max(initial=0.0), -Syx.min(initial=0.0)))
-        residual = Residual.of_no_links(self, self.eta if self.beta == 1 else 0.0)
-        if self.unpenalised is not None:
-            residual = residual.refitted(self.unpenalised)
-        return float(residual.overshoot().max())
+        return largest_level(self.current())
 
     def objective(self, precision: Any, direct_links: Any = None) -> float:
         """The objective at ``precision`` (q, q) and ``direct_links`` (q, p).
 
-        It is infinite unless ``precision`` is positive definite and every known zero is zero.
+        It is infinite unless ``precision`` is positive definite and every constraint holds.
         """
-        point = Point.of(self, *self.as_candidate(precision, direct_links))
+        point = Point.of(self, *self.repaired(*self.as_candidate(precision, direct_links)))
         return np.inf if point is None else point.objective
 
     def gradient(self, precision: Any, direct_links: Any = None) -> tuple[Array, Array]:
-        """The gradient of the objective without its two ℓ1 terms: shapes (q, q) and (q, p)."""
-        point = self.point(precision, direct_links)
+        """The gradient of the objective without its two penalties: shapes (q, q) and (q, p)."""
+        point = self.current().point(precision, direct_links)
         return point.slope_A, point.residual.slope
-
-    def in_order(self, value: Any, role: str) -> Any:
-        """A labelled data frame, sorted like the data. ``role`` is the argument's name."""
-        x, y = self.predictor_names, self.response_names
-        if role in ("mu", "direct_links"):
-            return in_order(in_order(value, x), y)
-        return in_order(value, x if role == "structure" else y, symmetric=True)
 
     def as_candidate(self, precision: Any, direct_links: Any) -> tuple[Array, Array]:
         """Check the shapes of an estimate; ``direct_links=None`` means no links."""
-        A = as_symmetric(self.in_order(precision, "precision"), "precision", self.q)
+        x, y = self.predictor_names, self.response_names
+        A = as_symmetric(align_square(precision, "precision", y), "precision", self.q)
         if direct_links is None:
             return A, np.zeros((self.q, self.p))
-        T = as_matrix(self.in_order(direct_links, "direct_links"), "direct_links")
+        T = as_matrix(align(direct_links, "direct_links", y, x), "direct_links")
         T = T.T if np.ndim(direct_links) == 1 and self.q == 1 else T
         if T.shape != (self.q, self.p):
             raise Refusal(
@@ -217,16 +239,48 @@ class Problem:
             )
         return A, T
 
+    def repaired(self, A: Array, T: Array) -> tuple[Array, Array]:
+        """The estimate, with each entry that just misses a bound put on that bound."""
+
+        def mend(penalty: Total, matrix: Array, unit: Array) -> Array:
+            clipped = penalty.clip(matrix)
+            return np.where(np.abs(clipped - matrix) * unit <= FEASIBILITY, clipped, matrix)
+
+        of_A, of_T = self.units
+        return mend(self.precision.penalty, A, of_A), mend(self.links, T, of_T)
+
     def point(self, precision: Any, direct_links: Any) -> Point:
         """Evaluate an estimate, or say why it lies outside the objective's domain."""
         A, T = self.as_candidate(precision, direct_links)
-        if (point := Point.of(self, A, T)) is not None:
-            return point
+        if (point := Point.of(self, A, T) or Point.of(self, *self.repaired(A, T))) is None:
+            raise Refusal(f"The objective is infinite at this estimate: {self.fault(A, T)}.")
+        return point
+
+    def fault(self, A: Array, T: Array) -> str:
+        """Why the objective is infinite at an estimate."""
         if cholesky(A) is None:
-            raise Refusal("precision is not positive definite, so the objective is infinite.")
-        if A[np.isinf(self.lam_matrix)].any() or T[np.isinf(self.mu_matrix)].any():
-            raise Refusal("An entry with an infinite weight is not zero, as it must be.")
-        raise Refusal("The objective overflows at this estimate.")
+            lowest = np.linalg.eigvalsh(A)[0]
+            return f"precision is not positive definite (its least eigenvalue is {lowest:.3g})"
+        names, penalties = ("precision", "direct_links"), (self.precision.penalty, self.links)
+        for name, penalty, matrix in zip(names, penalties, self.repaired(A, T), strict=True):
+            if (penalty.known_zeros * matrix).any():
+                return "an entry with an infinite weight is not zero"
+            if (outside := np.abs(penalty.clip(matrix) - matrix).max(initial=0.0)) > 0:
+                return f"{name} is out of its bounds by up to {outside:.3g}"
+        if self.has_dual:
+            return "its terms overflow"
+        return "it breaks a constraint of the model"
+
+    @property
+    def units(self) -> tuple[Array, Array]:
+        """What brings each entry of Ωyy, and each of Ωyx, to unit scale."""
+        y, data = self.data.y_scale, self.data
+        return np.outer(y, y), np.outer(self.precision.link_unit(data), data.x_scale)
+
+    @property
+    def has_dual(self) -> bool:
+        """Whether the certificate has a closed form, and so needs no conic solve."""
+        return self.added is None and self.links.has_dual and self.precision.penalty.has_dual
 
     def prior(self, u: float) -> float:
         """The structural term ``η·u^β``."""
@@ -246,85 +300,22 @@ class Problem:
         squares = self.data.x_squares[columns]
         return squares + w * self.L.diagonal[columns] if w > 0 else squares
 
-    @cached_property
-    def mu_matrix(self) -> Array:
-        """``mu`` as a read-only view of shape (q, p)."""
-        return np.broadcast_to(self.mu, (self.q, self.p))
-
-    @cached_property
-    def mu_rows(self) -> Array:
-        """``mu`` as kernels take it: q rows of p weights, or one row that all responses share."""
-        return np.full((1, self.p), self.mu) if isinstance(self.mu, float) else self.mu
-
-    @cached_property
-    def unpenalised(self) -> Mask | None:
-        """Where ``mu`` is zero, shape (q, p), or ``None`` if it is nowhere."""
-        return None if self.p == 0 or np.all(self.mu) else self.mu_matrix == 0
-
-    @cached_property
-    def lam_matrix(self) -> Array:
-        """``lam`` with shape (q, q) and a zero diagonal."""
-        weights = np.full((self.q, self.q), self.lam)
-        np.fill_diagonal(weights, 0.0)
-        return weights
+    def current(self) -> Problem:
+        """This problem, with nothing kept from before a change to ``X`` in place."""
+        rows = self.rows.current()
+        return self if rows is self.rows else self.on_data(rows)
 
     def on_data(self, data: Data) -> Problem:
         """The same settings on other data of the same shape."""
-        return self._copy(X=None, Y=None, data=data).replace()
+        return self.posed(data).replace()
 
     def at_level(self, level: float) -> Problem:
         """One point of a path, unchecked: ``level`` replaces a number ``mu`` and scales weights."""
-        if isinstance(self.mu, float):
-            return self._copy(mu=float(level))
-        movable = (self.mu > 0) & (self.mu < np.inf)
-        return self._copy(mu=np.multiply(self.mu, level, out=self.mu.copy(), where=movable))
-
-    @cached_property
-    def penalises_precision(self) -> bool:
-        """Whether any entry of ``lam`` counts."""
-        return bool(self.lam_matrix.any())
+        return self.posed(settings=self.settings.with_mu(self.settings.mu.at_level(level)))
 
     def restricted(self, columns: Indices) -> Problem:
-        """The problem on the sorted predictors ``columns`` alone."""
+        """The problem on the sorted predictors ``columns`` alone, for a solver's use only."""
         block = Block.of(self, columns)
-        data = dataclasses.replace(self.data, X=block.Xt.T, x_names=None).compressed()
-        mu = self.mu if isinstance(self.mu, float) else self.mu[:, columns]
-        return self._copy(X=None, Y=None, data=data, L=block.L, mu=mu)
-
-
-def _as_precision(values: Any, q: int) -> Array:
-    precision = as_symmetric(values, "known_precision", q)
-    if cholesky(precision) is None:
-        raise Refusal("known_precision is not positive definite.")
-    return precision
-
-
-def _as_weights(values: Any, name: str, shape: tuple[int, int]) -> float | Array:
-    try:
-        weights = np.array(values, dtype=np.float64, order="C")
-    except (TypeError, ValueError):
-        raise Refusal(f"{name} must be a number or an array, but is {values!r}.") from None
-    if not (weights >= 0).all():
-        raise Refusal(f"{name} must not be negative or NaN, but holds {weights.min()}.")
-    if weights.ndim == 0:
-        return float(weights)
-    if weights.shape != shape:
-        raise Refusal(f"{name} must be a number or have shape {shape}, not {weights.shape}.")
-    if name == "mu":
-        return weights
-    if not np.allclose(weights, weights.T, rtol=1e-8, atol=0):
-        raise Refusal("lam is not symmetric: entries (i, j) and (j, i) are one parameter.")
-    return (weights + weights.T) / 2
-
-
-def _as_prior_parameter(value: Any, name: str) -> float:
-    if not isinstance(value, int | float | np.number) or not np.isfinite(value):
-        raise Refusal(f"{name} must be one finite number, but is {value}.")
-    if name == "beta" and value < 1:
-        raise Refusal(
-            f"beta is {value}, but below 1 the objective is not jointly convex, so no optimum "
-            "could be proved. Use beta >= 1."
-        )
-    if value < 0:
-        raise Refusal(f"{name} must not be negative, but is {value}.")
-    return float(value)
+        data = replace(self.data, X=block.Xt.T, x_names=None, moments=None).compressed
+        assert block.links is not None, "the penalty is separable"
+        return self.posed(data, replace(self.settings, L=block.L, links=block.links))

@@ -11,87 +11,135 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gengm._support.arrays import Indices
+from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.errors import Refusal
 from gengm._support.labels import quote
+from gengm._support.linalg import cholesky, log_det, scales
+from gengm.penalties.term import each_alone
+from gengm.problem.free import refit
 from gengm.problem.point import Point, Residual
 
 if TYPE_CHECKING:
     from gengm.problem.definition import Problem
 
-# A combination that keeps less than this share of its variance counts as fitted exactly.
-EXACT_FIT = 1e-12
+# A residual below this share of the terms that left it is nothing but the rounding of the data.
+EXACT_FIT = 1e-14
+# With an eigenvalue of the responses' correlations below this, no precision can be factorised.
+SINGULAR = 1e-14
 MAX_UNPENALISED = 4000
 
 
 def require_optimum(problem: Problem) -> None:
-    """Raise ``ValueError``, naming the responses at fault, if no minimiser can exist."""
-    free = problem.unpenalised
+    """Refuse, naming the responses at fault, if no minimiser can exist."""
+    _require_convex_prior(problem)
+    free, loose = problem.links.unpenalised, problem.precision.penalty.unpenalised
     if free is not None and (count := free.any(axis=0).sum()) > MAX_UNPENALISED:
         raise Refusal(
             f"{count} predictors have mu = 0, and the limit is {MAX_UNPENALISED}. Set mu > 0."
         )
-    if problem.known_precision is not None:
+    if problem.precision.is_fixed or problem.added is not None or loose is None:
         return
-    Syy, names = problem.data.Syy, problem.response_names
-    if (empty := np.flatnonzero(Syy.diagonal() == 0)).size:
+    names = problem.response_names
+    if (empty := np.flatnonzero((problem.data.Syy.diagonal() == 0) & loose.diagonal())).size:
         raise Refusal(
             f"Response {quote(names, empty)} is constant, so its precision is infinite and no "
             "optimum exists. Drop it."
         )
-    scale = np.outer(problem.data.y_scale, problem.data.y_scale)
-    for group in _unpenalised_groups(problem, Syy / scale):
-        if (guilty := _dependent(Syy / scale, group)).size:
-            raise Refusal(
-                f"Responses {quote(names, guilty)} are collinear (or the rows are too few, or "
-                "their precomputed matrix is not positive definite), so with lam=0 between them "
-                "no optimum exists. Drop one of them or set lam > 0."
-            )
-        if free is None or not (common := free[group].all(axis=0)).any():
+    for group in _unpenalised_groups(problem, loose):
+        common = None if free is None else free[group % len(free)].all(axis=0, keepdims=True)
+        fitted = each_alone(common)
+        if not (guilty := _dependent(problem, group, fitted))[0].size:
             continue
-        only = np.zeros_like(free)
-        only[group] = common
-        left = Residual.of_no_links(problem, problem.prior_scale).refitted(only).moment()
-        if (guilty := _dependent(left / scale, group)).size:
-            what = "response" if guilty.size == 1 else "a combination of responses"
-            raise Refusal(
-                f"The predictors with mu=0 fit {what} {quote(names, guilty)} exactly, so no "
-                "optimum exists. Set mu > 0, or use fewer predictors or more rows."
+        if fitted is None or _dependent(problem, group, None)[0].size:
+            cause = (
+                f"Responses {quote(names, guilty[0])} are collinear (or the rows are too few, or "
+                "their precomputed matrix is not positive definite), so with lam=0 between them"
             )
+            way_out = "Drop one of them or set lam > 0."
+        else:
+            what = "response" if guilty[0].size == 1 else "a combination of responses"
+            cause = f"The predictors with mu=0 fit {what} {quote(names, guilty[0])} exactly, so"
+            way_out = "Set mu > 0, or use fewer predictors or more rows."
+        if guilty[1]:
+            raise Refusal(f"{cause} no optimum exists. {way_out}")
+        raise Refusal(
+            f"The residuals of {quote(names, guilty[0])} are so nearly collinear that double "
+            f"precision cannot hold their inverse covariance. Centre the responses. {way_out}"
+        )
 
 
 def require_bounded_along(point: Point) -> None:
-    """Raise ``ValueError`` if the objective falls for ever along the multiples of ``point``.
+    """Refuse if the objective falls for ever along the multiples of ``point``.
 
     Only precomputed moments that are not positive semidefinite allow this.
     """
     problem = point.problem
-    linear = problem.beta == 1 or point.u == 0
-    if problem.known_precision is None and linear and point.rate < -point.rounding:
+    if problem.precision.is_fixed or not problem.has_dual or (problem.beta > 1 and point.u > 0):
+        return
+    rate = point.objective + log_det(point.factor)  # F(cA, cT) = −logdet(cA) + c·rate.
+    if rate < -1e3 * point.noise and point.block.penalty(1e100 * point.A, 1e100 * point.T) < np.inf:
         raise Refusal(
             "The precomputed matrix is not positive semidefinite, and the penalty is too small "
             "to make up for it, so no optimum exists. Raise the penalty or repair the matrix."
         )
 
 
-def _unpenalised_groups(problem: Problem, correlation: np.ndarray) -> Iterator[Indices]:
-    """Single responses, then the largest sets of them with no penalty on any pair."""
-    q, free = problem.q, problem.lam_matrix == 0
-    everyone = np.arange(q)
-    if problem.unpenalised is not None:
-        yield from everyone[:, None]
-    if free.all():
-        yield everyone
-    elif free.sum() > q and (
-        problem.unpenalised is not None or _dependent(correlation, everyone).size
+def _require_convex_prior(problem: Problem) -> None:
+    L = problem.L
+    if (
+        L.is_indefinite
+        and (problem.prior_scale * L.shift * L.diagonal > 1e-6 * problem.data.x_scale**2).any()
     ):
+        raise Refusal(
+            f"structure is indefinite by about {L.shift:.0e} of its diagonal, and this eta "
+            "magnifies that until the problem is not convex. Lower eta, or compute it as D.T @ D."
+        )
+
+
+def _unpenalised_groups(problem: Problem, loose: Mask) -> Iterator[Indices]:
+    """Single responses, then the largest sets of them with no penalty on any pair."""
+    members = np.flatnonzero(loose.diagonal())
+    if problem.links.unpenalised is not None:
+        yield from members[:, None]
+    if np.count_nonzero(loose) <= len(members):
+        return
+    if (loose := loose[np.ix_(members, members)]).all():
+        yield members
+    elif problem.links.unpenalised is not None or _dependent(problem, members, None)[0].size:
         import networkx  # Slow to import, and needed for per-entry weights only.
 
-        for clique in networkx.find_cliques(networkx.from_numpy_array(free)):
-            yield np.sort(clique)
+        for clique in networkx.find_cliques(networkx.from_numpy_array(loose)):
+            yield members[np.sort(clique)]
 
 
-def _dependent(moment: np.ndarray, group: Indices) -> Indices:
-    """The members of ``group`` that take part in a combination with no variance."""
-    values, vectors = np.linalg.eigh(moment[group][:, group])
-    return group[(np.abs(vectors[:, values < EXACT_FIT]) > 1e-5).any(axis=1)]
+def _dependent(problem: Problem, group: Indices, free: Indices | None) -> tuple[Indices, bool]:
+    """The members of ``group`` in a combination that the ``free`` predictors leave no variance.
+
+    The flag says that it has none beyond the rounding of the data, rather than just too little.
+    """
+    if free is None and (len(group) == 1 or _is_regular(problem.data.Syy[np.ix_(group, group)])):
+        return group[:0], False
+    data = problem.data
+    residual = Residual.of_no_links(problem, problem.prior_scale)
+    residual = residual if free is None else refit(residual, free)[0]
+    moment = (residual.energy + data.offset)[np.ix_(group, group)]
+    prior = residual.w * residual.Bt**2 @ problem.L.majorant[residual.block.columns]
+    noise = ((EXACT_FIT**2 + data.error) * residual.fitted**2 + EXACT_FIT * prior)[group]
+    if (exact := moment.diagonal() <= noise).any():
+        return group[exact], True
+    scale = scales(moment.diagonal())
+    values, vectors = np.linalg.eigh(moment / np.outer(scale, scale))
+    floor = SINGULAR * len(group) + (noise / scale**2).sum()
+    guilty = group[(np.abs(vectors[:, values < floor]) > 1e-5).any(axis=1)]
+    if not guilty.size or problem.rows.moments or (residual.w and free is not None):
+        return guilty, True
+    rows = problem.rows.Y.T if free is None else residual.Et
+    left = np.linalg.svd(rows[group] / scale[:, None] / np.sqrt(data.n), compute_uv=False)
+    return guilty, len(left) < len(group) or left[-1] <= EXACT_FIT * (
+        residual.fitted[group] / scale
+    ).sum()
+
+
+def _is_regular(moment: Array) -> bool:
+    """A quick test that passes all but nearly singular matrices."""
+    return cholesky(moment - 1e-9 * np.diag(moment.diagonal())) is not None

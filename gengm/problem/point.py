@@ -12,20 +12,21 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import linalg
 from scipy.linalg import lapack
 
-from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.arrays import Array, Indices
+from gengm._support.cones import evaluate
 from gengm._support.kernels import kernel
-from gengm._support.linalg import EPS, cholesky, inverse, log_det, root, scales
+from gengm._support.linalg import EPS, cholesky, inverse, log_det
+from gengm.penalties.total import Total
 from gengm.problem.data import dense
 from gengm.problem.structure import Csr, add_multiple_of, add_product, restrict
 
 if TYPE_CHECKING:
     from gengm.problem.definition import Problem
 
-# Rounding error allowed to one computed moment, relative to the scales of its two columns.
-ROUNDING = 4 * EPS
+# Up to this many columns, a compensated product may take L as a dense matrix.
+MAX_DENSE_STRUCTURE = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +41,15 @@ class Block:
     @classmethod
     def of(cls, problem: Problem, columns: Indices) -> Block:
         """Gather the sorted ``columns`` of ``problem``."""
-        L = Csr(*restrict(columns, *problem.L))
+        whole = len(columns) == problem.p
+        L = problem.L if whole else Csr(*restrict(columns, *problem.L))
         return cls(problem, columns, problem.data.take(columns), L)
 
     @cached_property
-    def mu(self) -> Array:
-        """The weights on the block, shape (q, k)."""
-        mu, shape = self.problem.mu, (self.problem.q, len(self.columns))
-        return np.full(shape, mu) if isinstance(mu, float) else mu.take(self.columns, axis=1)
+    def links(self) -> Total | None:
+        """The penalty on the block, or ``None`` if it cannot be cut down to it."""
+        links = self.problem.links
+        return links if len(self.columns) == self.problem.p else links.restricted(self.columns)
 
     @cached_property
     def Sxx(self) -> Array:
@@ -60,12 +62,34 @@ class Block:
         add_multiple_of(M, w, *self.L)
         return M
 
+    @property
+    def compensates_L(self) -> bool:
+        """Whether `times_L` is a compensated product."""
+        return self.problem.data.is_compensated and len(self.columns) <= MAX_DENSE_STRUCTURE
+
     def times_L(self, Bt: Array) -> Array:
         """``Bt @ L`` within the block."""
         product = np.zeros(Bt.shape)
+        if self.problem.eta > 0 and self.compensates_L:
+            return self.problem.data.product(Bt, self.L.to_dense())
         if self.problem.eta > 0:
             add_product(product, Bt, np.arange(len(self.columns)), *self.L)
         return product
+
+    def widen(self, matrix: Array) -> Array:
+        """A matrix on the block's columns as one on all predictors."""
+        full = np.zeros((len(matrix), self.problem.p))
+        full[:, self.columns] = matrix
+        return full
+
+    def penalty(self, A: Array, T: Array) -> float:
+        """All that is not smooth in the objective."""
+        problem, links = self.problem, self.links
+        value = problem.links.value(self.widen(T)) if links is None else links.value(T)
+        value += problem.precision.penalty.value(A)
+        if problem.added is not None and value < np.inf:
+            value += evaluate(problem.added, [A, self.widen(T)], problem.units)
+        return value
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +102,15 @@ class Residual:
     w: float
 
     @classmethod
+    def of(cls, block: Block, Bt: Array, w: float) -> Residual:
+        """The residual that the coefficients ``Bt`` on ``block`` leave."""
+        data = block.problem.data
+        return cls(block, data.product(-Bt, block.Xt, data.Y.T) if Bt.size else data.Y.T, Bt, w)
+
+    @classmethod
     def of_no_links(cls, problem: Problem, w: float) -> Residual:
         """The residual ``E = Y`` that ``B = 0`` leaves."""
-        block = Block.of(problem, np.arange(0))
-        return cls(block, problem.data.Y.T, np.zeros((problem.q, 0)), w)
+        return cls.of(Block.of(problem, np.arange(0)), np.zeros((problem.q, 0)), w)
 
     @cached_property
     def BtL(self) -> Array:
@@ -89,64 +118,58 @@ class Residual:
         return self.block.times_L(self.Bt)
 
     @cached_property
+    def pull(self) -> Array:
+        """``EᵀX/n`` on the block."""
+        data = self.block.problem.data
+        return data.product(self.Et, self.block.Xt.T) / data.n
+
+    @cached_property
     def slope(self) -> Array:
         """The gradient in T, ``2(EᵀX/n − wBᵀL)``, shape (q, p). It costs one pass over X."""
-        problem = self.block.problem
+        block, problem = self.block, self.block.problem
         data = problem.data
         slope = (self.Et * (2 / data.n)) @ data.X if self.Bt.size else 2 * data.Syx
         slope = np.ascontiguousarray(slope)
         if self.w > 0:
-            add_product(slope, -2 * self.w * self.Bt, self.block.columns, *problem.L)
+            add_product(slope, -2 * self.w * self.Bt, block.columns, *problem.L)
+        if data.is_compensated:
+            slope[:, block.columns] = 2 * (self.pull - self.w * self.BtL)
         return slope
 
     @cached_property
     def square(self) -> Array:
         """``EᵀE/n``."""
-        return self.Et @ self.Et.T / self.block.problem.data.n
+        data = self.block.problem.data
+        return data.product(self.Et, self.Et.T) / data.n
 
     @cached_property
-    def _moments(self) -> tuple[Array, Array]:
+    def energy(self) -> Array:
+        """``EᵀE/n + w·BᵀLB``."""
+        product = self.block.problem.data.product
+        return self.square + self.w * product(self.BtL, self.Bt.T) if self.w else self.square
+
+    @cached_property
+    def cross(self) -> Array:
+        """``EᵀY/n``."""
         data = self.block.problem.data
-        square = self.square + self.w * (self.BtL @ self.Bt.T) if self.w else self.square
-        return square, self.Et @ data.Y / data.n
+        return data.product(self.Et, data.Y) / data.n
+
+    @cached_property
+    def fitted(self) -> Array:
+        """For each response, the size that ``Y − XB`` would have if nothing cancelled."""
+        data = self.block.problem.data
+        return data.y_norm + np.abs(self.Bt) @ np.sqrt(data.x_squares[self.block.columns])
 
     def moment(self, s: Array | None = None) -> Array:
         """``W = ỸᵀZ + ZᵀỸ − ZᵀZ`` where Z is this residual, its responses scaled by ``s``.
 
         Unscaled, this is ``Syy − BᵀMB`` with ``M = Sxx + wL``.
         """
+        data = self.block.problem.data
+        if not len(data.Y) and not self.w:
+            return data.Syy
         s = np.ones(len(self.Et)) if s is None else s
-        return _scaled_moment(*self._moments, s) + self.block.problem.data.offset
-
-    def overshoot(self) -> Array:
-        """For each response, the largest ``|slope|/mu`` among its penalised links."""
-        return _overshoot(self.slope, self.block.problem.mu_rows)
-
-    def refitted(self, free: Mask) -> Residual:
-        """Regress each response on its ``free`` predictors, so that the slope there vanishes."""
-        problem = self.block.problem
-        columns = np.union1d(self.block.columns, np.flatnonzero(free.any(axis=0)))
-        block = Block.of(problem, columns)
-        Et, Bt, n = self.Et.copy(), np.zeros((problem.q, len(columns))), problem.data.n
-        Bt[:, columns.searchsorted(self.block.columns)] = self.Bt
-        patterns, group = np.unique(free[:, columns], axis=0, return_inverse=True)
-        for number, pattern in enumerate(patterns):
-            if not pattern.any():
-                continue
-            rows, at = np.flatnonzero(group.ravel() == number), np.flatnonzero(pattern)
-            Xt = dense(block.Xt[at])
-            stacked = Xt.T / np.sqrt(n)
-            if self.w > 0:
-                L = block.L.to_sparse()[at][:, at].toarray()
-                stacked = np.vstack([stacked, np.sqrt(self.w) * root(L)])
-            scale = scales((stacked**2).sum(axis=0))
-            half = linalg.pinv(stacked / scale) / scale[:, None]  # half @ half.T inverts M.
-            for _ in range(2):  # The second round removes the rounding error of the first.
-                pull = Et[rows] @ Xt.T / n - self.w * block.times_L(Bt[rows])[:, at]
-                change = pull @ half @ half.T
-                Bt[np.ix_(rows, at)] += change
-                Et[rows] -= change @ Xt
-        return Residual(block, Et, Bt, self.w)
+        return _scaled_moment(self.energy, self.cross, s) + data.offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,36 +181,38 @@ class Point:
     factor: Array
     residual: Residual
     u: float
+    penalty: float
     objective: float
 
     @classmethod
-    def at(cls, block: Block, A: Array, T: Array) -> Point | None:
-        """Evaluate the objective; ``None`` where it is infinite."""
+    def at(cls, block: Block, A: Array, T: Array, penalty: float | None = None) -> Point | None:
+        """Evaluate the objective; ``None`` where it is infinite.
+
+        A caller that knows the ``penalty`` may give it, and that one may be infinite.
+        """
         problem, data = block.problem, block.problem.data
         if (factor := cholesky(A)) is None:
             return None
-        Bt = np.negative(lapack.dpotrs(factor, T, lower=1)[0] if T.size else T, order="C")
-        Et = data.Y.T - Bt @ block.Xt if T.size else data.Y.T
-        BtL = block.times_L(Bt)
-        u, square = max(-float(np.vdot(T, BtL)), 0.0), Et @ Et.T / data.n
-        objective = (
-            -log_det(factor)
-            + float(np.vdot(A, square + data.offset))
-            + problem.prior(u)
-            + weighted_l1(problem.lam_matrix, A)
-            + weighted_l1(block.mu, T)
-        )
-        if not math.isfinite(objective):
+        if penalty is None and not math.isfinite(penalty := block.penalty(A, T)):
             return None
+        Bt = np.negative(lapack.dpotrs(factor, T, lower=1)[0] if T.size else T, order="C")
+        Et = data.product(-Bt, block.Xt, data.Y.T) if T.size else data.Y.T
+        BtL = block.times_L(Bt)
+        u = max(-inner(np.ascontiguousarray(T), BtL), 0.0)
         residual = Residual(block, Et, Bt, problem.effective_eta(u))
-        vars(residual).update(BtL=BtL, square=square)  # Both are cached properties.
-        return cls(A, T, factor, residual, u, objective)
+        vars(residual)["BtL"] = BtL  # A cached property.
+        moment = residual.square + data.offset if len(data.Y) else data.Syy
+        smooth = inner(np.ascontiguousarray(A), moment) + problem.prior(u) - log_det(factor)
+        if not math.isfinite(smooth):
+            return None
+        alone = problem.added is not None and problem.added.stands_alone
+        return cls(A, T, factor, residual, u, penalty, penalty if alone else smooth + penalty)
 
     @classmethod
-    def of(cls, problem: Problem, A: Array, T: Array) -> Point | None:
-        """Evaluate the objective at a full q×p matrix ``T``; ``None`` where it is infinite."""
+    def of(cls, problem: Problem, A: Array, T: Array, penalty: float | None = None) -> Point | None:
+        """As `at`, for a full q×p matrix ``T``."""
         columns = np.flatnonzero(T.any(axis=0))
-        return cls.at(Block.of(problem, columns), A, T.take(columns, axis=1))
+        return cls.at(Block.of(problem, columns), A, T.take(columns, axis=1), penalty)
 
     @property
     def block(self) -> Block:
@@ -210,23 +235,23 @@ class Point:
         return self.residual.moment() - self.R
 
     @cached_property
-    def rounding(self) -> float:
-        """An allowance for the rounding error in ``objective``: the terms' sizes times ε."""
+    def noise(self) -> float:
+        """The usual rounding error in ``objective``, for solvers. Proofs use a bound instead."""
         problem, residual = self.problem, self.residual
         x_squares = problem.curvature(residual.w, self.block.columns)
         size = _size_of_terms(self.A, self.T, residual.Bt, problem.data.y_scale, x_squares)
-        return ROUNDING * (size + abs(self.objective))
+        return 4 * EPS * (size + abs(self.objective))
 
-    @property
-    def rate(self) -> float:
-        """``F(cA, cT) = −logdet(cA) + c·rate``, wherever the prior is linear in c."""
-        return self.objective + log_det(self.factor)
-
-    def under(self, problem: Problem) -> Point:
-        """This point in a problem that differs in ``mu`` alone, keeping the pass over X."""
-        point = Point.at(replace(self.block, problem=problem), self.A, self.T)
-        assert point is not None, "mu only grows infinite where the links are zero"
-        if "slope" in vars(self.residual):
+    def under(self, problem: Problem, penalty: float | None = None) -> Point:
+        """This point in another problem. A mere change of penalty keeps the pass over X."""
+        old = self.problem
+        same = problem.data is old.data and problem.L is old.L
+        block = (
+            replace(self.block, problem=problem) if same else Block.of(problem, self.block.columns)
+        )
+        point = Point.at(block, self.A, self.T, penalty) or Point.at(block, self.A, self.T, np.inf)
+        assert point is not None, "the precision is positive definite"
+        if same and point.residual.w == self.residual.w and "slope" in vars(self.residual):
             vars(point.residual)["slope"] = self.residual.slope
         return point
 
@@ -242,38 +267,30 @@ class Point:
 
     def links_on(self, columns: Indices) -> Array:
         """``T`` on the sorted ``columns``; links outside them are dropped."""
-        T = np.zeros((len(self.T), len(columns)))
-        _, ours, theirs = np.intersect1d(self.block.columns, columns, True, return_indices=True)
-        T[:, theirs] = self.T[:, ours]
-        return T
-
-    def violation(self) -> Array:
-        """How far each ``|slope|`` exceeds ``mu``, per unit of the link's scale, shape (q, p)."""
-        problem = self.problem
-        return _excess(self.residual.slope, problem.mu_rows, self.R, problem.data.x_scale)
-
-    def most_violating(self, size: int) -> Indices:
-        """A sorted working set: the support, filled up to ``size`` with the nearest to entering."""
-        if size >= self.problem.p:
-            return np.arange(self.problem.p)
-        score = self.violation().max(axis=0)
-        score[self.support] = np.inf
-        return np.sort(np.argpartition(score, -size)[-size:])
+        return regather(self.T, self.block.columns, columns)
 
     def full_links(self) -> Array:
         """``T`` as a q×p matrix."""
-        T = np.zeros((self.problem.q, self.problem.p))
-        T[:, self.block.columns] = self.T
-        return T
+        return self.block.widen(self.T)
+
+
+def regather(matrix: Array, old: Indices, new: Indices) -> Array:
+    """A matrix on the sorted columns ``old``, as one on ``new``."""
+    result = np.zeros((len(matrix), len(new)))
+    _, ours, theirs = np.intersect1d(old, new, True, return_indices=True)
+    result[:, theirs] = matrix[:, ours]
+    return result
 
 
 @kernel
-def weighted_l1(weights: Array, values: Array) -> float:
-    """``Σ weights·|values|``, in which an infinite weight on a zero counts for nothing."""
+def inner(left: Array, right: Array) -> float:
+    """``⟨left, right⟩``, summed row by row so that its rounding grows with the sides only."""
     total = 0.0
-    for at, value in np.ndenumerate(values):
-        if value != 0:
-            total += float(weights[at] * abs(value))
+    for i in range(len(left)):
+        part = 0.0
+        for j in range(left.shape[1]):
+            part += left[i, j] * right[i, j]
+        total += part
     return total
 
 
@@ -284,26 +301,6 @@ def _scaled_moment(square: Array, cross: Array, s: Array) -> Array:
         for j in range(i + 1):
             W[i, j] = W[j, i] = s[i] * cross[i, j] + s[j] * cross[j, i] - s[i] * s[j] * square[i, j]
     return W
-
-
-@kernel
-def _overshoot(slope: Array, mu: Array) -> Array:
-    largest = np.zeros(len(slope))
-    for i in range(len(slope)):
-        for j, weight in enumerate(mu[i % len(mu)]):
-            if 0 < weight < np.inf and abs(slope[i, j]) > weight * largest[i]:
-                largest[i] = abs(slope[i, j]) / weight
-    return largest
-
-
-@kernel
-def _excess(slope: Array, mu: Array, R: Array, x_scale: Array) -> Array:
-    excess = np.empty(slope.shape)
-    for i in range(len(slope)):
-        spread, weights = np.sqrt(R[i, i]), mu[i % len(mu)]
-        for j in range(len(x_scale)):
-            excess[i, j] = (abs(slope[i, j]) - weights[j]) / (spread * x_scale[j])
-    return excess
 
 
 @kernel
@@ -319,9 +316,3 @@ def _size_of_terms(A: Array, T: Array, Bt: Array, y: Array, x_squares: Array) ->
         for j in range(len(A)):
             size += abs(A[i, j]) * y[i] * y[j]
     return size
-
-
-def least_subgradient(values: Array, slope: Array, weights: Array) -> Array:
-    """The smallest subgradient of a smooth part plus ``Σ weights·|values|``; 0 at an optimum."""
-    at_zero = slope - np.clip(slope, -weights, weights)
-    return np.where(values == 0, at_zero, slope + np.copysign(weights, values))

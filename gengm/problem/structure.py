@@ -1,7 +1,7 @@
 """The structure matrix L: its checks, and its products with a few rows at a time."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +12,24 @@ from scipy.sparse.linalg import splu
 from gengm._support.arrays import Array, Indices, as_matrix
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel, tuple_kernel
-from gengm._support.linalg import scales
+from gengm._support.linalg import EPS, scales
+
+# Shares of the diagonal to try adding to L. A matrix that needs more is refused.
+SHIFTS = (4 * EPS, 1e-14, 1e-12)
 
 
 @dataclass(frozen=True, eq=False)
 class Csr:
-    """A symmetric sparse matrix as bare CSR arrays. ``*L`` hands them to a kernel."""
+    """A symmetric sparse matrix as bare CSR arrays. ``*L`` hands them to a kernel.
+
+    It is proved positive semidefinite once its diagonal is raised by the share ``shift``.
+    """
 
     indptr: Indices
     indices: Indices
     data: Array
+    shift: float = 0.0
+    is_indefinite: bool = False  # Whether that took more than rounding alone would explain.
 
     @classmethod
     def of(cls, matrix: Any) -> "Csr":
@@ -37,6 +45,22 @@ class Csr:
     def diagonal(self) -> Array:
         """The diagonal."""
         return _diagonal(*self)
+
+    @cached_property
+    def majorant(self) -> Array:
+        """A diagonal that lies above ``±|L|``, whatever the units of the columns."""
+        return _majorant(np.sqrt(self.diagonal), *self)
+
+    @cached_property
+    def width(self) -> int:
+        """The most entries in one row."""
+        return int(np.diff(self.indptr).max(initial=0))
+
+    def to_dense(self) -> Array:
+        """The NumPy array."""
+        matrix = np.zeros((len(self.indptr) - 1,) * 2)
+        add_multiple_of(matrix, 1.0, *self)
+        return matrix
 
     def to_sparse(self) -> Any:
         """The SciPy matrix that these arrays describe."""
@@ -59,30 +83,71 @@ def as_structure(structure: Any, p: int) -> Csr:
         L.sum_duplicates()
     rows = Csr.of(L)
     diagonal = rows.diagonal
-    i, j = _first_asymmetry(scales(np.abs(diagonal)), *rows)
+    i, j, exact = _first_asymmetry(scales(np.abs(diagonal)), *rows)
     if i >= 0:
         raise Refusal(
             f"structure is not symmetric: entry ({i}, {j}) is {L[i, j]:.9g} and entry "
             f"({j}, {i}) is {L[j, i]:.9g}. For a difference operator D, pass D.T @ D."
         )
-    if not _is_semidefinite(L, diagonal):
-        raise Refusal(
-            "structure is indefinite (it has a negative eigenvalue), so the problem is not "
-            "convex. It must be positive semidefinite, as D.T @ D is for any D."
-        )
-    return rows
+    if not exact:
+        return as_structure((L + L.T) / 2, p)
+    if (shift := _dominant(diagonal, *rows)) < np.inf:
+        return replace(rows, shift=shift) if shift else rows
+    if (diagonal >= 0).all() and not L[:, diagonal == 0].count_nonzero():
+        for trial in SHIFTS:
+            if (shift := _factorised(L, diagonal, trial)) < np.inf:
+                return replace(rows, shift=shift, is_indefinite=trial == SHIFTS[-1])
+    raise Refusal(
+        "structure is indefinite (it has a negative eigenvalue), so the problem is not "
+        "convex. It must be positive semidefinite, as D.T @ D is for any D."
+    )
 
 
-def _is_semidefinite(L: Any, diagonal: Array) -> bool:
-    if (np.bincount(L.indices, np.abs(L.data), len(diagonal)) <= 2 * diagonal).all():
-        return True  # Diagonally dominant.
-    shift = 1e-12 * np.where(diagonal > 0, diagonal, diagonal.max())
-    L = sparse.csc_array(L + sparse.diags_array(shift))
+def _factorised(L: Any, diagonal: Array, trial: float) -> float:
+    """The shift that a factorisation at the shift ``trial`` proves enough, if it succeeds."""
+    raised = sparse.csc_array(L + sparse.diags_array(np.where(diagonal > 0, trial * diagonal, 1)))
     try:  # Without pivoting, U's diagonal has the signs of the eigenvalues.
-        lu = splu(L, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+        lu = splu(raised, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
     except RuntimeError:
-        return False
-    return bool((lu.U.diagonal() > 0).all() and (lu.perm_r == lu.perm_c).all())
+        return np.inf
+    pivots = lu.U.diagonal()
+    if not ((pivots > 0).all() and (lu.perm_r == lu.perm_c).all()):
+        return np.inf
+    # CᵀC is semidefinite whatever C is, so what it misses of L bounds the shift.
+    scale = sparse.diags_array(1 / np.sqrt(raised.diagonal()))
+    C = sparse.diags_array(pivots**-0.5) @ lu.U[:, lu.perm_c] @ scale
+    missed = abs(C.T @ C - scale @ raised @ scale).sum(axis=1)
+    rounding = (
+        EPS * (np.diff(sparse.csc_array(C).indptr).max() + 4) * (abs(C).T @ abs(C).sum(axis=1))
+    )
+    return trial + float((missed + rounding).max())
+
+
+@kernel
+def _dominant(diagonal: Array, indptr: Indices, indices: Indices, data: Array) -> float:
+    """The shift that makes L diagonally dominant, or infinity if that is more than rounding."""
+    shift = 0.0
+    for j in range(len(diagonal)):
+        total, coarse, row = 0.0, True, data[indptr[j] : indptr[j + 1]]
+        for value in row:
+            total += abs(value)
+            coarse = coarse and abs(value) < 2**20 and value * 2**20 % 1 == 0
+        slack = 0.0 if coarse and len(row) < 2**12 else EPS * len(row)  # Such a sum is exact.
+        if total * (1 - slack) > 2 * diagonal[j]:
+            return np.inf
+        if total * (1 + slack) > 2 * diagonal[j]:
+            shift = max(shift, 4 * slack)
+    return shift
+
+
+@kernel
+def _majorant(scale: Array, indptr: Indices, indices: Indices, data: Array) -> Array:
+    majorant = np.zeros(len(scale))
+    for j in range(len(scale)):
+        for e in range(indptr[j], indptr[j + 1]):
+            if scale[indices[e]] > 0:
+                majorant[j] += abs(data[e]) * scale[j] / scale[indices[e]]
+    return majorant
 
 
 @kernel
@@ -98,18 +163,20 @@ def _diagonal(indptr: Indices, indices: Indices, data: Array) -> Array:
 @kernel
 def _first_asymmetry(
     scale: Array, indptr: Indices, indices: Indices, data: Array
-) -> tuple[int, int]:
-    """The first entry that differs from its mirror image, or (−1, −1); indices are sorted."""
-    cursor = indptr.copy()
+) -> tuple[int, int, bool]:
+    """The first entry far from its mirror image, or (−1, −1), and whether all match."""
+    cursor, exact = indptr.copy(), True
     for i in range(len(scale)):
         for e in range(indptr[i], indptr[i + 1]):
             j = indices[e]
             while cursor[j] < indptr[j + 1] and indices[cursor[j]] < i:
                 cursor[j] += 1
             found = cursor[j] < indptr[j + 1] and indices[cursor[j]] == i
-            if abs(data[e] - (data[cursor[j]] if found else 0.0)) > 1e-10 * scale[i] * scale[j]:
-                return i, j
-    return -1, -1
+            difference = abs(data[e] - (data[cursor[j]] if found else 0.0))
+            if difference > 1e-10 * scale[i] * scale[j]:
+                return i, j, False
+            exact = exact and difference == 0
+    return -1, -1, exact
 
 
 @tuple_kernel

@@ -1,6 +1,7 @@
-"""`solve`, `solve_path`, and one module for each algorithm."""
+"""`solve`, `solve_path`, `certify`, and one module for each algorithm."""
 
 from gengm.solvers.auto import refine
-from gengm.solvers.entry import SOLVERS, iterates, solve, solve_path, walk
+from gengm.solvers.entry import certify, solve, solve_path, walk
+from gengm.solvers.routes import SOLVERS
 
-__all__ = ["SOLVERS", "iterates", "refine", "solve", "solve_path", "walk"]
+__all__ = ["SOLVERS", "certify", "refine", "solve", "solve_path", "walk"]

@@ -6,6 +6,7 @@ import numpy as np
 
 from gengm._support.arrays import Array, Indices
 from gengm._support.kernels import kernel, tuple_kernel
+from gengm.penalties.group import GroupNorms
 from gengm.problem import Block, Point
 
 
@@ -19,18 +20,29 @@ class Links:
     values: Array
     slopes: Array
     weights: Array
+    lower: Array
+    upper: Array
 
     @classmethod
     def choose(cls, point: Point, new: int) -> "Links":
         """The nonzero links of ``point``, and up to ``new`` of its worst violators."""
         block, slope = point.block, point.residual.slope
-        score = point.violation()
+        score = violation(point)
         scores = _mark_support(score, point.T, block.columns)
         floor = np.partition(scores, -new)[-new] if len(scores) > new else 0.0
         rows, at, columns, values, slopes = _collect(score, floor, slope, point.T, block.columns)
         if columns.tobytes() != block.columns.tobytes():
             block = Block.of(block.problem, columns)
-        return cls(block, rows, at, values, slopes, block.mu[rows, at])
+        return cls(block, rows, at, values, slopes, *block.problem.links.only.at(rows, columns[at]))
+
+    @classmethod
+    def whole(cls, point: Point, columns: Indices) -> "Links":
+        """Every link of ``columns``, with one weight for each column if they are groups."""
+        block, none = Block.of(point.problem, columns), np.zeros(0)
+        rows, at = np.divmod(np.arange(point.problem.q * len(columns)), max(len(columns), 1))
+        term = point.problem.links.only
+        weights = term.weights[0, columns] if isinstance(term, GroupNorms) else none
+        return cls(block, rows, at, point.links_on(columns).ravel(), none, weights, none, none)
 
     @property
     def predictors(self) -> Indices:
@@ -39,9 +51,45 @@ class Links:
 
     def matrix(self, values: Array) -> Array:
         """``values`` laid out as T on the block."""
-        T = np.zeros(self.block.mu.shape)
+        T = np.zeros((self.block.problem.q, len(self.block.columns)))
         T[self.rows, self.at] = values
         return T
+
+
+def violation(point: Point) -> Array:
+    """How far each slope exceeds what ℓ1 holds at zero, per unit of the link's scale, (q, p)."""
+    problem = point.problem
+    return _excess(
+        point.residual.slope, *problem.links.only.rates(0.0), point.R, problem.data.x_scale
+    )
+
+
+def pressure(point: Point) -> Array:
+    """For each predictor, a figure that is positive if it should enter, and larger the sooner."""
+    links = point.problem.links
+    if links.is_entrywise:
+        return violation(point).max(axis=0)
+    return links.pressure(point.residual.slope) - 1
+
+
+def working_set(point: Point, size: int) -> Indices:
+    """The support, filled up to ``size`` with the predictors nearest to entering, sorted."""
+    if size >= point.problem.p:
+        return np.arange(point.problem.p)
+    score = pressure(point)
+    score[point.support] = np.inf
+    return np.sort(np.argpartition(score, -size)[-size:])
+
+
+@kernel
+def _excess(slope: Array, up: Array, down: Array, R: Array, x_scale: Array) -> Array:
+    excess = np.empty(slope.shape)
+    for i in range(len(slope)):
+        spread, ups, downs = np.sqrt(R[i, i]), up[i % len(up)], down[i % len(down)]
+        for j in range(len(x_scale)):
+            over = -slope[i, j] - ups[j] if slope[i, j] < 0 else slope[i, j] - downs[j]
+            excess[i, j] = over / (spread * x_scale[j])
+    return excess
 
 
 @kernel

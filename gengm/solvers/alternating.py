@@ -5,8 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from gengm._support.arrays import Array
+from gengm.certificate.witness import Hint
 from gengm.conic import backend
+from gengm.conic.program import Program
 from gengm.conic.terms import build
+from gengm.penalties import Bounds
 from gengm.problem import Point, Problem, Residual
 from gengm.solvers import joint
 from gengm.solvers.loop import Iterate, Run
@@ -18,29 +22,29 @@ def iterates(start: Point, run: Run) -> Iterator[Iterate]:
     backend.require_size(problem, 0)
     backend.require_size(problem.replace(known_precision=start.A), problem.p)
     while run.take_step():
-        if problem.known_precision is None:
-            iterate = _solve(problem, iterate.point.full_links(), run) or iterate
+        if not problem.precision.is_fixed:
+            T = iterate.point.full_links()
+            given = problem.replace(links_penalty=problem.links_penalty + Bounds(T, T))
+            iterate = _solve(given, T, problem, run) or iterate
         if problem.p:
-            given = problem.replace(known_precision=iterate.point.A)
-            iterate = _moved(_solve(given, None, run), problem) or iterate
+            iterate = (
+                _solve(problem.replace(known_precision=iterate.point.A), None, problem, run)
+                or iterate
+            )
         yield iterate
 
 
-def _solve(problem: Problem, fixed_links: np.ndarray | None, run: Run) -> Iterate | None:
-    terms = build(problem, np.arange(problem.p), fixed_links)
+def _solve(part: Problem, fixed_links: Array | None, whole: Problem, run: Run) -> Iterate | None:
+    """The solution of the subproblem ``part``, as an iterate of the ``whole``."""
+    program = Program.of(build(part, np.arange(part.p), fixed_links))
     for options in backend.attempts("clarabel", {}):
-        found = joint.candidates(problem, terms, joint.assemble(terms), "clarabel", options, run)
-        if (first := next(found, None)) is not None:
-            return first
+        for point, hint in joint.candidates(part, program, "clarabel", options, run):
+            point, given = point.under(whole), hint.residual
+            return Iterate(
+                point,
+                Hint(
+                    given
+                    and Residual(replace(given.block, problem=whole), given.Et, given.Bt, given.w)
+                ),
+            )
     return None
-
-
-def _moved(iterate: Iterate | None, problem: Problem) -> Iterate | None:
-    """An iterate of the subproblem, as one of the joint problem."""
-    if iterate is None:
-        return None
-    point, dual = iterate
-    block = replace(point.block, problem=problem)
-    multipliers = dual and Residual(block, dual.Et, dual.Bt, dual.w)
-    moved = Point.at(block, point.A, point.T)
-    return None if moved is None else Iterate(moved, multipliers)

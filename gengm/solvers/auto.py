@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from gengm.certificate.bound import certify_point
 from gengm.problem import Point
-from gengm.solvers import cd, newton
-from gengm.solvers.loop import describe
+from gengm.solvers import cd, groups, newton
+from gengm.solvers.loop import Iterate, describe
 from gengm.solvers.solution import Solution
 
 # Up to this many unknowns, a whole Newton solve costs less than a typical run of sweeps.
@@ -19,8 +19,10 @@ class Stepper:
     sweeps_are_slow: bool = False
     responses_are_slow: bool = False
 
-    def __call__(self, point: Point) -> Point | None:
+    def __call__(self, point: Point) -> Iterate | None:
         """Take one step from ``point``."""
+        if not point.problem.links.is_entrywise:
+            return self._step_in_groups(point)
         unknowns = _unknowns(point)
         if unknowns <= CHEAP_NEWTON:
             return newton.step(point)
@@ -34,6 +36,22 @@ class Stepper:
         following, self.sweeps_are_slow = cd.descend(point, by_response=False)
         return following
 
+    def _step_in_groups(self, point: Point) -> Iterate | None:
+        sweepable, work = groups.can_sweep(point.problem.links), groups.work(point)
+        if work <= groups.CHEAP_WORK or (
+            work <= groups.MOST_WORK and (self.sweeps_are_slow or not sweepable)
+        ):
+            return groups.step(point)
+        if not sweepable:
+            return None
+        following, self.sweeps_are_slow = cd.descend(point, by_response=False)
+        return following
+
+
+def newton_step(point: Point) -> Iterate | None:
+    """The Newton step that suits the links' penalty."""
+    return newton.step(point) if point.problem.links.is_entrywise else groups.step(point)
+
 
 def refine(solution: Solution) -> Solution:
     """Two more Newton steps on a solution of ``"auto"``, where they are cheap.
@@ -41,14 +59,17 @@ def refine(solution: Solution) -> Solution:
     The gap is of second order in the error of Ωyy, so a gap of 1e-8 proves only four digits of
     its entries. These steps give the rest.
     """
-    point = solution.problem.point(solution.precision, solution.direct_links)
-    if solution.solver != "auto" or not solution.converged or _unknowns(point) > 3 * CHEAP_NEWTON:
+    problem = solution.problem
+    size = solution.n_links + int((solution.precision != 0).sum()) // 2
+    plain = problem.has_dual and problem.links.is_entrywise
+    if solution.solver != "auto" or not solution.converged or not plain or size > 3 * CHEAP_NEWTON:
         return solution
+    point = solution.point()
     for _ in range(2):
-        point = newton.step(point) or point
-    if (proof := certify_point(point)).gap > solution.gap + point.rounding:
+        point = (newton.step(point) or Iterate(point)).point
+    if (proof := certify_point(point, goal=solution.gap)).gap > solution.gap + point.noise:
         return solution
-    return describe(point, proof.lower_bound, solution.solver, solution.history, None)
+    return describe(problem, point, proof, solution.solver, solution.history, None)
 
 
 def _unknowns(point: Point) -> int:

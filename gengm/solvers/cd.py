@@ -11,32 +11,42 @@ import numpy as np
 
 from gengm._support.arrays import Array
 from gengm._support.linalg import cholesky, inverse, log_det
+from gengm.penalties.entrywise import weighted_l1
 from gengm.problem import Point
-from gengm.problem.point import weighted_l1
-from gengm.solvers import sweeps
+from gengm.problem.data import dense
+from gengm.solvers import groups, sweeps
 from gengm.solvers.active import Links
 from gengm.solvers.anderson import Anderson
 from gengm.solvers.lasso import Lasso
+from gengm.solvers.loop import Iterate
 
 # A step ends when a round moves this much less than its first did, or after so many rounds.
 REDUCTION = 0.01
 MAX_ROUNDS = 30
+NO_BOUNDS = np.zeros((0, 0)), np.zeros((0, 0))
 
 
-def step(point: Point) -> Point | None:
+def step(point: Point) -> Iterate | None:
     """A run of rounds from ``point``."""
     return descend(point, by_response=False)[0]
 
 
-def descend(point: Point, by_response: bool) -> tuple[Point | None, bool]:
+def descend(point: Point, by_response: bool) -> tuple[Iterate | None, bool]:
     """A run of rounds from ``point``, and whether they ran out before they slowed down.
 
     With ``by_response``, each response's links are solved together instead of one at a time,
     which is immune to collinear predictors.
     """
     problem = point.problem
-    links = Links.choose(point, new=max(20 * problem.q, point.n_links))
-    rounds, count = _Rounds(point, links, by_response), len(links.rows)
+    if problem.links.is_entrywise:
+        rounds = _Rounds(
+            point, Links.choose(point, new=max(20 * problem.q, point.n_links)), by_response
+        )
+    else:
+        rounds = _GroupRounds(
+            point, Links.whole(point, groups.chosen(point, max(100, len(point.support))))
+        )
+    links, count = rounds.links, len(rounds.links.rows)
     if (start := rounds.evaluate(point.A, rounds.products(links.values))) is None:
         return None, True
     # In these units a move's length does not depend on the units of the data.
@@ -50,11 +60,27 @@ def descend(point: Point, by_response: bool) -> tuple[Point | None, bool]:
         if moved <= REDUCTION * largest:
             break
         if (guess := history.extrapolate()) is not None:
-            guess[guess * state.vector <= 0] = 0.0  # Keep the zeros and the signs of the sweeps.
+            rounds.keep_pattern(guess, state.vector)
             A = guess[count:].reshape(state.A.shape)
-            A = (A + A.T) / 2 if problem.known_precision is None else state.A
+            A = (
+                state.A
+                if problem.precision.is_fixed
+                else problem.precision.penalty.hold((A + A.T) / 2)
+            )
             state = rounds.improve(state, A, rounds.products(guess[:count])) or state
-    return Point.at(links.block, state.A, links.matrix(state.links.t)), moved > REDUCTION * largest
+    result = Point.at(links.block, state.A, links.matrix(state.links.t))
+    return result and Iterate(result), moved > REDUCTION * largest
+
+
+def lower_precision(point: Point) -> Point:
+    """A few steps in the precision alone."""
+    rounds = _GroupRounds(point, Links.whole(point, point.support))
+    state = rounds.evaluate(point.A, rounds.products(rounds.links.values))
+    if state is None or point.problem.precision.is_fixed:
+        return point
+    for _ in range(3):
+        state = rounds.move_precision(state)
+    return Point.at(point.block, state.A, point.T) or point
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +114,7 @@ class _Rounds:
 
     start: Point
     links: Links
-    by_response: bool
+    by_response: bool = False
 
     @cached_property
     def syx(self) -> Array:
@@ -102,15 +128,22 @@ class _Rounds:
     def _complete(self, t: Array, V: Array, LT: Array) -> _Products:
         links = self.links
         L_moment = sweeps.structure_moment(t, links.rows, links.at, LT)
-        linear = float(2 * self.syx @ t) + weighted_l1(links.weights, t)
+        linear = float(2 * self.syx @ t) + weighted_l1(links.weights[None], t[None])
         return _Products(t, V, LT, V @ V.T / self.start.problem.data.n, L_moment, linear)
+
+    def keep_pattern(self, guess: Array, last: Array) -> None:
+        """Give an extrapolated ``guess`` the zeros, signs and bounds of the ``last`` sweep."""
+        guess[guess * last <= 0] = 0.0
+        if self.start.problem.links.only.bounds is not None:
+            t = guess[: len(self.links.rows)]
+            np.clip(t, self.links.lower, self.links.upper, out=t)
 
     def evaluate(self, A: Array, links: _Products) -> _State | None:
         """The objective in terms of second moments; ``None`` where it is infinite."""
         problem = self.start.problem
         if (factor := cholesky(A)) is None:
             return None
-        of_A = np.vdot(problem.data.Syy, A) - log_det(factor) + weighted_l1(problem.lam_matrix, A)
+        of_A = np.vdot(problem.data.Syy, A) - log_det(factor) + problem.precision.penalty.value(A)
         R = inverse(factor)
         u = max(float(np.vdot(R, links.L_moment)), 0.0)
         objective = of_A + np.vdot(R, links.x_moment) + problem.prior(u) + links.linear
@@ -119,7 +152,7 @@ class _Rounds:
     def improve(self, old: _State, A: Array, links: _Products) -> _State | None:
         """The state at ``A`` and ``links``, unless it is worse than ``old``."""
         new = self.evaluate(A, links)
-        return new if new and new.objective <= old.objective + 4 * self.start.rounding else None
+        return new if new and new.objective <= old.objective + 4 * self.start.noise else None
 
     def move_links(self, state: _State) -> _State:
         if not len(state.links.t):
@@ -136,7 +169,7 @@ class _Rounds:
         t, V, LT = state.links.t.copy(), state.links.V.copy(), state.links.LT.copy()
         sweeps.sweep_links(
             t, V, LT, state.R, state.u, problem.eta, problem.beta,
-            links.rows, links.at, links.weights, self.syx,
+            links.rows, links.at, links.weights, links.lower, links.upper, self.syx,
             block.Xt, float(problem.data.n), problem.data.x_squares[block.columns],
             block.L.diagonal, *block.L,
         )  # fmt: skip
@@ -160,25 +193,64 @@ class _Rounds:
         for i, own, model in self._responses:
             b, at = R[i : i + 1] @ T, links.at[own]
             slope = self.syx[own] + (b @ links.block.Sxx + w * links.block.times_L(b))[0, at]
-            t[own] += model.minimise(slope / R[i, i], links.weights[own] / (2 * R[i, i]), t[own])
+            limits, weights = (
+                (links.lower[own], links.upper[own]),
+                links.weights[own] / (2 * R[i, i]),
+            )
+            t[own] = np.clip(
+                t[own] + model.minimise(slope / R[i, i], weights, t[own], *limits), *limits
+            )
             T[i, at] = t[own]
         return self.products(t)
 
     def move_precision(self, state: _State) -> _State:
         problem, A, R, links = self.start.problem, state.A, state.R, state.links
-        if problem.known_precision is not None:
+        if problem.precision.is_fixed:
             return state
         N = links.x_moment + problem.effective_eta(state.u) * links.L_moment
-        if problem.penalises_precision:
+        of_A = problem.precision.penalty
+        if not of_A.is_nothing:
             K = R @ N @ R if len(links.t) else N
             slope = problem.data.Syy - R - K
-            dA = sweeps.sweep_precision(A, slope, R, R / 2 + K, problem.lam_matrix)
+            dA = sweeps.sweep_precision(
+                A, slope, R, R / 2 + K, of_A.only.weights, *(of_A.only.bounds or NO_BOUNDS)
+            )
         else:
             dA = _unpenalised_precision(problem.data.Syy, N) - A
         for halvings in range(40):
-            if better := self.improve(state, A + dA / 2**halvings, links):
+            if better := self.improve(state, of_A.hold(A + dA / 2**halvings), links):
                 return better
         return state
+
+
+class _GroupRounds(_Rounds):
+    """The same on all the links of some predictors, each of which is one group."""
+
+    def products(self, t: Array) -> _Products:
+        block, problem = self.links.block, self.start.problem
+        T = t.reshape(problem.q, len(block.columns))
+        V, TL = T @ block.Xt, block.times_L(T)
+        penalty = (
+            problem.links.value(block.widen(T)) if block.links is None else block.links.value(T)
+        )
+        return _Products(
+            t, V, TL.T, V @ V.T / problem.data.n, TL @ T.T, 2 * float(self.syx @ t) + penalty
+        )
+
+    def keep_pattern(self, guess: Array, last: Array) -> None:
+        count = len(self.links.rows)
+        guess[last == 0] = 0.0
+        guess[count:][guess[count:] * last[count:] < 0] = 0.0
+
+    def _sweep(self, state: _State) -> _Products:
+        problem, block = self.start.problem, self.links.block
+        (r, Q), w = np.linalg.eigh(state.R), problem.effective_eta(state.u)
+        Tt, Sxy = (values.reshape(problem.q, -1).T @ Q for values in (state.links.t, self.syx))
+        sweeps.sweep_groups(
+            Tt, Q.T @ state.links.V, r, w, self.links.weights, Sxy, np.arange(len(Tt)), dense(block.Xt),
+            float(problem.data.n), problem.curvature(w, block.columns), *block.L,
+        )  # fmt: skip
+        return self.products((Q @ Tt.T).ravel())
 
 
 def _unpenalised_precision(Syy: Array, N: Array) -> Array:

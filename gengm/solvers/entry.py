@@ -1,26 +1,28 @@
-"""`solve` and `solve_path`: choose an algorithm, and hold it to the certificate."""
+"""`solve`, `solve_path` and `certify`: choose an algorithm, and hold it to the certificate."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
-from gengm.certificate.bound import certify_point
-from gengm.problem import Point, Problem
+from gengm.certificate.bound import Certificate, certify_point
+from gengm.problem import Problem
 from gengm.problem.existence import require_optimum
-from gengm.solvers import auto, cd, newton, owlqn, working_set
-from gengm.solvers.loop import Iterate, Run, conclude, describe, starting_point
+from gengm.solvers.loop import Run, conclude, describe
+from gengm.solvers.routes import CONIC, SOLVERS, routes
 from gengm.solvers.solution import Progress, Solution
+from gengm.solvers.start import resume, starting_point, warm_start
 
-SOLVERS = ("auto", "cd", "newton", "clarabel", "scs", "owlqn", "alternating-conic")
+if TYPE_CHECKING:
+    from gengm.conic import Formulation
 
 
 def solve(
-    problem: Problem,
+    problem: "Problem | Formulation",
     solver: str = "auto",
     tol: float = 1e-6,
     *,
@@ -28,15 +30,17 @@ def solve(
     max_iter: int = 1000,
     time_limit: float | None = None,
     iterate_tol: float | None = None,
+    **options: Any,
 ) -> Solution:
     """Minimise the objective until its duality gap is at most ``tol``.
 
     Parameters
     ----------
-    problem : Problem
-    solver : {"auto", "cd", "newton", "clarabel", "scs", "owlqn", "alternating-conic"}
+    problem : Problem or Formulation
+    solver : {"auto", "cd", "newton", "proximal", "clarabel", "scs", "owlqn", "alternating-conic"}
     tol : float
-        The gap to prove. It is absolute, since the gap does not depend on the data's units.
+        The gap to prove. It is absolute, since the gap does not depend on the data's units. With a
+        known precision A it does, and ``tol`` is then a share of ``⟨A, Syy⟩/q``.
     start : Solution or (precision, direct_links), optional
         A warm start, such as the solution at nearby penalties.
     max_iter : int
@@ -46,6 +50,8 @@ def solve(
     iterate_tol : float, optional
         Stop by the paper's rule instead: when both matrices move by less than this share of
         their norm. The gap then shows what that rule leaves.
+    **options
+        For a conic solver, as in ``cvxpy.Problem.solve``.
 
     Returns
     -------
@@ -53,17 +59,29 @@ def solve(
         If ``tol`` is not met, the best point found, with ``converged=False``, its true gap and a
         `ConvergenceWarning`.
     """
-    run = Run(tol, max_iter, time_limit, iterate_tol)
-    if isinstance(start, Solution):
-        start = start.precision, start.direct_links
-    point = starting_point(problem) if start is None else _warm_start(problem, *start)
-    solution, _ = conclude(problem, iterates(solver, point, run), run, solver)
+    run = Run(tol, max_iter, time_limit, iterate_tol, options)
+    if options and solver in SOLVERS and solver not in CONIC:
+        raise TypeError(f"solve has no option {next(iter(options))!r} for solver={solver!r}.")
+    if hasattr(problem, "assembled") and (solver in CONIC or solver not in SOLVERS):
+        from gengm.solvers.joint import solve_formulation  # CVXPY takes a second to import.
+
+        solution = solve_formulation(problem, solver, run)  # type: ignore[arg-type]
+    else:
+        problem = as_problem(problem)
+        if start is None:
+            point = starting_point(problem)
+        elif isinstance(start, Solution):
+            point = resume(problem, start)
+        else:
+            A, T = problem.as_candidate(*start)
+            point = warm_start(problem, A, T[:, T.any(axis=0)], np.flatnonzero(T.any(axis=0)))
+        solution, _ = conclude(point, routes(solver, problem), run, solver)
     solution.warn_if_failed()
     return solution
 
 
 def solve_path(
-    problem: Problem,
+    problem: "Problem | Formulation",
     mus: Iterable[float] | None = None,
     solver: str = "auto",
     tol: float = 1e-6,
@@ -82,6 +100,7 @@ def solve_path(
     list of Solution
         In the order of ``mus``, each with its own gap and with its links stored sparsely.
     """
+    problem = as_problem(problem)
     levels = problem.mu_max * np.geomspace(1, 0.1, 20) if mus is None else np.array([*mus], float)
     if levels.ndim != 1 or not (levels >= 0).all():
         raise Refusal("mus must be a sequence of numbers, none of them negative or NaN.")
@@ -93,45 +112,66 @@ def solve_path(
     return [path[k] for k in np.argsort(order)]
 
 
-def walk(problem: Problem, levels: Iterable[float], solver: str, limits: Run) -> Iterator[Solution]:
+def walk(
+    problem: Problem,
+    levels: Iterable[float],
+    solver: str,
+    limits: Run,
+    start: Solution | None = None,
+) -> Iterator[Solution]:
     """The solutions at decreasing ``levels`` of ``mu``, one at a time and with no warnings."""
-    point = starting_point(problem)
+    check_choice(solver, "solver", SOLVERS)
+    point = None
     for level in levels:
-        run, start = replace(limits), point.under(problem.at_level(level))
-        steps = iterates(solver, start, run)
+        run, here = replace(limits), problem.at_level(level)
+        ways = routes(solver, here)
+        if point is not None:
+            point = point.under(here)
+        else:
+            point = starting_point(here) if start is None else resume(here, start)
         try:
             if level == 0:
-                require_optimum(start.problem)
-            solution, point = conclude(start.problem, steps, run, solver)
+                require_optimum(here)
+            solution, point = conclude(point, ways, run, solver)
         except Refusal as refusal:  # This point has no optimum, or is past a solver's limit.
-            history = [Progress(run.seconds, start.objective, np.inf)]
-            solution = describe(start, -np.inf, solver, history, str(refusal))
+            history = [Progress(run.seconds, point.objective, np.inf)]
+            solution = describe(here, point, None, solver, history, str(refusal))
         yield solution
 
 
-def _warm_start(problem: Problem, precision: Any, direct_links: Any) -> Point:
-    """The given estimate, moved onto the problem's known precision and known zeros."""
-    A, T = problem.as_candidate(precision, direct_links)
-    if problem.known_precision is not None:
-        A = problem.known_precision
-    elif A[np.isinf(problem.lam_matrix)].any():
-        A = np.diag(A.diagonal())
-    return problem.point(A, np.where(np.isinf(problem.mu), 0.0, T))
+@one_thread()
+def certify(
+    problem: "Problem | Formulation", precision: Any, direct_links: Any = None
+) -> Certificate:
+    """Prove how far an estimate from any source can be from the optimum.
+
+    With built-in penalties no solver is called. A model with CVXPY terms of its own needs a small
+    conic program for its multipliers.
+
+    Parameters
+    ----------
+    problem : Problem or Formulation
+    precision : array of shape (q, q)
+        Ωyy, symmetric and positive definite. `verify` also judges those that are not.
+    direct_links : array of shape (q, p), optional
+        Ωyx; zero by default.
+    """
+    problem = as_problem(problem)
+    point = problem.point(precision, direct_links)
+    if not problem.precision.admits(point.A):
+        raise Refusal("precision differs from the problem's known_precision.")
+    if problem.precision.is_fixed:
+        point = problem.point(problem.known_precision, direct_links)
+    if problem.has_dual:
+        return certify_point(point, goal=Run(1e-10).enough(problem))
+    from gengm.solvers.joint import certify_by_minorant
+
+    return certify_by_minorant(point)
 
 
-def iterates(solver: str, start: Point, run: Run) -> Iterator[Iterate]:
-    """The points that ``solver`` visits from ``start``. None of them is yet known to be good."""
-    check_choice(solver, "solver", SOLVERS)
-    if solver == "auto":
-        return working_set.iterates(start, run, run.memory.setdefault(solver, auto.Stepper()))
-    if solver in ("cd", "newton"):
-        return working_set.iterates(start, run, cd.step if solver == "cd" else newton.step)
-    if np.isinf(certify_point(start).gap):  # The moments may be indefinite: let Newton find out.
-        conclude(start.problem, iterates("auto", start, replace(run)), run, "auto")
-    if solver == "owlqn":
-        return owlqn.iterates(start, run)
-    from gengm.solvers import alternating, joint  # CVXPY takes a second to import.
-
-    if solver == "alternating-conic":
-        return alternating.iterates(start, run)
-    return joint.iterates(start, run, solver)
+def as_problem(model: Any) -> Problem:
+    """The problem that a user's argument stands for, on its data as they are now."""
+    problem = model.problem if hasattr(model, "assembled") else model
+    if not isinstance(problem, Problem):
+        raise Refusal(f"This needs a Problem or a Formulation, not a {type(model).__name__}.")
+    return problem.current()

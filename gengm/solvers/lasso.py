@@ -1,16 +1,17 @@
 """An exact active-set method for the model that a Newton step minimises.
 
-    gᵀd + ½·dᵀHd + Σ weights·|x + d|
+    gᵀd + ½·dᵀHd + Σ weights·|x + d|,   with lower ≤ x + d ≤ upper
 
 A few coordinate sweeps guess the support. After that, each pivot solves on the support, stops at
-the first sign change, and updates the Cholesky factor instead of computing it again.
+the first sign change or bound, and updates the Cholesky factor instead of computing it again.
 """
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
+from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.kernels import kernel
 from gengm._support.linalg import cholesky
+from gengm.penalties.entrywise import weighted_l1
 
 # H is singular when links outnumber rows, so its diagonal is raised by this share.
 DAMPING = 1e-12
@@ -23,19 +24,25 @@ class Lasso:
 
     def __init__(self, H: Array) -> None:
         self._H, self._U = H, np.empty(H.shape)
-        self._support, self._count = np.zeros(len(H), np.intp), -1
+        self._support, self._count, self._move = np.zeros(len(H), np.intp), -1, np.zeros(len(H))
 
-    def minimise(self, g: Array, weights: Array, x: Array) -> Array:
-        """The minimiser ``d``, with ``x + d`` exactly zero off its support."""
-        H, d = self._H, np.zeros(len(x))
+    def minimise(
+        self, g: Array, weights: Array, x: Array, lower: Array, upper: Array, warm: bool = False
+    ) -> Array:
+        """The minimiser ``d``, with ``x + d`` at zero or at a bound off its support.
+
+        With ``warm``, ``x`` is that of the last call, and the search starts from that call's ``d``.
+        """
+        H, d = self._H, self._move.copy() if warm else np.zeros(len(x))
+        self._move, room = d, (lower - x, upper - x)
         if self._count < 0:
-            count = _guess_support(H, g, weights, x, d, self._support)
+            count = _guess_support(H, g, weights, x, d, *room, self._support)
             if not self._factorise(count):
                 return d
         pivots = min(int(WORK_PER_CALL / len(x) ** 2), 10 * len(x))
         for _ in range(20):
             self._count, done = _pivot(
-                H, g, weights, x, d, self._U, self._support, self._count, pivots
+                H, g, weights, x, d, *room, self._U, self._support, self._count, pivots
             )
             if done:
                 break
@@ -53,18 +60,40 @@ class Lasso:
         return True
 
 
+def decrease(g: Array, weights: Array, x: Array, d: Array) -> float:
+    """What the model without its curvature promises for the move ``d``: a negative number."""
+    return g @ d + weighted_l1(weights[None], (x + d)[None]) - weighted_l1(weights[None], x[None])
+
+
 @kernel
-def _sweep(H: Array, slope: Array, weights: Array, x: Array, d: Array, zeros_only: bool) -> None:
-    """Minimise in each coordinate in turn, keeping ``slope = g + Hd``."""
+def _sweep(
+    H: Array,
+    slope: Array,
+    weights: Array,
+    x: Array,
+    d: Array,
+    low: Array,
+    high: Array,
+    chosen: Mask,
+) -> bool:
+    """Minimise in each chosen coordinate, keeping ``slope = g + Hd``. Say whether any moved."""
+    moved = False
     for j in range(len(x)):
-        value = x[j] + d[j]
-        if H[j, j] <= 0 or (zeros_only and (value != 0 or weights[j] == 0)):
+        if H[j, j] <= 0 or not chosen[j]:
             continue
-        change = shrink(value, slope[j], H[j, j], weights[j] * (1 + 1e-13)) - value
-        if change != 0:
-            d[j] = -x[j] if value + change == 0 else d[j] + change
-            for k in range(len(x)):
-                slope[k] += change * H[j, k]
+        value = x[j] + d[j]
+        target = shrink(value, slope[j], H[j, j], weights[j] * (1 + 1e-13))
+        new = min(max(-x[j] if target == 0 else d[j] + (target - value), low[j]), high[j])
+        if new != d[j]:
+            add_multiple(slope, new - d[j], H[j])
+            d[j], moved = new, True
+    return moved
+
+
+@kernel
+def _is_loose(weight: float, x: float, d: float, low: float, high: float) -> bool:
+    """Whether a variable is held neither by a kink nor by a bound."""
+    return (x + d != 0 or weight == 0) and low < d < high
 
 
 @kernel
@@ -77,15 +106,24 @@ def shrink(value: float, slope: float, curvature: float, weight: float) -> float
 
 
 @kernel
-def _guess_support(H: Array, g: Array, weights: Array, x: Array, d: Array, support: Indices) -> int:
-    """Damp ``H``, sweep a few times, list the nonzero variables and return their number."""
-    slope, count = g.copy(), 0
+def _guess_support(
+    H: Array,
+    g: Array,
+    weights: Array,
+    x: Array,
+    d: Array,
+    low: Array,
+    high: Array,
+    support: Indices,
+) -> int:
+    """Damp ``H``, sweep a few times, list the loose variables and return their number."""
+    slope, count, everyone = g.copy(), 0, np.ones(len(x), np.bool_)
     for j in range(len(x)):
         H[j, j] *= 1 + DAMPING
     for _ in range(3):
-        _sweep(H, slope, weights, x, d, False)
+        _sweep(H, slope, weights, x, d, low, high, everyone)
     for j in range(len(x)):
-        if x[j] + d[j] != 0 or weights[j] == 0:
+        if _is_loose(weights[j], x[j], d[j], low[j], high[j]) and H[j, j] > 0:
             support[count] = j
             count += 1
     return count
@@ -115,6 +153,8 @@ def _pivot(
     weights: Array,
     x: Array,
     d: Array,
+    low: Array,
+    high: Array,
     U: Array,
     support: Indices,
     count: int,
@@ -131,17 +171,20 @@ def _pivot(
             _solve_lower(U, pull, count)
         for k in range(count - 1, -1, -1):
             step[k] = (pull[k] - dot(U[k, k + 1 : count], step[k + 1 : count])) / U[k, k]
-        length, leaving = 1.0, -1
+        length, leaving, stop = 1.0, -1, 0.0
         for k in range(count):
-            value = x[support[k]] + d[support[k]]
-            if weights[support[k]] > 0 and value * (value + length * step[k]) <= 0:
-                length, leaving = (-value / step[k] if value != 0 else 0.0), k
+            j = support[k]
+            value, limit = x[j] + d[j], high[j] if step[k] > 0 else low[j]
+            if weights[j] > 0 and value * (value + length * step[k]) <= 0:
+                length, leaving, stop = (-value / step[k] if value != 0 else 0.0), k, -x[j]
+            if abs(limit - d[j]) < length * abs(step[k]):
+                length, leaving, stop = abs((limit - d[j]) / step[k]), k, limit
         for k in range(count):
             d[support[k]] += length * step[k]
             pull[k] *= 1 - length
         stale = leaving < 0
         if leaving >= 0:
-            d[support[leaving]] = -x[support[leaving]]
+            d[support[leaving]] = stop
             _remove(U, pull, support, count, leaving)
             count -= 1
             continue
@@ -150,13 +193,13 @@ def _pivot(
             outside[support[k]] = False
         for j in range(len(x)):
             slope[j] = g[j] + dot(H[j], d) if outside[j] else 0.0
-        _sweep(H, slope, np.where(outside, weights, np.inf), x, d, True)
+        moved = _sweep(H, slope, weights, x, d, low, high, outside)
         before = count
         for j in range(len(x)):
-            if outside[j] and x[j] + d[j] != 0:
+            if outside[j] and H[j, j] > 0 and _is_loose(weights[j], x[j], d[j], low[j], high[j]):
                 _append(U, H, support, count, j)
                 count += 1
-        if count == before:
+        if count == before and not moved:
             return count, True
     return count, False
 

@@ -1,7 +1,7 @@
 """From a solver's iterates to a `Solution`. Only this module declares convergence."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -11,10 +11,10 @@ from scipy import sparse
 from gengm._support.arrays import Array, as_count
 from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
-from gengm._support.linalg import cholesky, inverse
 from gengm._support.threads import one_thread
-from gengm.certificate.bound import Certificate, certify_point
-from gengm.problem import Block, Point, Problem, Residual
+from gengm.certificate.bound import NO_HINT, Certificate, certify_point, estimate
+from gengm.certificate.witness import Hint, Witness
+from gengm.problem import Point, Problem
 from gengm.problem.existence import require_bounded_along
 from gengm.solvers.solution import Progress, Solution
 
@@ -23,10 +23,10 @@ PATIENCE = 8
 
 
 class Iterate(NamedTuple):
-    """What a solver yields: a point, with its multipliers if the solver has any."""
+    """What a solver yields: a point, and what it knows of the dual."""
 
     point: Point
-    multipliers: Residual | None = None
+    hint: Hint = NO_HINT
 
 
 @dataclass
@@ -37,6 +37,7 @@ class Run:
     max_iter: int = 1000
     time_limit: float | None = None
     iterate_tol: float | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # For a conic solver.
     memory: dict[Any, Any] = field(default_factory=dict)  # What a solver keeps along a path.
     steps: int = field(default=0, init=False)
     started: float = field(default_factory=perf_counter, init=False)
@@ -58,99 +59,145 @@ class Run:
         """The time that remains, which may be infinite."""
         return np.inf if self.time_limit is None else self.time_limit - self.seconds
 
+    @property
+    def is_spent(self) -> bool:
+        """Whether a limit forbids another iteration."""
+        return self.steps >= self.max_iter or self.seconds_left <= 0
+
     def take_step(self) -> bool:
         """Count one iteration, unless a limit forbids it."""
-        allowed = self.steps < self.max_iter and self.seconds_left > 0
+        allowed = not self.is_spent
         self.steps += allowed
         return allowed
 
+    def enough(self, problem: Problem) -> float:
+        """The gap that counts as converged: ``tol`` in the objective's own unit."""
+        return self.tol * problem.precision.objective_unit(problem.data)
 
-def starting_point(problem: Problem) -> Point:
-    """No links, and a cheap guess at the precision that suits none."""
-    Syy, lam = problem.data.Syy, problem.lam_matrix
-    if problem.known_precision is not None:
-        guesses = [problem.known_precision]
-    else:
-        guesses = [np.diag(1 / Syy.diagonal())]
-        # This one is exact where λ = 0. It is dense, so it would slow the search of a large graph.
-        small = problem.q <= 20 or not problem.penalises_precision
-        if small and (factor := cholesky(Syy - np.clip(Syy, -lam, lam))) is not None:
-            guesses.append(inverse(factor))
-    block, T = Block.of(problem, np.arange(0)), np.zeros((problem.q, 0))
-    points = [point for A in guesses if (point := Point.at(block, A, T)) is not None]
-    if not points:
-        raise Refusal("The second moments overflow. Rescale the data.")
-    return min(points, key=lambda point: point.objective)
+    def goal(self, problem: Problem) -> float:
+        """The gap to aim for. It is below ``tol`` as well, unless that is far stricter."""
+        enough = self.enough(problem)
+        return min(enough, max(self.tol, enough / 1000))
 
 
-def until_certified(
-    iterates: Iterable[Iterate], tol: float
-) -> Iterator[tuple[Iterate, Certificate]]:
-    """Certify each iterate, and stop when one meets ``tol`` or the solver stalls."""
+# A route is one way to go on from a point. The next is taken when it stalls.
+Route = Callable[[Point, Run], Iterable[Iterate]]
+
+
+def until_near(iterates: Iterable[Iterate], goal: float) -> Iterator[tuple[Iterate, Certificate]]:
+    """Estimate each iterate's gap, and stop when one meets ``goal`` or the solver stalls."""
     objective = gap = np.inf
     idle = 0
     for iterate in iterates:
-        proof = certify_point(*iterate)
-        if proof.gap == np.inf:
+        rough = certify_point(*iterate, np.inf) if iterate.hint.is_final else estimate(*iterate)
+        if rough.gap == np.inf:
             require_bounded_along(iterate.point)
-        yield iterate, proof
-        better = proof.objective < objective - iterate.point.rounding or proof.gap < 0.99 * gap
+        yield iterate, rough
+        better = rough.gap < 0.99 * gap or rough.objective < objective - iterate.point.noise
         idle = 0 if better else idle + 1
-        if proof.gap <= tol or idle == PATIENCE:
+        if rough.gap <= goal or idle == PATIENCE:
             return
-        objective, gap = min(objective, proof.objective), min(gap, proof.gap)
+        objective, gap = min(objective, rough.objective), min(gap, rough.gap)
+
+
+@dataclass
+class _Record:
+    """The best point and the best dual point of a solve, and its history."""
+
+    run: Run
+    point: Point
+    hint: Hint = NO_HINT
+    bound: float = -np.inf
+    proof: Certificate | None = None
+    settled: bool = False
+    history: list[Progress] = field(default_factory=list)
+
+    def follow(self, iterates: Iterable[Iterate], goal: float) -> bool:
+        """Go through ``iterates``, and say whether one was proved to meet ``goal``."""
+        previous, tol = None, self.run.iterate_tol
+        for (point, hint), rough in until_near(iterates, -np.inf):
+            self.history.append(Progress(self.run.seconds, rough.objective, rough.gap))
+            if rough.gap <= goal and not tol:
+                proof = rough if hint.is_final else certify_point(point, hint, goal)
+                if proof.gap <= goal:
+                    self.point, self.proof = point, proof
+                    return True
+            if point.objective < self.point.objective + point.noise or len(self.history) == 1:
+                self.point = point
+            if rough.lower_bound > self.bound:
+                dual, self.bound = rough.dual, rough.lower_bound
+                self.hint = Hint(
+                    dual.residual, dual.parts * (len(dual.parts) > 1), dual.U, hint.prover
+                )
+            if tol and previous is not None and _settled(previous, point, tol):
+                self.settled = True
+                break
+            previous = point
+        return False
 
 
 @one_thread()
 def conclude(
-    problem: Problem, iterates: Iterable[Iterate], run: Run, solver: str
+    start: Point, routes: Iterable[Route], run: Run, solver: str
 ) -> tuple[Solution, Point]:
-    """Follow ``iterates`` to the tolerance. Short of it, keep the best point."""
-    history: list[Progress] = []
-    best = previous = None
-    lower_bound, settled = -np.inf, False
-    for iterate, proof in until_certified(iterates, 0.0 if run.iterate_tol else run.tol):
-        point = iterate.point
-        history.append(Progress(run.seconds, proof.objective, proof.gap))
-        lower_bound = max(lower_bound, proof.lower_bound)
-        if best is None or proof.gap <= run.tol or point.objective < best.point.objective:
-            best = iterate
-        if run.iterate_tol:
-            if settled := previous is not None and _settled(previous, point, run.iterate_tol):
-                break
-            previous = point
-    if best is None:  # The solver failed, or had no time, before its first iterate.
-        return conclude(problem, [Iterate(starting_point(problem))], run, solver)
-    point = best.point
-    converged = point.objective - lower_bound <= run.tol
-    advice = None if converged else _advice(point, run, solver, settled)
-    return describe(point, lower_bound, solver, history, advice, best.multipliers), point
+    """Take ``routes`` in turn until one reaches the tolerance. Short of it, keep the best point."""
+    problem, record = start.problem, _Record(run, start)
+    goal, enough = run.goal(problem), run.enough(problem)
+    for route in routes:
+        if not record.follow(route(record.point, run), goal):
+            record.proof = certify_point(record.point, record.hint, goal)
+        assert record.proof is not None, "either branch proves something"
+        if record.proof.gap <= enough or record.settled or run.is_spent:
+            break
+    point, proof = record.point, record.proof or certify_point(start)
+    if point.objective == np.inf:
+        raise Refusal(
+            f"{solver} found no solution{run.memory.get('status', '')}. Check that the constraints "
+            "can hold together and that the terms are bounded below."
+        )
+    # An estimate is no proof, but every gap is at most the distance to the final bound.
+    history = [
+        Progress(t, value, max(gap, value - proof.lower_bound))
+        for t, value, gap in record.history[:-1]
+    ]
+    history.append(Progress(run.seconds, proof.objective, proof.gap))
+    advice = None if proof.gap <= enough else _advice(record, proof, solver)
+    return describe(problem, point, proof, solver, history, advice), point
 
 
 def describe(
+    problem: Problem,
     point: Point,
-    lower_bound: float,
+    proof: Certificate | None,
     solver: str,
     history: Iterable[Progress],
     failure: str | None,
-    multipliers: Residual | None = None,
 ) -> Solution:
     """The `Solution` at ``point``; ``failure`` says why it missed the tolerance, if it did."""
     rows, at = point.T.nonzero()
-    q, p = point.problem.q, point.problem.p
-    links = point.T[rows, at], point.block.columns[at], rows.searchsorted(np.arange(q + 1))
+    links = point.T[rows, at], point.block.columns[at], rows.searchsorted(np.arange(problem.q + 1))
     return Solution(
-        problem=point.problem,
+        problem=problem,
         precision=point.A.copy(),
-        sparse_links=sparse.csr_array(links, shape=(q, p)),
-        objective=point.objective,
-        lower_bound=min(lower_bound, point.objective),
+        sparse_links=sparse.csr_array(links, shape=(problem.q, problem.p)),
+        objective=(proof or point).objective,
+        lower_bound=-np.inf if proof is None else proof.lower_bound,
         effective_eta=point.residual.w,
         solver=solver,
         history=tuple(history),
         failure=failure,
-        multipliers=multipliers,
+        witness=proof and Witness.of(proof.dual),
     )
+
+
+def precisely(route: Route) -> Route:
+    """``route`` on the user's own rows, for when their compressed form has lost too many digits."""
+
+    def again(point: Point, run: Run) -> Iterable[Iterate]:
+        problem = point.problem
+        return route(point.under(problem.posed(problem.rows.precise)), run)
+
+    return again
 
 
 def _settled(before: Point, after: Point, tol: float) -> bool:
@@ -164,17 +211,33 @@ def _settled(before: Point, after: Point, tol: float) -> bool:
     return not before.problem.p or still(before.full_links(), after.full_links())
 
 
-def _advice(point: Point, run: Run, solver: str, settled: bool) -> str:
-    if settled:
+def _advice(record: _Record, proof: Certificate, solver: str) -> str:
+    run, point = record.run, record.point
+    if record.settled:
         return "The iterates stopped moving, which proves nothing. Leave iterate_tol unset."
-    if 10 * point.rounding > run.tol:
-        return (
-            f"Rounding alone allows about {point.rounding:.0e} here. That grows with collinear "
-            "responses and with a huge eta. Raise tol or lam, or lower eta."
-        )
     other = "'newton'" if solver == "auto" else "'auto'"
     if run.seconds_left <= 0:
         return f"Raise time_limit or try solver={other}."
+    rough = estimate(point, replace(record.hint, is_final=False)).gap
+    if proof.gap == np.inf and not point.problem.has_dual:
+        return (
+            "No proof could be made: the multipliers of the model's own terms have no room inside "
+            "their cones. That happens when the model has no minimum, or barely has one."
+        )
+    if proof.gap > 1e3 * max(rough, point.noise) and proof.dual.free is not None:
+        return (
+            "The unpenalised predictors are collinear to within rounding, yet not exactly, so the "
+            "true optimum fits that rounding. Drop the redundant ones."
+        )
+    if (rounding := max(proof.gap - rough, point.noise)) * 10 > run.enough(
+        point.problem
+    ) and rough < 1e3 * rounding:
+        return (
+            f"Rounding alone allows about {rounding:.0e} here. That grows with collinear "
+            "responses, large means and a huge eta. Raise tol or lam, or lower eta."
+        )
     if run.steps >= run.max_iter:
         return f"Raise max_iter or try solver={other}."
+    if not point.problem.links.is_entrywise or not point.problem.has_dual:
+        return "It could make no more progress. Raise tol, or try larger penalties."
     return f"It could make no more progress. Try solver={other} or larger penalties."

@@ -12,16 +12,16 @@ import numpy as np
 from gengm._support.arrays import Array, Indices
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel, tuple_kernel
-from gengm.problem import Point
-from gengm.problem.point import weighted_l1
+from gengm.problem import Block, Point
 from gengm.solvers.active import Links
-from gengm.solvers.lasso import Lasso
+from gengm.solvers.lasso import Lasso, decrease
+from gengm.solvers.loop import Iterate
 
 # The Hessian is dense: at this size it takes 500 MB, and its factor as much again.
 MAX_UNKNOWNS = 8000
 
 
-def step(point: Point) -> Point | None:
+def step(point: Point) -> Iterate | None:
     """One Newton step, or ``None`` if it cannot lower the objective."""
     problem, A = point.problem, point.A
     links = Links.choose(point, new=max(70, 2 * point.n_links // 3))
@@ -35,12 +35,18 @@ def step(point: Point) -> Point | None:
         )
     # Write dA = C·Δ·Cᵀ. Where λ = 0 any basis will do, and A's own factor keeps the Hessian
     # well conditioned however collinear the responses are.
-    C = np.eye(problem.q) if problem.penalises_precision else point.factor
-    hessian, slope = _model(point, links, a, b, C)
+    of_A = problem.precision.penalty
+    C = point.factor if of_A.is_nothing else np.eye(problem.q)
+    hessian = curvature(
+        point, links.rows, links.at, a, b, (links.block, links.matrix(links.values), C)
+    )
+    slope = _flatten(links.slopes, C.T @ point.slope_A @ C, a, b)
     start = np.concatenate([links.values, A[a, b]])
-    weights = _flatten(links.weights, problem.lam_matrix, a, b)
-    move = Lasso(hessian).minimise(slope, weights, start)
-    decrease = slope @ move + weighted_l1(weights, start + move) - weighted_l1(weights, start)
+    weights = _flatten(links.weights, of_A.only.weights, a, b)
+    _, lower, upper = of_A.only.at(a, b)
+    limits = np.concatenate([links.lower, lower]), np.concatenate([links.upper, upper])
+    move = Lasso(hessian).minimise(slope, weights, start, *limits)
+    promised = decrease(slope, weights, start, move)
 
     count, delta = len(links.rows), np.zeros(A.shape)
     delta[a, b] = delta[b, a] = move[count:]
@@ -48,27 +54,34 @@ def step(point: Point) -> Point | None:
     dA = (dA + dA.T) / 2
     length = 1.0
     while length > 1e-12:
-        T = links.matrix(links.values + length * move[:count])
-        trial = Point.at(links.block, A + length * dA, T)
-        enough = point.objective + 0.01 * length * decrease + point.rounding
+        T = links.matrix(
+            np.minimum(np.maximum(links.values + length * move[:count], links.lower), links.upper)
+        )
+        trial = Point.at(links.block, of_A.hold(A + length * dA), T)
+        enough = point.objective + 0.01 * length * promised + point.noise
         if trial is not None and trial.objective <= enough:
-            return trial
+            return Iterate(trial)
         length /= 2
     return None
 
 
 def precision_unknowns(point: Point) -> int:
     """How many distinct entries of A are nonzero and free to move."""
-    known = point.problem.known_precision is not None
-    return 0 if known else (int(np.count_nonzero(point.A)) + point.problem.q) // 2
+    return (
+        0
+        if point.problem.precision.is_fixed
+        else (int(np.count_nonzero(point.A)) + point.problem.q) // 2
+    )
 
 
 def _precision_entries(point: Point) -> tuple[Indices, Indices]:
     """The entries ``a ≤ b`` of A that may move: the nonzero ones and the worst violators."""
     problem = point.problem
-    if problem.known_precision is not None:
+    if problem.precision.is_fixed:
         return np.arange(0), np.arange(0)
-    a, b, excess = _movable(point.A, point.slope_A, problem.lam_matrix, point.R)
+    a, b, excess = _movable(
+        point.A, point.slope_A, *problem.precision.penalty.only.rates(0.0), point.R
+    )
     if len(a) > (most := precision_unknowns(point) * 3 // 2 + 100):
         worst = np.argpartition(excess, -most)[-most:]
         a, b = a[worst], b[worst]
@@ -76,31 +89,47 @@ def _precision_entries(point: Point) -> tuple[Indices, Indices]:
 
 
 @tuple_kernel
-def _movable(A: Array, slope: Array, lam: Array, R: Array) -> tuple[Indices, Indices, Array]:
+def _movable(
+    A: Array, slope: Array, up: Array, down: Array, R: Array
+) -> tuple[Indices, Indices, Array]:
     """The entries that are nonzero or violate their condition, and by how much they do."""
     a, b, excess = np.empty(A.size, np.intp), np.empty(A.size, np.intp), np.empty(A.size)
     count = 0
     for i in range(len(A)):
         for j in range(i, len(A)):
-            over = np.inf if A[i, j] != 0 else abs(slope[i, j]) - lam[i, j]
+            over = (
+                np.inf if A[i, j] != 0 else max(-slope[i, j] - up[i, j], slope[i, j] - down[i, j])
+            )
             if over >= 0:
                 a[count], b[count], excess[count] = i, j, over / np.sqrt(R[i, i] * R[j, j])
                 count += 1
     return a[:count], b[:count], excess[:count]
 
 
-def _model(point: Point, links: Links, a: Indices, b: Indices, C: Array) -> tuple[Array, Array]:
-    """The Hessian and the gradient in the links, followed by the entries (a, b) of Δ."""
+def curvature(
+    point: Point,
+    rows: Indices,
+    at: Indices,
+    a: Indices,
+    b: Indices,
+    frame: tuple[Block, Array, Array] | None = None,
+) -> Array:
+    """The Hessian in the links (rows, at), followed by the entries (a, b) of Δ.
+
+    ``frame`` holds a block, T on it, and the C of ``dA = C·Δ·Cᵀ``. By default they are the point's
+    own, and I.
+    """
     problem, R, w = point.problem, point.R, point.residual.w
-    T, M, RC = links.matrix(links.values), links.block.moment(w), R @ C
+    block, T, C = frame or (point.block, point.T, np.eye(problem.q))
+    M, RC = block.moment(w), R @ C
     Bt = -RC.T @ T  # CᵀBᵀ: all that concerns A is in the basis C.
     BtM, P = Bt @ M, C.T @ RC
-    hessian = _hessian(links.rows, links.at, a, b, R, M, RC, BtM, P, P / 2 + BtM @ Bt.T)
+    hessian = _hessian(rows, at, a, b, R, M, RC, BtM, P, P / 2 + BtM @ Bt.T)
     if problem.beta > 1 and point.u > 0:
-        TL = links.block.times_L(T)
-        du = _flatten((2 * R @ TL)[links.rows, links.at], RC.T @ TL @ Bt.T, a, b)
+        TL = block.times_L(T)
+        du = _flatten((2 * R @ TL)[rows, at], RC.T @ TL @ Bt.T, a, b)
         _add_outer(hessian, (problem.beta - 1) * w / point.u, du)
-    return hessian, _flatten(links.slopes, C.T @ point.slope_A @ C, a, b)
+    return hessian
 
 
 @kernel

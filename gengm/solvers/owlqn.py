@@ -10,7 +10,6 @@ import numpy as np
 
 from gengm._support.arrays import Array
 from gengm.problem import Block, Point
-from gengm.problem.point import least_subgradient
 from gengm.solvers.loop import Iterate, Run
 
 MEMORY = 10
@@ -22,7 +21,7 @@ def iterates(start: Point, run: Run) -> Iterator[Iterate]:
     point = start
     yield Iterate(point)
     while run.take_step():
-        if point.problem.known_precision is None:
+        if not point.problem.precision.is_fixed:
             point = _precision_step(point, run)
         if point.problem.p:
             point = _links_step(point, run)
@@ -39,20 +38,20 @@ def _precision_step(point: Point, run: Run) -> Point:
         A[i, j] = A[j, i] = vech
         return Point.at(point.block, A, point.T)
 
-    weights = twice * problem.lam_matrix[i, j]
+    weights = twice * problem.precision.penalty.only.weights[i, j]
     return _minimise(
         point, point.A[i, j], y[i] * y[j], weights, place, lambda at: twice * at.slope_A[i, j], run
     )
 
 
 def _links_step(point: Point, run: Run) -> Point:
-    problem, data = point.problem, point.problem.data
+    problem = point.problem
     block = Block.of(problem, np.arange(problem.p))
     return _minimise(
         point,
         point.full_links().ravel(),
-        np.outer(data.y_scale, data.x_scale).ravel(),
-        problem.mu_matrix.ravel(),
+        problem.units[1].ravel(),
+        np.broadcast_to(problem.links.only.weights, (problem.q, problem.p)).ravel(),
         lambda vec: Point.at(block, point.A, vec.reshape(problem.q, problem.p)),
         lambda at: at.residual.slope.ravel(),
         run,
@@ -71,9 +70,9 @@ def _minimise(
     """OWL-QN on ``x = values·units``. ``place`` gives ``None`` where the objective is infinite."""
     x, weights, slope = values * units, weights / units, gradient(point) / units
     pairs: deque[tuple[Array, Array]] = deque(maxlen=MEMORY)
-    goal = 1e-3 * np.abs(least_subgradient(x, slope, weights)).max()
+    goal = 1e-3 * np.abs(_least_subgradient(x, slope, weights)).max()
     for _ in range(MAX_STEPS):
-        steepest = least_subgradient(x, slope, weights)
+        steepest = _least_subgradient(x, slope, weights)
         if np.abs(steepest).max() <= goal or run.seconds_left <= 0:
             break
         direction = -_times_inverse_hessian(steepest, pairs)
@@ -83,7 +82,7 @@ def _minimise(
             new = x + direction / 2**halvings
             new[(new * orthant <= 0) & (weights > 0)] = 0.0
             trial = place(new / units)
-            enough = point.objective + 1e-4 * min(steepest @ (new - x), 0) + point.rounding / 16
+            enough = point.objective + 1e-4 * min(steepest @ (new - x), 0) + point.noise / 16
             if trial is not None and trial.objective <= enough:
                 break
         else:
@@ -95,6 +94,12 @@ def _minimise(
             pairs.append((new - x, change))
         point, x, slope = trial, new, new_slope
     return point
+
+
+def _least_subgradient(values: Array, slope: Array, weights: Array) -> Array:
+    """The smallest subgradient of the smooth part plus ``Σ weights·|values|``; 0 at an optimum."""
+    at_zero = slope - np.clip(slope, -weights, weights)
+    return np.where(values == 0, at_zero, slope + np.copysign(weights, values))
 
 
 def _times_inverse_hessian(vector: Array, pairs: deque[tuple[Array, Array]]) -> Array:

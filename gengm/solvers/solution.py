@@ -7,16 +7,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from gengm._support.arrays import Array, Mask
+from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.errors import ConvergenceWarning
 from gengm._support.labels import Names
 from gengm._support.linalg import partial_correlations
-from gengm.certificate.bound import certify_point
-from gengm.problem import Point, Problem, Residual
+from gengm.certificate.bound import NO_HINT, Certificate, certify_point
+from gengm.certificate.duality import Multipliers, conditions
+from gengm.certificate.proof import Proof
+from gengm.certificate.witness import Witness
+from gengm.problem import Block, Point, Problem
 from gengm.solvers.correlations import link_correlations
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from gengm.conic.backend import BackendReport
 
 
 class Progress(NamedTuple):
@@ -25,25 +30,6 @@ class Progress(NamedTuple):
     seconds: float
     objective: float
     gap: float
-
-
-@dataclass(frozen=True)
-class BackendReport:
-    """What a conic solver says of its own answer. None of it is a proof.
-
-    Attributes
-    ----------
-    status : str
-        CVXPY's status.
-    gap : float or None
-        The solver's primal minus its dual objective, where it reports both.
-    residuals : tuple of float
-        The largest violation of each constraint that the user added, in their order.
-    """
-
-    status: str
-    gap: float | None
-    residuals: tuple[float, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,10 +52,10 @@ class Solution:
         One entry for each certified iterate. ``pandas.DataFrame(history)`` makes it a table.
     failure : str or None
         Why the tolerance was missed, and what to try.
+    witness : Witness or None
+        The dual point behind ``lower_bound``. `dual` and `proof` give it in usable forms.
     backend : BackendReport or None
-        Present only when a user's own CVXPY terms put the solve beyond the certificate.
-    multipliers : Residual or None
-        The dual point of a conic solver, which `proved_zero` uses.
+        After a `Formulation` is solved, what its conic solver says of itself.
     """
 
     problem: Problem
@@ -81,23 +67,23 @@ class Solution:
     solver: str
     history: tuple[Progress, ...]
     failure: str | None
-    backend: BackendReport | None = None
-    multipliers: Residual | None = None
+    witness: Witness | None
+    backend: "BackendReport | None" = None
 
     @property
     def gap(self) -> float:
-        """A proved bound on the excess over the optimum; infinite if not `certified`."""
+        """A proved bound on the excess over the optimum."""
         return max(self.objective - self.lower_bound, 0.0)
 
     @property
     def converged(self) -> bool:
         """Whether the certificate proved the tolerance."""
-        return self.certified and self.failure is None
+        return self.failure is None
 
     @property
     def certified(self) -> bool:
-        """Whether the certificate covers the problem that was solved."""
-        return self.backend is None
+        """Whether any lower bound was proved, so that the gap is finite."""
+        return self.lower_bound > -np.inf
 
     @property
     def direct_links(self) -> Array:
@@ -137,17 +123,47 @@ class Solution:
         Each is taken given the other responses and this response's other linked predictors. With
         no penalty, it is the usual partial correlation of the sample.
         """
-        point = Point.of(self.problem, self.precision, self.direct_links)
-        assert point is not None, "a solution has a finite objective"
-        return link_correlations(point)
+        return link_correlations(self.point())
 
     @cached_property
     def proved_zero(self) -> Mask:
         """Where the direct links are zero in every minimiser, shape (q, p)."""
-        if not self.certified:
-            return np.zeros(self.sparse_links.shape, dtype=bool)
-        point = self.problem.point(self.precision, self.direct_links)
-        return certify_point(point, self.multipliers).proved_zero
+        return self.certificate().proved_zero
+
+    @cached_property
+    def dual(self) -> Multipliers:
+        """The multipliers Z, U and w in the data's units, and the optimum's derivatives."""
+        return Multipliers.of(self.point(), self.witness)
+
+    def kkt(self) -> "pd.DataFrame":
+        """Every optimality condition, by name, with its multiplier and its violation."""
+        return conditions(self.point(), self.witness)
+
+    def proof(self) -> Proof:
+        """The problem, the point and the witness, to save and to check without this package."""
+        return Proof.of(self.point(), self.certificate().dual)
+
+    def compact_links(self) -> tuple[Array, Indices]:
+        """Ωyx on the predictors that have a link, and their positions."""
+        links = self.sparse_links
+        columns, at = np.unique(links.indices, return_inverse=True)
+        T = np.zeros((links.shape[0], len(columns)))
+        T[np.repeat(np.arange(len(T)), np.diff(links.indptr)), at] = links.data
+        return T, columns.astype(np.intp)
+
+    def point(self) -> Point:
+        """The estimate as solvers and certificates take it."""
+        problem, (T, columns) = self.problem.current(), self.compact_links()
+        block = Block.of(problem, columns)
+        point = Point.at(block, self.precision, T) or Point.at(block, self.precision, T, np.inf)
+        assert point is not None, "the precision of a solution is positive definite"
+        return point
+
+    def certificate(self) -> Certificate:
+        """The closed-form certificate again, from the witness."""
+        point = self.point()
+        hint = NO_HINT if self.witness is None else self.witness.hint(point.problem)
+        return certify_point(point, hint, 2 * self.gap)
 
     def links(self) -> "pd.DataFrame":
         """The nonzero direct links by name, strongest partial correlation first."""
@@ -157,20 +173,17 @@ class Solution:
     def warn_if_failed(self) -> None:
         """Issue a `ConvergenceWarning` with the gap and what to try, if there is a `failure`."""
         if self.failure is not None:
-            where = f"at a gap of {self.gap:.2e}" if self.certified else "short of the tolerance"
+            where = f"at a gap of {self.gap:.2e}" if self.certified else "with no proof"
             message = f"{self.solver} stopped {where} on {self.problem!r}."
             warnings.warn(f"{message} {self.failure}", ConvergenceWarning, stacklevel=3)
 
     def __repr__(self) -> str:
-        if self.backend is not None:
-            gap = "unknown" if self.backend.gap is None else f"{self.backend.gap:.1e}"
-            verdict = (
-                f"not certified: the back end says {self.backend.status}, with its own gap {gap} "
-                f"and constraint residuals up to {max(self.backend.residuals, default=0):.1e}"
-            )
-        else:
-            state = "converged" if self.converged else "not converged"
-            verdict = f"{state}: proved within {self.gap:.1e} of the optimum"
+        state = "converged" if self.converged else "not converged"
+        verdict = (
+            f"{state}: proved within {self.gap:.1e} of the optimum"
+            if self.certified
+            else "not certified"
+        )
         return (
             f"Solution({verdict}; objective {self.objective:.10g}; {self.n_links} of "
             f"{self.problem.q}×{self.problem.p} links; {self.solver}, {self.seconds:.3g} s)"

@@ -8,6 +8,7 @@ import numpy as np
 
 from gengm._support.arrays import Array, Indices
 from gengm._support.kernels import kernel, tuple_kernel
+from gengm.penalties.group import shrink_group
 from gengm.solvers.lasso import add_multiple, dot, shrink
 
 
@@ -54,6 +55,8 @@ def sweep_links(
     rows: Indices,
     at: Indices,
     weights: Array,
+    lower: Array,
+    upper: Array,
     syx: Array,
     Xt: Array,
     n: float,
@@ -78,7 +81,7 @@ def sweep_links(
         if u > 0:
             curvature += (beta - 1) * w / u * du**2
         value = shrink(t[e], slope, curvature, weights[e]) if curvature > 0 else 0.0
-        change = value - t[e]
+        change = min(max(value, lower[e]), upper[e]) - t[e]
         if change == 0:
             continue
         while beta > 1 and eta > 0:  # Where w doubles, the local model may promise too much.
@@ -89,7 +92,7 @@ def sweep_links(
                 u, w = new_u, new_w
                 break
             change /= 2
-        t[e] += change
+        t[e] = min(max(t[e] + change, lower[e]), upper[e])
         add_multiple(V[i], change, Xt[j])
         add_multiple(RV, change * R[i, i], Xt[j])
         for f in range(indptr[j], indptr[j + 1]):
@@ -97,8 +100,46 @@ def sweep_links(
 
 
 @kernel
-def sweep_precision(A: Array, slope: Array, R: Array, Q: Array, lam: Array) -> Array:
-    """Lower ``⟨slope, D⟩ + tr(R D Q D) + Σ λ|A + D|`` over symmetric D, by two sweeps."""
+def sweep_groups(
+    Tt: Array,
+    V: Array,
+    r: Array,
+    w: float,
+    weights: Array,
+    Sxy: Array,
+    order: Indices,
+    Xt: Array,
+    n: float,
+    curvatures: Array,
+    indptr: Indices,
+    indices: Indices,
+    data: Array,
+) -> None:
+    """Minimise in each predictor's links in turn. The responses are rotated: ``R = diag(r)``."""
+    pull, curvature, weight = np.empty(len(r)), np.empty(len(r)), np.empty(len(r))
+    for j in order:
+        for i in range(len(r)):
+            pull[i] = dot(V[i], Xt[j]) / n
+        for f in range(indptr[j], indptr[j + 1] if w > 0 else 0):
+            add_multiple(pull, w * data[f], Tt[indices[f]])
+        for i in range(len(r)):
+            curvature[i], weight[i] = 2 * r[i] * curvatures[j], weights[j]
+            pull[i] = curvature[i] * Tt[j, i] - 2 * (Sxy[j, i] + r[i] * pull[i])
+        shrink_group(pull, curvature, weight)
+        for i in range(len(r)):
+            if pull[i] != Tt[j, i]:
+                add_multiple(V[i], pull[i] - Tt[j, i], Xt[j])
+                Tt[j, i] = pull[i]
+
+
+@kernel
+def sweep_precision(
+    A: Array, slope: Array, R: Array, Q: Array, lam: Array, lower: Array, upper: Array
+) -> Array:
+    """Lower ``⟨slope, D⟩ + tr(R D Q D) + Σ λ|A + D|`` over symmetric D, by two sweeps.
+
+    Empty bounds stand for none.
+    """
     q = len(A)
     D, DR, DQ = np.zeros((q, q)), np.zeros((q, q)), np.zeros((q, q))
     DR_j, DQ_j = np.empty(q), np.empty(q)
@@ -113,6 +154,8 @@ def sweep_precision(A: Array, slope: Array, R: Array, Q: Array, lam: Array) -> A
                 curvature += 0.0 if i == j else 2 * R[i, j] * Q[i, j]
                 here = slope[j, i] + dot(Q[i], DR_j) + dot(R[i], DQ_j)
                 value = shrink(A[j, i] + D[j, i], here, curvature, lam[j, i])
+                if len(lower) == q:
+                    value = min(max(value, lower[j, i]), upper[j, i])
                 change = value - A[j, i] - D[j, i]
                 if change == 0:
                     continue

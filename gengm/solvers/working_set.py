@@ -8,38 +8,53 @@ from collections.abc import Callable, Iterator
 
 from scipy import sparse
 
-from gengm.problem import Block, Point
-from gengm.solvers.loop import Iterate, Run, until_certified
+from gengm._support.arrays import Indices
+from gengm.certificate.witness import Hint
+from gengm.problem import Block, Point, Problem, Residual
+from gengm.solvers.active import working_set
+from gengm.solvers.loop import Iterate, Run, until_near
 
-Step = Callable[[Point], Point | None]
+Step = Callable[[Point], Iterate | None]
 
 
 def iterates(point: Point, run: Run, step: Step) -> Iterator[Iterate]:
     """Repeat ``step``, on working sets while they are much smaller than the problem."""
     problem, X = point.problem, point.problem.data.X
     compact = not sparse.issparse(X) and len(X) <= 2 * (problem.p + problem.q)
+    spare = max(200, 20 * problem.q, problem.p // 100 * compact)
     yield Iterate(point)
     while True:
-        size = 2 * len(point.support) + max(200, 20 * problem.q, problem.p // 100 * compact)
-        if compact and 2 * size >= problem.p:
+        size = 2 * len(point.support) + spare
+        if (compact and 2 * size >= problem.p) or not problem.links.is_separable:
             yield from _repeat(step, point, run)
             return
-        columns = point.most_violating(size)
-        part = problem.restricted(columns)
-        first = inner = Point.of(part, point.A, point.links_on(columns))
-        if inner is None:
+        columns = working_set(point, size)
+        first = Point.of(problem.restricted(columns), point.A, point.links_on(columns))
+        if first is None:
             return
-        for iterate, _ in until_certified(_repeat(step, inner, run), run.tol / 4):
-            inner = iterate.point
-        block = Block.of(problem, columns[inner.support])
-        lifted = Point.at(block, inner.A, inner.links_on(inner.support))
-        if lifted is None or inner is first:
+        inner = Iterate(first)
+        for inner, _ in until_near(_repeat(step, first, run), run.goal(problem) / 4):  # noqa: B007
+            pass
+        if inner.point is first or (lifted := _lifted(inner, problem, columns)) is None:
             return
-        point = lifted
-        yield Iterate(point)
+        if not problem.links.only and lifted.point.objective > point.objective - point.noise:
+            spare *= 2  # Under several terms, a violator may rank below columns that are none.
+        point = lifted.point
+        yield lifted
+
+
+def _lifted(inner: Iterate, problem: Problem, columns: Indices) -> Iterate | None:
+    """An iterate of the problem on ``columns``, as one of the whole ``problem``."""
+    part, given = inner.point, inner.hint.residual
+    point = Point.at(Block.of(problem, columns[part.support]), part.A, part.links_on(part.support))
+    if point is None or given is None:
+        return point and Iterate(point)
+    block = Block.of(problem, columns[given.block.columns])
+    parts = tuple(map(block.widen, inner.hint.parts))
+    return Iterate(point, Hint(Residual.of(block, given.Bt, given.w), parts))
 
 
 def _repeat(step: Step, point: Point, run: Run) -> Iterator[Iterate]:
     while run.take_step() and (following := step(point)) is not None:
-        point = following
-        yield Iterate(point)
+        point = following.point
+        yield following

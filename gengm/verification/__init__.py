@@ -2,6 +2,15 @@
 
 from gengm.verification.cross import cross_check
 from gengm.verification.peers import from_mega_cggm, from_spring
+from gengm.verification.support import Support, prove_support
 from gengm.verification.verdict import Verdict, verify
 
-__all__ = ["Verdict", "cross_check", "from_mega_cggm", "from_spring", "verify"]
+__all__ = [
+    "Support",
+    "Verdict",
+    "cross_check",
+    "from_mega_cggm",
+    "from_spring",
+    "prove_support",
+    "verify",
+]

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,17 +11,24 @@ from gengm._support.arrays import Array
 from gengm._support.errors import ConvergenceWarning, Refusal
 from gengm.problem import Problem
 from gengm.solvers import solve
+from gengm.solvers.entry import as_problem
+from gengm.solvers.routes import covers
 from gengm.solvers.solution import Solution
+
+if TYPE_CHECKING:
+    from gengm.conic import Formulation
 
 
 def cross_check(
-    problem: Problem,
-    solvers: Sequence[str] = ("auto", "cd", "newton", "clarabel"),
+    problem: "Problem | Formulation",
+    solvers: Sequence[str] | None = None,
     tol: float = 1e-6,
     *,
     time_limit: float | None = 60.0,
 ) -> pd.DataFrame:
     """Solve ``problem`` with each of ``solvers``, allowing each ``time_limit`` seconds.
+
+    By default they are "auto", "clarabel" and those fast solvers that take its penalties.
 
     Returns
     -------
@@ -34,6 +42,10 @@ def cross_check(
     RuntimeError
         If any lower bound exceeds any objective, which would mean that a proof is false.
     """
+    if solvers is None:
+        posed = as_problem(problem)
+        fast = [name for name in ("cd", "newton") if covers(name, posed)]
+        solvers = ["auto", *(fast or ["proximal"] * covers("proximal", posed)), "clarabel"]
     if isinstance(solvers, str) or not len(solvers):
         raise Refusal(f"solvers must be a list of one or more names, but is {solvers!r}.")
     with warnings.catch_warnings():

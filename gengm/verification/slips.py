@@ -1,19 +1,19 @@
 """The usual ways in which a right answer gets checked against the wrong question."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from gengm._support.arrays import Array
-from gengm._support.linalg import scales
-from gengm.certificate.bound import certify
+from gengm._support.errors import Refusal
+from gengm._support.linalg import log_det, scales
+from gengm.penalties import L1
 from gengm.problem import Point, Problem
 from gengm.problem.data import from_rows
-from gengm.solvers import iterates
 from gengm.solvers.loop import Iterate, Run, conclude
+from gengm.solvers.routes import routes
 from gengm.solvers.solution import Solution
 
 # Each is made only when asked for, as it may have no optimum or need a singular inverse.
@@ -34,11 +34,13 @@ def explain(best: Solution, A: Array, T: Array, excess: float, tol: float) -> tu
     """The slips under which (A, T) is optimal, or at least a thousand times nearer to it."""
     if (decimals := _decimals_kept(best, A, T)) is not None:
         return (f"it had not been rounded to {decimals} decimals",)
+    if not best.problem.has_dual:
+        return ()
     enough, found = max(tol, min(excess, 1.0) / 1000), []
     for words, make in _readings(best.problem, A, T):
         try:
             left = _excess(*make(), enough)
-        except ValueError:  # LinAlgError is one too.
+        except (Refusal, np.linalg.LinAlgError):
             continue
         if left <= enough:
             found.append((left, words))
@@ -62,15 +64,17 @@ def _decimals_kept(best: Solution, A: Array, T: Array) -> int | None:
 def _excess(problem: Problem, A: Array, T: Array, enough: float) -> float:
     """A proved bound on the excess, or infinity as soon as any point beats it by ``enough``."""
     A = (A + A.T) / 2
-    objective, run = certify(problem, A, T).objective, Run(enough / 1000)
+    start, run = problem.point(A, T), Run(enough / 1000)
+    if not problem.precision.admits(A):
+        return np.inf
 
-    def while_unbeaten() -> Iterator[Iterate]:
-        for iterate in iterates("auto", problem.point(A, T), run):
+    def while_unbeaten(point: Point, run: Run) -> Iterator[Iterate]:
+        for iterate in next(routes("auto", problem))(point, run):
             yield iterate
-            if iterate.point.objective < objective - enough:
+            if iterate.point.objective < start.objective - enough:
                 return
 
-    return objective - conclude(problem, while_unbeaten(), run, "auto")[0].lower_bound
+    return start.objective - conclude(start, [while_unbeaten], run, "auto")[0].lower_bound
 
 
 def _readings(problem: Problem, A: Array, T: Array) -> Iterator[Reading]:
@@ -87,8 +91,12 @@ def _readings(problem: Problem, A: Array, T: Array) -> Iterator[Reading]:
     yield "both matrices are negated", lambda: (problem, -A, -T)
     yield "precision holds the covariance", lambda: (problem, np.linalg.inv(A), T)
     point = Point.of(problem, (A + A.T) / 2, T)
-    if point is not None and point.rate > 0 and problem.known_precision is None:
-        c = problem.q / point.rate  # Another divisor of the residual covariance does this.
+    if (
+        point is not None
+        and not problem.precision.is_fixed
+        and (rate := point.objective + log_det(point.factor)) > 0
+    ):
+        c = problem.q / rate  # Another divisor of the residual covariance does this.
         yield f"both matrices are multiplied by {c:.6g}", lambda: (problem, c * A, c * T)
     for words, variant in _variants(problem):
         yield words, lambda variant=variant: (variant(), A, T)  # type: ignore[misc]
@@ -98,7 +106,7 @@ def _variants(problem: Problem) -> Iterator[tuple[str, Callable[[], Problem]]]:
     factors = {"2": 2.0}
     if problem.Y is not None:
         factors |= {"n": len(problem.Y), "2n": 2 * len(problem.Y), "n/2": len(problem.Y) / 2}
-    used = {"mu": problem.p and np.any(problem.mu), "lam": problem.penalises_precision}
+    used = {"mu": problem.p and np.any(problem.mu), "lam": np.any(problem.lam) and problem.q > 1}
     names = [name for name, on in (used | {"eta": problem.eta}).items() if on]
     groups = [[name] for name in names] + [names] * (len(names) > 1)
     for label, factor in factors.items():
@@ -117,8 +125,7 @@ def _variants(problem: Problem) -> Iterator[tuple[str, Callable[[], Problem]]]:
 
 def _with_diagonal(problem: Problem) -> Problem:
     """As ``A_ii > 0``, a penalty on the diagonal adds to the diagonal of Syy."""
-    extra = np.diag(np.broadcast_to(problem.lam, (problem.q, problem.q)))
-    return problem.on_data(replace(problem.data, offset=problem.data.offset + np.diag(extra)))
+    return problem.replace(precision_penalty=L1(diagonal=True))
 
 
 def _centred(problem: Problem, x_ddof: int | None, y_ddof: int | None) -> Problem:

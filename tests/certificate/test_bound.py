@@ -12,7 +12,7 @@ def candidates(problem, best, rng):
     y, x = problem.data.y_scale, problem.data.x_scale
     for size in (0, 1e-9, 1e-6, 1e-3, 0.1, 1, 1e3):
         T = best.direct_links + size * rng.standard_normal((len(y), len(x))) / np.outer(y, x)
-        T = np.where(np.isinf(problem.mu_matrix), 0, T)
+        T = np.where(np.isinf(problem.mu), 0, T)
         A = best.precision
         if problem.known_precision is None:
             stretch = np.exp(min(size, 4) * rng.standard_normal(len(y)))

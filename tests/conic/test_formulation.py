@@ -7,6 +7,7 @@ from sklearn.linear_model import Lasso, MultiTaskLasso
 import gengm
 from examples import change_the_model as variants
 from gengm.conic import formulate, formulate_links, formulate_precision
+from gengm.conic.program import Program
 from gengm.solvers import joint
 from tests import small, sweep
 
@@ -45,25 +46,22 @@ def test_the_conic_and_fast_routes_agree_on_random_problems(seed):
 
 
 @pytest.mark.parametrize("solver", ["clarabel", cp.SCS])
-def test_a_changed_model_is_not_certified_and_reports_for_itself(solver):
+def test_a_changed_model_is_certified_and_reports_for_itself(solver):
     model = formulate(small.problem())
     model.constraints.append(cp.sum(model.direct_links) == 1)
     solution = model.solve(solver)
-    assert not solution.certified
-    assert not solution.converged
-    assert solution.gap == np.inf
+    assert solution.converged
     assert not solution.proved_zero.any()
     assert solution.backend.gap < 1e-6
     assert solution.backend.residuals == pytest.approx([0], abs=1e-7)
     assert solution.direct_links.sum() == pytest.approx(1, abs=1e-5)
-    assert "not certified" in repr(solution)
 
 
 def test_deleting_a_term_is_setting_its_penalty_to_zero():
     model = formulate(small.problem())
     del model.terms["structure"]
     solution = model.solve()
-    assert not solution.certified
+    assert solution.converged
     assert solution.objective == pytest.approx(gengm.solve(small.problem(eta=0)).objective)
 
 
@@ -101,12 +99,12 @@ def test_the_optimum_solves_both_subproblems():
 
 
 def test_a_path_builds_and_compiles_one_program(monkeypatch):
-    programs, assemble = [], joint.assemble
-    monkeypatch.setattr(joint, "assemble", lambda t: programs.append(assemble(t)) or programs[-1])
+    programs, assemble = [], Program.of
+    monkeypatch.setattr(Program, "of", lambda t: programs.append(assemble(t)) or programs[-1])
     problem, mus = small.problem(), [0.9, 0.5, 0.2]
     conic, fast = (gengm.solve_path(problem, mus, solver) for solver in ("clarabel", "auto"))
     assert len(programs) == 1
-    assert programs[0].is_dpp()
+    assert programs[0].whole.is_dpp()
     assert_allclose([s.objective for s in conic], [s.objective for s in fast], atol=1e-6)
 
 

@@ -74,7 +74,7 @@ def test_constraints_survive_clone_and_pickle_and_use_the_units_of_the_data(mode
     model.fit(X, 100 * Y)
     assert model.direct_links_.min() < model.direct_links_.max() == 0
     assert model.precision_[0, 0] == pytest.approx(1e-5)
-    assert model.dual_gap_ == np.inf
+    assert model.dual_gap_ <= 1e-6
 
 
 def test_constraints_may_be_one_but_must_come_from_a_function():

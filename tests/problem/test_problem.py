@@ -20,8 +20,13 @@ def test_objective_is_the_formula_of_the_paper(seed):
     problem = gengm.Problem(**given)
     A, T = candidate(problem)
     y, x = np.abs(given["Y"]).mean(), np.abs(given["X"]).mean()
-    A = np.where(np.isinf(problem.lam_matrix), 0, A + 9 * np.eye(problem.q)) / y**2
-    T = np.where(np.isinf(problem.mu_matrix), 0, T) / (x * y)
+    A = (
+        np.where(
+            np.isinf(problem.lam) & ~np.eye(problem.q, dtype=bool), 0, A + 9 * np.eye(problem.q)
+        )
+        / y**2
+    )
+    T = np.where(np.isinf(problem.mu), 0, T) / (x * y)
     assert_allclose(problem.objective(A, T), sweep.plain_objective(A, T, **given), rtol=1e-10)
 
 

@@ -145,9 +145,11 @@ def test_the_active_set_method_meets_the_optimality_conditions(rank):
         rng.standard_normal(40) * (np.arange(40) % 2),
     )
     weights = np.r_[0.0, rng.uniform(0.1, 1, 39)]
-    model = lasso.Lasso(H.copy())
-    model.minimise(-g, weights, x[::-1].copy())  # It leaves a factor for another support.
-    d = model.minimise(g, weights, x)
+    model, unbounded = lasso.Lasso(H.copy()), (np.full(40, -np.inf), np.full(40, np.inf))
+    model.minimise(
+        -g, weights, x[::-1].copy(), *unbounded
+    )  # It leaves a factor for another support.
+    d = model.minimise(g, weights, x, *unbounded)
     slope, on = g + H @ d, x + d != 0
     assert_allclose(slope[on], -weights[on] * np.sign(x + d)[on], atol=1e-6)
     assert (np.abs(slope[~on]) <= weights[~on] + 1e-6).all()

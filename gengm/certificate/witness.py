@@ -1,0 +1,73 @@
+"""Dual points: as a solver suggests one, as the bound uses it, and as a solution keeps it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from gengm._support.arrays import Array, Indices
+from gengm.problem import Block, Point, Problem, Residual
+
+
+@dataclass(frozen=True, eq=False)
+class Dual:
+    """The dual point ``Z = residual·diag(s)`` with ``U``, and the ``bound`` that they give.
+
+    ``parts`` shares the residual's slope among the links' terms, and ``error`` bounds the rounding
+    in that slope. Along the directions ``free``, the first part is zero.
+    """
+
+    residual: Residual
+    s: Array
+    U: Array
+    bound: float
+    parts: tuple[Array, ...] = ()
+    error: Array | float = 0.0
+    free: Indices | None = None
+
+    @classmethod
+    def none(cls, residual: Residual) -> "Dual":
+        """The dual point that proves nothing."""
+        q = len(residual.Et)
+        return cls(residual, np.zeros(q), np.zeros((q, q)), -np.inf)
+
+
+class Prover(Protocol):
+    """What bounds a model whose certificate has no closed form."""
+
+    def dual(self, point: Point, residual: Residual) -> Dual:
+        """The best dual point so far, after trying ``residual``."""
+
+
+@dataclass(frozen=True, eq=False)
+class Hint:
+    """What a solver knows of the dual optimum. None of it is trusted."""
+
+    residual: Residual | None = None
+    parts: tuple[Array, ...] = ()
+    U: Array | None = None
+    prover: Prover | None = None
+    is_final: bool = False  # The solver expects this point to meet the tolerance.
+
+
+@dataclass(frozen=True, eq=False)
+class Witness:
+    """A dual point in little memory: ``Z = (Ỹ − X̃B)·diag(s)``, with B zero off ``columns``."""
+
+    columns: Indices
+    Bt: Array
+    w: float
+    s: Array
+    U: Array
+    parts: tuple[Array, ...]
+
+    @classmethod
+    def of(cls, dual: Dual) -> "Witness":
+        """Keep ``dual``. A single term's part is the slope itself, which B gives again."""
+        residual, parts = dual.residual, dual.parts if len(dual.parts) > 1 else ()
+        return cls(residual.block.columns, residual.Bt, residual.w, dual.s, dual.U, parts)
+
+    def hint(self, problem: Problem) -> Hint:
+        """The witness as a suggestion to the certificate of ``problem``."""
+        residual = Residual.of(Block.of(problem, self.columns), self.Bt, self.w)
+        return Hint(residual, self.parts, self.U)

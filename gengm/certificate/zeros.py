@@ -1,0 +1,68 @@
+"""The links that a gap proves to be zero in every minimiser."""
+
+import numpy as np
+
+from gengm._support.arrays import Array, Mask
+from gengm._support.linalg import EPS, power
+from gengm.certificate.witness import Dual
+from gengm.problem import Residual
+
+
+def proved_zero(dual: Dual, gap: float) -> Mask:
+    """Where the penalty holds a link at zero under any slope that the optimum could have."""
+    problem = dual.residual.block.problem
+    known = problem.links.known_zeros | np.zeros((problem.q, problem.p), dtype=bool)
+    if gap == np.inf or not problem.has_dual:
+        return known
+    with np.errstate(over="ignore", invalid="ignore"):
+        low, high = _slope_interval(dual, gap * (1 + 1e-6))
+        return known | problem.links.holds_at_zero(dual.error - low, dual.error + high)
+
+
+def _variances(dual: Dual, gap: float) -> Array:
+    """An upper bound on the diagonal of the optimal R."""
+    problem = dual.residual.block.problem
+    if problem.known_precision is not None:
+        return np.linalg.inv(problem.known_precision).diagonal()
+    coarse = problem.data.Syy.diagonal() + problem.precision.penalty.entrywise.weights.diagonal()
+    # Every eigenvalue λ of A(W + U) has λ − 1 − log λ ≤ gap, and so is at least 1 − √(2·gap).
+    ours = (dual.residual.moment(dual.s) + dual.U).diagonal()
+    return np.minimum(coarse, 1.01 * ours / (1 - np.sqrt(2 * gap))) if gap < 0.25 else coarse
+
+
+def _slope_interval(dual: Dual, gap: float) -> tuple[Array, Array]:
+    """Limits on each slope at the optimum, whose Z lies within ``√(R_ii·gap)`` of ours."""
+    residual, s = dual.residual, dual.s[:, None]
+    problem, w, slope = residual.block.problem, residual.w, residual.slope
+    eta, beta, R = problem.eta, problem.beta, _variances(dual, gap)[:, None]
+    if beta == 1 or eta == 0:
+        radius = 2 * np.sqrt(R * problem.curvature(w) * gap)
+        return s * slope - radius, s * slope + radius
+    # The optimum has its own w, so part the slope into the data's share and the prior's.
+    of_data = Residual(residual.block, residual.Et, residual.Bt, 0.0).slope
+    if w == 0:  # Our u is 0, and the optimum's has η·u^β ≤ gap.
+        u = (gap / eta) ** (1 / beta)
+        pull = problem.effective_eta(u) * np.sqrt(R * problem.L.diagonal * u)
+        radius = 2 * np.sqrt(R * problem.curvature(0.0) * gap) + 2 * pull
+        return s * of_data - radius, s * of_data + radius
+    prior = problem.prior(power(w / eta / beta, 1 / (beta - 1)))
+    if not gap < 1e30 * prior:
+        return np.full_like(slope, -np.inf), np.full_like(slope, np.inf)
+    low, high = _ratio_interval(beta, gap / prior) ** (beta - 1)
+    ends = [s * (of_data + t * (slope - of_data)) for t in (low, high)]
+    radius = 2 * np.sqrt(R * problem.curvature(high**2 * w) * gap) + 2 * high * dual.error
+    return np.minimum(*ends) - radius, np.maximum(*ends) + radius
+
+
+def _ratio_interval(beta: float, level: float) -> Array:
+    """The ends of the interval of ``r = u*/u`` on which ``r^β − 1 − β(r − 1) ≤ level``."""
+    from scipy import optimize  # Slow to import, and no solve needs it.
+
+    def excess(r: float) -> float:
+        return r**beta - 1 - beta * (r - 1) - level - 4 * EPS * beta * (1 + r)
+
+    far = 2.0
+    while excess(far) < 0 and far < 1e60:
+        far *= 2
+    low = 0.0 if excess(0.0) <= 0 else optimize.brentq(excess, 0.0, 1.0)
+    return np.array([low, optimize.brentq(excess, 1.0, far) if far < 1e60 else 1e300])

@@ -1,0 +1,196 @@
+"""`Penalty`: what users write, add and multiply."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.errors import Refusal
+from gengm._support.labels import Names
+from gengm.penalties.term import Term, grip_of, where_zero
+from gengm.penalties.weights import Weights
+
+
+class Penalty:
+    """A convex function of the links Ωyx (q, p), or of the precision Ωyy (q, q).
+
+    To write your own, subclass this and define `value` and `expression`. That is enough for a
+    certified answer by the conic route. Two more methods make it fast:
+
+    - ``prox(matrix, step)``, the T that minimises ``step·value(T) + ‖T − matrix‖²/2``, puts it on
+      the proximal solver;
+    - ``dual_norm(slope)``, for a norm, spares the certificate its conic solve. The proof then
+      rests on your formula, which must be no smaller at ``abs(slope)`` than at ``slope``, and grow
+      with each entry there.
+
+    None of them sees ``mu``. A number multiplies the penalty, and an array first scales each entry.
+    """
+
+    suits_precision = True
+    __array_ufunc__ = None  # So that a NumPy number times a penalty comes to `__rmul__`.
+
+    def value(self, matrix: Array) -> float:
+        """The penalty of a NumPy array."""
+        raise NotImplementedError
+
+    def expression(self, matrix: Any) -> Any:
+        """The penalty of a CVXPY expression: a cost, a constraint, or a list of both kinds."""
+        raise NotImplementedError
+
+    def terms(self, weights: Weights) -> list[Term]:
+        """The penalty under ``weights``. Built-in ones give terms that take weights faster."""
+        return [Weighted(self, weights)]
+
+    def for_columns(self, kept: Indices, names: Names, unit: Array) -> "Penalty":
+        """The penalty for an estimator's own matrix, ``(matrix·unit)[:, kept]``.
+
+        ``names`` and ``unit`` cover all the user's columns. Bounds stay in the user's units.
+        Other penalties refer to the scaled columns, as ``mu`` does.
+        """
+        return self
+
+    def __add__(self, other: Any) -> "Penalty":
+        if isinstance(other, int) and other == 0:  # Where `sum` starts.
+            return self
+        if not isinstance(other, Penalty):
+            return NotImplemented
+        return Sum(_summands(self) + _summands(other))
+
+    __radd__ = __add__
+
+    def __mul__(self, factor: Any) -> "Penalty":
+        if not isinstance(factor, Real):
+            return NotImplemented
+        if not 0 < float(factor) < np.inf:
+            raise Refusal(f"A penalty can be multiplied by a positive number, but not by {factor}.")
+        return Sum(tuple((float(factor) * old, part) for old, part in _summands(self)))
+
+    __rmul__ = __mul__
+
+
+@dataclass(frozen=True, repr=False)
+class Sum(Penalty):
+    """Positive multiples of penalties, added up."""
+
+    summands: tuple[tuple[float, Penalty], ...]
+
+    def terms(self, weights: Weights) -> list[Term]:
+        """The terms of every summand."""
+        return [t for factor, part in self.summands for t in terms_of(part, weights.times(factor))]
+
+    def for_columns(self, kept: Indices, names: Names, unit: Array) -> "Sum":
+        """Each summand for those columns."""
+        return Sum(tuple((f, part.for_columns(kept, names, unit)) for f, part in self.summands))
+
+    def __repr__(self) -> str:
+        return " + ".join(f"{f:g} * " * (f != 1) + repr(part) for f, part in self.summands)
+
+
+def _summands(penalty: Penalty) -> tuple[tuple[float, Penalty], ...]:
+    return penalty.summands if isinstance(penalty, Sum) else ((1.0, penalty),)
+
+
+def terms_of(penalty: Any, weights: Weights) -> list[Term]:
+    """The terms of a user's argument, which must be a penalty that suits its place."""
+    label = "precision_penalty" if weights.place.is_precision else "links_penalty"
+    if not isinstance(penalty, Penalty):
+        raise Refusal(
+            f"{label} must be a penalty, such as gengm.penalties.L1(), but is {penalty!r}."
+        )
+    if weights.place.is_precision and not penalty.suits_precision:
+        raise Refusal(
+            f"{penalty!r} is a penalty on the links. As {label}, use L1, Bounds or Custom."
+        )
+    return penalty.terms(weights)
+
+
+def as_parts(result: Any) -> list[Any]:
+    """What a user's CVXPY function returned, as a list of costs and constraints."""
+    return (
+        list(result)
+        if isinstance(result, list | tuple) or hasattr(result, "__next__")
+        else [result]
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted(Term):
+    """``level·penalty(pattern∘T)``, where the largest finite entry of the pattern is 1."""
+
+    penalty: Any
+    weights: Weights
+
+    @cached_property
+    def _split(self) -> tuple[float, Array | None]:
+        rows = self.weights.rows
+        level = float(rows[np.isfinite(rows)].max(initial=0.0))
+        pattern = np.minimum(rows, level) / (level or 1.0)
+        return level, None if level == 0 or (pattern == 1).all() else pattern
+
+    @property
+    def level(self) -> float:
+        """The largest finite weight."""
+        return self._split[0]
+
+    @property
+    def pattern(self) -> Array | float:
+        """Each weight over the largest. A known zero counts as 1."""
+        return 1.0 if self._split[1] is None else self._split[1]
+
+    @property
+    def has_prox(self) -> bool:  # type: ignore[override]
+        """Unequal weights change the proximal map in no simple way."""
+        return getattr(self.penalty, "prox", None) is not None and self._split[1] is None
+
+    @property
+    def has_dual(self) -> bool:  # type: ignore[override]
+        """Whether the penalty is a norm on the links that knows its dual."""
+        return hasattr(self.penalty, "dual_norm") and not self.weights.place.is_precision
+
+    def value(self, matrix: Array) -> float:
+        """h."""
+        value = float(self.penalty.value(self.pattern * matrix))
+        return value if value == np.inf else self.level * value
+
+    def prox(self, matrix: Array, step: Any) -> Array:
+        """The penalty's own map."""
+        result = np.asarray(self.penalty.prox(matrix.copy(), step * self.level), dtype=np.float64)
+        if result.shape != matrix.shape or not np.isfinite(result).all():
+            raise Refusal(f"prox must return finite numbers of shape {matrix.shape}.")
+        return np.ascontiguousarray(result)
+
+    def parts(self, matrix: Any, unit: Array) -> list[Any]:
+        """The penalty's own CVXPY form."""
+        import cvxpy as cp
+
+        if self.has_dual:  # A norm takes the level inside, where it frees its argument of units.
+            return as_parts(self.penalty.expression(cp.multiply(self.level * self.pattern, matrix)))
+        argument = matrix if self._split[1] is None else cp.multiply(self.pattern, matrix)
+        parts = as_parts(self.penalty.expression(argument))
+        return [part if isinstance(part, cp.Constraint) else self.level * part for part in parts]
+
+    def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
+        """The dual norm, allowing for its own rounding."""
+        weights = self.level * self.pattern
+        per_weight = np.divide(1, weights, out=np.zeros(slope.shape), where=weights > 0)
+        size = sum(self.penalty.dual_norm(part * per_weight) for part in (slope, error))
+        return np.full(len(slope), size * (1 + 4e-16 * sum(slope.shape)))
+
+    @cached_property
+    def unpenalised(self) -> Mask | None:
+        """The entries of zero weight, if the penalty is a norm: another may hold constraints."""
+        return where_zero(self.weights.rows) if self.has_dual else None
+
+    @property
+    def grip(self) -> tuple[float, float]:
+        """That of a norm which shares its weight among a row."""
+        return grip_of(self.weights.rows, self.weights.place.shape[1])
+
+    def record(self, slope: Array) -> dict[str, Any] | None:
+        """A built-in penalty has a ``kind`` that the checker knows."""
+        kind = vars(type(self.penalty)).get("kind")
+        weights = np.minimum(self.weights.rows, self.level)
+        return kind and {"kind": kind, "weights": weights, "slope": slope}

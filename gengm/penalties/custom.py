@@ -1,0 +1,46 @@
+"""A penalty written in CVXPY."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gengm._support.arrays import Array
+from gengm._support.cones import evaluate
+from gengm._support.errors import Refusal
+from gengm.penalties.base import Penalty, as_parts
+
+
+@dataclass(frozen=True, repr=False)
+class Custom(Penalty):
+    """Any convex function that CVXPY can write.
+
+    Parameters
+    ----------
+    function : callable
+        Takes the matrix as a CVXPY expression, and returns a cost, a constraint, or a list of both
+        kinds. ``mu`` or ``lam`` multiplies the costs.
+    prox : callable, optional
+        ``prox(matrix, step)`` is the T that minimises ``step·function(T) + ‖T − matrix‖²/2``. With
+        it the fast solver runs. The proof uses ``function`` alone, whatever the map does.
+    """
+
+    function: Callable[[Any], Any]
+    prox: Callable[[Array, float], Array] | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.function) or not (self.prox is None or callable(self.prox)):
+            raise Refusal("Custom takes functions, such as Custom(lambda T: cp.sum(cp.huber(T))).")
+
+    def value(self, matrix: Array) -> float:
+        """The costs, or infinity if a constraint is broken."""
+        size = np.abs(matrix).max(initial=0.0) or 1.0
+        return evaluate(lambda T: as_parts(self.function(T)), [matrix], [1 / size])
+
+    def expression(self, matrix: Any) -> Any:
+        """What ``function`` makes of it."""
+        return self.function(matrix)
+
+    def __repr__(self) -> str:
+        return f"Custom({getattr(self.function, '__name__', 'function')})"

@@ -1,0 +1,207 @@
+"""`Entrywise`: all the ℓ1 terms, bounds and known zeros on one matrix, as one term."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.errors import Refusal
+from gengm._support.kernels import kernel
+from gengm._support.linalg import EPS
+from gengm.penalties.term import Term, each_alone, grip_of, where_zero
+
+
+@dataclass(frozen=True, eq=False)
+class Entrywise(Term):
+    """``Σ weights·|T|`` on ``lower ≤ T ≤ upper``.
+
+    The arrays share one shape: that of T, or one row that stands for all of its rows.
+    """
+
+    weights: Array
+    bounds: tuple[Array, Array] | None = None
+
+    by_response = True
+    keeps_zeros = True
+
+    def __add__(self, other: "Entrywise") -> "Entrywise":
+        weights = self.weights + other.weights
+        if self.bounds is None and other.bounds is None:
+            return Entrywise(weights)
+        (a, b), (c, d), zeros = self.limits, other.limits, np.zeros(weights.shape)
+        lower, upper = np.maximum(a, c) + zeros, np.minimum(b, d) + zeros
+        if (lower > upper).any() or (np.isinf(weights) & ((lower > 0) | (upper < 0))).any():
+            raise Refusal("The bounds and the known zeros leave some entry no value to take.")
+        return Entrywise(weights, (lower, upper))
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        """The bounds, which are infinite if there are none."""
+        return self.bounds or (-np.inf, np.inf)
+
+    def at(self, rows: Indices, columns: Indices) -> tuple[Array, Array, Array]:
+        """The weights, lower bounds and upper bounds of some entries."""
+        where = rows % len(self.weights), columns
+        if self.bounds is None:
+            return self.weights[where], np.full(len(rows), -np.inf), np.full(len(rows), np.inf)
+        return self.weights[where], self.bounds[0][where], self.bounds[1][where]
+
+    def clip(self, matrix: Array) -> Array:
+        """The nearest matrix within the bounds, with its known zeros at zero."""
+        return np.where(np.isinf(self.weights), 0.0, np.clip(matrix, *self.limits))
+
+    def value(self, matrix: Array) -> float:
+        """h."""
+        if self.bounds and ((matrix < self.bounds[0]) | (matrix > self.bounds[1])).any():
+            return np.inf
+        return weighted_l1(self.weights, matrix)
+
+    def prox(self, matrix: Array, step: Any) -> Array:
+        """Soft thresholding, then clipping. ``step`` may be an array."""
+        reach = step * self.weights
+        shrunk = matrix - np.minimum(np.maximum(matrix, -reach), reach)
+        return shrunk if self.bounds is None else np.clip(shrunk, *self.bounds)
+
+    def parts(self, matrix: Any, unit: Array) -> list[Any]:
+        """The weighted sum, and one constraint for each kind of limit."""
+        import cvxpy as cp
+
+        scaled, weights = cp.multiply(matrix, unit), self.weights / unit
+        lower, upper = (np.where(np.isinf(weights), 0.0, limit * unit) for limit in self.limits)
+        counted, fixed = (weights > 0) & (weights < np.inf), lower == upper
+        above, below = ~fixed & (lower > -np.inf), ~fixed & (upper < np.inf)
+        parts = [weights[counted] @ cp.abs(scaled[counted])] if counted.any() else []
+        parts += [scaled[fixed] == lower[fixed]] if fixed.any() else []
+        parts += [scaled[above] >= lower[above]] if above.any() else []
+        return parts + ([scaled[below] <= upper[below]] if below.any() else [])
+
+    def rates(self, matrix: Array | float) -> tuple[Array, Array]:
+        """The largest pulls up and down that cost nothing. A bound that is reached holds any."""
+        if self.bounds is None:
+            return self.weights, self.weights
+        lower, upper = self.bounds
+        up = np.where(matrix < upper, self.weights, np.inf)
+        return up, np.where(matrix > lower, self.weights, np.inf)
+
+    def subgradients(self, matrix: Array) -> tuple[Array, Array]:
+        """The least and the greatest subgradient of each entry."""
+        weights = self.weights
+        low, high = np.where(matrix > 0, weights, -weights), np.where(matrix < 0, -weights, weights)
+        if self.bounds is None:
+            return low, high
+        lower, upper = self.bounds
+        return np.where(matrix > lower, low, -np.inf), np.where(matrix < upper, high, np.inf)
+
+    def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
+        """The largest pull over its rate. Without a weight, a finite bound pays `cost` instead."""
+        up, down = self.rates(matrix)
+        if self.bounds is not None:
+            up = np.where((up == 0) & (self.bounds[1] < np.inf), np.inf, up)
+            down = np.where((down == 0) & (self.bounds[0] > -np.inf), np.inf, down)
+        return _overshoot(slope, error, up, down) * (1 + 2 * EPS)
+
+    def cost(self, slope: Array, error: Array | float) -> float:
+        """Each entry's gain is largest at a finite bound or at zero."""
+        if self.bounds is None:
+            return 0.0
+        weights, gain = np.where(np.isinf(self.weights), 0.0, self.weights), -np.inf
+        margin = error + 4 * EPS * (np.abs(slope) + weights)
+        for end in (*self.bounds, np.zeros(weights.shape)):
+            at = self.clip(np.where(np.isinf(end), 0.0, end))
+            gain = np.maximum(gain, (margin - weights) * np.abs(at) - slope * at)
+        return float(np.sum(gain) + EPS * np.count_nonzero(gain) * np.abs(gain).sum())
+
+    def free(self, slope: Array, matrix: Array) -> Indices | None:
+        """Entries with no weight, unless a bound holds them."""
+        if self.bounds is None or self.weights.all():
+            return each_alone(self.unpenalised)
+        lower, upper = self.bounds
+        up = (upper == np.inf) & ((matrix > lower) | (slope <= 0))
+        down = (lower == -np.inf) & ((matrix < upper) | (slope >= 0))
+        return each_alone((self.weights == 0) & (up | down))
+
+    def admit(self, slope: Array, matrix: Array) -> tuple[Array, float]:
+        """The slope, clipped."""
+        up, down = self.rates(matrix)
+        return np.clip(slope, -up, down), 0.0
+
+    @cached_property
+    def unpenalised(self) -> Mask | None:
+        """The entries with no weight and no bound."""
+        if self.bounds is None:
+            return where_zero(self.weights)
+        return where_zero(self.weights + np.isfinite(self.bounds).any(axis=0))
+
+    @property
+    def grip(self) -> tuple[float, float]:
+        """Two finite bounds hold an entry as a weight does."""
+        lower, upper = self.limits
+        held = (self.weights > 0) | (np.isfinite(lower) & np.isfinite(upper))
+        return float(held.mean()), np.inf if np.all(lower == upper) else grip_of(self.weights)[1]
+
+    @cached_property
+    def allows_zero(self) -> bool:
+        """Whether every entry may be zero."""
+        return self.bounds is None or bool(((self.bounds[0] <= 0) & (self.bounds[1] >= 0)).all())
+
+    def take(self, columns: Indices) -> "Entrywise":
+        """The weights and bounds of some columns."""
+        bounds = self.bounds and (self.bounds[0].take(columns, 1), self.bounds[1].take(columns, 1))
+        return Entrywise(self.weights.take(columns, 1), bounds)
+
+    def restricted(self, columns: Indices) -> "Entrywise | None":
+        """The same on fewer columns."""
+        return self.take(columns) if self.allows_zero else None
+
+    def pressure(self, slope: Array) -> Array:
+        """The largest pull over its rate."""
+        up, down = self.rates(0.0)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.fmax.reduce(np.fmax(-slope / up, slope / down), axis=0, initial=0.0)
+
+    def leftover(self, rising: Array, falling: Array) -> tuple[Array, Array]:
+        """Each pull less its rate."""
+        (up, down), (lower, upper) = self.rates(0.0), self.limits
+        pushed = np.where((lower > 0) | (upper < 0), np.inf, -np.inf)
+        with np.errstate(invalid="ignore"):
+            return np.fmax(rising - up, pushed), np.fmax(falling - down, pushed)
+
+    def record(self, slope: Array) -> dict[str, Any]:
+        """The weights and the bounds."""
+        lower, upper = self.limits
+        return {
+            "kind": "entrywise",
+            "weights": self.weights,
+            "lower": lower,
+            "upper": upper,
+            "slope": slope,
+        }
+
+
+@kernel
+def weighted_l1(weights: Array, values: Array) -> float:
+    """``Σ weights·|values|``, in which an infinite weight on a zero counts for nothing."""
+    total = 0.0
+    for i in range(len(values)):
+        row, part = weights[i % len(weights)], 0.0
+        for j, value in enumerate(values[i]):
+            part += row[j] * abs(value) if value != 0 else 0.0
+        total += part
+    return total
+
+
+@kernel
+def _overshoot(slope: Array, error: Array, up: Array, down: Array) -> Array:
+    largest = np.zeros(len(slope))
+    for i in range(len(slope)):
+        ups, downs, errors = up[i % len(up)], down[i % len(down)], error[i % len(error)]
+        most = 0.0
+        for j, value in enumerate(slope[i]):
+            if errors[j] - value > ups[j] * most:  # False where the product is ∞·0.
+                most = (errors[j] - value) / ups[j]
+            if errors[j] + value > downs[j] * most:
+                most = (errors[j] + value) / downs[j]
+        largest[i] = most
+    return largest

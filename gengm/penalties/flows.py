@@ -1,0 +1,143 @@
+"""The loops of the fused lasso. Edge e runs from column ``a[e]`` to column ``b[e]``.
+
+Each takes one response in each row. ``weights`` has as many rows, or one that they share.
+"""
+
+import numpy as np
+
+from gengm._support.arrays import Array, Indices
+from gengm._support.kernels import kernel
+from gengm._support.linalg import EPS
+
+# `nearest` ends when no flow moves by this share of the values, or after so many steps.
+SETTLED = 1e-14
+MAX_STEPS = 3000
+
+
+@kernel
+def denoise_chain(values: Array, weights: Array) -> Array:
+    """The x that minimises ``‖x − values‖²/2 + Σ weights_k·|x_{k+1} − x_k|``; the last weight is 0.
+
+    Dynamic programming (Johnson, 2013). The derivative of the best cost so far is piecewise linear.
+    Its knots lie in a queue, each with the change of slope and of intercept that it brings.
+    """
+    p, result = values.shape[1], np.empty(values.shape)
+    knot, slope, level = np.empty(2 * p + 2), np.empty(2 * p + 2), np.empty(2 * p + 2)
+    low, high = np.empty(p), np.empty(p)
+    for i in range(len(values)):
+        first, last, before = p + 1, p, 0.0
+        for k, weight in enumerate(weights[i % len(weights)]):
+            a, b = 1.0, -values[i, k] - before
+            while first <= last and a * knot[first] + b <= -weight:
+                a, b, first = a + slope[first], b + level[first], first + 1
+            c, d = 1.0, before - values[i, k]
+            while first <= last and c * knot[last] + d >= weight:
+                c, d, last = c - slope[last], d - level[last], last - 1
+            low[k], high[k] = (-weight - b) / a, (weight - d) / c
+            first, last, before = first - 1, last + 1, weight
+            knot[first], slope[first], level[first] = low[k], a, b + weight
+            knot[last], slope[last], level[last] = high[k], -c, weight - d
+        value = 0.0
+        for k in range(p - 1, -1, -1):
+            value = result[i, k] = min(max(value, low[k]), high[k])
+    return result
+
+
+@kernel
+def divergence(flows: Array, a: Indices, b: Indices, p: int) -> Array:
+    """What flows out of each column."""
+    total = np.zeros((len(flows), p))
+    for i in range(len(flows)):
+        for e, flow in enumerate(flows[i]):
+            total[i, a[e]] += flow
+            total[i, b[e]] -= flow
+    return total
+
+
+@kernel
+def nearest(values: Array, weights: Array, a: Indices, b: Indices) -> Array:
+    """The flows within ``±weights`` whose divergence is nearest to ``values``.
+
+    Accelerated projected gradient, restarted whenever its momentum points uphill.
+    """
+    flows, degree = np.zeros((len(values), len(a))), np.zeros(values.shape[1])
+    for e in range(len(a)):
+        degree[a[e]] += 1
+        degree[b[e]] += 1
+    for i in range(len(values)):
+        flow, ahead, limit = flows[i], np.zeros((1, len(a))), weights[i % len(weights)]
+        enough, count = SETTLED * np.abs(values[i]).max(), 0
+        for _ in range(MAX_STEPS):
+            out = divergence(ahead, a, b, len(degree))[0]
+            moved, uphill, momentum = 0.0, 0.0, count / (count + 3)
+            for e in range(len(a)):
+                pull = values[i, a[e]] - out[a[e]] - values[i, b[e]] + out[b[e]]
+                new = ahead[0, e] + pull / (degree[a[e]] + degree[b[e]])
+                new = min(max(new, -limit[e]), limit[e])
+                moved = max(moved, abs(new - ahead[0, e]))
+                uphill += (ahead[0, e] - new) * (new - flow[e])
+                ahead[0, e], flow[e] = new + momentum * (new - flow[e]), new
+            count = 0 if uphill > 0 else count + 1
+            if moved <= enough:
+                break
+    return flows
+
+
+@kernel
+def _join(leader: Indices, j: int, k: int) -> bool:
+    """Merge the sets of j and k under the lower leader, and say whether they were apart."""
+    while leader[j] != j:
+        leader[j] = leader[leader[j]]
+        j = leader[j]
+    while leader[k] != k:
+        leader[k] = leader[leader[k]]
+        k = leader[k]
+    leader[max(j, k)] = min(j, k)
+    return j != k
+
+
+@kernel
+def components(weights: Array, a: Indices, b: Indices, p: int) -> Indices:
+    """For each column, the first column that edges of positive weight join it to."""
+    labels = np.empty((len(weights), p), np.intp)
+    for i in range(len(weights)):
+        leader = np.arange(p)
+        for e in range(len(a)):
+            if weights[i, e] > 0:
+                _join(leader, a[e], b[e])
+        for j in range(p):
+            labels[i, j] = leader[j] = leader[leader[j]]
+    return labels
+
+
+@kernel
+def route(
+    flows: Array, values: Array, error: Array, weights: Array, a: Indices, b: Indices
+) -> Array:
+    """Add to ``flows`` what their divergence lacks of ``values``, along a forest of idle edges.
+
+    Each component's values must sum to zero, to within their ``error``. The result bounds how far
+    each flow is from one that is exact.
+    """
+    p, doubt = values.shape[1], np.zeros(flows.shape)
+    for i in range(len(values)):
+        flow, limit = flows[i], weights[i % len(weights)]
+        left, unsure = values[i].copy(), error[i].copy()
+        leader, degree, edge = np.arange(p), np.zeros(p, np.intp), np.zeros(p, np.intp)
+        for e in np.argsort(np.abs(flow) - limit):
+            chosen = limit[e] > 0 and _join(leader, a[e], b[e])
+            for j, sign in ((a[e], 1), (b[e], -1)):
+                left[j] -= sign * flow[e]
+                unsure[j] += EPS * abs(left[j])
+                degree[j] += chosen
+                edge[j] += chosen * e  # Once one edge is left, this sum names it.
+        for j in range(p):
+            while degree[j] == 1:
+                e = edge[j]
+                k = a[e] + b[e] - j
+                flow[e] += left[j] if j == a[e] else -left[j]
+                doubt[i, e] = unsure[j] + EPS * abs(flow[e])
+                left[k] += left[j]
+                unsure[k] += unsure[j] + EPS * abs(left[k])
+                degree[j], degree[k], edge[k], j = 0, degree[k] - 1, edge[k] - e, k
+    return doubt

@@ -1,0 +1,150 @@
+"""The fused lasso."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.errors import Refusal
+from gengm._support.labels import Names, as_frame, is_frame, positions
+from gengm._support.linalg import EPS
+from gengm.penalties import flows
+from gengm.penalties.base import Penalty
+from gengm.penalties.term import Term, grip_of, where_zero
+from gengm.penalties.weights import Weights
+
+
+@dataclass(frozen=True)
+class Fused(Penalty):
+    """``Σ |T[:, j] − T[:, k]|`` over pairs of predictors, which makes their links exactly equal.
+
+    Alone it sets no link to zero, so it is usually added to `L1`. Under an array ``mu``, a pair
+    takes the smaller of its two weights.
+
+    Parameters
+    ----------
+    edges : pairs of names or positions, a table of them, or a NetworkX graph, optional
+        By default, neighbouring columns.
+    """
+
+    edges: Any = None
+    suits_precision = False
+
+    def terms(self, weights: Weights) -> list[Term]:
+        """The differences under ``weights``."""
+        p = weights.place.shape[1]
+        a, b = self._ends(p, weights.place.columns)
+        smaller = np.minimum(weights.rows[:, a], weights.rows[:, b], order="C")
+        smaller[np.isinf(smaller)] = 0.0  # Both ends are known zeros.
+        return [Differences(smaller, a, b, p)]
+
+    def for_columns(self, kept: Indices, names: Names, unit: Array) -> "Fused":
+        """The edges between those columns."""
+        if self.edges is None:
+            return self
+        ends = self._ends(unit.shape[1], names)
+        return Fused(kept.searchsorted(ends.T[np.isin(ends, kept).all(axis=0)]))
+
+    def _ends(self, p: int, names: Names) -> Indices:
+        edges = self.edges
+        if edges is None:
+            return np.array([np.arange(p - 1), np.arange(1, p)])
+        if is_frame(edges):
+            edges = as_frame(edges)[:, :2].rows()
+        pairs = list(edges.edges() if hasattr(edges, "edges") else edges)
+        if any(np.shape(pair) != (2,) for pair in pairs):
+            raise Refusal("edges must hold pairs of predictors, such as [(0, 1), (1, 2)].")
+        ends = positions([end for pair in pairs for end in pair], names, p)
+        ends = np.unique(np.sort(np.array(ends, dtype=np.intp).reshape(-1, 2)), axis=0)
+        return np.ascontiguousarray(ends[ends[:, 0] != ends[:, 1]].T)
+
+
+@dataclass(frozen=True, eq=False)
+class Differences(Term):
+    """``Σ weights·|T[:, a] − T[:, b]|``. It holds back the slopes that flows on its edges leave."""
+
+    weights: Array
+    a: Indices
+    b: Indices
+    p: int
+
+    by_response = True
+
+    @cached_property
+    def _chain(self) -> Array | None:
+        """The weight between each column and the next, if no other pair has one."""
+        if (self.b != self.a + 1).any():
+            return None
+        chain = np.zeros((len(self.weights), self.p))
+        chain[:, self.a] = self.weights
+        return chain
+
+    def value(self, matrix: Array) -> float:
+        """h."""
+        return float((self.weights * np.abs(matrix[:, self.a] - matrix[:, self.b])).sum())
+
+    def prox(self, matrix: Array, step: Any) -> Array:
+        """Exact on a chain, and iterative on other graphs."""
+        if self._chain is not None:
+            return flows.denoise_chain(matrix, step * self._chain)
+        nearest = flows.nearest(matrix, step * self.weights, self.a, self.b)
+        return matrix - flows.divergence(nearest, self.a, self.b, self.p)
+
+    def parts(self, matrix: Any, unit: Array) -> list[Any]:
+        """The weighted differences."""
+        import cvxpy as cp
+
+        if not len(self.a):
+            return []
+        weights = self.weights + np.zeros((len(unit), 1))
+        return [cp.sum(cp.abs(cp.multiply(weights, matrix[:, self.a] - matrix[:, self.b])))]
+
+    def _flows(self, slope: Array, error: Array) -> tuple[Array, Array]:
+        """Flows whose divergence is ``slope``, and how far they may be from exact ones."""
+        if self._chain is None:
+            start = flows.nearest(slope, self.weights, self.a, self.b)
+        else:
+            start = np.zeros((len(slope), len(self.a)))
+        return start, flows.route(start, slope, error + 0 * slope, self.weights, self.a, self.b)
+
+    def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
+        """The largest flow over its edge's weight."""
+        flow, doubt = self._flows(slope, error)
+        size = (np.abs(flow) + doubt) / np.where(self.weights > 0, self.weights, np.inf)
+        return size.max(axis=1, initial=0.0) * (1 + 2 * EPS)
+
+    def free(self, slope: Array, matrix: Array) -> Indices:
+        """Each connected set of links may move as one."""
+        return self._components
+
+    @cached_property
+    def _components(self) -> Indices:
+        return flows.components(self.weights, self.a, self.b, self.p)
+
+    def admit(self, slope: Array, matrix: Array) -> tuple[Array, Array]:
+        """The divergence of the flows, once they are clipped."""
+        flow = np.clip(self._flows(slope, 0 * slope)[0], -self.weights, self.weights)
+        degree = np.bincount(np.r_[self.a, self.b], minlength=self.p)
+        error = EPS * degree**2 * self.weights.max(axis=1, initial=0.0, keepdims=True)
+        return flows.divergence(flow, self.a, self.b, self.p), error
+
+    @cached_property
+    def unpenalised(self) -> Mask | None:
+        """The entries on no edge."""
+        touched = np.zeros((len(self.weights), self.p))
+        for ends in (self.a, self.b):
+            np.add.at(touched, (slice(None), ends), self.weights)
+        return where_zero(touched)
+
+    @property
+    def grip(self) -> tuple[float, float]:
+        """All directions but one in each component."""
+        share = float(np.mean(self._components != np.arange(self.p)))
+        return share, grip_of(self.weights, self.p)[1] if len(self.a) else 0.0
+
+    def record(self, slope: Array) -> dict[str, Any]:
+        """The edges, their weights and their flows."""
+        edges, flow = np.array([self.a, self.b]), self._flows(slope, 0 * slope)[0]
+        return {"kind": "fused", "weights": self.weights, "edges": edges, "flows": flow}

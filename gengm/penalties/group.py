@@ -1,0 +1,179 @@
+"""The group lasso."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.errors import Refusal
+from gengm._support.kernels import kernel
+from gengm._support.labels import Names, align
+from gengm._support.linalg import EPS
+from gengm.penalties.base import Penalty
+from gengm.penalties.entrywise import Entrywise
+from gengm.penalties.term import Term, grip_of, where_zero
+from gengm.penalties.weights import Weights
+
+
+@dataclass(frozen=True)
+class Group(Penalty):
+    """``Σ_g ‖T[:, g]‖``, which keeps or drops a group of predictors for all responses at once.
+
+    Parameters
+    ----------
+    groups : sequence of length p, series or dictionary, optional
+        A label for each predictor. By default each is a group of its own, as in the multi-task
+        lasso. Groups are not weighted by their size: an array ``mu`` does that.
+    """
+
+    groups: Any = None
+    suits_precision = False
+
+    def terms(self, weights: Weights) -> list[Term]:
+        """The norms under ``weights``."""
+        p, names = weights.place.shape[1], weights.place.columns
+        return [
+            GroupNorms(weights.rows, np.arange(p) if self.groups is None else self._of(p, names))
+        ]
+
+    def for_columns(self, kept: Indices, names: Names, unit: Array) -> "Group":
+        """The labels of those columns. The user's may cover all columns, or just those."""
+        if self.groups is None:
+            return self
+        if len(self.groups) == len(kept):
+            return Group(self._of(len(kept), names and tuple(names[j] for j in kept)))
+        return Group(self._of(unit.shape[1], names)[kept])
+
+    def _of(self, p: int, names: Names) -> Indices:
+        labels = np.asarray(align(self.groups, "groups", None, names)).astype(str)
+        if labels.shape != (p,):
+            raise Refusal(f"groups needs one label for each of {p} predictors, not {labels.shape}.")
+        return np.unique(labels, return_inverse=True)[1]
+
+
+@dataclass(frozen=True, eq=False)
+class GroupNorms(Term):
+    """``Σ_g ‖weights∘T‖`` over the columns whose ``label`` is g."""
+
+    weights: Array
+    label: Indices
+
+    keeps_zeros = True
+
+    def norms(self, matrix: Array) -> Array:
+        """The norm of each group."""
+        return np.sqrt(np.bincount(self.label, np.einsum("ij,ij->j", matrix, matrix)))
+
+    @cached_property
+    def _finite(self) -> Array:
+        return np.where(np.isinf(self.weights), 0.0, self.weights)
+
+    @cached_property
+    def _reciprocal(self) -> Array:
+        return np.divide(1, self.weights, out=np.zeros(self.weights.shape), where=self.weights > 0)
+
+    def value(self, matrix: Array) -> float:
+        """h."""
+        if (known := np.isinf(self.weights)).any() and (known * matrix).any():
+            return np.inf
+        return float(self.norms(self._finite * matrix).sum())
+
+    def prox(self, matrix: Array, step: Any) -> Array:
+        """Shrink each group, or drop it."""
+        order = np.argsort(self.label, kind="stable")
+        ends = np.cumsum(np.bincount(self.label))
+        return _prox(matrix, step * self.weights, order, ends)
+
+    def parts(self, matrix: Any, unit: Array) -> list[Any]:
+        """One cone for each group, and the known zeros."""
+        import cvxpy as cp
+
+        weighted = cp.multiply(self._finite + 0 * unit, matrix)
+        zeros = Entrywise(self.weights - self._finite).parts(matrix, unit)
+        if np.bincount(self.label).max() == 1:
+            return [cp.sum(cp.norm(weighted, axis=0)), *zeros]
+        members = (np.flatnonzero(self.label == g) for g in np.unique(self.label))
+        return [cp.sum(cp.hstack([cp.norm(weighted[:, at], "fro") for at in members])), *zeros]
+
+    def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
+        """The largest norm of a group's slope over its weights."""
+        largest = self.norms((np.abs(slope) + error) * self._reciprocal).max(initial=0.0)
+        size = len(slope) + np.bincount(self.label).max(initial=0)
+        return np.full(len(slope), largest * (1 + (size + 4) * EPS))
+
+    @cached_property
+    def unpenalised(self) -> Mask | None:
+        """The entries of zero weight."""
+        return where_zero(self.weights)
+
+    @property
+    def grip(self) -> tuple[float, float]:
+        """That of a norm over a typical group."""
+        return grip_of(self.weights, 2 * len(self.label) / (self.label.max(initial=0) + 1))
+
+    def restricted(self, columns: Indices) -> "GroupNorms":
+        """The same on fewer columns."""
+        label = np.unique(self.label[columns], return_inverse=True)[1]
+        return GroupNorms(self.weights.take(columns, 1), label)
+
+    def pressure(self, slope: Array) -> Array:
+        """The norm of each column's group. An unpenalised column always enters."""
+        pressure = self.norms(slope * self._reciprocal)[self.label]
+        return (
+            pressure
+            if self.unpenalised is None
+            else np.where(self.unpenalised.any(0), np.inf, pressure)
+        )
+
+    def leftover(self, rising: Array, falling: Array) -> tuple[Array, Array]:
+        """Nothing is left in a group whose pulls have a norm below 1."""
+        pull = np.clip(np.maximum(rising, falling), 0, 1e150)
+        held = (self.norms(pull * self._reciprocal) < 1)[self.label] & (self.weights > 0)
+        held |= np.isinf(self.weights)
+        return np.where(held, -np.inf, rising), np.where(held, -np.inf, falling)
+
+    def record(self, slope: Array) -> dict[str, Any]:
+        """The weights and the labels."""
+        return {"kind": "group", "weights": self.weights, "groups": self.label, "slope": slope}
+
+
+@kernel
+def shrink_group(pull: Array, curvature: Array, weights: Array) -> None:
+    """Replace ``pull`` by the x that minimises ``Σ (curvature·x²/2 − pull·x) + ‖weights∘x‖``."""
+    # With ν = ‖weights∘x‖, x = ν·pull/(ν·curvature + weights²). Newton's method on the reciprocal
+    # of ‖weights∘x‖/ν climbs to the ν at which it is 1, in one step if all entries are alike.
+    nu = 0.0
+    for _ in range(50):
+        square, fall = 0.0, 0.0
+        for k in range(len(pull)):
+            if 0 < weights[k] < np.inf:
+                below = 1 / (nu * curvature[k] + weights[k] ** 2)
+                share = (weights[k] * pull[k] * below) ** 2
+                square, fall = square + share, fall + share * curvature[k] * below
+        if square <= 1 + 1e-14 or fall == 0:
+            break
+        nu += square * (np.sqrt(square) - 1) / fall
+    for k in range(len(pull)):
+        if weights[k] == 0:
+            pull[k] = pull[k] / curvature[k] if curvature[k] > 0 else 0.0
+        else:
+            pull[k] = nu * pull[k] / (nu * curvature[k] + weights[k] ** 2) + 0.0
+
+
+@kernel
+def _prox(matrix: Array, weights: Array, order: Indices, ends: Indices) -> Array:
+    q, result = len(matrix), np.empty(matrix.shape)
+    values, reach, ones = np.empty(matrix.size), np.empty(matrix.size), np.ones(matrix.size)
+    start = 0
+    for end in ends:
+        for k, j in enumerate(order[start:end]):
+            for i in range(q):
+                values[k * q + i], reach[k * q + i] = matrix[i, j], weights[i % len(weights), j]
+        shrink_group(values[: (end - start) * q], ones, reach)
+        for k, j in enumerate(order[start:end]):
+            for i in range(q):
+                result[i, j] = values[k * q + i]
+        start = end
+    return result

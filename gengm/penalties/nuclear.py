@@ -1,0 +1,39 @@
+"""The nuclear norm."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gengm._support.arrays import Array
+from gengm._support.cones import matrix_frac
+from gengm.penalties.base import Penalty
+
+
+@dataclass(frozen=True)
+class Nuclear(Penalty):
+    """The sum of the singular values of T, which lowers its rank: reduced-rank regression."""
+
+    suits_precision = False
+    kind = "nuclear"
+
+    def value(self, matrix: Array) -> float:
+        """The norm."""
+        return float(np.linalg.svd(matrix, compute_uv=False).sum())
+
+    def prox(self, matrix: Array, step: float) -> Array:
+        """Lower each singular value by ``step``, down to zero."""
+        left, values, right = np.linalg.svd(matrix, full_matrices=False)
+        return (left * np.maximum(values - step, 0)) @ right
+
+    def dual_norm(self, slope: Array) -> float:
+        """The largest singular value."""
+        return float(np.linalg.svd(slope, compute_uv=False).max(initial=0.0))
+
+    def expression(self, matrix: Any) -> Any:
+        """The least ``(tr K + tr TᵀK⁻¹T)/2``, whose cones are far smaller than CVXPY's own."""
+        import cvxpy as cp
+
+        wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
+        K = cp.Variable((wide.shape[0],) * 2, symmetric=True, name="K")
+        return (cp.trace(K) + matrix_frac(wide, K)) / 2

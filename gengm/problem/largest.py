@@ -1,0 +1,70 @@
+"""The level of ``mu`` at which a path starts."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gengm._support.arrays import Array
+from gengm._support.cones import separate
+from gengm.penalties.total import Total
+from gengm.problem.free import refit
+from gengm.problem.point import Residual
+
+if TYPE_CHECKING:
+    from gengm.problem.definition import Problem
+
+
+def largest_level(problem: Problem) -> float:
+    """The least level at which the penalty holds back the slope that no links leave."""
+    links = problem.at_level(1.0).links
+    residual = Residual.of_no_links(problem, problem.eta if problem.beta == 1 else 0.0)
+    slope, first = residual.slope, links.terms[0]
+    plain = float(max(slope.max(initial=0.0), -slope.min(initial=0.0)))
+    if not links.has_dual:
+        return _by_program(problem, links, slope) or plain
+    if first.grip[1] in (0, np.inf) or not plain:  # There are only bounds, which take no level.
+        return plain
+    zeros = np.broadcast_to(0.0, slope.shape)
+    free = first.free(slope, zeros) if links.only or links.unpenalised is not None else None
+    if free is not None:
+        slope = np.where(
+            first.unpenalised is not None and first.unpenalised, 0.0, refit(residual, free)[0].slope
+        )
+    high = float(first.overshoot(slope, np.zeros((1, problem.p)), zeros).max())
+    if not 0 < high < np.inf:
+        return 0.0 if high == 0 else plain
+    return high if links.only else _by_bisection(problem, slope, high)
+
+
+def _by_bisection(problem: Problem, slope: Array, high: float) -> float:
+    """The terms together hold the slope from some level on, and the first alone from ``high``."""
+    low, zeros = 0.0, np.zeros(slope.shape)
+    step = 1e-9 / np.abs(slope).max() / problem.units[1].max()  # Too short to reach a bound.
+    while high - low > 1e-7 * high and high > 1e-300:
+        middle = (low + high) / 2
+        links = problem.at_level(middle).links
+        left = slope - sum(links.share(slope, zeros, step)[0])
+        held = links.value(-step * left) <= 1e-10 * step * np.abs(slope).max() * middle
+        low, high = (low, middle) if held else (middle, high)
+    return high
+
+
+def _by_program(problem: Problem, links: Total, slope: Array) -> float | None:
+    """The most that the slope gains within one unit of the penalty: for a norm, its dual."""
+    import cvxpy as cp
+
+    unit = problem.units[1]
+    T = cp.multiply(cp.Variable(slope.shape), 1 / unit)
+    cost, constraints = separate(links.parts(T, unit), "links_penalty")
+    size, rest = float(np.mean(1 / unit)), links.value(np.zeros(slope.shape))
+    if rest == np.inf:
+        return None
+    gain = cp.Maximize(-cp.sum(cp.multiply(slope, T)))
+    program = cp.Problem(gain, [(cost - rest) / size <= 1, *constraints])
+    try:
+        program.solve(cp.CLARABEL)
+    except cp.SolverError:
+        return None
+    return program.value / size * (1 + 1e-6) if 0 < program.value < np.inf else None

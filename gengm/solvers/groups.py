@@ -1,0 +1,126 @@
+"""Newton's method for the group lasso, in one number for each group.
+
+Since ``μ‖T_g‖`` is the least ``‖T_g‖²/d + μ²d/4`` over ``d ≥ 0``, the links can be eliminated by a
+ridge regression. What remains is smooth and convex in (d, A), even where d is zero, and its Newton
+step does not mind collinear predictors.
+"""
+
+import numpy as np
+
+from gengm._support.arrays import Array, Indices
+from gengm.penalties.group import GroupNorms
+from gengm.penalties.total import Total
+from gengm.problem import Block, Point, Residual
+from gengm.solvers.eigenbasis import Eigenbasis
+from gengm.solvers.lasso import Lasso, decrease
+from gengm.solvers.loop import Iterate
+
+# Multiplications in one step: below the first it beats a run of sweeps, and above the second it is
+# slower even than sweeps that crawl.
+CHEAP_WORK = 3e6
+MOST_WORK = 3e10
+# Groups that may enter at one step, beside half as many as there are.
+ADMITTED = 15
+
+
+def covers(links: Total) -> bool:
+    """Whether the penalty is a group lasso with one positive weight in each group."""
+    term = links.only
+    if not isinstance(term, GroupNorms) or term.unpenalised is not None:
+        return False
+    weights, level = term.weights, np.zeros(len(term.label))
+    finite = np.isfinite(weights[0])
+    level[term.label[finite]] = weights[0, finite]
+    return bool((weights == np.where(finite, level[term.label], np.inf)).all())
+
+
+def can_sweep(links: Total) -> bool:
+    """Whether each group is one predictor too, so that coordinate descent can take it."""
+    return covers(links) and links.only.label.max() + 1 == len(links.only.label)
+
+
+def work(point: Point) -> float:
+    """About how many multiplications a step would take."""
+    q, k = point.problem.q, 1.5 * len(point.support) + ADMITTED
+    unknowns = 0 if point.problem.precision.is_fixed else q * (q + 1) / 2
+    return q * k**3 + unknowns * q**2 * (unknowns + k)
+
+
+def chosen(point: Point, new: int) -> Indices:
+    """The columns of the nonzero groups, and of up to ``new`` that should enter."""
+    term = point.problem.links.only
+    score = np.zeros(term.label.max() + 1)
+    score[term.label] = term.pressure(point.residual.slope)
+    score[term.label[point.support]] = np.inf
+    most = np.isinf(score).sum() + new
+    floor = np.partition(score, -most)[-most] if most < len(score) else 0.0
+    return np.flatnonzero(
+        ((score > 1) & (score >= floor))[term.label] & np.isfinite(term.weights[0])
+    )
+
+
+def step(point: Point) -> Iterate | None:
+    """One Newton step, or ``None`` if it cannot lower the objective."""
+    problem, A, w = point.problem, point.A, point.residual.w
+    columns = chosen(point, ADMITTED + len(point.support) // 2)
+    block = (
+        point.block if np.array_equal(columns, point.block.columns) else Block.of(problem, columns)
+    )
+    term = block.links.only  # type: ignore[union-attr]
+    members = (term.label[:, None] == np.unique(term.label)).astype(float)
+    mu = (term.weights[0] @ members) / members.sum(axis=0)
+    d = 2 * np.sqrt((point.links_on(columns) ** 2).sum(axis=0) @ members) / mu
+    M, Syx = block.moment(w), problem.data.Syx[:, columns]
+
+    basis = Eigenbasis.of(point, np.ones(problem.q))
+    r, Q = basis.r, basis.Q
+    t, N = _ridge(r, M, Q.T @ Syx, members @ d, with_curvature=True)
+    residual = Residual.of(block, Q @ (-r[:, None] * t), w)
+    g = Q.T @ (residual.pull - w * residual.BtL)  # Half of the slope.
+    NB = N @ (-r[:, None] * t).T
+    S, count = basis.rotation, len(d)
+    H = np.empty((count + len(S),) * 2)
+    H[:count, :count] = 2 * members.T @ np.einsum("ij,ijk,ik->jk", g, N, g) @ members
+    mixed = (g[:, :, None] * NB).transpose(0, 2, 1).reshape(problem.q**2, len(columns)) @ members
+    H[count:, :count] = -2 * S.reshape(len(S), problem.q**2) @ mixed
+    H[:count, count:] = H[count:, :count].T
+    H[count:, count:] = basis.hessian(2 * (-r[:, None] * t) @ NB)
+    slope = np.r_[
+        mu**2 / 4 - (g**2).sum(axis=0) @ members, basis.flatten(residual.moment() - point.R)
+    ]
+    own = d, np.zeros(count), np.zeros(count), np.full(count, np.inf)
+    start, weights, lower, upper = map(np.concatenate, zip(own, basis.limits(), strict=True))
+    if not len(start):
+        return None
+    move = Lasso(H).minimise(slope, weights, start, lower, upper)
+    promised, dA = decrease(slope, weights, start, move), basis.matrix(move[count:])
+
+    for length in 0.5 ** np.arange(30):
+        new_A = problem.precision.penalty.hold(A + length * dA)
+        values, Q = np.linalg.eigh(new_A)
+        if values[0] > 0:
+            scale = members @ np.maximum(d + length * move[:count], 0)
+            T = Q @ _ridge(1 / values, M, Q.T @ Syx, scale, with_curvature=False)[0]
+            trial = Point.at(block, new_A, T)
+            if (
+                trial
+                and trial.objective <= point.objective + 0.01 * length * promised + point.noise
+            ):
+                return Iterate(trial)
+    return None
+
+
+def _ridge(r: Array, M: Array, s: Array, d: Array, with_curvature: bool) -> tuple[Array, Array]:
+    """For each rotated response, ``t = −(rM + D⁻¹)⁻¹s`` and ``N = ((rM)⁻¹ + D)⁻¹``."""
+    on, t = np.flatnonzero(d), np.zeros(s.shape)
+    half = np.sqrt(d[on])
+    rows = half[:, None] * M[on]
+    systems = r[:, None, None] * (rows[:, on] * half) + np.eye(len(on))
+    sides = (s[:, on] * half)[:, :, None]
+    if with_curvature:
+        sides = np.concatenate([sides, np.broadcast_to(rows, (len(r), *rows.shape))], axis=2)
+    solved = np.linalg.solve(systems, sides)
+    t[:, on] = -half * solved[:, :, 0]
+    if not with_curvature:
+        return t, t
+    return t, r[:, None, None] * (M - r[:, None, None] * (rows.T @ solved[:, :, 1:]))

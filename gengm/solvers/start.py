@@ -1,0 +1,44 @@
+"""Where a solve begins."""
+
+import numpy as np
+
+from gengm._support.arrays import Array, Indices
+from gengm._support.errors import Refusal
+from gengm._support.linalg import cholesky
+from gengm.problem import Block, Point, Problem
+from gengm.solvers.solution import Solution
+
+
+def starting_point(problem: Problem) -> Point:
+    """No links, and a cheap guess at the precision that suits none. It may break a constraint."""
+    columns, T = np.arange(0), np.zeros((problem.q, 0))
+    if problem.links.entrywise is not None and not problem.links.entrywise.allows_zero:
+        columns, T = np.arange(problem.p), problem.links.clip(np.zeros((problem.q, problem.p)))
+    block, guesses = Block.of(problem, columns), problem.precision.guesses(problem.data)
+    points = [point for A in guesses if not problem.added and (point := Point.at(block, A, T))]
+    if not points and not problem.has_dual:
+        points = [point for A in guesses if (point := Point.at(block, A, T, np.inf))]
+    if not points:
+        raise Refusal("The second moments overflow. Rescale the data.")
+    return min(points, key=lambda point: point.objective)
+
+
+def warm_start(problem: Problem, A: Array, T: Array, columns: Indices) -> Point:
+    """The estimate with links ``T`` on ``columns``, moved within the problem's bounds."""
+    block = Block.of(problem, columns)
+    if block.links is None:
+        block, T = Block.of(problem, np.arange(problem.p)), block.widen(T)
+    assert block.links is not None, "the block holds every column"
+    A, T = problem.precision.settle(A), np.ascontiguousarray(block.links.clip(T))
+    if cholesky(A) is None:
+        raise Refusal("The precision of start is not positive definite.")
+    return Point.at(block, A, T) or starting_point(problem)
+
+
+def resume(problem: Problem, solution: Solution) -> Point:
+    """The `warm_start` at an earlier solution, with no dense copy of its links."""
+    if solution.sparse_links.shape != (problem.q, problem.p):
+        raise Refusal(
+            f"start has links of shape {solution.sparse_links.shape}, not {(problem.q, problem.p)}."
+        )
+    return warm_start(problem, solution.precision, *solution.compact_links())
