@@ -1,5 +1,6 @@
 """The default search: which paths in μ are walked, from where, and how far."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gengm._support.arrays import Array
-from gengm.tuning.search import Fold, Path, Step, best, search
+from gengm.tuning.search import Fold, Path, Step, best, descend, search
 
 # μ falls from μ_max by these shares, four to a decade. Spectra need five decades or more.
 MU_SHARES = 10 ** np.arange(0, -7.1, -0.25)
@@ -16,6 +17,8 @@ MU_SHARES = 10 ** np.arange(0, -7.1, -0.25)
 # is seldom larger. The search begins with the two in FIRST and climbs to their neighbours.
 ETA_SHARES = (0.0, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
 FIRST = (0.0, 0.1)
+# Nothing lies between those two if their best scores differ by less than this many resolutions.
+ALIKE = 5
 # A short list has entered within five decades. Further down, rounding can outgrow the tolerance.
 CRITERION_MUS = MU_SHARES[:21]
 # A criterion has no ridge to go by. It tries these η, in units of `pilot.eta_unit`.
@@ -32,6 +35,8 @@ LOOKAHEAD = 3
 LEAD_UP, LEAD_DOWN = 1, 2
 # The costly path at the ridge's η is walked only if the ridge is within this share of the best.
 RIDGE_MARGIN = 0.03
+# It takes only these steps in μ, since its score changes slowly and every solve is dense.
+RIDGE_STEPS = np.array([0, 2, 4, 7, 11, 16, 22, 28])
 # λ is chosen again from the best fit's residuals, and taken if it is this many times smaller.
 LAM_CHANGE = 5
 # Links need this much `HeldOut.evidence`, which noise reaches in about one run of twenty.
@@ -85,11 +90,11 @@ class Ending:
             if step.score < steps[record].score - self.resolution(step.score):
                 record = k
         links, idle = last.count("links"), len(steps) - 1 - record
-        if self.limit < np.inf and links < 0.95 * self.p * self.q:
-            arrived = abs(last.score - self.limit) <= self.resolution(last.score)
-            return steps[record].score <= self.limit + self.resolution(last.score) and (
-                arrived or idle > 0
-            )
+        if self.limit < np.inf:  # The score is bound for the limit, unless it finds better first.
+            margin = self.resolution(last.score)
+            arrived = abs(last.score - self.limit) <= margin
+            passed = idle > 0 and steps[record].score <= self.limit + margin
+            return arrived or passed or links >= self.p * self.q
         # On spectra the score can rest for a decade of μ while a few links fit the baseline, and
         # then fall again. So a path ends only once new links have had their chance.
         most = self.q * min(self.n, self.p)
@@ -116,6 +121,11 @@ class Explorer:
         """Every step so far, the simplest models first."""
         return [step for key in sorted(self.walked) for step in self.walked[key]]
 
+    @property
+    def scored(self) -> list[list[Step]]:
+        """The paths that have an optimum."""
+        return [steps for steps in self.walked.values() if not math.isnan(steps[0].score)]
+
     def paths(
         self, lams: Iterable[float], etas: Iterable[float], ending: Ending, near: Step | None = None
     ) -> dict[tuple[float, ...], Path]:
@@ -139,13 +149,23 @@ class Explorer:
             )
         return best(self.steps)
 
+    def refine(self, folds: Sequence[Fold], top: Step, ending: Ending) -> None:
+        """Try the μ halfway to a neighbour of ``top``, if a parabola promises a gain there."""
+        steps = next(steps for steps in self.walked.values() if top in steps)
+        if not 0 < (at := steps.index(top)) < len(steps) - 1:
+            return
+        near, far = sorted([steps[at - 1], steps[at + 1]], key=lambda step: step.score)
+        halfway = (3 * near.score + 6 * top.score - far.score) / 8
+        if halfway < top.score - ending.resolution(top.score) / 2:
+            setting = top.setting | {"mu": math.sqrt(top.setting["mu"] * near.setting["mu"])}
+            steps.insert(max(at, steps.index(near)), *descend(folds, Path([setting], start=top)))
+
     def _mus(self, eta: float, ending: Ending, near: Step | None) -> Array:
         mus = self.default_mus
         if near is not None:
             lead = LEAD_UP if eta > near.setting["eta"] else LEAD_DOWN
             mus = mus[max((mus > near.setting["mu"]).sum() - lead, 0) :]
-        # On its way to the ridge the score changes slowly, and every solve is dense.
-        return mus[::2] if ending.limit < np.inf else mus
+        return mus[RIDGE_STEPS[RIDGE_STEPS < len(mus)]] if ending.limit < np.inf else mus
 
 
 def cross_validate(
@@ -171,8 +191,14 @@ def cross_validate(
         lam = choose_lam(top)
         if LAM_CHANGE * lam < lams[0]:
             explorer.walk(folds, explorer.paths([lam], [top.setting["eta"]], ending, top))
-            return [step for step in explorer.steps if step.setting["lam"] == lam]
-    return explorer.steps
+            lams = [lam]
+
+    def candidates() -> list[Step]:
+        return [step for step in explorer.steps if step.setting["lam"] in lams]
+
+    if grids.mu is None:
+        explorer.refine(folds, best(candidates()), ending)
+    return candidates()
 
 
 def _climb(
@@ -187,14 +213,16 @@ def _climb(
     ladder, unknown = [ridge_eta * share for share in ETA_SHARES], np.isinf(ridge_score)
     first = [ridge_eta * share for share in FIRST]
     top = explorer.walk(folds, explorer.paths(lams, first, replace(ending, rival=ridge_score)))
+    if max(best(steps).score for steps in explorer.scored) < top.score + ALIKE * ending.resolution(top.score):
+        ladder = [eta for eta in ladder if not first[0] < eta < first[1]]
     while True:
         racing, paths = replace(ending, rival=min(top.score, ridge_score)), {}
         if ridge_score <= (1 + RIDGE_MARGIN) * top.score:
             paths = explorer.paths(lams, [ridge_eta], replace(ending, limit=ridge_score), top)
         at = ladder.index(top.setting["eta"])
-        # Past the ridge's η lies a better fit only if sparsity has added to what the ridge gains.
+        # A neighbour holds a better fit only if sparsity has added to what the ridge gains.
         sparse = unknown or top.score < ridge_score - ending.resolution(top.score)
-        etas = [e for e in ladder[max(at - 1, 0) : at + 2] if sparse or e <= ridge_eta]
+        etas = ladder[max(at - 1, 0) : at + 2] if sparse else []
         before, top = top, explorer.walk(folds, explorer.paths(lams, etas, racing, top) | paths)
         if top.score >= before.score - ending.resolution(top.score):
             return top
