@@ -26,12 +26,13 @@ def markers(rng, n, chromosomes=10, each=10, spacing=8.0):
 
 
 def generators(runs):
-    return map(np.random.default_rng, range(runs))
+    return map(np.random.default_rng, range(max(runs, 1)))
 
 
 def noise(options):
     laws = {
         "n = 200, one Gaussian response": lambda rng: rng.standard_normal(200),
+        "n = 20, one Gaussian response": lambda rng: rng.standard_normal(20),
         "n = 50, one skewed response": lambda rng: rng.exponential(size=50),
         "n = 100, three correlated responses": lambda rng: (
             rng.standard_normal((100, 3)) + rng.standard_normal((100, 1))
@@ -88,7 +89,7 @@ def covered(model, X, Y):
 
 def intervals(options):
     hits = []
-    for seed in range(options.runs // 10):
+    for seed in range(max(options.runs // 5, 1)):
         made = gengm.datasets.make_spectra(21, 80, n_test=100, seed=seed)
         model = gengm.GenGMCV(made.structure).fit(made.X, made.Y)
         hits.append(covered(model, made.X_test, made.Y_test))
@@ -113,7 +114,9 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", metavar="SECTION", help=", ".join(sections))
     parser.add_argument("--runs", type=int, default=100, help="runs of each kind of noise")
     parser.add_argument("--data", type=Path, metavar="FOLDER")
+    parser.add_argument("--quick", action="store_true", help="only check that it runs")
     options = parser.parse_args()
+    options.runs = 1 if options.quick else options.runs
     for section in options.sections or sections:
         for work, measured in sections[section](options):
             print(f"| {work} | {measured} |", flush=True)

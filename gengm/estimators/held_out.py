@@ -9,6 +9,7 @@ import pandas as pd
 
 from gengm._support.arrays import Array, Indices
 from gengm._support.errors import Refusal
+from gengm._support.linalg import EPS
 from gengm.estimators.observations import Observations, mean_square
 from gengm.estimators.specification import Specification
 from gengm.estimators.training import Fit, Rows, Training
@@ -101,18 +102,24 @@ class HeldOut:
         is ``Σ 2y·f − f·f``. By chance alone y is paired with f at random, and the variance is
         ``4Σ fᵀCov(y)f``. Unlike the spread of the rows' own gains, that is not inflated by a few
         large responses that were predicted well. Rows of one group may be alike, so groups are
-        tried as the units too, and the larger variance counts.
+        tried as the units too, and the larger variance counts. As in an F-test, it is scaled by the
+        share of the error that is left, or no fit could be significant on ten rows.
         """
         y = np.nan_to_num(self.measured - self.baseline) / unit
         f = (self.predicted - self.baseline) * ~np.isnan(self.measured) / unit
         gain = self.weights @ (f * (2 * y - f)).sum(axis=1)
         units = [self.rows] + ([] if groups is None else [np.asarray(groups)[self.rows]])
         variance = max(self._variance(y, f, pd.factorize(labels)[0]) for labels in units)
-        return float(gain / np.sqrt(variance)) if variance > 0 else 0.0
+        if not variance > 0:
+            return 0.0
+        left = max(mean_square(y - f, self.weights) / mean_square(y, self.weights), EPS)
+        return float(gain / np.sqrt(variance * left))
 
     def _variance(self, y: Array, f: Array, units: Indices) -> float:
         sizes, sums = np.bincount(units, self.weights), np.zeros((2, units.max() + 1, y.shape[1]))
         for total, values in zip(sums, (y, f), strict=True):
             np.add.at(total, units, values * self.weights[:, None])
         covariance = (sums[0].T / sizes) @ sums[0] / sizes.sum()
-        return 4 * float(np.vdot(sums[1] @ covariance, sums[1]))
+        # On few units the best of a search has a heavier tail. The 5 is measured on noise.
+        allowance = (1 + 5 / len(sizes)) ** 2
+        return 4 * allowance * float(np.vdot(sums[1] @ covariance, sums[1]))

@@ -40,7 +40,7 @@ RIDGE_STEPS = np.array([0, 2, 4, 7, 11, 16, 22, 28])
 # λ is chosen again from the best fit's residuals, and taken if it is this many times smaller.
 LAM_CHANGE = 5
 # Links need this much `HeldOut.evidence`, which noise reaches in about one run of twenty.
-LEAST_EVIDENCE = 1.0
+LEAST_EVIDENCE = 1.6
 # Under BIC a link costs this much even if the prior takes its degree of freedom. It was still
 # chosen, and at no price the prior would spread each effect over all its neighbours.
 CARRIED_PRICE = 2.0

@@ -108,7 +108,7 @@ class GenGMCV(GenGMSearch):
     ----------
     evidence_ : float
         How far the best setting beats the mean on held-out rows, in standard deviations of chance.
-        Below 1 the fit has no links, unless ``mus`` is given.
+        Below 1.6 the fit has no links, unless ``mus`` is given.
     """
 
     # With scikit-learn's metadata routing, groups reach the splitter unasked.
@@ -227,7 +227,7 @@ class GenGMIC(GenGMSearch):
         self,
         structure: Any = None,
         *,
-        criterion: str = "bic",
+        criterion: str = "ebic",
         gamma: float = 0.5,
         mus: Any = None,
         lams: Any = None,

@@ -27,8 +27,13 @@ def test_noise_seldom_gets_a_link():
         X, y = chain(rng, 80, 30, 0.8), rng.standard_normal(80)
         model = GenGMCV(differences(30)).fit(X, y)
         linked += len(model.links()) > 0
-        assert (len(model.links()) > 0) == (model.evidence_ >= 1)
+        assert (len(model.links()) > 0) == (model.evidence_ >= 1.6)
     assert linked <= 2
+
+
+def test_a_plain_signal_in_eight_rows_is_evidence():
+    X, noise = small.data(n=8, p=3, q=1)
+    assert GenGMCV().fit(X, 5 * X[:, 0] + 0.3 * noise[:, 0]).links().predictor[0] == 0
 
 
 def test_replicates_of_noise_are_no_evidence():

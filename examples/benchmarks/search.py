@@ -1,0 +1,199 @@
+"""How fast and how good is the tuned fit, against cv.glmnet and adelie?
+
+``--real FOLDER`` holds the data sets and ``peers.csv``. adelie needs another NumPy than ours, so
+``--adelie PYTHON`` names an interpreter that has it. ``--sets a,b`` keeps only those sets.
+Every program gets five folds and one thread, and is timed after a warm-up.
+"""
+
+import argparse
+import os
+import shutil
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from measure import QUICK, peak_bytes, row, timed
+from scipy.stats import gmean
+
+import gengm
+
+ORDERED = ("corn", "mash_nir", "mice")  # The sets whose columns are in a meaningful order.
+PEERS = ["ridge", "pls", "lasso", "multitask"]
+ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Both programs read the file of X and Y, their sizes and the penalty, and print their seconds.
+GLMNET = """
+arguments <- commandArgs(TRUE); size <- as.numeric(arguments[2:4]); n <- size[1]; p <- size[2]
+cells <- matrix(readBin(arguments[1], "double", n * (p + size[3])), n, byrow = TRUE)
+X <- cells[, 1:p]; Y <- cells[, -(1:p)]; set.seed(0)
+tune <- function(X) {
+  if (arguments[5] == "Group") glmnet::cv.glmnet(X, Y, family = "mgaussian", nfolds = 5)
+  else apply(Y, 2, function(y) glmnet::cv.glmnet(X, y, nfolds = 5))
+}
+invisible(tune(X[, 1:3])); cat(system.time(tune(X))[["elapsed"]])
+"""
+ADELIE = """
+import sys, time, adelie, numpy as np
+n, p, q = map(int, sys.argv[2:5])
+cells = np.fromfile(sys.argv[1]).reshape(n, p + q)
+X, Y = np.asfortranarray(cells[:, :p]), np.ascontiguousarray(cells[:, p:])
+families = lambda: (
+    [adelie.glm.multigaussian(Y)] if sys.argv[5] == "Group"
+    else [adelie.glm.gaussian(y.copy()) for y in Y.T]
+)
+for columns in (X[:, :3], X):
+    start = time.perf_counter()
+    for family in families():
+        tuned = adelie.cv_grpnet(columns, family, n_folds=5, seed=0, progress_bar=False)
+        tuned.fit(columns, family, progress_bar=False)
+print(time.perf_counter() - start)
+"""
+
+
+@cache
+def options():
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    beside = Path(__file__).resolve().parents[3] / "shared" / "real"
+    parser.add_argument("--real", type=Path, default=beside)
+    parser.add_argument("--adelie")
+    parser.add_argument("--sets", type=lambda names: names.split(","))
+    return parser.parse_known_args()[0]
+
+
+@cache
+def commands():
+    """The peers that can run here."""
+    found, check = {}, ["Rscript", "-e", "library(glmnet)"]
+    if shutil.which("Rscript") and not subprocess.run(check, capture_output=True).returncode:
+        found["cv.glmnet"] = ["Rscript", "-e", GLMNET]
+    if options().adelie:
+        found["adelie"] = [options().adelie, "-c", ADELIE]
+    return found
+
+
+def peer_seconds(name, X, Y, penalty):
+    """The time of one peer, on standardised columns."""
+    varying = X[:, X.std(axis=0) > 0]
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "rows")
+        np.hstack([standardised(varying), Y]).tofile(file)
+        command = [*commands()[name], *map(str, (file, *varying.shape, Y.shape[1], penalty))]
+        done = subprocess.run(command, env=ONE_THREAD, check=True, capture_output=True, text=True)
+    return float(done.stdout.split()[-1])
+
+
+def standardised(values):
+    return (values - values.mean(axis=0)) / values.std(axis=0)
+
+
+def our_seconds(model, X, Y):
+    return timed(lambda: model.fit(X, Y), 1, warm_up=False)[0]
+
+
+def split(name, k):
+    """The structure, and the training and test rows of split k."""
+    with np.load(options().real / f"{name}.npz") as arrays:
+        X, Y = arrays["X"].astype(float), standardised(arrays["Y"].astype(float))
+    if QUICK:
+        X, Y = X[:40, :12], Y[:40, :2]
+    test = np.arange(len(X)) % 4 == k
+    L = gengm.structures.differences(X.shape[1]) if name in ORDERED else None
+    return L, X[~test], Y[~test], X[test], Y[test]
+
+
+def summary(work, ratios, mean, worst):
+    """The row of a geometric mean and a worst case; a limit of ``None`` is no target."""
+    name = max(ratios, key=ratios.get)
+    measured = f"{gmean([*ratios.values()]):.3f}; at most {ratios[name]:.3f}, on {name}"
+    met = gmean([*ratios.values()]) <= mean and ratios[name] <= (worst or np.inf)
+    return row(work, measured, f"≤ {mean}" + (f"; at most {worst}" if worst else ""), met)
+
+
+def default_rows(names, peers):
+    times, errors = {}, {}
+    for name in names:
+        ours = []
+        for k in range(1 if QUICK else 4):
+            L, X, Y, X_test, Y_test = split(name, k)
+            seconds = our_seconds(model := gengm.GenGMCV(L), X, Y)
+            ours.append(np.mean((model.predict(X_test) - Y_test) ** 2))
+            if k == 0:
+                theirs = {peer: peer_seconds(peer, X, Y, "Group") for peer in commands()}
+                said = "".join(f", {peer} {time:.2f} s" for peer, time in theirs.items())
+                measured = f"{seconds:.2f} s for {len(model.results_)} settings{said}"
+                if "cv.glmnet" in theirs:
+                    times[name] = seconds / theirs["cv.glmnet"]
+        errors[name] = np.mean(ours) / peers.loc[name, PEERS].mean().min()
+        yield row(f"GenGMCV on {name}", f"{measured}; error ratio {errors[name]:.3f}", "", None)
+    yield summary("GenGMCV's test error over the best peer's", errors, 1.0, 1.03)
+    if times:
+        yield summary("GenGMCV's time over cv.glmnet's", times, 1.0, 4.0)
+
+
+def lasso_rows(names):
+    for penalty in "L1", "Group":
+        model = gengm.GenGMCV(lams=0, etas=0, links_penalty=getattr(gengm.penalties, penalty)())
+        ratios = {}
+        for name in names:
+            _, X, Y, _, _ = split(name, 0)
+            try:
+                ours = our_seconds(model, X, Y)
+            except ValueError as refusal:
+                yield row(f"{penalty} search on {name}", f"refused: {refusal}", "", None)
+                continue
+            ratios[name] = ours / min(peer_seconds(peer, X, Y, penalty) for peer in commands())
+        if ratios:
+            work = f"{penalty} search at λ = η = 0, time over the faster of {', '.join(commands())}"
+            yield summary(work, ratios, 0.5, None)
+
+
+def simulated(n, p, q, rho, seed=0):
+    """AR(rho) columns, and responses with five of them each and correlated noise."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((n, p))
+    for j in range(1, p):
+        X[:, j] = rho * X[:, j - 1] + np.sqrt(1 - rho**2) * X[:, j]
+    B = np.zeros((p, q))
+    B[rng.integers(p, size=(5, q)), np.arange(q)] = rng.choice([-0.5, 0.5], (5, q))
+    return X, B, rng.standard_normal((n, q)) + 0.5 * rng.standard_normal((n, 1))
+
+
+def genotype_row():
+    n, p, q = (40, 30, 2) if QUICK else (500, 5000, 20)
+    latent, B, noise = simulated(n, p, q, 0.95)
+    X = np.digitize(latent, [-0.67, 0.67]).astype(float)
+    Y = standardised(X @ B + noise)
+    work, ours = f"genotypes, n = {n}, p = {p}, q = {q}", our_seconds(gengm.GenGMCV(), X, Y)
+    if "adelie" not in commands():
+        return row(work, f"{ours:.1f} s; --adelie names the peer", "≤ adelie's time", None)
+    theirs = peer_seconds("adelie", X, Y, "Group")
+    return row(work, f"{ours:.1f} s, against {theirs:.1f} s", "≤ adelie's time", ours <= theirs)
+
+
+def response_row(search):
+    size, counts, costs = (20, (2, 3), []) if QUICK else (100, (10, 100), [])
+    for q in counts:
+        X, B, noise = simulated(size, size, q, 0.95)
+        Y = X @ B + noise
+        costs.append((our_seconds(search(), X, Y), peak_bytes(lambda X=X, Y=Y: search().fit(X, Y))))
+    time, memory = np.divide(costs[1], costs[0])
+    measured = f"{time:.1f}× the time ({costs[1][0]:.1f} s), {memory:.1f}× the memory"
+    work = f"{search.__name__}, n = p = {size}, from q = {counts[0]} to {counts[1]}"
+    return row(work, measured, "≤ 20×", max(time, memory) <= 20)
+
+
+def rows():
+    X, B, noise = simulated(40, 20 if QUICK else 300, 3, 0.95)
+    gengm.GenGMCV().fit(X, X @ B + noise)  # Loads the kernels.
+    if (table := options().real / "peers.csv").exists():
+        peers = pd.read_csv(table, index_col="name")
+        names = (options().sets or list(peers.index.unique()))[: 1 if QUICK else None]
+        yield from default_rows(names, peers)
+        if commands():
+            yield from lasso_rows(names)
+    else:
+        yield row("the search on real data", "skipped: name their folder with --real", "", None)
+    yield genotype_row()
+    yield from map(response_row, (gengm.GenGMCV, gengm.GenGMIC))
