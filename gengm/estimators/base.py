@@ -141,16 +141,16 @@ class GenGMBase(LinearModel):
             raise Refusal(f"X has {len(means)} rows, but known has {len(values)}.")
         rest = np.setdiff1d(np.arange(len(A)), given)
         slopes = -np.linalg.solve(A[np.ix_(rest, rest)], A[np.ix_(rest, given)])
-        names = np.array(labels(self.response_names_, len(A)))[rest]
+        columns = np.array(labels(self.response_names_, len(A)))[rest]
         predictions = means[:, rest] + (values - means[:, given]) @ slopes.T
-        return pd.DataFrame(predictions, row_labels(X), names)
+        return pd.DataFrame(predictions, row_labels(X), columns)
 
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None, mu: Any = None
     ) -> Training:
         """Check and align everything, and forget the last fit. ``mu`` is an array, if any."""
         for name in ("held_out_", "intervals_", "domain_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         rows = self._observations(X, y, sample_weight, groups, self.covariates)
         self._rows: Observations = replace(rows, X=rows.X.copy(), Y=rows.Y.copy())
         self._spec = Specification.of(self, rows, mu)

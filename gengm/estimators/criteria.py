@@ -35,7 +35,7 @@ class Judge:
         """The outcome at each setting of ``path``."""
         for fit in self.split.training.walk(path, self.tol, None if start is None else start.fit):
             solution, predictions = fit.solution, self.split.predict(fit)
-            edges = (np.count_nonzero(solution.precision) - len(solution.precision)) // 2
+            edges = (int(np.count_nonzero(solution.precision)) - len(solution.precision)) // 2
             yield Outcome(
                 np.nan if fit.refused else self.loss(fit, self.split.test.Y - predictions),
                 {"links": solution.n_links, "edges": edges},

@@ -93,8 +93,8 @@ class Ending:
         if self.limit < np.inf:  # The score is bound for the limit, unless it finds better first.
             margin = self.resolution(last.score)
             arrived = abs(last.score - self.limit) <= margin
-            passed = idle > 0 and steps[record].score <= self.limit + margin
-            return arrived or passed or links >= self.p * self.q
+            beaten = min(steps[record].score, self.rival) <= self.limit + margin
+            return arrived or (idle > 0 and beaten)
         # On spectra the score can rest for a decade of μ while a few links fit the baseline, and
         # then fall again. So a path ends only once new links have had their chance.
         most = self.q * min(self.n, self.p)
@@ -130,7 +130,8 @@ class Explorer:
         self, lams: Iterable[float], etas: Iterable[float], ending: Ending, near: Step | None = None
     ) -> dict[tuple[float, ...], Path]:
         """The paths not yet walked. Default ones begin beside the step ``near``, if any."""
-        paths, betas = {}, self.grids.beta[::-1]
+        paths: dict[tuple[float, ...], Path] = {}
+        betas = self.grids.beta[::-1]
         for lam, eta, beta in product(lams, etas, betas):
             key = float(lam), float(eta), float(beta if eta else betas[0])
             mus = self.grids.mu if self.grids.mu is not None else self._mus(eta, ending, near)
@@ -218,7 +219,7 @@ def _climb(
     while True:
         racing, paths = replace(ending, rival=min(top.score, ridge_score)), {}
         if ridge_score <= (1 + RIDGE_MARGIN) * top.score:
-            paths = explorer.paths(lams, [ridge_eta], replace(ending, limit=ridge_score), top)
+            paths = explorer.paths(lams, [ridge_eta], replace(ending, rival=top.score, limit=ridge_score), top)
         at = ladder.index(top.setting["eta"])
         # A neighbour holds a better fit only if sparsity has added to what the ridge gains.
         sparse = unknown or top.score < ridge_score - ending.resolution(top.score)

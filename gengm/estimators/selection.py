@@ -56,7 +56,7 @@ class GenGMSearch(GenGMBase):
         problem = whole.problem
         allowed = np.isfinite(problem.mu).mean() * problem.p
         return policy.Ending(
-            np.count_nonzero(whole.weights), allowed, problem.q, absolute, relative
+            int(np.count_nonzero(whole.weights)), allowed, problem.q, absolute, relative
         )
 
     def _conclude(self, whole: Training, steps: Sequence[Step], chosen: Step) -> Fit:
@@ -173,6 +173,7 @@ class GenGMCV(GenGMSearch):
     ) -> list[Step]:
         problem, unit = whole.problem, whole.y.scale
         tol, by_error = policy.fold_tolerance(self.tol, problem.q), self.scoring == "squared_error"
+        judges: list[criteria.Judge]
         if by_error:
             judges = [criteria.SquaredError(part, tol, unit) for part in splits]
             sizes = [part.test.weights @ (~np.isnan(part.test.Y)).sum(axis=1) for part in splits]

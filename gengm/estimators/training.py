@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import Array
+from gengm._support.arrays import Array, Mask
 from gengm._support.errors import ConvergenceWarning, Refusal
 from gengm._support.labels import quote
 from gengm._support.linalg import root
@@ -169,7 +169,7 @@ class Training:
         if spec.constraints is not None:
             return (self._constrained(problem.at_level(level), tol) for level in levels)
         return warm_walk(
-            problem, levels, spec.solver, Run(tol, spec.max_iter), start and start.solution
+            problem, levels, spec.solver, Run(tol, spec.max_iter), None if start is None else start.solution
         )
 
     def _constrained(self, problem: Problem, tol: float) -> Solution:
@@ -216,7 +216,7 @@ class Training:
             bound = solution.objective - np.average(expected.log_dets, weights=self.weights)
             if solution.failure is not None or before - bound <= tol:
                 return fit
-            before = bound
+            before = float(bound)
         failure = f"EM was still moving after {rounds} rounds. Raise max_iter, mu or lam."
         return Fit(replace(solution, failure=failure), base, rounds)
 
@@ -241,5 +241,5 @@ def _means(fit: Fit, rows: Rows) -> Array:
     return rows.terms @ fit.base - (fit.solution.sparse_links @ rows.Xt).T @ fit.solution.covariance
 
 
-def _determined(left: Array, whole: Array) -> Array:
+def _determined(left: Array, whole: Array) -> Mask:
     return np.linalg.norm(left, axis=0) <= DETERMINED * np.linalg.norm(whole, axis=0)

@@ -27,7 +27,7 @@ def warn_at_edge(
 
     Nothing lies beyond a value that is at most ``floor`` or at least ``top``.
     """
-    grid = () if given is None else as_grid(given, argument)
+    grid = np.zeros(0) if given is None else as_grid(given, argument)
     if len(grid) > 1 and (floor < chosen == grid[-1] or grid[0] == chosen < top):
         warnings.warn(
             f"The chosen {name}={chosen:.3g} lies at the edge of {argument}, so a better value "

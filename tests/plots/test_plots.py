@@ -145,7 +145,7 @@ def test_selection_at_one_eta_is_a_curve_with_a_star_at_its_foot():
     ax = plots.selection(search)
     curve, star = (line.get_xydata() for line in ax.lines)
     assert np.array_equal(star[0], curve[curve[:, 1].argmin()])
-    assert "BIC" in texts(ax)
+    assert "EBIC" in texts(ax)
 
 
 def test_convergence_shows_each_history_and_flags_a_failure():
