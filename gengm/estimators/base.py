@@ -51,6 +51,10 @@ class GenGMBase(LinearModel):
     local_ : bool
         True if responses were missing. The objective and the gap are then those of EM's last
         M-step, and the whole is a local result.
+    solution_ : Solution
+        The final solve, on the centred and scaled data with the covariates regressed out.
+    n_rows_ : int
+        The number of rows that had weight and an observed response.
     effective_eta_ : float
     n_iter_ : int
         The number of certified iterates, or of M-steps.
@@ -168,6 +172,7 @@ class GenGMBase(LinearModel):
     def _finish(self, whole: Training, setting: Setting) -> Fit:
         """Fit all rows at ``setting``, and report in the user's units."""
         self._setting, fit = setting, whole.fit(setting, self._spec.tol)
+        self.solution_, self.n_rows_ = fit.solution, int(np.count_nonzero(whole.weights))
         solution, scale, free = fit.solution, whole.y.scale, self._spec.free
         if solution.certified:
             solution.warn_if_failed()

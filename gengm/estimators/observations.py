@@ -97,16 +97,6 @@ def as_sample_weight(sample_weight: Any, n: int) -> Array:
     return weights.ravel()
 
 
-def as_responses(y: Any, label: str = "y") -> Array:
-    """``y`` as a matrix (n, q) with NaN in its missing cells."""
-    cells = np.asarray(y) if hasattr(y, "shape") else np.array(y, dtype=object)
-    missing = pd.isna(cells)
-    if cells.dtype.kind not in "fO" or not np.any(missing):
-        return as_matrix(y, label)
-    known = as_matrix(named(np.where(missing, 0.0, cells), column_names(y)), label)
-    return np.where(missing.reshape(known.shape), np.nan, known)
-
-
 def named(values: Array, names: Names) -> Any:
     """``values`` as a data frame, if its columns have ``names``."""
     return values if names is None else pd.DataFrame(values, columns=list(names), copy=False)

@@ -126,7 +126,7 @@ def describe(model: GenGMBase, structure: str | None = None) -> dict[str, Any]:
     return {
         "format": FORMAT,
         "gengm": gengm.__version__,
-        "rows": int(np.count_nonzero(model._rows.weights)),
+        "rows": model.n_rows_,
         "structure": structure,
         "standardize": model.standardize,
         "penalties": {k: float(v) if isinstance(v, Real) else None for k, v in penalties.items()},

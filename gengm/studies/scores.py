@@ -53,11 +53,11 @@ def _measure(estimator: Any, trial: Trial) -> Score:
     model = _fit(estimator, trial.X, trial.Y)
     values = {"seconds": perf_counter() - started}
     predictions = as_matrix(model.predict(trial.X_test), "The prediction")
-    observed = as_matrix(trial.Y_test, "Y")
+    observed = as_matrix(trial.Y_test, "Y", allow_missing=True)
     if predictions.shape != observed.shape:
         raise Refusal(f"The prediction has shape {predictions.shape}, not {observed.shape}.")
-    row_errors = ((observed - predictions) ** 2).mean(axis=1)
-    values["prediction_error"] = row_errors.mean()
+    squares = np.ma.array((observed - predictions) ** 2, mask=np.isnan(observed))
+    row_errors, values["prediction_error"] = squares.mean(axis=1).filled(np.nan), squares.mean()
 
     model = getattr(model, "best_estimator_", model)
     final = model[-1] if hasattr(model, "named_steps") else model

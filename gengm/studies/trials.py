@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 from sklearn.model_selection import check_cv
-from sklearn.utils import indexable
+from sklearn.utils import _safe_indexing, indexable
 
 from gengm._support.arrays import as_matrix
+from gengm._support.labels import check_rows
 from gengm.datasets import Scenario
 
 
@@ -59,7 +60,8 @@ def simulations(scenario: Callable[..., Scenario], repeats: int, seed: int) -> l
 
 def splits(X: Any, Y: Any, cv: Any, groups: Any, seed: int) -> list[Draw]:
     """One draw for each split of ``cv``."""
-    as_matrix(Y, "Y")  # X may hold anything that the methods accept.
+    check_rows(X=X, Y=Y, groups=groups)
+    as_matrix(Y, "Y", allow_missing=True)  # X may hold anything that the methods accept.
     X, Y, groups = indexable(X if hasattr(X, "shape") else np.asarray(X), Y, groups)
     Y = Y if hasattr(Y, "shape") else np.asarray(Y)
     pairs = check_cv(seeded(cv, seed)).split(X, Y, groups)
@@ -72,5 +74,4 @@ def _simulate(scenario: Callable[..., Scenario], repeat: int, seed: int) -> Tria
 
 
 def _split(X: Any, Y: Any, repeat: int, train: Any, test: Any) -> Trial:
-    x, y = getattr(X, "iloc", X), getattr(Y, "iloc", Y)
-    return Trial(repeat, x[train], y[train], x[test], y[test])
+    return Trial(repeat, *(_safe_indexing(table, rows) for rows in (train, test) for table in (X, Y)))

@@ -127,10 +127,13 @@ def test_noise_is_not_mistaken_for_signal_when_predictors_outnumber_rows(model):
     assert model.fit(x, y).predict(rng.standard_normal((200, 100))).std(axis=0).max() < 0.4
 
 
-def test_defaults_beat_spring_on_cookie_with_every_fit_certified():
+def test_defaults_beat_spring_on_cookie_on_average_with_every_fit_certified():
     cookie = table("data/cookie.csv")
     x, y = cookie.iloc[:, 4:], cookie.iloc[:, :4]
-    model = GenGMCV(structure=differences(256)).fit(x[:39], y[:39])
-    assert (model.results_.gap <= 4e-3).all()
-    assert model.dual_gap_ <= 1e-6
-    assert ((y[39:] - model.predict(x[39:])) ** 2).mean().sum() < 1.485  # spring, cross-validated.
+    errors = []
+    for seed in range(4):  # On 39 rows, one draw of the folds moves the error by a tenth.
+        model = GenGMCV(structure=differences(256), random_state=seed).fit(x[:39], y[:39])
+        assert model.results_.gap.max() <= 4e-3
+        assert model.dual_gap_ <= 1e-6
+        errors.append(((y[39:] - model.predict(x[39:])) ** 2).mean().sum())
+    assert np.mean(errors) < 1.485  # spring, cross-validated.

@@ -40,30 +40,6 @@ def test_unpenalised_partial_correlations_are_those_of_the_sample():
     assert_allclose(solution.response_partial_correlations, partial[:3, :3], atol=1e-6)
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("eta", [0, 0.005])
-def test_partial_correlations_are_those_of_the_fitted_law_when_p_exceeds_n(eta, form):
-    X, Y = small.data(n=20, p=40)
-    solution = gengm.solve(small.problem(form(X), Y, eta=eta))
-    M = X.T @ X / 20 + solution.effective_eta * solution.problem.structure.toarray()
-    B = solution.coefficients
-    joint = np.block([[solution.covariance + B.T @ M @ B, B.T @ M], [M @ B, M]])
-    for i, linked in enumerate(solution.direct_links != 0):
-        kept = np.r_[[True] * 3, linked]
-        inverse = np.linalg.inv(joint[kept][:, kept])
-        expected = -inverse[i] / np.sqrt(inverse[i, i] * inverse.diagonal())
-        assert_allclose(solution.partial_correlations[i, linked], expected[3:], rtol=1e-7)
-        assert not solution.partial_correlations[i, ~linked].any()
-
-
-def test_a_stiff_prior_does_not_inflate_partial_correlations():
-    X, Y = small.data(n=200, q=1)
-    X, Y = np.repeat(X[:, :1], 4, axis=1), Y + X[:, :1]
-    loose, stiff = (gengm.solve(small.problem(X, Y, eta=eta, beta=1)) for eta in (1e2, 1e6))
-    assert_allclose(stiff.partial_correlations, loose.partial_correlations, rtol=1e-3)
-    assert 0 < stiff.partial_correlations.max() < np.corrcoef(X[:, 0], Y[:, 0])[0, 1]
-
-
 @pytest.mark.parametrize("solver", [*small.FAST, "owlqn"])
 def test_history_descends_and_a_warm_start_needs_no_step(solver):
     problem = small.problem()

@@ -3,6 +3,7 @@ from functools import partial
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
@@ -20,6 +21,7 @@ from sklearn.tree import ExtraTreeRegressor
 from gengm import GenGM, GenGMCV
 from gengm.datasets import make_runs
 from gengm.estimators import Las
+from tests import small
 from gengm.studies import compare, paper_methods
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chosen")
@@ -229,3 +231,14 @@ def test_the_labels_mean_what_the_paper_says():
 def test_bad_input_is_named(tmp_path, arguments, message):
     with pytest.raises(ValueError, match=message):
         compare(**{"methods": PLAIN, "data": SCENARIO, "repeats": 2} | arguments, folder=tmp_path)
+
+
+def test_labels_and_missing_responses_reach_the_methods():
+    X, Y = small.data()
+    Y[::7, 0] = np.nan
+    x, y = pl.DataFrame(X, schema=list("abcdef")), pd.DataFrame(Y, columns=list("uvw"))
+    named = compare({"model": GenGM(covariates=["b"])}, (x, y), cv=2).table
+    plain = compare({"model": GenGM(covariates=[1])}, (X, Y), cv=2).table
+    assert named.prediction_error.tolist() == pytest.approx(plain.prediction_error.tolist())
+    with pytest.raises(ValueError, match="different orders"):
+        compare({"model": GenGM()}, (pd.DataFrame(X), y[::-1]))

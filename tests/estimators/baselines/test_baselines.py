@@ -124,3 +124,13 @@ def test_a_missing_value_is_located():
 def test_bad_settings_are_named(method, message):
     with pytest.raises(ValueError, match=message):
         method.fit(X, Y)
+
+
+@pytest.mark.parametrize("method", [Las, GLas, Ridge, PLS])
+def test_weights_repeat_rows_and_groups_keep_the_copies_together(method):
+    weights = 1 + np.arange(48) % 3
+    copies = np.repeat(np.arange(48), weights)
+    weighted = method().fit(X, Y, sample_weight=weights, groups=np.arange(48))
+    repeated = method().fit(X[copies], Y[copies], groups=copies)
+    assert_allclose(weighted.results_.score, repeated.results_.score, rtol=1e-3)
+    assert_allclose(weighted.coef_, repeated.coef_, atol=1e-3)
