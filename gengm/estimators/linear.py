@@ -13,7 +13,7 @@ from gengm._support.arrays import Array, as_matrix
 from gengm._support.errors import Refusal
 from gengm._support.labels import align_columns, check_rows, column_names, is_frame, text_named
 from gengm.estimators.covariates import Coding
-from gengm.estimators.observations import Observations, as_sample_weight
+from gengm.estimators.observations import Observations, as_responses, as_sample_weight
 
 
 class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -57,7 +57,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _means_and_responses(self, X: Any, y: Any, weights: Any = None) -> tuple[Array, Array]:
         check_rows(X=X, y=y, sample_weight=weights)
-        means, Y = self._means(X), as_matrix(align_columns(y, "y", self.response_names_), "y", allow_missing=True)
+        means, Y = self._means(X), as_responses(align_columns(y, "y", self.response_names_))
         if Y.shape != means.shape:
             raise Refusal(f"y must have shape {means.shape}, but has {Y.shape}.")
         return means, Y
@@ -79,7 +79,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
             raise Refusal(
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
-        Y = as_matrix(y, "y", allow_missing=True)
+        Y = as_responses(y)
         if len(Y) != len(design) or not Y.size:
             raise Refusal(f"X has {len(design)} rows, but y has shape {Y.shape}.")
         weights = as_sample_weight(sample_weight, len(Y)) * ~np.isnan(Y).all(axis=1)

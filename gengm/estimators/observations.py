@@ -97,6 +97,11 @@ def as_sample_weight(sample_weight: Any, n: int) -> Array:
     return weights.ravel()
 
 
+def as_responses(y: Any, label: str = "y") -> Array:
+    """``y`` as a matrix (n, q) with NaN in its missing cells."""
+    return as_matrix(y, label, allow_missing=True)
+
+
 def named(values: Array, names: Names) -> Any:
     """``values`` as a data frame, if its columns have ``names``."""
     return values if names is None else pd.DataFrame(values, columns=list(names), copy=False)

@@ -20,7 +20,8 @@ FIRST = (0.0, 0.1)
 # Nothing lies between those two if their best scores differ by less than this many resolutions.
 ALIKE = 5
 # A short list has entered within five decades. Further down, rounding can outgrow the tolerance.
-CRITERION_MUS = MU_SHARES[:21]
+# Its steps are finer, since it pays for each link that a step lets in too soon.
+CRITERION_MUS = 10 ** np.arange(0, -5.05, -0.125)
 # A criterion has no ridge to go by. It tries these η, in units of `pilot.eta_unit`.
 CRITERION_ETAS = (0.01, 0.1, 1.0, 10.0)
 # A fold is solved to a gap of this much for each response, at most 1000 times `tol`. That moves a

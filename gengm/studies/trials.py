@@ -74,4 +74,5 @@ def _simulate(scenario: Callable[..., Scenario], repeat: int, seed: int) -> Tria
 
 
 def _split(X: Any, Y: Any, repeat: int, train: Any, test: Any) -> Trial:
-    return Trial(repeat, *(_safe_indexing(table, rows) for rows in (train, test) for table in (X, Y)))
+    parts = (np.arange(Y.shape[0])[rows] for rows in (train, test))
+    return Trial(repeat, *(_safe_indexing(table, rows) for rows in parts for table in (X, Y)))

@@ -216,7 +216,9 @@ class PLS(Baseline):
         most = min(path[-1]["n_components"], np.linalg.matrix_rank(X)) if Y.any() else 0
         rotations, loadings = np.zeros((X.shape[1], 0)), np.zeros((Y.shape[1], 0))
         if most:  # Components are nested, so one fit serves every count.
-            model = PLSRegression(most, scale=False, max_iter=100_000).fit(X, Y)
+            # Weighted rows must not be centred again, so each comes with its mirror image.
+            model = PLSRegression(most, scale=False, max_iter=100_000)
+            model.fit(np.vstack([X, -X]), np.vstack([Y, -Y]))
             rotations, loadings = model.x_rotations_, model.y_loadings_
         for setting in path:
             count = int(setting["n_components"])
