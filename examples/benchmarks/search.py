@@ -19,6 +19,7 @@ from measure import QUICK, peak_bytes, row, timed
 from scipy.stats import gmean
 
 import gengm
+from gengm._support.errors import Refusal
 
 ORDERED = ("corn", "mash_nir", "mice")  # The sets whose columns are in a meaningful order.
 PEERS = ["ridge", "pls", "lasso", "multitask"]
@@ -140,7 +141,7 @@ def lasso_rows(names):
             _, X, Y, _, _ = split(name, 0)
             try:
                 ours = our_seconds(model, X, Y)
-            except ValueError as refusal:
+            except Refusal as refusal:
                 yield row(f"{penalty} search on {name}", f"refused: {refusal}", "", None)
                 continue
             ratios[name] = ours / min(peer_seconds(peer, X, Y, penalty) for peer in commands())

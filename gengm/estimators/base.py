@@ -174,8 +174,7 @@ class GenGMBase(LinearModel):
         self._setting, fit = setting, whole.fit(setting, self._spec.tol)
         self.solution_, self.n_rows_ = fit.solution, int(np.count_nonzero(whole.weights))
         solution, scale, free = fit.solution, whole.y.scale, self._spec.free
-        if solution.certified:
-            solution.warn_if_failed()
+        solution.warn_if_failed()
         B, intercept = whole.coefficients(fit)
         self._keep_coefficients(B, intercept)
         self.precision_ = whole.precision(fit)

@@ -7,14 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gengm._support.arrays import Array
+from gengm.estimators.degrees import link_degrees, other_degrees
 from gengm.estimators.held_out import Split
 from gengm.estimators.missing import mean_log_density
 from gengm.estimators.observations import mean_square
 from gengm.estimators.training import Fit
-from gengm.solvers.solution import Solution
 from gengm.tuning.search import Outcome, Setting
-
-NOT_CERTIFIED = "not certified"
 
 
 class Kept(NamedTuple):
@@ -40,7 +38,7 @@ class Judge:
                 np.nan if fit.refused else self.loss(fit, self.split.test.Y - predictions),
                 {"links": solution.n_links, "edges": edges},
                 solution.gap,
-                solution.failure or (None if solution.certified else NOT_CERTIFIED),
+                solution.failure,
                 Kept(fit, predictions),
             )
 
@@ -65,7 +63,7 @@ class SquaredError(Judge):
 class Information(Judge):
     """−2·log-likelihood of the training rows, plus ``price`` for each degree of freedom.
 
-    The links that the prior carries, beyond their degrees of freedom, cost ``carried_price`` each.
+    Each degree of freedom that the prior has taken from the links costs ``carried_price``.
     A fit whose links take more than ``most_degrees`` has an infinite loss.
     """
 
@@ -75,31 +73,8 @@ class Information(Judge):
 
     def loss(self, fit: Fit, residuals: Array) -> float:
         """The criterion."""
-        if (of_links := link_degrees(fit.solution)) > self.most_degrees:
+        own, carried = link_degrees(fit.solution)
+        if own > self.most_degrees:
             return np.inf
         deviance = self.split.training.count * super().loss(fit, residuals)
-        carried = fit.solution.n_links - of_links
-        return (
-            deviance + self.price * (of_links + other_degrees(fit)) + self.carried_price * carried
-        )
-
-
-def link_degrees(solution: Solution) -> float:
-    """``|S| − w·tr[(R⊗L)_SS ((R⊗M)_SS)⁻¹]`` on the support S, with ``M = Sxx + wL``."""
-    problem, w = solution.problem, solution.effective_eta
-    i, j = solution.sparse_links.nonzero()
-    if w == 0 or not len(i):
-        return float(len(i))
-    columns, at = np.unique(j, return_inverse=True)
-    Xt, R = problem.data.take(columns), solution.covariance[np.ix_(i, i)]
-    prior = w * R * problem.structure[columns][:, columns].toarray()[np.ix_(at, at)]
-    fit = R * (Xt @ Xt.T / problem.data.n)[np.ix_(at, at)]
-    return len(i) - float(np.trace(np.linalg.solve(fit + prior, prior)))
-
-
-def other_degrees(fit: Fit) -> int:
-    """The free entries of Ωyy, and the covariates' coefficients."""
-    known = fit.solution.problem.known_precision is not None
-    return fit.base[1:].size + (
-        0 if known else int(np.count_nonzero(np.triu(fit.solution.precision)))
-    )
+        return deviance + self.price * (own + other_degrees(fit)) + self.carried_price * carried

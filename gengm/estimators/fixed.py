@@ -26,13 +26,16 @@ class GenGM(GenGMBase):
     mu_weights : array of shape (q, p) or (p,), optional
         Factors on μ: 0 leaves a link unpenalised, and infinity makes it a known zero. A predictor
         whose weights are all 0 is a covariate.
+    links_penalty, precision_penalty : Penalty, optional
+        What μ and λ multiply; ``L1()`` by default. They refer to the scaled data, but `Bounds` are
+        in the original units.
     known_precision : array of shape (q, q), optional
         Hold Ωyy at this value, in the original units.
     standardize : True, "predictors" or False
         Which columns to scale to unit variance. All are centred.
     constraints : callable, optional
         Takes the CVXPY expressions ``(precision, direct_links)``, in the original units, and
-        returns a list of constraints. The fit is then conic, and not certified.
+        returns a list of constraints. The fit is certified under them.
     solver, tol, max_iter
         As in `solve`.
     """
@@ -52,6 +55,8 @@ class GenGM(GenGMBase):
         *,
         covariates: Any = None,
         mu_weights: Any = None,
+        links_penalty: Any = None,
+        precision_penalty: Any = None,
         known_precision: Any = None,
         standardize: bool | str = True,
         constraints: Callable[[Any, Any], Iterable[Any]] | None = None,

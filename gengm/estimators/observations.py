@@ -9,7 +9,7 @@ import pandas as pd
 
 from gengm._support.arrays import Array, Indices, as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names, column_names, quote
+from gengm._support.labels import Names, quote
 from gengm._support.scaling import Columns
 
 # A value this many standard deviations of the other rows away from them is a slip, not a tail.

@@ -11,8 +11,9 @@ from scipy.sparse.linalg import splu
 from gengm._support.arrays import Array, Indices
 from gengm.estimators.held_out import Split
 from gengm.estimators.observations import mean_square
-from gengm.estimators.training import warm_walk
+from gengm.penalties import Penalty
 from gengm.problem import Problem
+from gengm.solvers import walk
 from gengm.solvers.loop import Run
 from gengm.solvers.solution import Solution
 from gengm.tuning.search import Fold, Outcome, Path, Patience, Setting, best, descend
@@ -112,18 +113,26 @@ def _best_lam(
     least = LEAST_LAM * np.median(problem.data.y_scale) ** 2
     lams = np.unique(np.maximum(np.abs(np.triu(S, 1)).max() * LAM_SHARES, least))[::-1]
     floor = least * np.eye(problem.q)
-    folds = [Fold(partial(_lassos, fit + floor, test, price), size) for fit, test, size in pairs]
+    folds = [
+        Fold(partial(_lassos, problem.precision_penalty, fit + floor, test, price), size)
+        for fit, test, size in pairs
+    ]
     path = Path([{"lam": lam} for lam in lams.tolist()], Patience(1))
     return best(descend(folds, path)).setting["lam"]
 
 
 def _lassos(
-    S: Array, test: Array, price: float, path: Sequence[Setting], solution: Solution | None
+    penalty: Penalty,
+    S: Array,
+    test: Array,
+    price: float,
+    path: Sequence[Setting],
+    solution: Solution | None,
 ) -> Iterator[Outcome]:
-    problem = Problem.from_moments(S, lam=path[0]["lam"])
+    problem = Problem.from_moments(S, lam=path[0]["lam"], precision_penalty=penalty)
     for setting in path:
         run = Run(1e-3 * len(S))  # Neighbouring values of λ differ by far more.
-        (solution,) = warm_walk(problem.replace(**setting), [1.0], "auto", run, solution)
+        (solution,) = walk(problem.replace(**setting), [1.0], "auto", run, solution)
         A = solution.precision
         edges = (np.count_nonzero(A) - len(A)) / 2
         yield Outcome(float(np.vdot(test, A) - np.linalg.slogdet(A)[1]) + price * edges)

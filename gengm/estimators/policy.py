@@ -167,7 +167,7 @@ class Explorer:
         if near is not None:
             lead = LEAD_UP if eta > near.setting["eta"] else LEAD_DOWN
             mus = mus[max((mus > near.setting["mu"]).sum() - lead, 0) :]
-        return mus[RIDGE_STEPS[RIDGE_STEPS < len(mus)]] if ending.limit < np.inf else mus
+        return mus[RIDGE_STEPS[len(mus) > RIDGE_STEPS]] if ending.limit < np.inf else mus
 
 
 def cross_validate(
@@ -215,12 +215,16 @@ def _climb(
     ladder, unknown = [ridge_eta * share for share in ETA_SHARES], np.isinf(ridge_score)
     first = [ridge_eta * share for share in FIRST]
     top = explorer.walk(folds, explorer.paths(lams, first, replace(ending, rival=ridge_score)))
-    if max(best(steps).score for steps in explorer.scored) < top.score + ALIKE * ending.resolution(top.score):
+    if max(best(steps).score for steps in explorer.scored) < top.score + ALIKE * ending.resolution(
+        top.score
+    ):
         ladder = [eta for eta in ladder if not first[0] < eta < first[1]]
     while True:
         racing, paths = replace(ending, rival=min(top.score, ridge_score)), {}
         if ridge_score <= (1 + RIDGE_MARGIN) * top.score:
-            paths = explorer.paths(lams, [ridge_eta], replace(ending, rival=top.score, limit=ridge_score), top)
+            paths = explorer.paths(
+                lams, [ridge_eta], replace(ending, rival=top.score, limit=ridge_score), top
+            )
         at = ladder.index(top.setting["eta"])
         # A neighbour holds a better fit only if sparsity has added to what the ridge gains.
         sparse = unknown or top.score < ridge_score - ending.resolution(top.score)

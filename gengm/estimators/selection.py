@@ -11,7 +11,7 @@ from gengm._support.arrays import Array
 from gengm._support.checks import check_between, check_choice
 from gengm._support.errors import ConvergenceWarning, Refusal
 from gengm._support.threads import one_thread
-from gengm.estimators import criteria, pilot, policy
+from gengm.estimators import criteria, degrees, pilot, policy
 from gengm.estimators.base import GenGMBase, store
 from gengm.estimators.fixed import GenGM
 from gengm.estimators.held_out import HeldOut, Split
@@ -68,8 +68,7 @@ class GenGMSearch(GenGMBase):
         for name, top in {"mu": whole.mu_max, "lam": diagonal, "eta": np.inf}.items():
             given = getattr(self, f"{name}s")
             warn_at_edge(name, best(steps).setting[name], given, f"{name}s", top=top)
-        fine = (None, criteria.NOT_CERTIFIED)
-        if missed := [s for s in steps if s.failure not in fine and not np.isnan(s.score)]:
+        if missed := [s for s in steps if s.failure and not np.isnan(s.score)]:
             warnings.warn(
                 f"{len(missed)} of {len(steps)} settings missed the tolerance, with gaps up to "
                 f"{table(missed).gap.max():.2e}; results_ lists them. {missed[0].failure}",
@@ -99,7 +98,9 @@ class GenGMCV(GenGMSearch):
         The seed of the shuffle.
     n_jobs : int, optional
         Workers for joblib.
-    structure, covariates, mu_weights, known_precision, standardize, constraints
+    structure, covariates, mu_weights, links_penalty, precision_penalty
+        As in `GenGM`.
+    known_precision, standardize, constraints
         As in `GenGM`.
     solver, tol, max_iter
         As in `GenGM`. The folds are solved more loosely than the final fit.
@@ -124,6 +125,8 @@ class GenGMCV(GenGMSearch):
         betas: Any = 1.0,
         covariates: Any = None,
         mu_weights: Any = None,
+        links_penalty: Any = None,
+        precision_penalty: Any = None,
         cv: Any = 5,
         scoring: str = "squared_error",
         one_se: bool = False,
@@ -156,8 +159,10 @@ class GenGMCV(GenGMSearch):
                 s for s in explorer.steps if s.setting["mu"] >= whole.mu_max and s.score < np.inf
             ]
             if self.mus is None and empty and self.evidence_ < policy.LEAST_EVIDENCE:
-                self._conclude(whole, explorer.steps, empty[0])
-                self.held_out_ = replace(held_out, predicted=held_out.baseline)
+                # Bounds may force links, and a penalty may leave some free.
+                linked = self._conclude(whole, explorer.steps, empty[0]).solution.n_links
+                unlinked = replace(held_out, predicted=held_out.baseline)
+                self.held_out_ = self._hold_out(splits) if linked else unlinked
             elif self.one_se:
                 close = [s for s in candidates if s.score <= chosen.score + chosen.standard_error]
                 lean = min(close, key=lambda step: (step.count("links"), step.score))
@@ -194,7 +199,8 @@ class GenGMCV(GenGMSearch):
             return pilot.lam_by_held_out_likelihood(problem, residuals, seen.weights, seen.folds)
 
         # The paths tend to the ridge as μ vanishes, unless something else restricts the links.
-        plain = self.constraints is None and self._spec.weights is None and self.mus is None
+        bounded = getattr(problem.links.entrywise, "bounds", None) is not None
+        plain = problem.has_dual and not bounded and self._spec.weights is None and self.mus is None
         score = ridge.score if by_error and plain and not whole.missing.any() else np.inf
         folds = [Fold(judge, size) for judge, size in zip(judges, sizes, strict=True)]
         return policy.cross_validate(explorer, folds, ending, ridge.eta, score, choose_lam)
@@ -220,6 +226,8 @@ class GenGMIC(GenGMSearch):
         As in `GenGMCV`.
     covariates, mu_weights, known_precision, standardize, solver, tol, max_iter
         As in `GenGM`.
+    links_penalty, precision_penalty
+        As in `GenGM`. The first needs a proximal map, and the second is made of `L1` and `Bounds`.
     constraints
         Refused, since their degrees of freedom are unknown.
     """
@@ -236,6 +244,8 @@ class GenGMIC(GenGMSearch):
         betas: Any = 1.0,
         covariates: Any = None,
         mu_weights: Any = None,
+        links_penalty: Any = None,
+        precision_penalty: Any = None,
         n_jobs: int | None = None,
         known_precision: Any = None,
         standardize: bool | str = True,
@@ -248,13 +258,9 @@ class GenGMIC(GenGMSearch):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to ``X`` (n, p) and ``y`` (n, q) or (n,). Weights are counts: their sum is n."""
-        if self.constraints is not None:
-            raise Refusal(
-                "Constraints tie links together in ways that GenGMIC cannot count as degrees of "
-                "freedom. Use GenGMCV."
-            )
         with one_thread():
             whole = self._prepare(X, y, sample_weight)
+            degrees.require_countable(whole.problem)
             explorer = self._explorer(whole, policy.CRITERION_MUS)
             rows, problem = self._rows, whole.problem
             own = Split(whole, np.arange(len(rows.Y)), rows, whole.rows(rows.X))
@@ -274,7 +280,9 @@ class GenGMIC(GenGMSearch):
             # These are fits to all rows, so one that missed the tolerance would miss it again.
             proved = [step for step in explorer.steps if step.failure is None]
             fit = self._conclude(whole, explorer.steps, best(proved or explorer.steps))
-        self.degrees_of_freedom_ = criteria.link_degrees(fit.solution) + criteria.other_degrees(fit)
+        self.degrees_of_freedom_ = degrees.link_degrees(fit.solution).own + degrees.other_degrees(
+            fit
+        )
         return self
 
     def _price(self, whole: Training) -> float:

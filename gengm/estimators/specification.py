@@ -11,12 +11,15 @@ from gengm._support.errors import Refusal
 from gengm._support.labels import Names, align, align_square
 from gengm.estimators.covariates import Coding, without
 from gengm.estimators.observations import Observations
+from gengm.penalties import L1, Penalty
 
 # The arguments that `GenGM` and its searches have in common.
 SHARED = (
     "structure",
     "covariates",
     "mu_weights",
+    "links_penalty",
+    "precision_penalty",
     "known_precision",
     "standardize",
     "constraints",
@@ -34,6 +37,8 @@ class Specification:
     free: Mask
     structure: Any
     weights: Array | None
+    links_penalty: Penalty
+    precision_penalty: Penalty
     known_precision: Array | None
     standardize: bool | str
     constraints: Callable[[Any, Any], Iterable[Any]] | None
@@ -68,6 +73,8 @@ class Specification:
             coding.free,
             _as_structure(model.structure, coding.names, (everything, unnamed, linked)),
             weights,
+            _as_penalty(model.links_penalty, "links_penalty"),
+            _as_penalty(model.precision_penalty, "precision_penalty"),
             None if known is None else as_symmetric(known, "known_precision", q),
             model.standardize,
             model.constraints,
@@ -80,6 +87,12 @@ class Specification:
 def some(names: Names, columns: Iterable[int]) -> Names:
     """The names of ``columns``, if there are names."""
     return None if names is None else tuple(names[j] for j in columns)
+
+
+def _as_penalty(given: Any, label: str) -> Penalty:
+    if given is not None and not isinstance(given, Penalty):
+        raise Refusal(f"{label} must be a penalty, such as gengm.penalties.L1(), but is {given!r}.")
+    return L1() if given is None else given
 
 
 def _as_weights(

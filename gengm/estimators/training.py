@@ -1,15 +1,15 @@
 """Training rows as a `Problem`: centred, scaled and freed of covariates; and the way back."""
 
-import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gengm._support.arrays import Array, Mask
-from gengm._support.errors import ConvergenceWarning, Refusal
+from gengm._support.errors import Refusal
 from gengm._support.labels import quote
 from gengm._support.linalg import root
 from gengm.estimators.covariates import Basis
@@ -17,7 +17,7 @@ from gengm.estimators.missing import complete
 from gengm.estimators.observations import Observations, named
 from gengm.estimators.specification import Specification, some
 from gengm.problem import Problem
-from gengm.solvers import solve, walk
+from gengm.solvers import walk
 from gengm.solvers.loop import Run
 from gengm.solvers.solution import Solution
 from gengm.tuning.search import Setting
@@ -89,9 +89,10 @@ class Training:
                 f"The covariates fit response {quote(rows.y_names, exact)} exactly, so no optimum "
                 "exists. Use fewer covariates or more rows."
             )
+        self.settings = self._settings()
         self.problem = self._pose(self.X, self.Y)
 
-    @property
+    @cached_property
     def mu_max(self) -> float:
         """A μ that leaves no penalised link. EM's filled cells may raise that of ``problem``."""
         if not self.missing.any():
@@ -148,46 +149,43 @@ class Training:
         base = np.linalg.solve(self.terms.T @ self.terms, self.terms.T @ values)
         return base, values - self.terms @ base
 
-    def _pose(self, X: Array, Y: Array) -> Problem:
-        spec, mu = self.spec, 1.0 if self.spec.weights is None else self.spec.weights
+    def _settings(self) -> dict[str, Any]:
+        """The specification on the scaled columns, as arguments of `Problem`."""
+        spec, (x, y) = self.spec, (self.x.scale, self.y.scale)
+        mu = 1.0 if spec.weights is None else spec.weights
         if self.dead.any():  # The prior could otherwise lend a constant its neighbours' links.
-            mu = np.where(self.dead, np.inf, np.broadcast_to(mu, (Y.shape[1], X.shape[1])))
-        known = spec.known_precision
-        return Problem(
-            named(X, self.names[0]),
-            named(Y, self.names[1]),
-            mu,
-            1.0,
-            structure=spec.structure,
-            known_precision=None if known is None else known * np.outer(self.y.scale, self.y.scale),
-        )
+            mu = np.where(self.dead, np.inf, np.broadcast_to(mu, (len(y), len(x))))
+        kept, units = spec.coding.sources[self.linked], np.ones((len(y), spec.coding.width))
+        units[:, kept], squares = np.outer(y, x), np.outer(y, y)
+        constraints = None
+        if spec.constraints is not None:
+            # The covariates keep their columns, as zeros, so that the user's indices hold.
+            per_x = sparse.csr_array((1 / x, (np.arange(len(x)), kept)), (len(x), units.shape[1]))
+            constraints = _InUnits(spec.constraints, np.diag(1 / y), per_x)
+        return {
+            "mu": mu,
+            "lam": 1.0,
+            "structure": spec.structure,
+            "known_precision": None
+            if spec.known_precision is None
+            else spec.known_precision * squares,
+            "links_penalty": spec.links_penalty.for_columns(kept, spec.coding.names, units),
+            "precision_penalty": spec.precision_penalty.for_columns(
+                np.arange(len(y)), self.names[1], squares
+            ),
+            "constraints": constraints,
+        }
+
+    def _pose(self, X: Array, Y: Array) -> Problem:
+        return Problem(named(X, self.names[0]), named(Y, self.names[1]), **self.settings)
 
     def _solutions(
         self, problem: Problem, levels: Iterable[float], tol: float, start: Fit | None
     ) -> Iterator[Solution]:
-        spec = self.spec
-        if spec.constraints is not None:
-            return (self._constrained(problem.at_level(level), tol) for level in levels)
-        return warm_walk(
-            problem, levels, spec.solver, Run(tol, spec.max_iter), None if start is None else start.solution
+        run = Run(tol, self.spec.max_iter)
+        return walk(
+            problem, levels, self.spec.solver, run, None if start is None else start.solution
         )
-
-    def _constrained(self, problem: Problem, tol: float) -> Solution:
-
-        from gengm.conic import formulate  # CVXPY takes a second to import.
-
-        spec, model, per_y = self.spec, formulate(problem), np.diag(1 / self.y.scale)
-        # The covariates keep their columns, so that the user's indices hold, as zeros.
-        per_x = (
-            sparse.diags_array(1 / self.x.scale)
-            @ sparse.eye_array(len(spec.free), format="csr")[self.linked]
-        )
-        assert spec.constraints is not None
-        added = spec.constraints(
-            per_y @ model.precision @ per_y, per_y @ model.direct_links @ per_x
-        )
-        model.constraints.extend(added if isinstance(added, Iterable) else [added])
-        return model.solve("clarabel" if spec.solver == "auto" else spec.solver, tol)
 
     def _em(self, others: Setting, level: float, tol: float, fit: Fit | None) -> Fit:
         """Alternate E-steps and certified M-steps, until a round gains no more than ``tol``."""
@@ -221,19 +219,17 @@ class Training:
         return Fit(replace(solution, failure=failure), base, rounds)
 
 
-def warm_walk(
-    problem: Problem, levels: Iterable[float], solver: str, run: Run, start: Solution | None
-) -> Iterator[Solution]:
-    """`walk` from ``start``."""
-    if start is None:
-        yield from walk(problem, levels, solver, run)
-        return
-    for level in levels:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            start = solve(
-                problem.at_level(level), solver, run.tol, start=start, max_iter=run.max_iter
-            )
-        yield start
+@dataclass(frozen=True, eq=False)
+class _InUnits:
+    """The user's constraints, as a function of the scaled matrices."""
+
+    constraints: Callable[[Any, Any], Any]
+    per_y: Array
+    per_x: Any
+
+    def __call__(self, precision: Any, direct_links: Any) -> Any:
+        per_y = self.per_y
+        return self.constraints(per_y @ precision @ per_y, per_y @ direct_links @ self.per_x)
 
 
 def _means(fit: Fit, rows: Rows) -> Array:

@@ -81,7 +81,7 @@ def test_constraints_may_be_one_but_must_come_from_a_function():
     assert GenGM(constraints=lambda A, T: T <= 0).fit(X, Y).direct_links_.max() == 0
     with pytest.raises(ValueError, match="must be a function"):
         GenGM(constraints=[]).fit(X, Y)
-    with pytest.raises(ValueError, match="is a list, not a CVXPY constraint"):
+    with pytest.raises(ValueError, match="gives a list, not a CVXPY"):
         GenGM(constraints=lambda A, T: [[T <= 0]]).fit(X, Y)
 
 

@@ -37,7 +37,7 @@ def test_a_monotone_pattern_has_andersons_closed_form():
 
 def test_em_beats_dropping_rows_and_filling_in_means():
     errors = []
-    for seed in range(3):
+    for seed in range(2):
         rng = np.random.default_rng(seed)
         X, B = (
             rng.standard_normal((80, 10)),

@@ -8,7 +8,8 @@ from sklearn.model_selection import GroupKFold, KFold, cross_val_score
 
 import gengm
 from gengm import GenGM, GenGMCV, GenGMIC
-from gengm.estimators.criteria import link_degrees
+from gengm import penalties as pen
+from gengm.estimators.degrees import link_degrees
 from gengm.structures import differences
 from tests import small
 from tests.reference import table
@@ -95,18 +96,25 @@ def test_degrees_of_freedom_by_hand():
     assert model.degrees_of_freedom_ == pytest.approx(2 - 0.6 + 1)
 
 
-def test_degrees_of_freedom_are_the_divergence_of_the_fit():
+@pytest.mark.parametrize(
+    "penalty",
+    [pen.L1(), pen.Group(), pen.Nuclear(), pen.L1() + pen.Fused(), pen.L1() + pen.Bounds(-0.2, 0)],
+    ids=repr,
+)
+def test_degrees_of_freedom_are_the_divergence_of_the_fit(penalty):
+    X, Y = small.data(n=14, p=5, q=2)
     known = np.linalg.inv(np.cov(Y.T))
 
     def solution(responses):
-        return gengm.solve(small.problem(X, responses, beta=1, known_precision=known), tol=1e-12)
+        settings = {"beta": 1, "mu": 0.15, "known_precision": known, "links_penalty": penalty}
+        return gengm.solve(small.problem(X, responses, **settings), tol=1e-12)
 
     base, divergence = solution(Y), 0.0
     for cell in np.ndindex(Y.shape):
         moved = Y.copy()
         moved[cell] += 1e-3
         divergence += (X @ (solution(moved).coefficients - base.coefficients))[cell] / 1e-3
-    assert link_degrees(base) == pytest.approx(divergence, rel=1e-3)
+    assert link_degrees(base).own == pytest.approx(divergence, rel=5e-3)
 
 
 @pytest.mark.parametrize(

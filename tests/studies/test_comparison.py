@@ -21,8 +21,8 @@ from sklearn.tree import ExtraTreeRegressor
 from gengm import GenGM, GenGMCV
 from gengm.datasets import make_runs
 from gengm.estimators import Las
-from tests import small
 from gengm.studies import compare, paper_methods
+from tests import small
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chosen")
 SCENARIO = partial(make_runs, 40, 12, 2, n_test=30)
@@ -222,7 +222,7 @@ def test_the_labels_mean_what_the_paper_says():
         ({"methods": {"f": make_pipeline(FunctionTransformer(lambda x: x), Las())}}, "pickled"),
         ({"data": DRAWN}, "functools.partial"),
         ({"data": partial(SCENARIO, n_test=0)}, "no test rows"),
-        ({"data": (DRAWN.X, np.full(40, np.nan))}, "Y has NaN in row 0"),
+        ({"data": (DRAWN.X, np.full(40, np.inf))}, "Y has infinity in row 0"),
         ({"cv": 3}, "For a scenario, give repeats"),
         ({"data": DATA, "cv": 3}, "one of the two"),
         ({"repeats": 0}, "repeats must be an integer"),

@@ -5,17 +5,17 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import ridge_regression
 
 from gengm._support.arrays import Array, as_count, as_matrix
 from gengm._support.errors import Refusal
 from gengm._support.scaling import Columns
-from gengm.estimators.baselines.group_lasso import group_lasso
 from gengm.estimators.linear import LinearModel
 from gengm.estimators.observations import Observations, mean_square, named
+from gengm.penalties import L1, Group, Penalty
 from gengm.problem import Problem
-from gengm.solvers import solve
+from gengm.solvers import walk
+from gengm.solvers.loop import Run
 from gengm.tuning.folds import split
 from gengm.tuning.grids import as_grid, warn_at_edge
 from gengm.tuning.search import Fold, Outcome, Path, Patience, Setting, Step, best, search, table
@@ -129,39 +129,41 @@ class Baseline(LinearModel):
             yield Outcome(mean_square((Y - X @ fit.B) * (ys.scale / unit), test.weights))
 
 
-class Las(Baseline):
+class _Sparse(Baseline):
+    """``‖Y − XB‖²/n`` plus μ times a penalty: the model with Ωyy = I, whose links are −Bᵀ."""
+
+    _penalty: ClassVar[Penalty]
+
+    def _problem(self, X: Array, Y: Array) -> Problem:
+        return Problem(X, Y, known_precision=np.eye(Y.shape[1]), links_penalty=self._penalty)
+
+    def _grid(self, X: Array, Y: Array) -> list[list[Setting]]:
+        return [mu_path(self.mus, self._problem(X, Y).mu_max)]
+
+    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Fit]:
+        levels = [setting["mu"] for setting in path]
+        for solution in walk(self._problem(X, Y), levels, "auto", Run(1e-7)):
+            solution.warn_if_failed()
+            yield Fit(solution.coefficients, {"dual_gap": solution.gap})
+
+
+class Las(_Sparse):
     """The lasso on vec(B): ``‖Y − XB‖²/n + μ·Σ|B_jk|``, with one μ for all responses.
 
     `Baseline` gives the parameters and attributes. ``dual_gap_`` bounds the distance of this
     objective from its minimum.
     """
 
-    def _grid(self, X: Array, Y: Array) -> list[list[Setting]]:
-        return [mu_path(self.mus, 2 * np.abs(X.T @ Y).max() / len(X))]
-
-    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Fit]:
-        # This is the Oracle at Ωyy = I. On spectra, scikit-learn's lasso stalls and ours does not.
-        problem, solution = Problem(X, Y, known_precision=np.eye(Y.shape[1])), None
-        tol = 1e-7 * (np.vdot(Y, Y) / len(Y) or 1.0)  # With Ωyy fixed, the gap has units.
-        for setting in path:
-            solution = solve(problem.at_level(setting["mu"]), tol=tol, start=solution)
-            yield Fit(solution.coefficients, {"dual_gap": solution.gap})
+    _penalty = L1()
 
 
-class GLas(Baseline):
+class GLas(_Sparse):
     """The group lasso on the rows of B: ``‖Y − XB‖²/n + μ·Σ‖B_j‖₂``.
 
     `Baseline` gives the parameters and attributes. ``dual_gap_`` is as in `Las`.
     """
 
-    def _grid(self, X: Array, Y: Array) -> list[list[Setting]]:
-        return [mu_path(self.mus, 2 * np.linalg.norm(X.T @ Y, axis=1).max() / len(X))]
-
-    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Fit]:
-        B: Array = np.zeros((X.shape[1], Y.shape[1]))
-        for setting in path:
-            B, gap = group_lasso(X, Y, setting["mu"], B)
-            yield Fit(B, {"dual_gap": gap})
+    _penalty = Group()
 
 
 class Ridge(Baseline):
@@ -213,16 +215,23 @@ class PLS(Baseline):
         return [[{"n_components": int(count)} for count in usable]]
 
     def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Fit]:
-        most = min(path[-1]["n_components"], np.linalg.matrix_rank(X)) if Y.any() else 0
-        rotations, loadings = np.zeros((X.shape[1], 0)), np.zeros((Y.shape[1], 0))
-        if most:  # Components are nested, so one fit serves every count.
-            # Weighted rows must not be centred again, so each comes with its mirror image.
-            model = PLSRegression(most, scale=False, max_iter=100_000)
-            model.fit(np.vstack([X, -X]), np.vstack([Y, -Y]))
-            rotations, loadings = model.x_rotations_, model.y_loadings_
+        # scikit-learn's would centre the rows again, which is wrong once they are weighted.
+        B, rotations, loadings = np.zeros((X.shape[1], Y.shape[1])), X[:0], X[:0]
+        rounding = 1e-12 * np.linalg.norm(X) * np.linalg.norm(Y)
         for setting in path:
-            count = int(setting["n_components"])
-            yield Fit(rotations[:, :count] @ loadings[:, :count].T, {})
+            for _ in range(int(setting["n_components"]) - len(rotations)):
+                axes, covariances, _ = np.linalg.svd(X.T @ Y, full_matrices=False)
+                if covariances[0] <= rounding:
+                    break
+                scores, rotation = X @ axes[:, 0], axes[:, 0] - loadings @ axes[:, 0] @ rotations
+                loading = scores @ X / (scores @ scores)
+                B = B + np.outer(rotation, scores @ Y / (scores @ scores))
+                X = X - np.outer(scores, loading)
+                rotations, loadings = (
+                    np.vstack([rotations, rotation]),
+                    np.vstack([loadings, loading]),
+                )
+            yield Fit(B, {})
 
     def _stops_early(self) -> bool:
         return False

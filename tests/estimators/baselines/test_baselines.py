@@ -22,7 +22,7 @@ METHODS = [Las(), GLas(), MRCE(mus=[0.6, 0.3], lams=0.1, cv=2), PLS(), Ridge()]
         (Las(0.2), linear_model.Lasso(0.1, **TIGHT)),
         (GLas(0.2), linear_model.MultiTaskLasso(0.1, **TIGHT)),
         (Ridge(0.2), linear_model.Ridge(0.2 * 48)),
-        (PLS(3), PLSRegression(3, scale=False)),
+        (PLS(3), PLSRegression(3, scale=False, **TIGHT)),
     ],
 )
 def test_a_single_penalty_gives_scikit_learns_fit(ours, theirs):
@@ -34,7 +34,7 @@ def test_a_single_penalty_gives_scikit_learns_fit(ours, theirs):
     ("ours", "theirs", "grid"),
     [
         (Las([1, 0.2, 0.02]), linear_model.Lasso(**TIGHT), {"alpha": [0.5, 0.1, 0.01]}),
-        (PLS([1, 2, 5]), PLSRegression(scale=False), {"n_components": [1, 2, 5]}),
+        (PLS([1, 2, 5]), PLSRegression(scale=False, **TIGHT), {"n_components": [1, 2, 5]}),
     ],
 )
 def test_cross_validation_matches_a_grid_search(ours, theirs, grid):
