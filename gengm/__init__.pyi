@@ -19,7 +19,18 @@ from .inference.stability import stability_selection
 from .problem import Problem
 from .solvers import certify, solve, solve_path
 from .solvers.solution import Solution
-from .verification import Verdict, cross_check, from_mega_cggm, from_spring, prove_support, verify
+from .verification import (
+    Verdict,
+    cross_check,
+    from_glasso,
+    from_glmnet,
+    from_huge,
+    from_mega_cggm,
+    from_sklearn,
+    from_spring,
+    prove_support,
+    verify,
+)
 
 __version__: str
 
@@ -41,7 +52,11 @@ __all__ = [
     "discover",
     "estimators",
     "files",
+    "from_glasso",
+    "from_glmnet",
+    "from_huge",
     "from_mega_cggm",
+    "from_sklearn",
     "from_spring",
     "graphs",
     "penalties",

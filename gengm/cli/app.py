@@ -13,6 +13,8 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import gengm
+from gengm._support.errors import Refusal
+from gengm.cli.commands.check import check
 from gengm.cli.commands.demo import demo
 from gengm.cli.commands.fit import fit
 from gengm.cli.commands.graph import graph
@@ -28,7 +30,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, fit, predict, verify, graph, reproduce):
+for command in (demo, fit, predict, verify, check, graph, reproduce):
     app.command()(command)
 
 
@@ -58,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
             app(arguments, prog_name="gengm")
         except OSError as error:
             _stop(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-        except ValueError as error:
+        except Refusal as error:
             _stop(str(error))
         except MemoryError:
             _stop("There is not enough memory for this. Use fewer columns or a larger machine.")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -14,12 +15,20 @@ from gengm.files.sheets import Reader
 from gengm.files.text import is_number, respell
 
 
-def read_matrix(reader: Reader, path: Path, down: Sequence[str], across: Sequence[str]) -> Array:
-    """The matrix with rows ``down`` and columns ``across``, or its transpose if the file has that.
+def read_matrix(
+    reader: Reader, path: Path, down: Sequence[str], across: Sequence[str], upright: bool = False
+) -> Array:
+    """The matrix with rows ``down`` and columns ``across``; transposed if it is so in the file.
 
-    Labels that are names put it in order. Labels that only count are skipped.
+    ``upright`` undoes that. Labels that are names put it in order, and those that only count are
+    skipped.
     """
     sheet = reader.sheet(path)
+    # glmnet's coef starts with the intercept, which it does not name in a multi-task fit.
+    first, *rest = sheet.column(0) or ["no rows"]
+    if first in ("(Intercept)", "") and {first, *down} == {first, *rest} != set(down):
+        sheet = replace(sheet, cells=np.delete(sheet.cells, 1, 0), lines=np.delete(sheet.lines, 1))
+        reader.note(f"The intercept in {path.name} is passed over.")
     (height, width), mismatch = sheet.cells.shape, None
     layouts = product([(down, across), (across, down)], (0, 1), (0, 1))
     for (row_names, column_names), top, left in layouts:
@@ -40,7 +49,8 @@ def read_matrix(reader: Reader, path: Path, down: Sequence[str], across: Sequenc
         at, advice = (np.s_[top:], range(left, width)), "A matrix needs every entry, even zeros."
         values = sheet.numbers(*at, f"The matrix must be {len(down)} by {len(across)}.", False)
         sheet.require(*at, np.isnan(values), advice, False)
-        return values[rows or slice(None)][:, columns or slice(None)]
+        values = values[rows or slice(None)][:, columns or slice(None)]
+        return values.T if upright and row_names is not down else values
     raise Refusal(
         mismatch
         or f"{path} has {height} by {width} cells, counting any labels, but the data need "

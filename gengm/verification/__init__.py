@@ -1,7 +1,14 @@
 """Judge an estimate from any program, and check our own solvers against each other."""
 
 from gengm.verification.cross import cross_check
-from gengm.verification.peers import from_mega_cggm, from_spring
+from gengm.verification.peers import (
+    from_glasso,
+    from_glmnet,
+    from_huge,
+    from_mega_cggm,
+    from_sklearn,
+    from_spring,
+)
 from gengm.verification.support import Support, prove_support
 from gengm.verification.verdict import Verdict, verify
 
@@ -9,7 +16,11 @@ __all__ = [
     "Support",
     "Verdict",
     "cross_check",
+    "from_glasso",
+    "from_glmnet",
+    "from_huge",
     "from_mega_cggm",
+    "from_sklearn",
     "from_spring",
     "prove_support",
     "verify",
