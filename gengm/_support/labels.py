@@ -228,16 +228,6 @@ def order(found: Any, names: Names, label: str) -> list[int] | slice:
     )
 
 
-def in_order(table: Any, names: Names, *, symmetric: bool = False) -> Any:
-    """Sort each axis of a data frame that ``names`` label; leave anything else as it is."""
-    if symmetric:
-        return align_square(table, "the matrix", names)
-    if names is None or not hasattr(table, "axes") or len(table.axes) != 2:
-        return table
-    at = [order(axis, names if _same(axis, names) else None, "") for axis in table.axes]
-    return table.iloc[at[0], at[1]]
-
-
 def _as_names(found: Any) -> Names:
     return None if found is None or _is_default(found) else tuple(map(str, found))
 

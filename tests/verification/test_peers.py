@@ -17,7 +17,9 @@ X, Y = DATA.iloc[:, :6], DATA.iloc[:, 6:]
 
 
 def saved(name):
-    return pd.read_csv(SAVED / f"{name}.csv", index_col=0).loc[list(X)]
+    """The matrix without glmnet's intercept."""
+    table = pd.read_csv(SAVED / f"{name}.csv", index_col=0)[-6:]
+    return table.to_numpy() if "V1" in table else table
 
 
 GRAPHS = {

@@ -109,8 +109,8 @@ def verify(
     from gengm.files.structure import read_structure
     from gengm.files.tables import read_observations, read_regression
 
-    options = {
-        "--mu": mu or 0.0 if responses is None and lam is not None else mu,
+    options: dict[str, Any] = {
+        "--mu": (mu or 0.0) if responses is None and lam is not None else mu,
         "--spring": spring,
         "--mega-cggm": mega_cggm,
         "--glmnet": glmnet,
