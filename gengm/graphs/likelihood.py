@@ -22,6 +22,7 @@ from gengm.problem import Problem
 from gengm.solvers import solve
 from gengm.solvers.solution import Solution
 
+_MOST_STEPS = 200
 _COMPARED = 1e-9  # The gap to which graphs are fitted for a comparison.
 
 
@@ -93,6 +94,7 @@ def fit_graph(X: Any, edges: Any, *, nonparanormal: bool = False, tol: float = 1
     sample = as_sample(X, nonparanormal)
     (n, p), adjacency = sample.columns.shape, as_adjacency(edges, sample.names, sample.p)
     solution = certified_fit(sample, adjacency, tol)
+    solution.warn_if_failed()
     saturated = log_determinant(sample.correlation) if n > p else -math.inf
     units, pairs = np.outer(sample.scale, sample.scale), edge_list(adjacency)
     constant = p * math.log(2 * math.pi) + 2 * np.log(sample.scale).sum()
@@ -110,15 +112,17 @@ def fit_graph(X: Any, edges: Any, *, nonparanormal: bool = False, tol: float = 1
     )
 
 
-def certified_fit(sample: Sample, adjacency: Mask, tol: float) -> Solution:
+def certified_fit(
+    sample: Sample, adjacency: Mask, tol: float, max_iter: int = _MOST_STEPS
+) -> Solution:
     """The fit of a graph to the correlations, or a refusal that names the columns at fault."""
     n, R = sample.n, sample.correlation
     # The start has every digit. From a cold one, the gap would accept half as many.
-    start = next(completions(R, adjacency, 1e-24), None)
-    if start is None or start.gap > tol:
+    start = next((step for step in completions(R, adjacency, 1e-24) if step.gap < 1), None)
+    if start is None:
         _require_regular_cliques(sample, adjacency)
-    solution = _solve(R, adjacency, start, tol)
-    if not solution.converged and not np.isfinite(solution.lower_bound):
+    solution = _solve(R, adjacency, start, tol, max_iter)
+    if start is None and not np.isfinite(solution.lower_bound):
         diagonal = solution.precision.diagonal()
         runaway = np.flatnonzero(diagonal >= np.sqrt(diagonal.max()))
         raise Refusal(
@@ -126,7 +130,6 @@ def certified_fit(sample: Sample, adjacency: Mask, tol: float) -> Solution:
             f"{quote(sample.names, runaway)} keeps growing. Remove edges among them, or use "
             "GraphicalLasso."
         )
-    solution.warn_if_failed()
     return solution
 
 
@@ -151,12 +154,14 @@ def fitted(
     return Completion(solution.precision, solution.covariance, floor, solution.gap)
 
 
-def _solve(R: Array, adjacency: Mask, near: Completion | None, tol: float) -> Solution:
+def _solve(
+    R: Array, adjacency: Mask, near: Completion | None, tol: float, max_iter: int = _MOST_STEPS
+) -> Solution:
     problem = Problem.from_moments(R, lam=np.where(adjacency, 0.0, np.inf))
     start = None if near is None or near.gap == math.inf else (near.precision, None)
     # A failure may mean that there is no fit, which each caller reports in its own way.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return solve(problem, tol=tol, start=start, max_iter=200)
+        return solve(problem, tol=tol, start=start, max_iter=max_iter)
 
 
 def _require_regular_cliques(sample: Sample, adjacency: Mask) -> None:

@@ -112,10 +112,13 @@ def as_sample(X: Any, nonparanormal: bool = False, allow_missing: bool = False) 
             f"X has NaN in row {row}, column {quote(names, [column])} (counting from 0). Drop the "
             "incomplete rows, or use GraphicalLasso, which takes missing cells."
         )
+    if not (counts := len(values) - missing.sum(axis=0)).all():
+        raise Refusal(
+            f"X has no value in column {quote(names, np.flatnonzero(counts == 0))}. Drop it."
+        )
     values = normal_scores(values) if nonparanormal else values
-    counts = len(values) - missing.sum(axis=0)
     if not complete:
-        values = np.where(missing, np.nansum(values, axis=0) / np.maximum(counts, 1), values)
+        values = np.where(missing, np.nansum(values, axis=0) / counts, values)
     columns = Columns.of(values)
     if columns.constant.any():
         raise Refusal(

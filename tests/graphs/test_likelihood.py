@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
+from gengm import ConvergenceWarning
 from gengm.graphs import PenalisedLikelihood, fit_graph, flips
-from tests.graphs.tables import ORACLES, autoregressive, cycle, draw, oracle, path
+from tests.graphs.tables import ORACLES, autoregressive, cycle, draw, oracle, path, spectra
 
 
 @pytest.mark.parametrize("name", ORACLES)
@@ -152,6 +153,24 @@ def test_no_single_move_to_a_decomposable_graph_improves_a_decomposable_result()
     near = [set(edges) ^ {pair} for pair in combinations(range(8), 2)]
     assert nx.is_chordal(nx.Graph(edges))
     assert score(X, edges, 0.3) < min(score(X, g, 0.3) for g in near if nx.is_chordal(nx.Graph(g)))
+
+
+def test_spectra_get_a_decomposable_graph_that_matches_them_on_its_edges():
+    X = spectra(40, 60)
+    model = PenalisedLikelihood().fit(X)
+    assert model.search_ == "decomposable"
+    assert nx.is_chordal(model.to_networkx())
+    assert nx.is_connected(model.to_networkx())
+    on = model.adjacency_
+    assert_allclose(model.covariance_[on], np.cov(X.T, bias=True)[on], rtol=1e-5)
+
+
+def test_a_fit_that_rounding_leaves_unproved_is_kept_with_a_warning():
+    X = draw(40, 1, [], seed=1) + 1e-4 * draw(40, 300, []).cumsum(axis=1)
+    with pytest.warns(ConvergenceWarning, match="without a proof"):
+        model = PenalisedLikelihood().fit(X)
+    assert len(set(path(300)) & set(model.edges_)) > 280
+    assert model.dual_gap_ == np.inf
 
 
 def test_polars_edges_are_read_by_row():

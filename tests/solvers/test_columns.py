@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
 from gengm.solvers.columns import blocks, components, sweeps
-from tests.graphs.tables import spectra
+from tests.graphs.tables import autoregressive, spectra
 from tests.reference import shared
 
 
@@ -80,6 +80,15 @@ def test_a_warm_start_saves_sweeps_and_a_false_one_does_no_harm():
 def test_nothing_is_given_where_no_optimum_exists():
     S = np.array([[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]])
     assert not list(sweeps(S, -0.1, 0.1, 1e-6))
+
+
+def test_an_indefinite_matrix_is_solved_where_a_graph_avoids_its_contradictions():
+    S = np.corrcoef(autoregressive(50, 6, 0.9).T)
+    cycle = np.roll(np.eye(6), 1, axis=1) + np.roll(np.eye(6), -1, axis=1) > 0
+    wrong = np.where(cycle | np.eye(6, dtype=bool), S, -0.9 * np.sign(S))
+    limit = np.where(cycle, 0.0, np.inf)
+    assert np.linalg.eigvalsh(wrong)[0] < -0.5
+    assert_allclose(settle(wrong, -limit, limit)[1], settle(S, -limit, limit)[1], atol=1e-7)
 
 
 def test_the_sweeps_end_at_rounding_and_when_told_to():

@@ -24,6 +24,7 @@ from gengm.graphs.lasso import choice
 from gengm.graphs.lasso.blocks import Fit, Lasso
 from gengm.graphs.lasso.ebic import ExtendedBIC
 from gengm.graphs.sample import Sample, as_adjacency, as_sample, correlation, normal_scores
+from gengm.penalties import L1, Penalty
 from gengm.solvers.solution import Solution
 from gengm.tuning.grids import as_grid, warn_at_edge
 from gengm.tuning.search import Step, table
@@ -55,6 +56,10 @@ class GraphicalLasso(GraphEstimator):
         An integer gives that many folds of shuffled rows.
     instability : float
         The most that StARS allows: the chance that two subsamples disagree on a random pair.
+    precision_penalty : Penalty, optional
+        What ``alpha`` multiplies in place of the ℓ1 norm, from `gengm.penalties`.
+        ``L1(diagonal=True)`` charges the diagonal too. ``Bounds(upper=0)`` is MTP2, and needs no
+        ``alpha`` unless ``L1()`` is added. Bounds are in the units of the data.
     penalty_weights : symmetric array (p, p), optional
         The factors ``w_ab``. Zero leaves a pair unpenalised, and infinity forbids it.
     known_zeros : pairs of columns, optional
@@ -68,7 +73,8 @@ class GraphicalLasso(GraphEstimator):
     solver, max_iter
         As in `gengm.solve`: ``"clarabel"`` and ``"scs"`` take the conic route.
     tol : float, optional
-        The gap to prove. By default it is 1e-8, raised above rounding beyond 500 columns.
+        The gap to prove. The default aims at 1e-8, and gives way to rounding on collinear
+        columns (up to 1e-6) and on m > 500 connected ones (4e-14·m²).
     random_state : int or None
         The seed of the folds and the subsamples.
 
@@ -98,6 +104,7 @@ class GraphicalLasso(GraphEstimator):
         gamma: float | None = None,
         cv: Any = 5,
         instability: float = 0.05,
+        precision_penalty: Penalty | None = None,
         penalty_weights: Any = None,
         known_zeros: Any = None,
         nonparanormal: bool = False,
@@ -114,6 +121,7 @@ class GraphicalLasso(GraphEstimator):
         self.gamma = gamma
         self.cv = cv
         self.instability = instability
+        self.precision_penalty = precision_penalty
         self.penalty_weights = penalty_weights
         self.known_zeros = known_zeros
         self.nonparanormal = nonparanormal
@@ -207,17 +215,25 @@ class GraphicalLasso(GraphEstimator):
             S = self._as_covariance(X, names := matrix_names(X)[1])
             units = np.sqrt(S.diagonal()) if self.standardize else np.ones(len(S))
             S = correlation(S) if self.standardize else S
-            return Lasso(self, names, S, weights=self._as_weights(names, len(S))), None, units
+            return self._lasso(names, units).on(S), None, units
         sample = as_sample(X, self.nonparanormal, allow_missing=True)
-        scale, names = sample.scale, sample.names
+        scale = sample.scale
         units = scale if self.standardize else np.ones(sample.p)
-        lasso = Lasso(self, names, weights=self._as_weights(names, sample.p))
+        lasso = self._lasso(sample.names, units)
         plain = lasso.weights is None and sample.observed is None and self.criterion == "ebic"
-        if plain and sample.p > _MOST_STORED and not stored:
+        if plain and lasso.rates and sample.p > _MOST_STORED and not stored:
             rows = np.multiply(sample.columns.T, (scale / units)[:, None], order="C")
             return replace(lasso, rows=rows), sample, units
         R = sample.correlation
         return lasso.on(R if self.standardize else R * np.outer(scale, scale)), sample, units
+
+    def _lasso(self, names: Names, units: Array) -> Lasso:
+        penalty = L1() if self.precision_penalty is None else self.precision_penalty
+        lasso = Lasso(self, names, weights=self._as_weights(names, len(units)), penalty=penalty)
+        if lasso.rates is None and isinstance(penalty, Penalty):
+            penalty = penalty.for_columns(np.arange(len(units)), names, np.outer(units, units))
+            return replace(lasso, penalty=penalty)
+        return lasso
 
     def _as_covariance(self, X: Any, names: Names) -> Array:
         if self.nonparanormal:
@@ -234,7 +250,8 @@ class GraphicalLasso(GraphEstimator):
         if self.penalty_weights is None and self.known_zeros is None:
             return None
         given = np.ones((p, p)) if self.penalty_weights is None else self.penalty_weights
-        weights = np.array(align_square(given, "penalty_weights", names), dtype=np.float64)
+        weights = np.array(align_square(given, "penalty_weights", names))
+        weights = weights.astype(np.float64) if weights.dtype.kind in "biuf" else np.empty(0)
         if (
             weights.shape != (p, p)
             or not (weights >= 0).all()
@@ -251,6 +268,8 @@ class GraphicalLasso(GraphEstimator):
         self, lasso: Lasso, sample: Sample | None, units: Array, grid: Array | None
     ) -> tuple[float, Fit, list[Step]]:
         """The chosen penalty, its fit on all rows to the full tolerance, and the steps to it."""
+        if grid is None and not lasso.has_level:
+            grid = np.zeros(1)
         if grid is not None and len(grid) == 1:
             fit = lasso.solve(grid[0]).refined()
             steps = [chosen := Step({"alpha": grid[0]}, [choice.outcome(fit)], math.nan)]
@@ -279,8 +298,7 @@ class GraphicalLasso(GraphEstimator):
         if self.gamma is not None and self.gamma != 0:
             check_between(self.gamma, "gamma", 0)
         n = as_count(self.n_samples, "n_samples", 2) if sample is None else sample.rows_per_pair
-        definite = sample is not None and sample.observed is None
-        return choice.by_ebic(lasso, grid, ExtendedBIC(lasso, n, self.gamma, definite))
+        return choice.by_ebic(lasso, grid, ExtendedBIC(lasso, n, self.gamma))
 
 
 def graphical_lasso_path(X: Any, alphas: Any = None, **settings: Any) -> list[Solution]:

@@ -1,13 +1,15 @@
 """The graph of highest likelihood after a charge for each edge."""
 
 import math
+import warnings
 from collections import deque
 
 import numpy as np
 
 from gengm._support.arrays import Array, Mask
 from gengm._support.checks import check_between, check_choice
-from gengm._support.linalg import EPS, partial_correlations
+from gengm._support.errors import ConvergenceWarning
+from gengm._support.linalg import partial_correlations
 from gengm._support.parallel import progress
 from gengm.graphs.decomposable import COLLINEAR, best_decomposable
 from gengm.graphs.estimators.base import GraphEstimator
@@ -17,6 +19,10 @@ from gengm.graphs.sample import Sample, check_enumerable
 from gengm.solvers.closed_form import earlier_neighbours, regressions
 
 _FEW_COLUMNS = 20  # Up to here, Newton's method makes the local search quick on any data.
+_UNPROVED = (
+    "The columns are so collinear that rounding leaves the graph's fit without a proof, though it "
+    "comes from an exact formula. For a proof, use fewer columns, such as every tenth."
+)
 
 
 class PenalisedLikelihood(GraphEstimator):
@@ -45,7 +51,7 @@ class PenalisedLikelihood(GraphEstimator):
     covariance_, precision_ : array, (p, p)
         The certified fit of the graph, in the units of the data.
     dual_gap_ : float
-        That fit's proved gap: below 1e-6, or as small as rounding allows on collinear columns.
+        That fit's proved gap: below 1e-6, or for the decomposable search what rounding allows.
     """
 
     def __init__(
@@ -75,8 +81,15 @@ class PenalisedLikelihood(GraphEstimator):
             adjacency = deque(steps, maxlen=1).pop()
         if self.search_ == "exhaustive":
             adjacency = branch_and_bound(R, charge, adjacency)
-        rounding = EPS * p * np.sum(1 / left)
-        fit = certified_fit(sample, adjacency, max(1e-6, 1000 * rounding))
+        if (
+            self.search_ == "decomposable"
+        ):  # Its fit is a formula: only rounding is left in the gap.
+            fit = certified_fit(sample, adjacency, 1e-6, max_iter=0)
+            if fit.gap == math.inf:
+                warnings.warn(_UNPROVED, ConvergenceWarning, stacklevel=3)
+        else:
+            fit = certified_fit(sample, adjacency, 1e-6)
+            fit.warn_if_failed()
         self.criterion_ = n * (fit.objective - p + charge * adjacency.sum() / 2)
         units, self.dual_gap_ = np.outer(sample.scale, sample.scale), fit.gap
         self.covariance_, self.precision_ = fit.covariance * units, fit.precision / units

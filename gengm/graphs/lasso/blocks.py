@@ -5,7 +5,7 @@ between them, are a dual point of the whole, and the blocks' gaps add up to its 
 """
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,9 @@ from gengm._support.kernels import kernel
 from gengm._support.labels import Names, labels
 from gengm._support.parallel import progress
 from gengm.graphs.sample import MOST_DENSE_COLUMNS
+from gengm.penalties import L1, Penalty
+from gengm.penalties.total import Total
+from gengm.penalties.weights import Place, Weights
 from gengm.problem import Problem
 from gengm.solvers import refine, solve
 from gengm.solvers.columns import blocks, components
@@ -25,7 +28,8 @@ from gengm.solvers.solution import Solution
 
 _BLOCK = 64  # Small components are joined up to this size, where a solve costs more than its setup.
 _BAND = 256  # The rows of S that are formed at a time, where the whole is not.
-_TOL = 1e-8
+# The default aims at the first gap. Where rounding forbids that, it accepts that of `solve`.
+_TOL, _ACCEPTED = 1e-8, 1e-6
 _ROUNDING = 4e-14  # Times the square of a block's size: ten times what its certificate allows for.
 
 
@@ -91,7 +95,8 @@ class Fit:
 class Lasso:
     """A matrix ``S``, or ``rows`` (p, n) with ``S = rows·rowsᵀ``, and how to solve its lasso.
 
-    ``weights`` (p, p) multiply the penalty, and need ``S``. ``settings`` is the estimator.
+    ``weights`` (p, p) multiply the ``penalty``. They need ``S``, and so does a penalty with no
+    `rates`. ``settings`` is the estimator.
     """
 
     settings: Any
@@ -99,6 +104,34 @@ class Lasso:
     S: Array | None = None
     rows: Any = None
     weights: Array | None = None
+    penalty: Penalty = field(default_factory=L1)
+
+    @cached_property
+    def rates(self) -> tuple[float, float] | None:
+        """How far above and below zero ``S_ab`` can be, for each unit of alpha, with no edge.
+
+        It is ``None`` unless the penalty treats all pairs alike, and bounds only their signs.
+        """
+        pair = Weights(Place((2, 2), is_precision=True), 1.0)
+        try:
+            total = Total.of(self.penalty, pair)
+        except Refusal:  # Bounds for each entry, or no penalty at all, which `Problem` will say.
+            return None
+        if not total.is_entrywise or not np.isin(total.only.limits, (-np.inf, 0, np.inf)).all():
+            return None
+        up, down = total.only.rates(0.0)
+        return float(down[0, 1]), float(up[0, 1])
+
+    @property
+    def has_level(self) -> bool:
+        """Whether alpha matters, as it does not to bounds alone."""
+        return self.rates is None or any(0 < rate < np.inf for rate in self.rates)
+
+    @property
+    def _pulls(self) -> tuple[float, float]:
+        """The alpha that a positive and a negative ``S_ab`` of size 1 need to be held at zero."""
+        above, below = (1 / rate if rate else 1.0 for rate in self.rates or (1.0, 1.0))
+        return above, below
 
     @property
     def p(self) -> int:
@@ -136,7 +169,10 @@ class Lasso:
         tol = (_TOL if how.tol is None else how.tol) * size / self.p
         tol = max(tol, max(slack, _ROUNDING * (how.tol is None)) * size**2)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            return solve(problem, how.solver, tol, start=start, max_iter=how.max_iter)
+            solution = solve(problem, how.solver, tol, start=start, max_iter=how.max_iter)
+            if how.tol is None and solution.failure and solution.gap <= _ACCEPTED:
+                return replace(solution, failure=None)
+            return solution
 
     @cached_property
     def thresholds(self) -> Array:
@@ -146,14 +182,14 @@ class Lasso:
         """
         if self.S is None:
             return np.array([self._screen(np.inf)[1]])
-        upper, slope = ~np.tri(self.p, dtype=bool), self.S
-        if self.weights is None:
-            return np.abs(slope[upper])
-        if (upper & (self.weights == 0)).any():
-            lam = np.where(self.weights > 0, np.inf, 0.0)
-            slope = slope - solve(self._problem(np.arange(self.p), lam)).covariance
-        upper &= self.weights > 0
-        return np.abs(slope[upper]) / self.weights[upper]
+        upper, slope, (above, below) = ~np.tri(self.p, dtype=bool), self.S, self._pulls
+        if self.weights is not None:
+            if (upper & (self.weights == 0)).any():
+                lam = np.where(self.weights > 0, np.inf, 0.0)
+                slope = slope - solve(self._problem(np.arange(self.p), lam)).covariance
+            upper &= self.weights > 0
+        sizes = np.maximum(above * slope[upper], -below * slope[upper])
+        return sizes if self.weights is None else sizes / self.weights[upper]
 
     @property
     def largest_alpha(self) -> float:
@@ -165,7 +201,7 @@ class Lasso:
         if self.names is not None or len(members) < self.p:  # For messages to name the columns.
             names = labels(self.names, self.p)
             S = pd.DataFrame(S, columns=[str(names[j]) for j in members], copy=False)
-        return Problem.from_moments(S, lam=lam)
+        return Problem.from_moments(S, lam=lam, precision_penalty=self.penalty)
 
     def _penalty(self, alpha: float, members: Indices) -> Any:
         if self.weights is None:
@@ -175,13 +211,15 @@ class Lasso:
 
     def _blocks(self, alpha: float) -> list[Indices]:
         everyone = np.arange(self.p)
-        if self.p <= 2 * _BLOCK:
+        if self.p <= 2 * _BLOCK or self.rates is None:
             return [everyone]
         if self.S is None:
-            found = self._screen(alpha)[0]
+            found = self._screen(alpha if self.has_level else 0.0)[0]
         else:
-            limit = self._penalty(alpha, everyone)
-            found = components(self.S, *(np.broadcast_to(x, self.S.shape) for x in (-limit, limit)))
+            lam = self._penalty(alpha, everyone)
+            with np.errstate(invalid="ignore"):  # An infinite rate or weight stands, even times 0.
+                above, below = (np.where(np.isnan(x := lam * r), np.inf, x) for r in self.rates)
+            found = components(self.S, *(np.broadcast_to(x, self.S.shape) for x in (-above, below)))
         sizes = np.bincount(found)[found]
         if sizes.max() > MOST_DENSE_COLUMNS:
             raise Refusal(
@@ -197,7 +235,7 @@ class Lasso:
         leaders, largest = np.arange(self.p), 0.0
         for first in progress(range(0, self.p, _BAND), "Finding components"):
             band = self.rows[first : first + _BAND] @ self.rows[first:].T
-            largest = max(largest, _join(band, first, float(alpha), leaders))
+            largest = max(largest, _join(band, first, *self._pulls, float(alpha), leaders))
         while (leaders != leaders[leaders]).any():
             leaders = leaders[leaders]
         return leaders, largest
@@ -209,12 +247,14 @@ def take(matrix: Array, members: Indices) -> Array:
 
 
 @kernel
-def _join(band: Array, first: int, alpha: float, leaders: Indices) -> float:
+def _join(
+    band: Array, first: int, above: float, below: float, alpha: float, leaders: Indices
+) -> float:
     """Unite the ends of each entry above ``alpha``, and return the largest off the diagonal."""
     largest = 0.0
     for i in range(len(band)):
         for j in range(i + 1, band.shape[1]):
-            size = abs(band[i, j])
+            size = max(above * band[i, j], -below * band[i, j])
             if size > largest:
                 largest = size
             if size > alpha:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.linalg import cholesky
 from gengm._support.regression import DEPENDENT
 from gengm.graphs.completion import Completion, completions
 from gengm.graphs.decomposable import COLLINEAR
@@ -15,6 +16,7 @@ from gengm.solvers.closed_form import earlier_neighbours, is_decomposable, regre
 
 # A search needs graphs, not digits: a block of m columns may have a gap of this times m².
 SLACK = 1e-9
+_ROUNDING = 1e-6  # A variance this small may be what rounding leaves of collinear columns.
 _BEATEN = 0.05  # A beaten graph is scored to within this share of its distance from the best.
 
 
@@ -22,14 +24,14 @@ class ExtendedBIC:
     """``n·logdet Σ̂_G + (log n + 4γ·log p)·edges``, for one path of fits of ``lasso``.
 
     ``gamma=None`` takes ½, or with more columns than rows the least value at which Chen and Chen
-    (2008) prove the choice consistent. Moments that are not ``definite`` are repaired first.
+    (2008) prove the choice consistent.
     """
 
-    def __init__(self, lasso: Lasso, n: float, gamma: float | None, definite: bool) -> None:
+    def __init__(self, lasso: Lasso, n: float, gamma: float | None) -> None:
         log_n, log_p = math.log(n), math.log(lasso.p)
         self.gamma = max(0.5, 1 - log_n / (2 * log_p)) if gamma is None else gamma
         self._n, self._charge = n, log_n + 4 * self.gamma * log_p
-        self._lasso = lasso if definite or lasso.S is None else lasso.on(_repaired(lasso.S))
+        self._lasso = lasso
         self._best = math.inf
         self._last: tuple[Fit, float, bool] | None = None
 
@@ -70,15 +72,16 @@ class _Refit:
     """
 
     def __init__(self, R: Array, adjacency: Mask, n: float, improving: bool) -> None:
-        earlier = earlier_neighbours(adjacency)
+        self._R, earlier = R, earlier_neighbours(adjacency)
         B, left = regressions(R, earlier)
         self._stand_in = float(np.log(np.maximum(left, DEPENDENT)).sum())
-        if np.count_nonzero(B, axis=1).max() >= n - 1:  # So many columns fit anything.
+        # So many columns fit anything, and only indefinite moments leave less than nothing.
+        if np.count_nonzero(B, axis=1).max() >= n - 1 or left.min() < -_ROUNDING:
             self._stand_in = math.inf
         self.log_det, self.gap, self.tol = self._stand_in, 0.0, SLACK * len(R) ** 2
         self.exact = is_decomposable(adjacency, earlier) and left.min() > DEPENDENT
         self._steps: Iterator[Completion] = iter(())
-        reachable = left.min() > 1e-6 and np.median(left) > COLLINEAR
+        reachable = left.min() > _ROUNDING and np.median(left) > COLLINEAR
         if not self.exact and reachable and self._stand_in < math.inf:
             self._steps = completions(R, adjacency, self.tol if improving else 0.01 * len(R))
             self.improve()
@@ -86,17 +89,12 @@ class _Refit:
     def improve(self) -> None:
         """Narrow the gap."""
         if (step := next(self._steps, None)) is None:
-            self.log_det, self.gap, self.exact = self._stand_in, 0.0, False
+            # Indefinite moments may leave a graph with no fit, and the stand-in would flatter it.
+            definite = cholesky(self._R + _ROUNDING * np.eye(len(self._R))) is not None
+            self.log_det, self.gap, self.exact = (
+                self._stand_in if definite else math.inf,
+                0.0,
+                False,
+            )
         else:
             self.log_det, self.gap, self.exact = step.floor, step.gap, True
-
-
-def _repaired(S: Array) -> Array:
-    """Correlations with no eigenvalue below the noise that the negative ones reveal.
-
-    The likelihood of indefinite moments has no bound, and would draw the search to dense graphs.
-    """
-    values, vectors = np.linalg.eigh(correlation(S))
-    if not (negative := values[values < -1e-9]).size:
-        return S
-    return (vectors * np.maximum(values, -negative.mean())) @ vectors.T

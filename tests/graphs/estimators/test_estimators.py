@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.estimator_checks import check_estimator
 
 from gengm import graphs
+from gengm._support import parallel
 from tests.graphs.tables import draw, path
 
 ESTIMATORS = [
@@ -88,3 +89,18 @@ def test_scikit_learn_accepts_it(model):
     model = clone(model).set_params(**quick.get(type(model).__name__, {}))
     exempt = {"check_dtype_object": "a bad cell raises ValueError, with its row and column"}
     check_estimator(model, expected_failed_checks=exempt, on_skip=None)
+
+
+def test_progress_is_shown_and_an_interrupt_leaves_no_result(model, monkeypatch):
+    if isinstance(model, graphs.SchaferStrimmer):
+        pytest.skip("it is one inversion, with no loop to count")
+
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    model = clone(model).fit(table())
+    monkeypatch.setenv("FORCE_COLOR", "1")  # As in a terminal.
+    monkeypatch.setattr(parallel, "track", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(table())
+    assert not hasattr(model, "edges_")

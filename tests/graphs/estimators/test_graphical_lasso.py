@@ -9,6 +9,7 @@ from sklearn.model_selection import KFold, cross_val_score
 
 from gengm import ConvergenceWarning
 from gengm.graphs import GraphicalLasso, fit_graph, graphical_lasso_path
+from gengm.penalties import L1, Bounds
 from tests.graphs.tables import ORACLES, cycle, draw, oracle, pairs, path
 from tests.reference import shared
 
@@ -134,7 +135,14 @@ def test_an_iteration_limit_is_reported_with_a_true_gap():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"alpha": -1}, {"criterion": "aic"}, {"gamma": -1}, {"penalty_weights": [[1]]}]
+    "settings",
+    [
+        {"alpha": -1},
+        {"criterion": "aic"},
+        {"gamma": -1},
+        {"penalty_weights": [[1]]},
+        {"precision_penalty": "mtp2"},
+    ],
 )
 def test_bad_settings_are_named(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
@@ -156,3 +164,32 @@ def test_new_rows_are_scored_by_their_rank_among_the_fitted_ones():
     scores = stats.norm.ppf(stats.rankdata(X, axis=0) / 61)
     model = GraphicalLasso(0.1, nonparanormal=True).fit(np.exp(X))
     assert_allclose(model.score(np.exp(X[:5])), GraphicalLasso(0.1).fit(scores).score(scores[:5]))
+
+
+def test_a_penalised_diagonal_is_the_plain_lasso_of_a_raised_one():
+    model = GraphicalLasso(0.2, False, precision_penalty=L1(diagonal=True)).fit(X)
+    raised = np.cov(X.T, bias=True) + 0.2 * np.eye(6)
+    assert_allclose(
+        model.precision_, graphical_lasso(raised, 0.2, tol=1e-10, enet_tol=1e-12)[1], atol=1e-6
+    )
+
+
+@pytest.mark.parametrize(("n", "p"), [(60, 6), (8, 20), (100, 140)])
+def test_mtp2_meets_its_optimality_conditions_with_no_alpha(n, p):
+    rows = draw(n, p, cycle(p)) * np.where(np.arange(p) == 2, -1, 1)
+    model = GraphicalLasso(precision_penalty=Bounds(upper=0)).fit(rows)
+    excess = model.covariance_ - np.cov(rows.T, bias=True)
+    assert model.weights_.min() == 0 < model.weights_.max()
+    assert excess.min() > -1e-4
+    assert_allclose(excess[model.precision_ != 0], 0, atol=1e-4)
+
+
+def test_mtp2_with_a_penalty_chooses_among_positive_edges():
+    rows = draw(300, 5, path(5)) * [1, 1, 1, -1, -1]
+    model = GraphicalLasso(precision_penalty=L1() + Bounds(upper=0)).fit(rows)
+    assert model.edges_ == [(0, 1), (1, 2), (3, 4)]
+
+
+def test_finite_bounds_are_in_the_units_of_the_data():
+    model = GraphicalLasso(0.01, precision_penalty=L1() + Bounds(lower=-0.05), tol=1e-6).fit(X)
+    assert_allclose(model.precision_.min(), -0.05)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import gengm
 from gengm.graphs import GraphicalLasso
 from gengm.graphs.estimators import graphical_lasso
+from gengm.penalties import L1, Bounds
 
 
 def clusters(n, p, size=4):
@@ -32,6 +33,19 @@ def test_the_whole_problem_accepts_the_blocks(monkeypatch, stored, standardize, 
     assert_allclose(model.objective_, proof.objective)
     assert_allclose(model.covariance_ @ model.precision_, np.eye(270), atol=1e-10)
     assert np.count_nonzero(model.precision_) == 270 + 2 * len(model.edges_) > 500
+
+
+@pytest.mark.parametrize("stored", [0, 3000])
+@pytest.mark.parametrize("penalty", [L1(diagonal=True), 0.9 * L1() + Bounds(upper=0)], ids=repr)
+def test_other_penalties_split_the_columns_in_their_own_way(monkeypatch, stored, penalty):
+    monkeypatch.setattr(graphical_lasso, "_MOST_STORED", stored)
+    X = clusters(60, 200)[0] * np.tile([1, -1], 100)
+    model = GraphicalLasso(0.6, precision_penalty=penalty).fit(X)
+    whole = gengm.solve(
+        gengm.Problem.from_moments(np.corrcoef(X.T), lam=0.6, precision_penalty=penalty), "newton"
+    )
+    assert_allclose(model.objective_, whole.objective, atol=1e-6, rtol=0)
+    assert len(model.edges_) > 100
 
 
 def test_the_choice_of_alpha_carries_its_starts_across_merging_blocks():

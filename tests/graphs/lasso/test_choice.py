@@ -54,11 +54,13 @@ def gappy(share=0.4):
     return X.mask(np.random.default_rng(0).random(X.shape) < share)
 
 
+@pytest.mark.filterwarnings("ignore:The chosen alpha")
 def test_a_penalty_with_no_optimum_does_not_lose_the_others():
     grid, S = np.geomspace(0.9, 0.001, 12), gappy().corr()
     assert np.linalg.eigvalsh(S)[0] < 0
     whole = GraphicalLasso(grid, precomputed=True, n_samples=300).fit(S)
     assert whole.converged_
+    assert whole.alpha_ == GraphicalLasso(grid[:5], precomputed=True, n_samples=300).fit(S).alpha_
     assert set(path(15)) <= set(whole.edges_)
     assert not whole.path_["converged"].iloc[-1]
     with pytest.warns(ConvergenceWarning, match="At alpha=0: .* no optimum"):
