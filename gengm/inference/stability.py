@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from narwhals.stable.v2 import selectors
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from gengm._support.arrays import Array, Indices, Mask, as_count
 from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
-from gengm._support.labels import labels
+from gengm._support.labels import as_frame, is_frame, labels
 from gengm._support.parallel import run_all
 from gengm.estimators.fixed import GenGM
 from gengm.estimators.observations import as_responses
@@ -121,6 +122,8 @@ def _draw(Y: Array, size: int, rng: np.random.Generator) -> Indices:
 def _times(mu: Any, factor: float) -> Any:
     if isinstance(mu, dict):
         return {name: factor * value for name, value in mu.items()}
+    if is_frame(mu):  # In polars, a column of text may label the rows.
+        return as_frame(mu).with_columns(selectors.numeric() * factor).to_native()
     return factor * (np.asarray(mu) if isinstance(mu, list | tuple) else mu)
 
 

@@ -53,7 +53,8 @@ class Truth:
         structure: Any = None,
         predictor_covariance: Any = None,
     ) -> None:
-        y, x = matrix_names(direct_links)  # All else is put in the order of its labels.
+        # The columns of these two name the responses and the predictors.
+        y, x = matrix_names(precision)[1], matrix_names(direct_links)[1]
         self._names = x, y
         precision = align_square(precision, "precision", y)
         direct_links = align(direct_links, "direct_links", y, x)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gengm import GenGM, GenGMCV, GenGMIC, discover, structures
+from gengm import GenGM, GenGMCV, GenGMIC, check, discover, penalties, structures
 from tests.reference import shared
 
 FIT = "fit data.csv --responses y,z --out out"
@@ -274,3 +274,31 @@ def test_hyper_has_the_two_loci_that_r_qtl_finds(run):
     found = pd.read_csv("out/findings.csv")
     assert (list(found.chromosome), found.predictor[0]) == ([4, 1], "D4Mit164")
     assert "D1Mit334" in found.candidates[1].split("; ")
+
+
+@pytest.mark.parametrize(
+    ("words", "holds"),
+    [
+        ("positive --mu 0.1", lambda T, A: T.max() <= 0 < -T.min()),
+        ("negative --mu 0.1", lambda T, A: T.min() >= 0 < T.max()),
+        ("group --mu 0.5", lambda T, A: set((T != 0).sum(axis=0)) == {0, 2}),
+        ("nuclear --mu 1.8", lambda T, A: np.linalg.matrix_rank(T, 1e-6) == 1),
+        ("l1 --mu 0.1 --mtp2", lambda T, A: A[0, 1] == 0),
+    ],
+)
+def test_a_penalty_shapes_the_fit_and_its_proof_holds(run, data, words, holds):
+    data.assign(z=-data.z - data.y / 4).to_csv("data.csv", index=False)
+    assert run(f"{FIT} --proof --penalty {words}").code == 0
+    saved, proved = saved_model(), check("out/proof.npz")
+    assert holds(np.array(saved["direct_links"]), np.array(saved["precision"]))
+    assert [proved.lower, proved.upper] == pytest.approx(
+        [saved["certificate"]["objective"]] * 2, abs=2e-6
+    )
+
+
+def test_fused_markers_are_neighbours_on_the_map(run, data):
+    Path("map.csv").write_text("marker,chr,cM\na,1,0\nd,1,5\nb,1,9\nc,2,0\ne,2,4\n")
+    assert run(f"{FIT} --penalty fused --map map.csv --mu 0.3 --eta 0").code == 0
+    fused = 0.5 * penalties.L1() + 0.5 * penalties.Fused([(0, 3), (3, 1), (2, 4)])
+    model = GenGM(0.3, links_penalty=fused).fit(data.iloc[:, :5], data[["y", "z"]])
+    assert saved_model()["certificate"]["objective"] == pytest.approx(model.objective_, abs=2e-6)

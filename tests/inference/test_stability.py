@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from gengm import GenGM, GenGMIC, Refusal, stability_selection
@@ -36,6 +37,9 @@ def test_weights_are_matched_by_label_and_covariates_left_out():
     table = stability_selection(model, X.assign(site=["a", "b"] * 40), Y, n_subsamples=4)
     frequency = table.set_index("predictor").frequency
     assert (frequency["x2"], frequency["x7"], len(table)) == (0, 1, 40)
+    model.set_params(mu=pl.DataFrame({"response": "out", **mu.to_dict()}))
+    again = stability_selection(model, X.assign(site=["a", "b"] * 40), Y, n_subsamples=4)
+    pd.testing.assert_frame_equal(again, table)
 
 
 def test_a_rare_response_gets_frequencies():

@@ -193,4 +193,4 @@ def test_a_labelled_truth_is_matched_by_label():
     A, T = pd.DataFrame([[2, 1], [1, 3]], y, y), pd.DataFrame([[1, 0, 2], [0, 4, 0]], y, x)
     L = pd.DataFrame(np.diag([1, 5, 9]), x, x)
     plain = Truth(A.to_numpy(), T.to_numpy(), L.to_numpy())
-    assert Truth(A.iloc[::-1, ::-1], T, L.iloc[::-1, ::-1]).s_L == plain.s_L
+    assert Truth(A.iloc[::-1, ::-1], T, L.iloc[::-1, ::-1]).s_L == pytest.approx(plain.s_L)

@@ -12,6 +12,7 @@ import typer
 import gengm
 from gengm._support.errors import Refusal
 from gengm.cli import options as shared
+from gengm.cli.penalties import Links, Mtp2, Penalty, penalties
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from gengm.files.structure import Structure
 
 FILES = ("findings.csv", "links.csv", "model.json", "report.html")
+PROOF = "proof.npz"
 MOST_PRINTED = 10
 
 
@@ -50,6 +52,8 @@ def fit(
     genotypes: shared.Genotypes = None,
     missing: shared.Missing = None,
     kind: shared.Kind = None,
+    penalty: Penalty = Links.l1,
+    mtp2: Mtp2 = False,
     mu: shared.Mu = None,
     lam: shared.Lam = None,
     eta: shared.Eta = None,
@@ -68,6 +72,9 @@ def fit(
         str, typer.Option(metavar="NAME", help="Such as newton or clarabel.")
     ] = "auto",
     tol: shared.Tol = 1e-6,
+    proof: Annotated[
+        bool, typer.Option("--proof", help=f"Also write {PROOF}, which gengm check can confirm.")
+    ] = False,
     ignore: shared.Ignore = None,
     row_labels: shared.RowLabels = None,
     drop_incomplete: shared.DropIncomplete = False,
@@ -97,7 +104,8 @@ def fit(
     grouping = [] if groups is None else [groups]
     if len({*targets, *adjusted, *grouping}) < len(targets + adjusted + grouping):
         raise Refusal("A column can be in only one of --responses, --covariates and --groups.")
-    output.require_free(out, FILES, overwrite)
+    written = (*FILES, PROOF) if proof else FILES
+    output.require_free(out, written, overwrite)
 
     reader = Reader(encoding, decimal)
     if read := open_cross(reader, data, cross, genotypes, missing, kind, sheet):
@@ -125,6 +133,7 @@ def fit(
 
     settings: dict[str, Any] = {"standardize": standardize, "solver": solver, "tol": tol}
     settings |= {"structure": structure.matrix, "covariates": adjusted or None}
+    settings |= penalties(penalty, mtp2, _neighbours(structure.matrix))
     if mu is not None:
         lam = lam or 0.0
         if eta is None and structure.matrix is None:
@@ -143,7 +152,11 @@ def fit(
             model = gengm.GenGMCV(cv=folds, one_se=one_se, random_state=seed, **grids, **settings)
             model.fit(X, Y, groups=labels)
 
-    with output.staged(out, FILES, overwrite) as aside:
+    with output.staged(out, written, overwrite) as aside:
+        if proof:
+            (aside / PROOF).write_bytes(model.solution_.proof().to_bytes())
+        elif (out / PROOF).exists():
+            reader.note(f"{out / PROOF} is from an earlier fit. --proof would replace it.")
         with _as_notes(reader):
             save_model(model, aside / "model.json", structure=structure.description)
         with _as_notes(reader):
@@ -176,6 +189,13 @@ def _without_markers(cross: "Cross", ignored: list[str], name: str) -> tuple["Cr
     kept = cross.map[~cross.map.marker.isin(ignored)]
     L = gengm.structures.genetic_map(kept.chromosome, kept.position, markers=kept.marker)
     return replace(cross, X=cross.X[kept.marker]), Structure(L, f"the map in {name}")
+
+
+def _neighbours(L: Any) -> list[tuple[str, str]] | None:
+    """The pairs of markers that are next to each other on a map, whatever their columns."""
+    if gengm.structures.map_of(L) is None:
+        return None
+    return [(L.names[j], L.names[k]) for j, k in zip(*L.nonzero(), strict=True) if j < k]
 
 
 def _require_folds(rows: int, groups: Any, folds: int) -> None:
@@ -240,8 +260,8 @@ def _of_model(model: Any) -> Iterator[str]:
             yield f"  {row.response}: {row.error:.4g} against {row.baseline:.4g}"
         if len(errors) > MOST_PRINTED:
             yield f"  and {len(errors) - MOST_PRINTED} more in the report."
-    penalties = ", ".join(f"{k}={value:.6g}" for k, value in describe(model)["penalties"].items())
-    yield f"Fitted links, which are not tested: {len(model.links())}, at {penalties}."
+    levels = ", ".join(f"{k}={value:.6g}" for k, value in describe(model)["penalties"].items())
+    yield f"Fitted links, which are not tested: {len(model.links())}, at {levels}."
     verdict = "Certified" if model.converged_ else "Not certified: only proved"
     optimum = "the optimum of EM's last step, a local result" if model.local_ else "the optimum"
     yield f"{verdict} within {model.dual_gap_:.1e} of {optimum}; objective {model.objective_:.8g}."
