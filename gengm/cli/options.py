@@ -32,6 +32,12 @@ def _finite(value: float | None) -> float | None:
     return value
 
 
+def _not_zero(value: int) -> int:
+    if value == 0:
+        raise BadParameter("it must not be 0.")
+    return value
+
+
 Data = Annotated[
     Path, Argument(metavar="DATA", help="A CSV, text, Excel or .rds table, with column names.")
 ]
@@ -101,7 +107,9 @@ Tol = Annotated[
     float, Option(callback=_finite, help="The distance from the optimum that must be proved.")
 ]
 Seed = Annotated[int, Option(min=0, help="The seed of the random draws.")]
-Jobs = Annotated[int, Option(help="The number of parallel workers; -1 is one for each core.")]
+Jobs = Annotated[
+    int, Option(callback=_not_zero, help="The number of parallel workers; -1 is one for each core.")
+]
 
 
 def names(lists: list[str] | None) -> list[str]:

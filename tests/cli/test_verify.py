@@ -84,6 +84,7 @@ def test_the_verdict_is_json_and_its_proof_is_checked(run, table):
         (f"{LASSO} --mu 1 --direct-links lasso.csv", "one of --direct-links"),
         (f"{LASSO} --spring 1 1", "--precision"),
         ("verify data.csv --lam 0.1", "--precision"),
+        ("fit data.csv --responses y --out out --jobs 0", "must not be 0"),
     ],
 )
 def test_options_that_do_not_fit_are_refused(run, table, words, message):
