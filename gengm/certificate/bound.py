@@ -99,7 +99,7 @@ def _from_residual(point: Point, residual: Residual, hint: Hint, rounding: Round
         return complete(point, dual, W, dual.U, doubt)
 
     def choices() -> Iterator[Array]:
-        up, down = term.rates(point.A)
+        up, down = term.reach(point.A)
         if hint.U is not None:
             yield np.minimum(np.maximum(hint.U, -down), up)
         # A subgradient at A errs to second order near the optimum. Far from it, the other is safer.
@@ -125,7 +125,7 @@ def _from_responses(point: Point, careful: bool) -> Dual:
         point, residual, (), Rounding(residual) if careful else None, alike=True
     )
     term, W = problem.precision.penalty.entrywise, dual.residual.moment(dual.s)
-    up, down = term.rates(point.A)
+    up, down = term.reach(point.A)
     wanted = np.diag(W.diagonal()) - W
     nearest = np.clip(wanted, -down, up)
     moved = (nearest != 0) & (wanted != 0)
@@ -210,10 +210,15 @@ def _alone(free: Indices | None) -> Mask | None:
     return free >= 0
 
 
-def natural_step(point: Point) -> float:
-    """The reciprocal of a typical curvature in one link."""
-    curvature = point.problem.curvature(point.residual.w)
-    return 1 / (2 * point.R.diagonal().mean() * curvature.sum() / max(len(curvature), 1) or 1.0)
+def natural_step(point: Point, columns: Indices | slice = slice(None)) -> Any:
+    """The reciprocal of the curvature in each link, or of a typical one if they are alike."""
+    problem = point.problem
+    curvature = 2 * np.outer(point.R.diagonal(), problem.curvature(point.residual.w, columns))
+    typical = curvature.sum() / max(curvature.size, 1) or 1.0
+    curvature[curvature == 0] = typical
+    # With one step for all entries, the usual pairs of proximal maps compose exactly.
+    alike = curvature.min(initial=typical) > typical / 1000
+    return 1 / typical if alike or not problem.links.has_metric else 1 / curvature
 
 
 def complete(point: Point, dual: Dual, W: Array, U: Array, doubt: Array | None) -> Dual:

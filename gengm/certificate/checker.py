@@ -176,7 +176,7 @@ class Problem:
         parts.insert(0, first.exact(2 * (self.Syx - BM) - held, free))
         s = np.clip(np.broadcast_to(real(file["witness.s"]), q), 0, 1)
         for h, part in zip(self.h.values(), parts, strict=True):
-            s = np.minimum(s, [shrinkage(worst) for worst in h.overshoot(part, self.T)])
+            s = np.minimum(s, [shrinkage(worst) for worst in h.overshoot(part)])
         S, rest = balls(s)[:, None], 1 - balls(s)[:, None]
         cost = t + sum(h.cost(S * part) for h, part in zip(self.h.values(), parts, strict=True))
         mixed = rest * array(matrix(self.Syx) * matrix(B.T)) * S.T
@@ -240,7 +240,7 @@ class Norm:
         return balls(self.finite) * T
 
     def per_weight(self, G: Any) -> Any:
-        """G over the weights. A zero weight takes no slope at all, and an infinite one takes any."""
+        """G over the weights. A zero weight takes no slope, and an infinite one takes any."""
         ratio = G / np.where(self.finite > 0, self.finite, 1.0)
         ratio[self.weights == np.inf] = arb(0)
         ratio[(self.weights == 0) & ~(G == 0)] = arb("nan")
@@ -280,13 +280,11 @@ class Entrywise(Norm):
         )
         return np.clip(G, -up, down)
 
-    def overshoot(self, G: Any, T: Any) -> Any:
-        """Towards a finite bound any pull has a finite `cost`, so shrinking is a choice there."""
-        ratios = []
-        for pull, end in (-G, self.upper), (G, self.lower):
-            limited = np.isinf(end) | ((end != T) & (self.weights > 0))
-            ratios.append(self.per_weight(np.where(limited & ~(pull <= 0), np.abs(pull), arb(0))))
-        return np.hstack(ratios)
+    def overshoot(self, G: Any) -> Any:
+        """Only a pull towards an infinite bound must shrink. Any other has a finite `cost`."""
+        pulls = (-G, self.upper), (G, self.lower)
+        limited = [np.where(np.isinf(end) & ~(pull <= 0), pull, arb(0)) for pull, end in pulls]
+        return np.hstack([self.per_weight(pull) for pull in limited])
 
     def cost(self, G: Any) -> Any:
         """The most that −⟨G, T⟩ − h(T) can be, at a finite bound or at zero."""
@@ -315,7 +313,7 @@ class Group(Norm):
     def value(self, T: Any) -> Any:
         return total(self.norms(self.weighted(T)))
 
-    def overshoot(self, G: Any, T: Any) -> Any:
+    def overshoot(self, G: Any) -> Any:
         return [self.norms(self.per_weight(G))] * len(G)
 
 
@@ -330,7 +328,7 @@ class Nuclear(Norm):
         sizes = [(total(a * a) * total(b * b)).sqrt() for a, b in zip(left.T, right, strict=True)]
         return sum(sizes) + total(np.abs(M - left @ right))
 
-    def overshoot(self, G: Any, T: Any) -> Any:
+    def overshoot(self, G: Any) -> Any:
         M = self.per_weight(G)
         guess = np.linalg.norm(np.nan_to_num(M.astype(float)), 2) * (1 + 1e-13) + 1e-100
         proved = is_definite(balls(guess * np.eye(len(M))) * guess - M @ M.T)
@@ -371,7 +369,7 @@ class Fused(Norm):
     def exact(self, G: Any, free: Any) -> Any:
         return G
 
-    def overshoot(self, G: Any, T: Any) -> Any:
+    def overshoot(self, G: Any) -> Any:
         """What the flows miss sums to zero on each component, so a spanning tree can carry it."""
         missed = np.abs(G - self.claimed()).sum(axis=1, keepdims=True)
         return self.per_weight((np.abs(self.flows()) + missed) * (self.weights > 0))

@@ -20,7 +20,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from gengm._support.arrays import Array, Indices
-from gengm._support.linalg import EPS, root
+from gengm._support.linalg import EPS, root, scales
 from gengm.certificate.bound import complete
 from gengm.certificate.rounding import Rounding
 from gengm.certificate.witness import Dual
@@ -85,12 +85,14 @@ class Minorant:
             cp.CLARABEL, solver_opts={"use_quad_obj": False}
         )
         self._solver, self._d = chain.solver, float(inverse[-1][cp.settings.OFFSET])
-        self._c, self._b, self._M = (
-            self._data["c"],
-            self._data["b"],
-            sparse.csc_array(self._data["A"]),
-        )
-        self._cone = DualCone(self._data["dims"])
+        # A linear constraint may carry any factor, such as the data's units. Take it out.
+        M, dims = sparse.csr_array(self._data["A"]), self._data["dims"]
+        factor = scales(M.power(2).sum(axis=1))
+        factor[dims.zero + dims.nonneg :] = 1.0
+        self._c, self._b = self._data["c"], self._data["b"] / factor
+        self._M = sparse.csc_array(M / factor[:, None])
+        self._data = self._data | {"A": self._M, "b": self._b}
+        self._cone = DualCone(dims)
         first = self._data[cp.settings.PARAM_PROB].var_id_to_col[nonsmooth.x.id]
         self._of_A = first + np.arange(nonsmooth.count_A)
         links = nonsmooth.terms.T.size * isinstance(nonsmooth.terms.T, cp.Variable)

@@ -63,7 +63,8 @@ class Terms:
         """The dual point in the multipliers of a solve whose objective was divided by ``unit``."""
         problem, q = block.problem, len(self.y)
         bindings = self.constraints["fit"] + self.constraints["structure"]
-        if not isinstance(self.T, cp.Variable) or any(c.dual_value is None for c in bindings):
+        solved = bindings and all(binding.dual_value is not None for binding in bindings)
+        if not solved or not isinstance(self.T, cp.Variable):
             return None
         duals = [unit * np.atleast_2d(constraint.dual_value).T for constraint in bindings]
         left, right, w = (

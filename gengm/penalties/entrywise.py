@@ -25,6 +25,7 @@ class Entrywise(Term):
 
     by_response = True
     keeps_zeros = True
+    has_metric = True
 
     def __add__(self, other: "Entrywise") -> "Entrywise":
         weights = self.weights + other.weights
@@ -59,7 +60,7 @@ class Entrywise(Term):
         return weighted_l1(self.weights, matrix)
 
     def prox(self, matrix: Array, step: Any) -> Array:
-        """Soft thresholding, then clipping. ``step`` may be an array."""
+        """Soft thresholding, then clipping."""
         reach = step * self.weights
         shrunk = matrix - np.minimum(np.maximum(matrix, -reach), reach)
         return shrunk if self.bounds is None else np.clip(shrunk, *self.bounds)
@@ -77,13 +78,14 @@ class Entrywise(Term):
         parts += [scaled[above] >= lower[above]] if above.any() else []
         return parts + ([scaled[below] <= upper[below]] if below.any() else [])
 
-    def rates(self, matrix: Array | float) -> tuple[Array, Array]:
-        """The largest pulls up and down that cost nothing. A bound that is reached holds any."""
+    @cached_property
+    def rates(self) -> tuple[Array, Array]:
+        """The largest pulls up and down under which a zero entry stays zero."""
         if self.bounds is None:
             return self.weights, self.weights
         lower, upper = self.bounds
-        up = np.where(matrix < upper, self.weights, np.inf)
-        return up, np.where(matrix > lower, self.weights, np.inf)
+        up = np.where(upper > 0, self.weights, np.inf)
+        return up, np.where(lower < 0, self.weights, np.inf)
 
     def subgradients(self, matrix: Array) -> tuple[Array, Array]:
         """The least and the greatest subgradient of each entry."""
@@ -94,13 +96,22 @@ class Entrywise(Term):
         lower, upper = self.bounds
         return np.where(matrix > lower, low, -np.inf), np.where(matrix < upper, high, np.inf)
 
+    def reach(self, matrix: Array) -> tuple[Array, Array]:
+        """The largest pulls up and down to allow in a proof for ``matrix``.
+
+        Towards a finite bound any pull has a finite `cost`. That is the better choice unless the
+        bound is far away.
+        """
+        if self.bounds is None:
+            return self.weights, self.weights
+        size, weights = weighted_l1(self.weights, matrix), self.weights
+        with np.errstate(invalid="ignore"):
+            lower, upper = (weights * np.abs(end - matrix) <= size for end in self.bounds)
+        return np.where(upper, np.inf, weights), np.where(lower, np.inf, weights)
+
     def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
-        """The largest pull over its rate. Without a weight, a finite bound pays `cost` instead."""
-        up, down = self.rates(matrix)
-        if self.bounds is not None:
-            up = np.where((up == 0) & (self.bounds[1] < np.inf), np.inf, up)
-            down = np.where((down == 0) & (self.bounds[0] > -np.inf), np.inf, down)
-        return _overshoot(slope, error, up, down) * (1 + 2 * EPS)
+        """The largest pull over its `reach`."""
+        return _overshoot(slope, error, *self.reach(matrix)) * (1 + 2 * EPS)
 
     def cost(self, slope: Array, error: Array | float) -> float:
         """Each entry's gain is largest at a finite bound or at zero."""
@@ -124,7 +135,7 @@ class Entrywise(Term):
 
     def admit(self, slope: Array, matrix: Array) -> tuple[Array, float]:
         """The slope, clipped."""
-        up, down = self.rates(matrix)
+        up, down = self.reach(matrix)
         return np.clip(slope, -up, down), 0.0
 
     @cached_property
@@ -157,13 +168,13 @@ class Entrywise(Term):
 
     def pressure(self, slope: Array) -> Array:
         """The largest pull over its rate."""
-        up, down = self.rates(0.0)
+        up, down = self.rates
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.fmax.reduce(np.fmax(-slope / up, slope / down), axis=0, initial=0.0)
 
     def leftover(self, rising: Array, falling: Array) -> tuple[Array, Array]:
         """Each pull less its rate."""
-        (up, down), (lower, upper) = self.rates(0.0), self.limits
+        (up, down), (lower, upper) = self.rates, self.limits
         pushed = np.where((lower > 0) | (upper < 0), np.inf, -np.inf)
         with np.errstate(invalid="ignore"):
             return np.fmax(rising - up, pushed), np.fmax(falling - down, pushed)

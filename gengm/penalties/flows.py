@@ -15,8 +15,8 @@ MAX_STEPS = 3000
 
 
 @kernel
-def denoise_chain(values: Array, weights: Array) -> Array:
-    """The x that minimises ``‖x − values‖²/2 + Σ weights_k·|x_{k+1} − x_k|``; the last weight is 0.
+def denoise_chain(values: Array, step: Array, weights: Array) -> Array:
+    """Minimise ``Σ (x − values)²/(2·step) + Σ weights_k·|x_{k+1} − x_k|``. The last weight is 0.
 
     Dynamic programming (Johnson, 2013). The derivative of the best cost so far is piecewise linear.
     Its knots lie in a queue, each with the change of slope and of intercept that it brings.
@@ -27,12 +27,13 @@ def denoise_chain(values: Array, weights: Array) -> Array:
     for i in range(len(values)):
         first, last, before = p + 1, p, 0.0
         for k, weight in enumerate(weights[i % len(weights)]):
-            a, b = 1.0, -values[i, k] - before
+            own = 1 / step[i, k]
+            a, b = own, -own * values[i, k] - before
             while first <= last and a * knot[first] + b <= -weight:
-                a, b, first = a + slope[first], b + level[first], first + 1
-            c, d = 1.0, before - values[i, k]
+                a, b, first = max(a + slope[first], own), b + level[first], first + 1
+            c, d = own, before - own * values[i, k]
             while first <= last and c * knot[last] + d >= weight:
-                c, d, last = c - slope[last], d - level[last], last - 1
+                c, d, last = max(c - slope[last], own), d - level[last], last - 1
             low[k], high[k] = (-weight - b) / a, (weight - d) / c
             first, last, before = first - 1, last + 1, weight
             knot[first], slope[first], level[first] = low[k], a, b + weight
@@ -55,8 +56,8 @@ def divergence(flows: Array, a: Indices, b: Indices, p: int) -> Array:
 
 
 @kernel
-def nearest(values: Array, weights: Array, a: Indices, b: Indices) -> Array:
-    """The flows within ``±weights`` whose divergence is nearest to ``values``.
+def nearest(values: Array, step: Array, weights: Array, a: Indices, b: Indices) -> Array:
+    """The flows within ``±weights`` whose divergence, times ``step``, is nearest to ``values``.
 
     Accelerated projected gradient, restarted whenever its momentum points uphill.
     """
@@ -68,14 +69,15 @@ def nearest(values: Array, weights: Array, a: Indices, b: Indices) -> Array:
         flow, ahead, limit = flows[i], np.zeros((1, len(a))), weights[i % len(weights)]
         enough, count = SETTLED * np.abs(values[i]).max(), 0
         for _ in range(MAX_STEPS):
-            out = divergence(ahead, a, b, len(degree))[0]
+            out = divergence(ahead, a, b, len(degree))[0] * step[i]
             moved, uphill, momentum = 0.0, 0.0, count / (count + 3)
             for e in range(len(a)):
+                stiffness = degree[a[e]] * step[i, a[e]] + degree[b[e]] * step[i, b[e]]
                 pull = values[i, a[e]] - out[a[e]] - values[i, b[e]] + out[b[e]]
-                new = ahead[0, e] + pull / (degree[a[e]] + degree[b[e]])
+                new = ahead[0, e] + pull / stiffness
                 new = min(max(new, -limit[e]), limit[e])
-                moved = max(moved, abs(new - ahead[0, e]))
-                uphill += (ahead[0, e] - new) * (new - flow[e])
+                moved = max(moved, stiffness * abs(new - ahead[0, e]))
+                uphill += stiffness * (ahead[0, e] - new) * (new - flow[e])
                 ahead[0, e], flow[e] = new + momentum * (new - flow[e]), new
             count = 0 if uphill > 0 else count + 1
             if moved <= enough:

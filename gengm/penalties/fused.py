@@ -71,6 +71,7 @@ class Differences(Term):
     p: int
 
     by_response = True
+    has_metric = True
 
     @cached_property
     def _chain(self) -> Array | None:
@@ -81,16 +82,22 @@ class Differences(Term):
         chain[:, self.a] = self.weights
         return chain
 
+    @property
+    def is_sharp(self) -> bool:  # type: ignore[override]
+        """Only on a chain are the flows unique."""
+        return self._chain is not None
+
     def value(self, matrix: Array) -> float:
         """h."""
         return float((self.weights * np.abs(matrix[:, self.a] - matrix[:, self.b])).sum())
 
     def prox(self, matrix: Array, step: Any) -> Array:
         """Exact on a chain, and iterative on other graphs."""
+        step = np.full(matrix.shape, step)
         if self._chain is not None:
-            return flows.denoise_chain(matrix, step * self._chain)
-        nearest = flows.nearest(matrix, step * self.weights, self.a, self.b)
-        return matrix - flows.divergence(nearest, self.a, self.b, self.p)
+            return flows.denoise_chain(matrix, step, self._chain)
+        nearest = flows.nearest(matrix, step, self.weights, self.a, self.b)
+        return matrix - step * flows.divergence(nearest, self.a, self.b, self.p)
 
     def parts(self, matrix: Any, unit: Array) -> list[Any]:
         """The weighted differences."""
@@ -104,7 +111,7 @@ class Differences(Term):
     def _flows(self, slope: Array, error: Array) -> tuple[Array, Array]:
         """Flows whose divergence is ``slope``, and how far they may be from exact ones."""
         if self._chain is None:
-            start = flows.nearest(slope, self.weights, self.a, self.b)
+            start = flows.nearest(slope, np.ones(slope.shape), self.weights, self.a, self.b)
         else:
             start = np.zeros((len(slope), len(self.a)))
         return start, flows.route(start, slope, error + 0 * slope, self.weights, self.a, self.b)

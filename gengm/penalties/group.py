@@ -61,6 +61,7 @@ class GroupNorms(Term):
     label: Indices
 
     keeps_zeros = True
+    has_metric = True
 
     def norms(self, matrix: Array) -> Array:
         """The norm of each group."""
@@ -82,9 +83,12 @@ class GroupNorms(Term):
 
     def prox(self, matrix: Array, step: Any) -> Array:
         """Shrink each group, or drop it."""
-        order = np.argsort(self.label, kind="stable")
-        ends = np.cumsum(np.bincount(self.label))
-        return _prox(matrix, step * self.weights, order, ends)
+        return _prox(matrix, np.full(matrix.shape, 1 / step), self.weights, *self._members)
+
+    @cached_property
+    def _members(self) -> tuple[Indices, Indices]:
+        """The columns group by group, and where each group ends."""
+        return np.argsort(self.label, kind="stable"), np.cumsum(np.bincount(self.label))
 
     def parts(self, matrix: Any, unit: Array) -> list[Any]:
         """One cone for each group, and the known zeros."""
@@ -163,15 +167,17 @@ def shrink_group(pull: Array, curvature: Array, weights: Array) -> None:
 
 
 @kernel
-def _prox(matrix: Array, weights: Array, order: Indices, ends: Indices) -> Array:
+def _prox(matrix: Array, metric: Array, weights: Array, order: Indices, ends: Indices) -> Array:
     q, result = len(matrix), np.empty(matrix.shape)
-    values, reach, ones = np.empty(matrix.size), np.empty(matrix.size), np.ones(matrix.size)
+    values, reach, curvature = np.empty(matrix.size), np.empty(matrix.size), np.empty(matrix.size)
     start = 0
     for end in ends:
         for k, j in enumerate(order[start:end]):
             for i in range(q):
-                values[k * q + i], reach[k * q + i] = matrix[i, j], weights[i % len(weights), j]
-        shrink_group(values[: (end - start) * q], ones, reach)
+                at = k * q + i
+                values[at], curvature[at] = matrix[i, j] * metric[i, j], metric[i, j]
+                reach[at] = weights[i % len(weights), j]
+        shrink_group(values[: (end - start) * q], curvature, reach)
         for k, j in enumerate(order[start:end]):
             for i in range(q):
                 result[i, j] = values[k * q + i]

@@ -19,7 +19,9 @@ class Term:
     """
 
     has_prox = True
+    has_metric = False  # Whether `prox` takes a step for each entry, and so suits any units.
     has_dual = True
+    is_sharp = True  # Whether `overshoot` is exact far from 1 too.
     by_response = False  # Whether each row may have its own factor s.
     keeps_zeros = False  # Whether the term itself holds an entry of infinite weight at zero.
 
@@ -28,7 +30,7 @@ class Term:
         raise NotImplementedError
 
     def prox(self, matrix: Array, step: Any) -> Array:
-        """The T that minimises ``step·h(T) + ‖T − matrix‖²/2``."""
+        """The T that minimises ``h(T) + Σ (T − matrix)²/(2·step)``."""
         raise NotImplementedError
 
     def parts(self, matrix: Any, unit: Array) -> list[Any]:

@@ -78,6 +78,11 @@ class Total:
         return all(term.has_prox for term in self.terms)
 
     @cached_property
+    def has_metric(self) -> bool:
+        """Whether every proximal map takes a step for each entry."""
+        return all(term.has_metric for term in self.terms)
+
+    @cached_property
     def has_dual(self) -> bool:
         """Whether the certificate needs no conic solve. Terms share a slope by their maps."""
         return all(term.has_dual for term in self.terms) and (

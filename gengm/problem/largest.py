@@ -26,7 +26,7 @@ def largest_level(problem: Problem) -> float:
         return _by_program(problem, links, slope) or plain
     if first.grip[1] in (0, np.inf) or not plain:  # There are only bounds, which take no level.
         return plain
-    zeros = np.broadcast_to(0.0, slope.shape)
+    zeros = np.zeros(slope.shape)
     free = first.free(slope, zeros) if links.only or links.unpenalised is not None else None
     if free is not None:
         slope = np.where(
@@ -35,7 +35,7 @@ def largest_level(problem: Problem) -> float:
     high = float(first.overshoot(slope, np.zeros((1, problem.p)), zeros).max())
     if not 0 < high < np.inf:
         return 0.0 if high == 0 else plain
-    return high if links.only else _by_bisection(problem, slope, high)
+    return high if links.only and first.is_sharp else _by_bisection(problem, slope, high)
 
 
 def _by_bisection(problem: Problem, slope: Array, high: float) -> float:

@@ -59,9 +59,7 @@ class Links:
 def violation(point: Point) -> Array:
     """How far each slope exceeds what ℓ1 holds at zero, per unit of the link's scale, (q, p)."""
     problem = point.problem
-    return _excess(
-        point.residual.slope, *problem.links.only.rates(0.0), point.R, problem.data.x_scale
-    )
+    return _excess(point.residual.slope, *problem.links.only.rates, point.R, problem.data.x_scale)
 
 
 def pressure(point: Point) -> Array:

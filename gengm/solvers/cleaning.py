@@ -7,6 +7,7 @@ import numpy as np
 from gengm._support.arrays import Array, Mask
 from gengm.certificate.bound import natural_step
 from gengm.conic.minorant import Minorant
+from gengm.penalties.total import Total
 from gengm.problem import Point, Residual
 from gengm.solvers import newton
 
@@ -23,7 +24,11 @@ def by_slack(raw: Point, residual: Residual) -> Iterator[tuple[Array, Array]]:
     links, of_A = block.links, problem.precision.penalty
     assert links is not None, "a program holds the penalty of its block"
     unit = problem.precision.objective_unit(problem.data)
-    step = 1 / (unit * yx[:, block.columns] ** 2) if links.is_entrywise else natural_step(raw)
+    step = (
+        1 / (unit * yx[:, block.columns] ** 2)
+        if links.is_entrywise
+        else natural_step(raw, block.columns)
+    )
     slope, slope_A = residual.slope[:, block.columns], residual.moment() - raw.R
     for boldness in (1e2, 1.0, 1e-2, 1e-4):
         in_A = of_A.share(slope_A, raw.A, boldness / yy**2)[1] & (not problem.precision.is_fixed)
@@ -32,7 +37,17 @@ def by_slack(raw: Point, residual: Residual) -> Iterator[tuple[Array, Array]]:
             if links.has_prox
             else np.abs(raw.T * yx) < 1e-8 * boldness
         )
-        yield np.where(in_A, 0.0, raw.A), np.where(in_T, 0.0, raw.T)
+        A = _on_bounds(of_A, np.where(in_A, 0.0, raw.A), 1e-8 * boldness / yy)
+        yield (
+            A,
+            _on_bounds(links, np.where(in_T, 0.0, raw.T), 1e-8 * boldness / yx[:, block.columns]),
+        )
+
+
+def _on_bounds(penalty: Total, matrix: Array, reach: Array) -> Array:
+    for end in (penalty.entrywise and penalty.entrywise.bounds) or ():
+        matrix = np.where(np.abs(matrix - end) < reach, end, matrix)
+    return matrix
 
 
 def by_program(raw: Point, residual: Residual, minorant: Minorant) -> Iterator[tuple[Array, Array]]:

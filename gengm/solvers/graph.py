@@ -27,7 +27,7 @@ def suits(problem: Problem) -> bool:
 def iterates(start: Point, run: Run) -> Iterator[Iterate]:
     """Points that are likely to meet the tolerance, each with its dual point."""
     problem, term = start.problem, start.problem.precision.penalty.only
-    S, diagonal, (up, down) = problem.data.Syy, term.weights.diagonal(), term.rates(0.0)
+    S, diagonal, (up, down) = problem.data.Syy, term.weights.diagonal(), term.rates
     shifted = S + np.diag(diagonal) if diagonal.any() else S
     warm = start.A if np.count_nonzero(start.A) > problem.q else None
     if not (shifted.diagonal() > 0).all():

@@ -224,7 +224,7 @@ def _advice(record: _Record, proof: Certificate, solver: str) -> str:
             "No proof could be made: the multipliers of the model's own terms have no room inside "
             "their cones. That happens when the model has no minimum, or barely has one."
         )
-    if proof.gap > 1e3 * max(rough, point.noise) and proof.dual.free is not None:
+    if proof.gap == np.inf and rough < np.inf and point.problem.links.unpenalised is not None:
         return (
             "The unpenalised predictors are collinear to within rounding, yet not exactly, so the "
             "true optimum fits that rounding. Drop the redundant ones."

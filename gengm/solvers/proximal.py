@@ -76,7 +76,8 @@ class Stepper:
         dual = np.linalg.norm(np.subtract(after.parts, before.parts))
         primal = np.linalg.norm(after.T - before.T) * np.sqrt(len(after.parts))
         ratio = dual / primal if primal > 0 else np.inf if dual > 0 else self.rho
-        self.rho *= float(np.sqrt(np.clip(ratio / self.rho, 0.01, 100)))
+        change = np.sqrt(np.clip(np.nan_to_num(ratio / self.rho, nan=1.0), 0.01, 100))
+        self.rho = float(np.clip(self.rho * change, 1e-30, 1e30))
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,10 +99,10 @@ class _Model:
         self.point, self.block, self.spectrum, self.T = point, block, spectrum, point.full_links()
         self.terms, of_A = problem.links.terms, problem.precision.penalty
         y = problem.precision.link_unit(problem.data)
-        y = y if problem.links.is_entrywise and of_A.is_entrywise else np.full(problem.q, y.mean())
+        y = y if problem.links.has_metric and of_A.is_entrywise else np.full(problem.q, y.mean())
         self.unit: Any = (
             np.outer(y, spectrum.x)
-            if problem.links.is_entrywise
+            if problem.links.has_metric
             else y[0] * spectrum.x.max(initial=1e-300)
         )
         moves = problem.q <= MAX_JOINT_RESPONSES or not of_A.is_entrywise
@@ -131,7 +132,7 @@ class _Model:
             if best is not None and not size <= 2 * least:  # The extrapolation failed.
                 v, history, least = best[0], Anderson(np.ones(len(v)), DEPTH), 1.001 * least
                 continue
-            if size <= least:
+            if best is None or size <= least:
                 best, least, first = (following, state), size, first or size
             if size <= REDUCTION * first:
                 break

@@ -36,7 +36,7 @@ class Spectrum:
         x = np.sqrt(np.where(squares > 0, squares, 1.0))
         x = (
             x
-            if problem.links.is_entrywise
+            if problem.links.has_metric
             else np.full(p, np.sqrt(squares.mean()) or 1.0)
             if p
             else x
