@@ -89,9 +89,10 @@ TESTS = {
 
 @pytest.mark.parametrize("name", TESTS)
 def test_the_level_holds(name):
-    p_values = np.array([TESTS[name](seed) for seed in range(RUNS)])
-    print(f"\n{name}: {np.mean(p_values <= 0.05):.4f} of {RUNS} runs")
+    runs = min(RUNS, 500) if name == "permuted stocks" else RUNS  # Its tables are large.
+    p_values = np.array([TESTS[name](seed) for seed in range(runs)])
+    print(f"\n{name}: {np.mean(p_values <= 0.05):.4f} of {runs} runs")
     for level in (0.05, 0.5):
-        assert np.sum(p_values <= level) <= stats.binom.isf(0.001, RUNS, level)
+        assert np.sum(p_values <= level) <= stats.binom.isf(0.001, runs, level)
     if name.startswith("support") and "simulated" in name:  # These are exact, not just valid.
-        assert np.sum(p_values <= 0.5) >= stats.binom.ppf(0.001, RUNS, 0.5)
+        assert np.sum(p_values <= 0.5) >= stats.binom.ppf(0.001, runs, 0.5)
