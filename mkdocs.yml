@@ -18,7 +18,9 @@ nav:
       - Theory: theory.md
   - Guides:
       - Choosing penalties and structures: penalties.md
+      - Other penalties: other-penalties.md
       - Changing the model: modelling.md
+      - Proofs to hand over: proofs.md
       - Verifying a result: verification.md
       - Plots: plots.md
       - Comparing methods: comparison.md

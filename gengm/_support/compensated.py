@@ -16,10 +16,12 @@ def product(left: Array, right: Array, start: Array | None = None) -> Array:
     return total
 
 
-@intrinsic
-def _fused(_: Any, a: Any, b: Any, c: Any) -> Any:
+def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """``a·b + c`` with a single rounding."""
     return a(a, b, c), lambda context, builder, signature, values: builder.fma(*values)
+
+
+_fused: Any = intrinsic(_fma)
 
 
 @strict_kernel

@@ -152,17 +152,18 @@ def _feasible(
     first, others = links.terms[0], links.terms[1:]
     bounded = links.entrywise is not None and links.entrywise.bounds is not None
     T: Any = point.full_links() if others or bounded else 0.0
-    parts, held, spilled = [], None, 0.0
+    parts, held = [], None
+    spilled: Any = 0.0
     if others:  # Each of these takes a part that it surely holds, and the first takes the rest.
         shared = links.share(residual.slope, T, natural_step(point), start)[0]
         admitted = [term.admit(part, T) for term, part in zip(others, shared[1:], strict=True)]
         parts = [part for part, _ in admitted]
         held = sum(parts[1:], parts[0])
-        spilled = sum(
-            2 * len(links.terms) * ROUNDOFF * np.abs(part) + error for part, error in admitted
-        )
+        for part, doubt in admitted:
+            spilled = spilled + doubt + 2 * len(links.terms) * ROUNDOFF * np.abs(part)
     residual, rest, free, bases = _levelled(residual, first, T, held, alike)
-    error, drift = np.zeros((1, problem.p)), np.zeros(q)
+    error: Array = np.zeros((1, problem.p))
+    drift: Array = np.zeros(q)
     if rounding is not None:
         rounding = rounding if residual is rounding.residual else Rounding(residual)
         one_row = free is None and problem.settings.mu.pattern is None and not (others or bounded)

@@ -31,6 +31,8 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 BITS = 400
+ZERO: Any = arb(0)
+ALL: Any = slice(None)
 
 
 class Refused(ValueError):
@@ -118,13 +120,13 @@ class Problem:
         slack = 2 * balls(M.diagonal())
         np.subtract.at(slack, M.row, balls(np.abs(M.data)))
         if all(value >= 0 for value in slack):  # Diagonally dominant.
-            return arb(0)
+            return ZERO
         used = np.unique(M.row[M.data != 0])
         part = balls(M.toarray()[np.ix_(used, used)])
         for shift in (0.0, 1e-14, 1e-12, 1e-10):
             if is_definite(part + np.diag(part.diagonal() * shift)):
                 self.shift = max(self.shift, shift)
-                return arb(0).union(arb(shift))
+                return ZERO.union(arb(shift))
         raise Refused(f"{name} is not positive semidefinite.")
 
     def times_Sxx(self, B: Any) -> Any:
@@ -136,7 +138,7 @@ class Problem:
     def times_L(self, B: Any) -> Any:
         """B·L."""
         product = B * self.raised
-        np.add.at(product, (slice(None), self.L.col), B[:, self.L.row] * self.L.data)
+        np.add.at(product, (ALL, self.L.col), B[:, self.L.row] * self.L.data)
         return product
 
     def objective(self) -> Any:
@@ -162,7 +164,7 @@ class Problem:
             if self.beta == 1 or self.eta == 0
             else max(float(real(file["witness.w"])), 0.0)
         )
-        t, beta = arb(0), arb(self.beta)
+        t, beta = ZERO, arb(self.beta)
         if self.beta > 1 and w > 0:
             t = (beta - 1) * self.eta * (w / (beta * self.eta)) ** (beta / (beta - 1))
         parts = [h.claimed() for h in others]
@@ -242,7 +244,7 @@ class Norm:
     def per_weight(self, G: Any) -> Any:
         """G over the weights. A zero weight takes no slope, and an infinite one takes any."""
         ratio = G / np.where(self.finite > 0, self.finite, 1.0)
-        ratio[self.weights == np.inf] = arb(0)
+        ratio[self.weights == np.inf] = ZERO
         ratio[(self.weights == 0) & ~(G == 0)] = arb("nan")
         return ratio
 
@@ -254,10 +256,10 @@ class Norm:
         return np.where(wanted, np.arange(self.shape[1]), -1)
 
     def exact(self, G: Any, free: Any) -> Any:
-        return np.where(free >= 0, arb(0), G)
+        return np.where(free >= 0, ZERO, G)
 
     def cost(self, G: Any) -> Any:
-        return arb(0)
+        return ZERO
 
 
 class Entrywise(Norm):
@@ -283,7 +285,7 @@ class Entrywise(Norm):
     def overshoot(self, G: Any) -> Any:
         """Only a pull towards an infinite bound must shrink. Any other has a finite `cost`."""
         pulls = (-G, self.upper), (G, self.lower)
-        limited = [np.where(np.isinf(end) & ~(pull <= 0), pull, arb(0)) for pull, end in pulls]
+        limited = [np.where(np.isinf(end) & ~(pull <= 0), pull, ZERO) for pull, end in pulls]
         return np.hstack([self.per_weight(pull) for pull in limited])
 
     def cost(self, G: Any) -> Any:
@@ -354,8 +356,8 @@ class Fused(Norm):
 
     def claimed(self) -> Any:
         out = balls(np.zeros(self.shape))
-        np.add.at(out, (slice(None), self.a), self.flows())
-        np.subtract.at(out, (slice(None), self.b), self.flows())
+        np.add.at(out, (ALL, self.a), self.flows())
+        np.subtract.at(out, (ALL, self.b), self.flows())
         return out
 
     def free(self, wanted: Any) -> Any:
@@ -396,7 +398,7 @@ def balls(values: Any) -> Any:
 
 
 def matrix(values: Any) -> Any:
-    return arb_mat(*values.shape, values.ravel().tolist())
+    return arb_mat(len(values), values.shape[1], values.ravel().tolist())
 
 
 def array(M: Any) -> Any:
@@ -404,11 +406,11 @@ def array(M: Any) -> Any:
 
 
 def exact(values: Any) -> Any:
-    return fmpq_mat(*values.shape, [fmpq(*v.as_integer_ratio()) for v in values.ravel().tolist()])
+    return fmpq_mat([[fmpq(*v.as_integer_ratio()) for v in row] for row in values.tolist()])
 
 
 def total(values: Any) -> Any:
-    return sum(values.flat, arb(0))
+    return sum(values.flat, ZERO)
 
 
 def shrinkage(ratios: Any) -> float:

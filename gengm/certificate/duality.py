@@ -92,65 +92,48 @@ def conditions(
     """
     import pandas as pd
 
-    problem, data, (yy, yx) = point.problem, point.problem.data, point.problem.units
-    unit, dual = problem.precision.objective_unit(data), witness and Multipliers.of(point, witness)
-    blocks = [
-        (
-            "direct_links",
-            point.full_links(),
-            point.residual.slope,
-            problem.links,
-            yx,
-            dual and -dual.slope,
-        )
-    ]
+    problem = point.problem
+    dual = None if witness is None else Multipliers.of(point, witness)
+    tables = [_rows(point, "direct_links", None if dual is None else -dual.slope, most)]
     if not problem.precision.is_fixed:
-        blocks.append(
-            ("precision", point.A, point.slope_A, problem.precision.penalty, yy, dual and dual.U)
-        )
-    tables = []
-    for matrix, values, slope, penalty, scale, theirs in blocks:
-        values = np.where(np.abs(values * scale) > NEGLIGIBLE, values, 0.0)
-        if problem.has_dual and (penalty.has_prox or theirs is None):
-            multiplier = _nearest(point, penalty, values, slope, scale)
-        elif theirs is None:
-            continue
-        else:
-            multiplier = theirs
-        violation = np.abs(slope + multiplier) / scale / unit
-        wanted = np.ones(values.shape, dtype=bool) if most is None else violation > NEGLIGIBLE
-        i, j = np.nonzero(np.triu(wanted) if matrix == "precision" else wanted)
-        if most is not None:
-            worst = np.argsort(-violation[i, j])[:most]
-            i, j = i[worst], j[worst]
-        names = data.y_names if matrix == "precision" else data.x_names
-        weights = (
-            problem.lam * (1 - np.eye(problem.q))
-            if matrix == "precision" and not np.ndim(problem.lam) and problem.lam < np.inf
-            else problem.lam
-            if matrix == "precision"
-            else problem.mu
-        )
-        weights = penalty.only.weights if penalty.is_entrywise else weights
-        columns = {
-            "matrix": matrix,
-            "response": np.array(labels(data.y_names, problem.q), dtype=object)[i],
-            "other": np.array(labels(names, values.shape[1]), dtype=object)[j],
-            "condition": _names(penalty, values, problem.has_dual)[i, j],
-            "value": values[i, j],
-            "slope": slope[i, j],
-            "weight": np.broadcast_to(weights, values.shape)[i, j],
-            "multiplier": multiplier[i, j],
-            "violation": violation[i, j],
-        }
-        tables.append(pd.DataFrame(columns))
-    if not tables:
-        return pd.DataFrame()
-    table = pd.concat(tables, ignore_index=True)
+        tables.append(_rows(point, "precision", None if dual is None else dual.U, most))
+    table = pd.concat(map(pd.DataFrame, tables), ignore_index=True)
     return table.sort_values("violation", ascending=False, kind="stable", ignore_index=True)[:most]
 
 
-def _nearest(point: Point, penalty: Total, values: Array, slope: Array, scale: Array) -> Array:
+def _rows(point: Point, matrix: str, given: Array | None, most: int | None) -> dict[str, Any]:
+    """The columns of the table for one matrix. ``given`` is the witness's multiplier."""
+    problem, (yy, yx) = point.problem, point.problem.units
+    if matrix == "precision":
+        values, slope, penalty, scale = point.A, point.slope_A, problem.precision.penalty, yy
+        names, weights, wanted = problem.response_names, problem.lam, np.triu(yy) > 0
+    else:
+        values, slope, penalty, scale = point.full_links(), point.residual.slope, problem.links, yx
+        names, weights, wanted = problem.predictor_names, problem.mu, yx > 0
+    values = np.where(np.abs(values * scale) > NEGLIGIBLE, values, 0.0)
+    if problem.has_dual and (penalty.has_prox or given is None):
+        multiplier = _nearest(point, penalty, values, slope)
+    else:  # Only a conic solve gives these. Without one, no condition is known to fail.
+        multiplier = -slope if given is None else given
+    violation = np.abs(slope + multiplier) / scale / problem.precision.objective_unit(problem.data)
+    i, j = np.nonzero(wanted if most is None else wanted & (violation > NEGLIGIBLE))
+    worst = np.argsort(-violation[i, j], kind="stable")[:most]
+    at = i[worst], j[worst]
+    weights = penalty.only.weights if penalty.is_entrywise else weights
+    return {
+        "matrix": np.full(len(worst), matrix, dtype=object),
+        "response": np.array(labels(problem.response_names, problem.q), dtype=object)[at[0]],
+        "other": np.array(labels(names, values.shape[1]), dtype=object)[at[1]],
+        "condition": _names(penalty, values, problem.has_dual)[at],
+        "value": values[at],
+        "slope": slope[at],
+        "weight": np.broadcast_to(weights, values.shape)[at],
+        "multiplier": multiplier[at],
+        "violation": violation[at],
+    }
+
+
+def _nearest(point: Point, penalty: Total, values: Array, slope: Array) -> Array:
     """The subgradient at ``values`` that comes nearest to cancelling ``slope``."""
     if penalty.is_entrywise:
         return np.clip(-slope, *penalty.only.subgradients(values))

@@ -49,7 +49,7 @@ class Proof:
                 f"A proof holds at most {MAX_ENTRIES:,} entries of X, which has {size:,}."
             )
         L, of_A = problem.structure.tocoo(), problem.precision.penalty.only
-        arrays = {"format": FORMAT, "eta": problem.eta, "beta": problem.beta}
+        arrays: dict[str, Any] = {"format": FORMAT, "eta": problem.eta, "beta": problem.beta}
         if problem.rows.moments is not None:
             arrays |= dict(zip(("Syy", "Syx", "Sxx"), problem.rows.moments, strict=True))
         else:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from gengm.solvers.solution import Solution
 
 # The settings under which a problem has no such term.
-_WITHOUT = {
+_WITHOUT: dict[str, dict[str, Any]] = {
     "structure": {"eta": 0.0},
     "links_l1": {"mu": 0.0, "links_penalty": None},
     "precision_l1": {"lam": 0.0, "precision_penalty": None},

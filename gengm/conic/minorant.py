@@ -285,6 +285,7 @@ class Minorant:
         if not len(self._of_T):  # The links are fixed, so their slope only adds a constant.
             bound += s * np.vdot(residual.slope, T)
         bound -= 2 * np.vdot(rounding.of_slope(False), np.abs(T))
+        U: Array
         if len(self._of_A):
             U = self._symmetric(slope[self._of_A]) * terms.yy / (2 - np.eye(q))
         else:  # h holds the penalty of a known precision, which `complete` would add again.

@@ -63,7 +63,7 @@ class Program:
 
     def penalty(self, A: Array, T: Array) -> float:
         """Put (A, T) in their variables, keep the others, and evaluate what is not smooth."""
-        pairs = (self.terms.A, A * self.terms.yy), (self.terms.T, T * self.terms.yx)
+        pairs: Any = (self.terms.A, A * self.terms.yy), (self.terms.T, T * self.terms.yx)
         leaves = [leaf for leaf, _ in pairs if isinstance(leaf, cp.Variable)]
         for leaf, value in pairs:
             if isinstance(leaf, cp.Variable):
@@ -78,7 +78,7 @@ class Program:
         same &= all(
             getattr(old, n) is getattr(new, n) for n in ("links_penalty", "precision_penalty")
         )
-        pairs = (
+        pairs: Any = (
             (old.mu.pattern, new.mu.pattern),
             (old.lam.pattern, new.lam.pattern),
             (old.precision.known, new.precision.known),

@@ -37,7 +37,9 @@ class Snapshot:
 
     def __call__(self, precision: Any, direct_links: Any) -> list[Any]:
         """The parts in these two expressions, with new copies of any other variables."""
-        new = {id(v): cp.Variable(v.shape, **v.attributes) for v in variables_of(self.parts)}
+        new: dict[int, Any] = {
+            id(v): cp.Variable(v.shape, **v.attributes) for v in variables_of(self.parts)
+        }
         for leaf, matrix, unit in zip(
             self.leaves, (precision, direct_links), self.units, strict=True
         ):

@@ -97,6 +97,9 @@ def build(problem: Problem, columns: Indices, fixed_links: Array | None = None) 
 
     A: Any
     T: Any
+    precision: Any
+    links: Any
+    direct_links: Any
     if problem.known_precision is None:
         A = cp.Variable((q, q), symmetric=True, name="A")
         precision = cp.multiply(A, 1 / yy)
@@ -112,7 +115,7 @@ def build(problem: Problem, columns: Indices, fixed_links: Array | None = None) 
         direct_links = np.zeros((q, 0)) if fixed_links is None else fixed_links
         T = direct_links * yx
         links, X, L = np.eye(q), X @ T.T, T @ L @ T.T
-    rows = np.linalg.qr(np.hstack([Y, X]) / np.sqrt(data.n), mode="r")  # At most p + q remain.
+    rows: Any = np.linalg.qr(np.hstack([Y, X]) / np.sqrt(data.n), mode="r")  # At most p + q remain.
     D = root(dense(L)) if problem.eta > 0 else np.zeros((0, 0))
 
     parts: dict[str, list[Any]] = {"log_det": [2 * np.log(y).sum() - cp.log_det(A)]}

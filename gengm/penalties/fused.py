@@ -56,8 +56,8 @@ class Fused(Penalty):
         pairs = list(edges.edges() if hasattr(edges, "edges") else edges)
         if any(np.shape(pair) != (2,) for pair in pairs):
             raise Refusal("edges must hold pairs of predictors, such as [(0, 1), (1, 2)].")
-        ends = positions([end for pair in pairs for end in pair], names, p)
-        ends = np.unique(np.sort(np.array(ends, dtype=np.intp).reshape(-1, 2)), axis=0)
+        listed = positions([end for pair in pairs for end in pair], names, p)
+        ends = np.unique(np.sort(np.array(listed, dtype=np.intp).reshape(-1, 2)), axis=0)
         return np.ascontiguousarray(ends[ends[:, 0] != ends[:, 1]].T)
 
 
@@ -142,7 +142,7 @@ class Differences(Term):
         """The entries on no edge."""
         touched = np.zeros((len(self.weights), self.p))
         for ends in (self.a, self.b):
-            np.add.at(touched, (slice(None), ends), self.weights)
+            np.add.at(touched.T, ends, self.weights.T)
         return where_zero(touched)
 
     @property

@@ -135,7 +135,7 @@ class Total:
     def pressure(self, slope: Array) -> Array:
         """For each column of a separable total, a figure that is above 1 if it should enter."""
         with np.errstate(divide="ignore"):
-            return 1 / sum(1 / term.pressure(slope) for term in self.terms)
+            return 1 / reduce(add, [1 / term.pressure(slope) for term in self.terms])
 
     def share(
         self, slope: Array, matrix: Array, step: Any, start: Sequence[Array] = ()

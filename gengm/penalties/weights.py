@@ -75,7 +75,7 @@ class Weights:
     @property
     def has_infinity(self) -> bool:
         """Whether any entry is a known zero."""
-        return self.level == np.inf or (self.pattern is not None and np.isinf(self.pattern).any())
+        return bool(np.isinf(self.level if self.pattern is None else self.pattern).any())
 
     def at_level(self, level: float) -> "Weights":
         """``level`` in place of a number, or as a factor on an array."""

@@ -174,8 +174,8 @@ def from_moments(Syy: Any, Syx: Any, Sxx: Any) -> Data:
     if (negative := np.flatnonzero(yy.diagonal() < 0)).size:
         raise Refusal(f"Syy gives a negative variance to column {quote(y_names, negative)}.")
     if Syx is None and Sxx is None:
-        X, Y = np.zeros((0, 0)), np.zeros((0, q))
-        return Data(X, Y, 1.0, yy, None, y_names, moments=(yy, Y.T, X))
+        none, empty = np.zeros((0, 0)), np.zeros((0, q))
+        return Data(none, empty, 1.0, yy, None, y_names, moments=(yy, empty.T, none))
     if Syx is None or Sxx is None:
         raise Refusal("Give both Syx and Sxx, or neither for a model with no predictors.")
     xx = as_symmetric(align_square(Sxx, "Sxx", x_names), "Sxx")

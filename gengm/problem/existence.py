@@ -46,8 +46,7 @@ def require_optimum(problem: Problem) -> None:
             "optimum exists. Drop it."
         )
     for group in _unpenalised_groups(problem, loose):
-        common = None if free is None else free[group % len(free)].all(axis=0, keepdims=True)
-        fitted = each_alone(common)
+        fitted = None if free is None else each_alone(np.atleast_2d(free[group % len(free)].all(0)))
         if not (guilty := _dependent(problem, group, fitted))[0].size:
             continue
         if fitted is None or _dependent(problem, group, None)[0].size:

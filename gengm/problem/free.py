@@ -63,7 +63,7 @@ class Basis:
         from flint import fmpq, fmpq_mat
 
         left, right = (
-            fmpq_mat(*m.shape, [fmpq(*value.as_integer_ratio()) for value in m.ravel().tolist()])
+            fmpq_mat([[fmpq(*value.as_integer_ratio()) for value in row] for row in m.tolist()])
             for m in (rows, self.N)
         )
         return bool((left * right).rank() == rank)

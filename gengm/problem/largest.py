@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -62,7 +62,7 @@ def _by_program(problem: Problem, links: Total, slope: Array) -> float | None:
     if rest == np.inf:
         return None
     gain = cp.Maximize(-cp.sum(cp.multiply(slope, T)))
-    program = cp.Problem(gain, [(cost - rest) / size <= 1, *constraints])
+    program: Any = cp.Problem(gain, [(cost - rest) / size <= 1, *constraints])
     try:
         program.solve(cp.CLARABEL)
     except cp.SolverError:

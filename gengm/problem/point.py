@@ -193,8 +193,10 @@ class Point:
         problem, data = block.problem, block.problem.data
         if (factor := cholesky(A)) is None:
             return None
-        if penalty is None and not math.isfinite(penalty := block.penalty(A, T)):
-            return None
+        if penalty is None:
+            penalty = block.penalty(A, T)
+            if not math.isfinite(penalty):
+                return None
         Bt = np.negative(lapack.dpotrs(factor, T, lower=1)[0] if T.size else T, order="C")
         Et = data.product(-Bt, block.Xt, data.Y.T) if T.size else data.Y.T
         BtL = block.times_L(Bt)

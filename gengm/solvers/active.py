@@ -58,8 +58,8 @@ class Links:
 
 def violation(point: Point) -> Array:
     """How far each slope exceeds what ℓ1 holds at zero, per unit of the link's scale, (q, p)."""
-    problem = point.problem
-    return _excess(point.residual.slope, *problem.links.only.rates, point.R, problem.data.x_scale)
+    up, down = point.problem.links.only.rates
+    return _excess(point.residual.slope, up, down, point.R, point.problem.data.x_scale)
 
 
 def pressure(point: Point) -> Array:

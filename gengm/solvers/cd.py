@@ -69,7 +69,7 @@ def descend(point: Point, by_response: bool) -> tuple[Iterate | None, bool]:
             )
             state = rounds.improve(state, A, rounds.products(guess[:count])) or state
     result = Point.at(links.block, state.A, links.matrix(state.links.t))
-    return result and Iterate(result), moved > REDUCTION * largest
+    return None if result is None else Iterate(result), moved > REDUCTION * largest
 
 
 def lower_precision(point: Point) -> Point:

@@ -70,8 +70,8 @@ def by_program(raw: Point, residual: Residual, minorant: Minorant) -> Iterator[t
         in_A, in_T = (a & b for a, b in zip(moved, small(raw.A, raw.T, LARGE), strict=True))
         if (~in_T).sum() + (~in_A).sum() / 2 <= MAX_POLISHED and (in_A.any() or in_T.any()):
             pairs = *np.nonzero(~in_T), *np.nonzero(np.triu(~in_A) & (not fixed))
-            entries = [np.ascontiguousarray(index) for index in pairs]
-            polished = minorant.newton_step(raw, entries, newton.curvature(raw, *entries))
+            rows, at, a, b = entries = [np.ascontiguousarray(index) for index in pairs]
+            polished = minorant.newton_step(raw, entries, newton.curvature(raw, rows, at, a, b))
             zeros = small(*polished, SMALL / 100)
             yield cut(*polished, (in_A | zeros[0], in_T | zeros[1]))
     for floor in (SMALL, SMALL / 100):

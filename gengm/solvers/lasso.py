@@ -62,7 +62,8 @@ class Lasso:
 
 def decrease(g: Array, weights: Array, x: Array, d: Array) -> float:
     """What the model without its curvature promises for the move ``d``: a negative number."""
-    return g @ d + weighted_l1(weights[None], (x + d)[None]) - weighted_l1(weights[None], x[None])
+    after, before = (weighted_l1(weights[None], values[None]) for values in (x + d, x))
+    return float(g @ d) + after - before
 
 
 @kernel

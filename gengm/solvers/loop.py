@@ -186,7 +186,7 @@ def describe(
         solver=solver,
         history=tuple(history),
         failure=failure,
-        witness=proof and Witness.of(proof.dual),
+        witness=None if proof is None else Witness.of(proof.dual),
     )
 
 

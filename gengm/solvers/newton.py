@@ -79,7 +79,8 @@ def _precision_entries(point: Point) -> tuple[Indices, Indices]:
     problem = point.problem
     if problem.precision.is_fixed:
         return np.arange(0), np.arange(0)
-    a, b, excess = _movable(point.A, point.slope_A, *problem.precision.penalty.only.rates, point.R)
+    up, down = problem.precision.penalty.only.rates
+    a, b, excess = _movable(point.A, point.slope_A, up, down, point.R)
     if len(a) > (most := precision_unknowns(point) * 3 // 2 + 100):
         worst = np.argpartition(excess, -most)[-most:]
         a, b = a[worst], b[worst]

@@ -236,7 +236,8 @@ class _LinearHalf:
             pull, slope_A = pull - more_w * self.du, slope_A + more_w * self.du_A
         pull = basis.Q.T @ pull
         move, a, following = self.solve(pull), None, v.copy()
-        of_A, z_A = np.zeros(0), []
+        of_A: Array = np.zeros(0)
+        z_A: Any = []
         if basis.moves:
             slope_A = slope_A + self.S @ np.matmul(self.P, pull[:, :, None]).ravel()
             if model.split_A:

@@ -11,6 +11,7 @@ from gengm.solvers.solution import Solution
 
 def starting_point(problem: Problem) -> Point:
     """No links, and a cheap guess at the precision that suits none. It may break a constraint."""
+    T: Array
     columns, T = np.arange(0), np.zeros((problem.q, 0))
     if problem.links.entrywise is not None and not problem.links.entrywise.allows_zero:
         columns, T = np.arange(problem.p), problem.links.clip(np.zeros((problem.q, problem.p)))

@@ -48,7 +48,7 @@ def _lifted(inner: Iterate, problem: Problem, columns: Indices) -> Iterate | Non
     part, given = inner.point, inner.hint.residual
     point = Point.at(Block.of(problem, columns[part.support]), part.A, part.links_on(part.support))
     if point is None or given is None:
-        return point and Iterate(point)
+        return None if point is None else Iterate(point)
     block = Block.of(problem, columns[given.block.columns])
     parts = tuple(map(block.widen, inner.hint.parts))
     return Iterate(point, Hint(Residual.of(block, given.Bt, given.w), parts))

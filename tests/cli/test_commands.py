@@ -39,7 +39,9 @@ def objectives(text):
 
 def test_the_demo_shows_solvers_that_agree(run):
     result = run("demo")
-    found = objectives(result.out)
+    found, changed = map(objectives, result.out.split("Now change the model"))
+    assert list(changed) == ["clarabel", "auto"]
+    assert np.ptp(list(changed.values())) <= 1e-6 < found["auto"] - changed["auto"]
     assert (result.code, list(found)) == (0, ["clarabel", "cd", "newton", "auto"])
     assert np.ptp(list(found.values())) <= 1e-6
 
@@ -48,7 +50,10 @@ def test_the_cookie_demo_reaches_the_known_optimum(run, monkeypatch):
     monkeypatch.setenv("GENGM_DATA", str(shared("data")))
     result = run("demo --data cookie")
     optimum = pytest.approx(-0.9021144954, abs=1e-6)  # From an independent Newton solver.
-    assert objectives(result.out) == dict.fromkeys(["clarabel", "newton", "auto"], optimum)
+    found, changed = map(objectives, result.out.split("Now change the model"))
+    assert found == dict.fromkeys(["clarabel", "newton", "auto"], optimum)
+    assert changed["clarabel"] == pytest.approx(changed["auto"], abs=1e-6)
+    assert result.code == 0
 
 
 def test_a_demo_without_its_data_says_where_to_put_them(run, monkeypatch, tmp_path):

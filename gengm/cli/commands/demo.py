@@ -29,7 +29,8 @@ def demo(
 ) -> None:
     """Solve one problem with several solvers, side by side.
 
-    Each answer comes with a gap: a proof of how far it can be from the optimum.
+    Each answer comes with a gap: a proof of how far it can be from the optimum. Then the
+    model is changed, and solved and proved again.
     """
     title, problem = _pose(data)
     # On collinear spectra, coordinate descent would spend its whole time limit.
@@ -39,14 +40,26 @@ def demo(
     gengm.cross_check(problem, fast, TOL)
     gengm.cross_check(gengm.Problem([[1.0], [2.0]], [1.0, -1.0]), ["clarabel"], TOL)
     print("Solving. The conic reference, CVXPY with Clarabel, is the slow one.\n", flush=True)
-    table = gengm.cross_check(problem, ["clarabel", *fast], TOL, time_limit=None)
-    _show(table)
-    low, high = table.lower_bound.max(), table.objective.min()
-    print(f"\nThe optimum lies between {low:.10f} and {high:.10f}.")
-    if not table.converged.all():
-        print(f"Not proved within {TOL:g} of it: {', '.join(table.index[~table.converged])}.")
+    proved = _show(gengm.cross_check(problem, ["clarabel", *fast], TOL, time_limit=None))
+    print("\nNow change the model: half of the penalty goes to fusing neighbouring links.")
+    print("It is written once in CVXPY, and once with gengm's penalties.\n", flush=True)
+    proved &= _show(_changed(problem))
+    if not proved:
         raise typer.Exit(Exit.NO)
-    print(f"Every solver is proved to be within {TOL:g} of it.")
+
+
+def _changed(problem: "gengm.Problem") -> "pd.DataFrame":
+    import cvxpy as cp
+    import pandas as pd
+
+    from gengm.penalties import L1, Fused
+
+    model = gengm.conic.formulate(problem.replace(mu=problem.mu / 2))
+    model.terms["fused"] = problem.mu / 2 * cp.sum(cp.abs(cp.diff(model.direct_links, axis=1)))
+    fused = problem.replace(links_penalty=0.5 * L1() + 0.5 * Fused())
+    gengm.solve(fused, tol=1.0e-2)  # Compiles its kernels.
+    ways = (model, ["clarabel"]), (fused, ["auto"])
+    return pd.concat(gengm.cross_check(m, solvers, TOL, time_limit=None) for m, solvers in ways)
 
 
 def _pose(example: Example) -> tuple[str, "gengm.Problem"]:
@@ -77,8 +90,16 @@ def _pose(example: Example) -> tuple[str, "gengm.Problem"]:
     return f"{title}, {len(X)} rows.", problem.replace(mu=share * problem.mu_max)
 
 
-def _show(table: "pd.DataFrame") -> None:
+def _show(table: "pd.DataFrame") -> bool:
+    """Print the solvers side by side, and say whether all are proved."""
     print(f"{'solver':<10}{'objective':>15}{'gap':>10}{'links':>8}{'seconds':>10}")
     for row in table.itertuples():
         figures = f"{row.objective:15.10f}{row.gap:10.1e}{row.links:8d}{row.seconds:10.3f}"
         print(f"{row.Index:<10}{figures}")
+    low, high = table.lower_bound.max(), table.objective.min()
+    print(f"\nThe optimum lies between {low:.10f} and {high:.10f}.")
+    if proved := bool(table.converged.all()):
+        print(f"Every solver is proved to be within {TOL:g} of it.")
+    else:
+        print(f"Not proved within {TOL:g} of it: {', '.join(table.index[~table.converged])}.")
+    return proved
