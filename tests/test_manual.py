@@ -1,9 +1,7 @@
 """Every code block of the README and the manual runs, and so does every example."""
 
-import os
 import re
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +9,7 @@ import pytest
 from matplotlib import pyplot
 
 import gengm
+from tests.commands import run_commands
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -20,7 +19,6 @@ EXAMPLES = [*sorted(ROOT.glob("examples/*.py")), ROOT / "examples/benchmarks/run
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     yield
     pyplot.close("all")
 
@@ -35,7 +33,7 @@ def test_code_blocks_run(page):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         elif language == "sh":
-            subprocess.run(["sh", "-e", "-c", code], check=True)
+            run_commands(code)
 
 
 @pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.name)
