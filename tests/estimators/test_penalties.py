@@ -24,7 +24,7 @@ PENALTIES = [
     pen.L1() + pen.Fused(),
     pen.Fused(),
     pen.Nuclear(),
-    pen.L1() + pen.Bounds(-np.inf, 0.5),
+    pen.L1() + pen.Bounds(-0.3, 0.3),
 ]
 
 
@@ -34,13 +34,16 @@ def test_a_search_ends_at_the_optimum_of_its_choice(search, penalty):
     mtp2 = pen.L1() + pen.Bounds(upper=0)
     search = clone(search).set_params(links_penalty=penalty, precision_penalty=mtp2)
     model = pickle.loads(pickle.dumps(search.fit(X, Y)))
+    if "Bounds" in repr(penalty):  # They are in the user's units.
+        unit = 0.3 * np.outer(Y.std(axis=0), X.std(axis=0))
+        penalty = pen.L1() + pen.Bounds(-unit, unit)
     problem = gengm.Problem(
         *((table - table.mean(axis=0)) / table.std(axis=0) for table in (X, Y)),
         *(model.mu_, model.lam_, model.eta_),
         links_penalty=penalty,
         precision_penalty=mtp2,
     )
-    assert model.objective_ == pytest.approx(gengm.solve(problem, "clarabel").objective, abs=3e-6)
+    assert model.objective_ == pytest.approx(gengm.solve(problem, "proximal").objective, abs=3e-6)
     assert model.score(X, Y) > 0.05
     assert_allclose(model.at_best().fit(X, Y).coef_, model.coef_)
 

@@ -1,5 +1,8 @@
 """`GenGMCV` and `GenGMIC`."""
 
+from contextlib import nullcontext
+
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,7 +15,7 @@ from gengm import penalties as pen
 from gengm.estimators.degrees import link_degrees
 from gengm.structures import differences
 from tests import small
-from tests.reference import table
+from tests.reference import long_only, table
 
 X, Y = small.data(n=40)
 ONE = {"mus": 0.15, "lams": 0.02, "etas": 0.1}
@@ -51,6 +54,17 @@ def test_the_result_does_not_depend_on_the_workers():
     shared = model.set_params(n_jobs=2).fit(X, Y).results_
     pd.testing.assert_frame_equal(model.set_params(n_jobs=1).fit(X, Y).results_, shared)
     assert set(shared.beta) == {1, 1.5}
+
+
+@long_only
+@pytest.mark.parametrize("backend", ["multiprocessing", "dask"])
+def test_other_back_ends_give_the_same_search(backend):
+    from dask.distributed import Client
+
+    expected = GenGMCV(cv=2).fit(X, Y).results_
+    cluster = Client(n_workers=2, dashboard_address=None) if backend == "dask" else nullcontext()
+    with cluster, joblib.parallel_config(backend):
+        pd.testing.assert_frame_equal(GenGMCV(cv=2, n_jobs=2).fit(X, Y).results_, expected)
 
 
 def test_default_grids_grow_past_their_edge():
