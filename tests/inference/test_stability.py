@@ -4,6 +4,8 @@ import polars as pl
 import pytest
 
 from gengm import GenGM, GenGMIC, Refusal, stability_selection
+from gengm.files import read_cross
+from tests.reference import long_only, shared
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(80, 40))).add_prefix("x")
@@ -55,3 +57,14 @@ def test_what_cannot_be_subsampled_is_refused():
         stability_selection(GenGM(mu=0), X.iloc[:, :5], Y, n_subsamples=1)
     with pytest.raises(Refusal, match="Most subsamples of 40 rows"):
         stability_selection(GenGM(mu=0), X, Y, n_subsamples=2)
+
+
+@long_only
+@pytest.mark.parametrize("seed", range(12))
+def test_noise_on_hypers_markers_has_no_stable_link(seed):
+    cross, noise = (
+        read_cross(shared("real/hyper.csv")),
+        np.random.default_rng(seed).normal(size=250),
+    )
+    dense = GenGM(0.002, eta=25 * (seed % 2), structure=cross.structure)
+    assert stability_selection(dense, cross.X, noise, n_subsamples=30).frequency.max() < 0.9
