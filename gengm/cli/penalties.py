@@ -27,9 +27,14 @@ Mtp2 = Annotated[
 ]
 
 
-def penalties(links: Links, mtp2: bool, neighbours: Any = None) -> dict[str, Any]:
-    """The arguments of an estimator or a `Problem`; ``neighbours`` are the pairs to fuse."""
+def penalties(links: Links, mtp2: bool, L: Any = None) -> dict[str, Any]:
+    """The arguments of an estimator or a `Problem`; a map ``L`` says which markers to fuse."""
     from gengm.penalties import L1, Bounds, Fused, Group, Nuclear
+    from gengm.structures import map_of
+
+    neighbours = None
+    if map_of(L) is not None:
+        neighbours = [(L.names[j], L.names[k]) for j, k in zip(*L.nonzero(), strict=True) if j < k]
 
     # An entry of Ω has the opposite sign to the dependence.
     positive = L1() + Bounds(upper=0)

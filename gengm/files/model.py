@@ -29,7 +29,6 @@ from gengm.estimators.base import GenGMBase
 from gengm.estimators.covariates import Coding
 from gengm.estimators.selection import GenGMSearch
 from gengm.estimators.uncertainty import Domain, Intervals
-from gengm.penalties import L1
 from gengm.structures import map_of
 
 NAME = "model.json"
@@ -131,8 +130,8 @@ def describe(model: GenGMBase, structure: str | None = None) -> dict[str, Any]:
         "structure": structure,
         "standardize": model.standardize,
         "penalties": {k: float(v) if isinstance(v, Real) else None for k, v in penalties.items()},
-        "links_penalty": repr(model.links_penalty or L1()),
-        "precision_penalty": repr(model.precision_penalty or L1()),
+        "links_penalty": repr(model.links_penalty) if model.links_penalty else "L1()",
+        "precision_penalty": repr(model.precision_penalty) if model.precision_penalty else "L1()",
         "certificate": {
             "objective": float(model.objective_),
             "gap": float(model.dual_gap_) if math.isfinite(model.dual_gap_) else None,

@@ -133,7 +133,7 @@ def fit(
 
     settings: dict[str, Any] = {"standardize": standardize, "solver": solver, "tol": tol}
     settings |= {"structure": structure.matrix, "covariates": adjusted or None}
-    settings |= penalties(penalty, mtp2, _neighbours(structure.matrix))
+    settings |= penalties(penalty, mtp2, structure.matrix)
     if mu is not None:
         lam = lam or 0.0
         if eta is None and structure.matrix is None:
@@ -189,13 +189,6 @@ def _without_markers(cross: "Cross", ignored: list[str], name: str) -> tuple["Cr
     kept = cross.map[~cross.map.marker.isin(ignored)]
     L = gengm.structures.genetic_map(kept.chromosome, kept.position, markers=kept.marker)
     return replace(cross, X=cross.X[kept.marker]), Structure(L, f"the map in {name}")
-
-
-def _neighbours(L: Any) -> list[tuple[str, str]] | None:
-    """The pairs of markers that are next to each other on a map, whatever their columns."""
-    if gengm.structures.map_of(L) is None:
-        return None
-    return [(L.names[j], L.names[k]) for j, k in zip(*L.nonzero(), strict=True) if j < k]
 
 
 def _require_folds(rows: int, groups: Any, folds: int) -> None:

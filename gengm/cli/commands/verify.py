@@ -165,7 +165,7 @@ def verify(
             )
         if way == "--mu":
             levels = options[way], lam or 0.0, eta or 0.0, beta
-            problem = gengm.Problem(*rows, *levels, L, known, **penalties(penalty, mtp2))
+            problem = gengm.Problem(*rows, *levels, L, known, **penalties(penalty, mtp2, L))
         else:
             problem = peers.pose(way, options[way], *rows, L, penalty == Links.group)
         return gengm.verify(problem, A, T, tol, coefficients=B)
