@@ -52,7 +52,7 @@ def test_bounds_are_in_the_users_units_and_groups_go_by_name_past_covariates():
     x = pd.DataFrame(10 * X, columns=list("abcdef")).assign(sex=["F", "M"] * 40)
     groups = dict(zip("fedcba", [2, 2, 1, 1, 0, 0], strict=True))
     penalty = pen.Group(groups) + pen.Bounds(-1e-3, 2e-3)
-    model = GenGM(0.01, covariates=["sex"], links_penalty=penalty).fit(x, 5 * Y)
+    model = GenGM(0.01, covariates=["sex"], links_penalty=penalty, tol=1e-9).fit(x, 5 * Y)
     links = model.links().direct_link
     assert (links.min(), links.max()) == pytest.approx((-1e-3, 2e-3))
     assert np.abs(model.direct_links_[:, -1]).max() > 2e-3
