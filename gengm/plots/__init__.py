@@ -6,7 +6,8 @@ from gengm.plots.genome import findings, genetic_map
 from gengm.plots.graph import graph
 from gengm.plots.held_out import predictions
 from gengm.plots.links import coefficients, direct_links, strongest_links
-from gengm.plots.tuning import convergence, path, selection
+from gengm.plots.solves import convergence, path
+from gengm.plots.tuning import selection
 
 __all__ = [
     "coefficients",

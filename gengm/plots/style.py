@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.ticker import LogLocator, NullFormatter
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers, with wine for their yellow.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#882255", "#222222")
@@ -18,6 +19,11 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_CHARACTERS = 36
 MOST_KEYS = 14
 MOST_TICKS = 40
+LEVELS = {
+    "mu": "Penalty on the links, μ",
+    "eta": "Weight of the structure, η",
+    "lam": "Penalty on the precision, λ",
+}
 
 
 def canvas(ax: Axes | None, width: float = 8.0, height: float = 3.8) -> Axes:
@@ -33,6 +39,18 @@ def colours(count: int) -> list[Any]:
     if count <= len(PALETTE):
         return list(PALETTE[:count])
     return list(plt.colormaps["turbo"](np.linspace(0.05, 0.95, count)))
+
+
+def level_axis(ax: Axes, levels: Any, name: str) -> None:
+    """A logarithmic axis for the values of a parameter, which may include zero."""
+    if levels.min() > 0:
+        ax.set_xscale("log")
+        if levels.max() < 1000 * levels.min():
+            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+    else:
+        ax.set_xscale("symlog", linthresh=levels[levels > 0].min(initial=1.0), linscale=0.3)
+    ax.set_xlabel(LEVELS[name])
 
 
 def short(name: str) -> str:
