@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from gengm._support import display
 from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.linalg import ROUNDOFF, cholesky, inverse, log_det, power
 from gengm.certificate.rounding import Rounding, distance_to_exact_fit, of_log_det, of_objective
@@ -47,6 +48,9 @@ class Certificate:
     gap: float
     dual: Dual = field(repr=False)
     rounding: float = field(repr=False)  # A bound on the error in ``objective``.
+
+    def _repr_html_(self) -> str:
+        return display.of_certificate(self)
 
     @cached_property
     def proved_zero(self) -> Mask:

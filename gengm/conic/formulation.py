@@ -7,6 +7,7 @@ import cvxpy as cp
 import numpy as np
 
 import gengm
+from gengm._support import display
 from gengm._support.arrays import Array
 from gengm._support.cones import separate, variables_of
 from gengm._support.errors import Refusal
@@ -120,6 +121,13 @@ class Formulation:
         """The constraints that were added, in their order."""
         ours = [c for some in self._original.constraints.values() for c in some]
         return [constraint for constraint in self.constraints if not _among(constraint, ours)]
+
+    def _repr_latex_(self) -> str:
+        intact, defined = self._intact(), self._original.constraints
+        binding = [n for n, cs in defined.items() if all(_among(c, self.constraints) for c in cs)]
+        terms = {name: name in intact for name in self.terms}
+        problem = self._original.block.problem
+        return display.objective(problem, terms, binding, len(self.own_constraints()))
 
     def _check(self) -> None:
         for name, term in self.terms.items():

@@ -13,6 +13,7 @@ from gengm._support.errors import Refusal
 from gengm._support.labels import labels, quote
 from gengm._support.parallel import progress
 from gengm._support.regression import span, unit_columns, with_intercept, without
+from gengm._support.table import Table
 from gengm._support.threads import one_thread
 from gengm.inference.stepwise import LEAST_FREE, Link, Regression, select
 from gengm.inference.study import Study, as_study
@@ -93,7 +94,7 @@ def discover(
         table["width"] = np.array([len(link.members) for link in links], dtype=int)
     if study.map is not None:
         table["chromosome"], table["position"] = (part[leads] for part in study.map)
-    return pd.DataFrame(table)
+    return Table(table)
 
 
 def _check_rows_suffice(study: Study) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.display import Symbols, function_name
 from gengm._support.errors import Refusal
 from gengm._support.labels import Names
 from gengm.penalties.term import Term, grip_of, where_zero
@@ -26,6 +27,8 @@ class Penalty:
       rests on your formula, which must be no smaller at ``abs(slope)`` than at ``slope``, and grow
       with each entry there.
 
+    ``latex(matrix)`` gives the formula that a notebook shows.
+
     None of them sees ``mu``. A number multiplies the penalty, and an array first scales each entry.
     """
 
@@ -39,6 +42,23 @@ class Penalty:
     def expression(self, matrix: Any) -> Any:
         """The penalty of a CVXPY expression: a cost, a constraint, or a list of both kinds."""
         raise NotImplementedError
+
+    def latex(self, matrix: str) -> str:
+        """The formula at the symbol ``matrix``. By default it is the class's name, applied."""
+        return f"{function_name(type(self).__name__)}({matrix})"
+
+    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+        """The costs and the conditions under a weight, in LaTeX."""
+        T, mu, is_norm = symbols.matrix, symbols.weight, hasattr(self, "dual_norm")
+        if is_norm and symbols.is_idle:
+            return [], []
+        if symbols.is_array and is_norm:
+            return [self.latex(rf"{{({mu} \circ {T})}}")], []
+        if symbols.is_array:
+            T, mu = rf"{{(\tfrac{{{mu}}}{{\max {mu}}} \circ {T})}}", rf"(\max {mu})"
+        formula = self.latex(T)
+        is_sum = "+" in formula or "-" in formula
+        return [rf"{mu} \left[{formula}\right]" if is_sum else rf"{mu}\, {formula}"], []
 
     def terms(self, weights: Weights) -> list[Term]:
         """The penalty under ``weights``. Built-in ones give terms that take weights faster."""
@@ -84,6 +104,11 @@ class Sum(Penalty):
     def for_columns(self, kept: Indices, names: Names, unit: Array) -> "Sum":
         """Each summand for those columns."""
         return Sum(tuple((f, part.for_columns(kept, names, unit)) for f, part in self.summands))
+
+    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+        """Those of every summand."""
+        each = [part.typeset(Symbols.of(symbols.weights, f)) for f, part in self.summands]
+        return [c for costs, _ in each for c in costs], [c for _, held in each for c in held]
 
     def __repr__(self) -> str:
         return " + ".join(f"{f:g} * " * (f != 1) + repr(part) for f, part in self.summands)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gengm._support.arrays import Array, Indices
+from gengm._support.display import Symbols, number
 from gengm._support.errors import Refusal
 from gengm._support.labels import Names, align
 from gengm.penalties.base import Penalty
@@ -29,6 +30,18 @@ class Bounds(Penalty):
 
     lower: Any = -np.inf
     upper: Any = np.inf
+
+    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+        """No cost, and the bounds that are finite."""
+        T, place = symbols.matrix, symbols.weights.place
+        chain = [f"{T}_{{ij}}"]
+        for end, line, at in ((self.lower, "underline", 0), (self.upper, "overline", 2)):
+            values = place.array(end, "Bounds")
+            if np.isfinite(values).any():
+                chain.insert(
+                    at, rf"\{line}{{{T}}}_{{ij}}" if values.ndim else number(float(values))
+                )
+        return [], [r" \le ".join(chain) + r"\ (i \ne j)" * place.is_precision] * (len(chain) > 1)
 
     def terms(self, weights: Weights) -> list[Term]:
         """One entrywise term with no weights."""

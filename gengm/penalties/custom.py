@@ -8,6 +8,7 @@ import numpy as np
 
 from gengm._support.arrays import Array
 from gengm._support.cones import evaluate
+from gengm._support.display import function_name
 from gengm._support.errors import Refusal
 from gengm.penalties.base import Penalty, as_parts
 
@@ -41,6 +42,11 @@ class Custom(Penalty):
     def expression(self, matrix: Any) -> Any:
         """What ``function`` makes of it."""
         return self.function(matrix)
+
+    def latex(self, matrix: str) -> str:
+        """The function's name, if it has one."""
+        name = getattr(self.function, "__name__", "").replace("<lambda>", "")
+        return f"{function_name(name)}({matrix})"
 
     def __repr__(self) -> str:
         return f"Custom({getattr(self.function, '__name__', 'function')})"

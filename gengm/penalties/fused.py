@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.display import Symbols
 from gengm._support.errors import Refusal
 from gengm._support.labels import Names, as_frame, is_frame, positions
 from gengm._support.linalg import EPS
@@ -31,6 +32,14 @@ class Fused(Penalty):
 
     edges: Any = None
     suits_precision = False
+
+    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+        """The sum over the pairs of predictors that are joined."""
+        mu = symbols.weight
+        smaller = rf"\min({mu}_{{ij}}, {mu}_{{ik}})\,"
+        outside, inside = ("", smaller) if symbols.is_array else (mu, "")
+        cost = rf"{outside} \sum_{{i,\, j \sim k}} {inside}|T_{{ij}} - T_{{ik}}|"
+        return [cost] * (not symbols.is_idle), []
 
     def terms(self, weights: Weights) -> list[Term]:
         """The differences under ``weights``."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.display import Symbols
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
 from gengm._support.labels import Names, align
@@ -30,6 +31,13 @@ class Group(Penalty):
 
     groups: Any = None
     suits_precision = False
+
+    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+        """The sum of the groups' norms."""
+        mu, g = symbols.weight, "j" if self.groups is None else "g"
+        outside, inside = ("", rf"{mu}_{{:,{g}}} \circ ") if symbols.is_array else (mu, "")
+        cost = rf"{outside} \sum_{g} \lVert {inside}T_{{:,{g}}} \rVert"
+        return [cost] * (not symbols.is_idle), []
 
     def terms(self, weights: Weights) -> list[Term]:
         """The norms under ``weights``."""

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gengm._support.display import Symbols
 from gengm.penalties.base import Penalty
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.term import Term
@@ -21,6 +22,14 @@ class L1(Penalty):
     """
 
     diagonal: bool = False
+
+    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+        """The sum over the entries that are charged."""
+        mu, size = symbols.weight, f"|{symbols.matrix}_{{ij}}|"
+        skips = symbols.weights.place.is_precision and not self.diagonal
+        total = r"\sum_{i \ne j}" if skips else r"\sum_{i,j}"
+        cost = f"{total} {mu}_{{ij}} {size}" if symbols.is_array else f"{mu} {total} {size}"
+        return [cost] * (not symbols.is_idle), []
 
     def terms(self, weights: Weights) -> list[Term]:
         """One entrywise term."""

@@ -21,6 +21,10 @@ class Nuclear(Penalty):
         """The norm."""
         return float(np.linalg.svd(matrix, compute_uv=False).sum())
 
+    def latex(self, matrix: str) -> str:
+        """The usual symbol."""
+        return rf"\lVert {matrix} \rVert_*"
+
     def prox(self, matrix: Array, step: float) -> Array:
         """Lower each singular value by ``step``, down to zero."""
         left, values, right = np.linalg.svd(matrix, full_matrices=False)

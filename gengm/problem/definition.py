@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gengm._support import display
 from gengm._support.arrays import Array, Indices, as_matrix, as_symmetric
 from gengm._support.cones import FEASIBILITY
 from gengm._support.errors import Refusal
@@ -113,6 +114,9 @@ class Problem:
         self.data = rows.compact if settings.links.unpenalised is None else rows
         self.rows, self.settings = rows, settings
         self.q, self.p = rows.Y.shape[1], int(rows.X.shape[1])
+
+    def _repr_latex_(self) -> str:
+        return display.objective(self)
 
     def __repr__(self) -> str:
         shown = [f"{name}={getattr(self.settings, name)!r}" for name in ("mu", "lam")]

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from gengm._support import display
 from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.errors import ConvergenceWarning
 from gengm._support.labels import Names
@@ -176,6 +177,9 @@ class Solution:
             where = f"at a gap of {self.gap:.2e}" if self.certified else "with no proof"
             message = f"{self.solver} stopped {where} on {self.problem!r}."
             warnings.warn(f"{message} {self.failure}", ConvergenceWarning, stacklevel=3)
+
+    def _repr_html_(self) -> str:
+        return display.of_solution(self)
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from gengm._support import display
 from gengm._support.arrays import Array, Mask, as_matrix, asymmetry
 from gengm._support.errors import Refusal
 from gengm._support.labels import Label, align, align_square, labels
@@ -96,6 +97,9 @@ class Verdict:
         return plain(
             {name: value for name, value in own.items() if name not in ("solution", "_point")}
         )
+
+    def _repr_html_(self) -> str:
+        return display.of_verdict(self)
 
     def __repr__(self) -> str:
         low, high = self.excess_interval
