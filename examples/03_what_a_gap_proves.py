@@ -1,5 +1,10 @@
-"""What does a duality gap prove, that "the iterates stopped moving" does not?"""
+# %% [markdown]
+# # What does a gap prove, that "the iterates stopped moving" does not?
+#
+# The gap is the distance from an estimate's objective down to a proved lower bound. We take
+# collinear spectra, whose objective is a narrow valley.
 
+# %%
 import warnings
 
 import gengm
@@ -9,17 +14,27 @@ problem = gengm.Problem(data.X, data.Y, lam=0.01, eta=0.01, structure=data.struc
 problem = problem.replace(mu=0.001 * problem.mu_max)
 
 best = gengm.solve(problem, tol=1e-9)
-print(f"The optimum is proved to lie in [{best.lower_bound:.10f}, {best.objective:.10f}].\n")
+best
 
-print("The paper's algorithm on the same collinear spectra, stopped by the paper's rule:")
-for epsilon in (0.1, 0.03):
+# %% [markdown]
+# The paper's algorithm stops once both matrices move by less than a share of their norm. gengm
+# warns that this misses the tolerance, which is the point here.
+
+# %%
+stopped = {}
+for share in (0.1, 0.03):
     with warnings.catch_warnings(action="ignore", category=gengm.ConvergenceWarning):
-        early = gengm.solve(problem, "owlqn", iterate_tol=epsilon)
-    excess = early.objective - best.objective
+        early = gengm.solve(problem, "owlqn", iterate_tol=share)
+    stopped[f"moves below {share:.0%}"] = early
     print(
-        f"  moves below {epsilon:.0%}: {early.n_links} links where the optimum has {best.n_links},"
-        f" excess {excess:.3f}, gap {early.gap:.3f}"
+        f"Moves below {share:.0%}: {early.n_links} links where the optimum has {best.n_links},"
+        f" excess {early.objective - best.objective:.3f}, gap {early.gap:.3f}"
     )
-print("Small moves can mean a narrow valley. The gap bounds the excess without knowing it.")
 
-gengm.plots.convergence([best, early]).figure.savefig("gap.png", bbox_inches="tight")
+# %%
+ax = gengm.plots.convergence({"stopped by the gap": best} | stopped, against="iterations")
+ax.figure.savefig("gap.png", bbox_inches="tight")
+
+# %% [markdown]
+# **Answer.** Small moves can mean a narrow valley, far from its lowest point. The gap bounds the
+# excess over the optimum, without knowing the optimum.

@@ -1,5 +1,12 @@
-"""Which chromosomes bear on flowering and on winter survival? ``--quick`` simulates a cross."""
+# %% [markdown]
+# # Which chromosomes bear on flowering and on winter survival?
+#
+# The data are markers and traits of *Brassica napus* (Ferreira, Satagopan, Yandell, Williams and
+# Osborn, 1995). Markers that are close on a chromosome are inherited together, and the structure
+# holds that map. With `quick`, a simulated cross takes their place, in which chromosome 1 acts on
+# the first trait and chromosome 2 on the second.
 
+# %%
 import sys
 
 import numpy as np
@@ -7,7 +14,8 @@ import pandas as pd
 
 import gengm
 
-if "--quick" in sys.argv:
+quick = "--quick" in sys.argv
+if quick:
     rng = np.random.default_rng(0)
     markers = pd.DataFrame(
         {"chromosome": np.repeat([1, 2, 3], 8), "position": [*range(0, 80, 10)] * 3}
@@ -19,12 +27,25 @@ else:
     X, Y, markers = data.X, data.Y, data.map
 
 L = gengm.structures.genetic_map(markers.chromosome, markers.position)
+
+# %% [markdown]
+# A fitted model has the links that describe the traits best. It promises nothing about one link.
+
+# %%
 model = gengm.GenGMIC(L).fit(X, Y)
+gengm.plots.genetic_map(model).figure.savefig("brassica.png", bbox_inches="tight")
 
-strength = pd.DataFrame(abs(model.partial_correlations_).T, columns=model.response_names_)
-strength = strength.groupby(markers.chromosome).sum()
-print("Summed partial correlations on each chromosome that has a link:")
-print(strength[strength.any(axis=1)].round(3))
+# %% [markdown]
+# `discover` keeps the chance of any false finding to about 5%, over all markers and traits.
 
-ax = gengm.plots.genetic_map(model, markers.chromosome, markers.position)
-ax.figure.savefig("brassica.png", bbox_inches="tight")
+# %%
+findings = gengm.discover(X, Y, L)
+print("Chromosomes with a finding:", findings.chromosome.unique().tolist())
+findings
+
+# %%
+gengm.plots.findings(findings, L).figure.savefig("findings.png", bbox_inches="tight")
+
+# %% [markdown]
+# **Answer.** The chromosomes in the table of findings. Each finding is a stretch of candidate
+# markers, because neighbours can stand for one another.

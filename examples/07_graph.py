@@ -1,9 +1,9 @@
-"""Which variables are directly connected, and has a given graph left a connection out?
+# %% [markdown]
+# # Which variables are directly connected, and has a graph left a connection out?
+#
+# Here no variable is a response. We draw 100 rows from a Gaussian law whose graph is a ring of 24.
 
-Nine methods estimate a known graph from the same rows. Then the graph is tested, once whole and
-once with an edge removed.
-"""
-
+# %%
 import sys
 
 import matplotlib.pyplot as plt
@@ -20,6 +20,10 @@ precision = np.eye(24) - 0.45 * nx.to_numpy_array(truth) * np.outer(signs, signs
 rows = np.random.default_rng(0).multivariate_normal(np.zeros(24), np.linalg.inv(precision), 100)
 X = pd.DataFrame(rows, columns=list(truth))
 
+# %% [markdown]
+# Nine methods estimate the graph from the same rows, or three with `quick`.
+
+# %%
 models = [graphs.GGMSelect(), graphs.GraphicalLasso(), graphs.PenalisedLikelihood()]
 if not quick:
     models += [graphs.NeighbourhoodLasso(), graphs.NeighbourhoodSubsets(), graphs.PCSkeleton()]
@@ -30,12 +34,22 @@ for model in models:
     found = nx.intersection(estimate, truth).number_of_edges()
     print(f"{type(model).__name__:22}{found:13}{estimate.number_of_edges() - found:7}")
 
-# Both graphs are stated in advance. One chosen on these rows would need other rows for its test.
-print(f"\nThe true graph: p = {graphs.goodness_of_fit(X, truth).p_value:.2g}")
+# %% [markdown]
+# Now we test the graph, once whole and once with an edge removed. Both graphs are stated in
+# advance. One chosen on these rows would need other rows for its test.
+
+# %%
+whole = graphs.goodness_of_fit(X, truth)
+print(f"The true graph: p = {whole.p_value:.2g}")
 test = graphs.goodness_of_fit(X, nx.restricted_view(truth, [], [("g2", "g3")]))
 print(f"Without g2-g3:  p = {test.p_value:.2g}, missing {test.missing_edges()}")
 
+# %%
 figure, (left, right) = plt.subplots(1, 2, figsize=(12, 6), layout="constrained")
 plots.graph(models[0], left).set_title("Estimated by GGMselect")
 plots.graph(test, right).set_title("The test of a graph that lacks one edge")
 figure.savefig("graph.png", dpi=120)
+
+# %% [markdown]
+# **Answer.** The estimates find most of the ring, and differ in their false edges. The test
+# accepts the true graph, rejects the one that lacks an edge, and names that edge.

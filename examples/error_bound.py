@@ -1,10 +1,10 @@
-"""Does the estimation error follow √(|S| ln p / n) up to p = 100,000, and how loose is the bound?
+# %% [markdown]
+# # Does the error follow the theorem, and how loose is its bound?
+#
+# The theorem's rate is $\sqrt{|S| \ln p / n}$, and we follow it up to $p = 100{,}000$. Each sample
+# is solved with penalties inside the theorem's region Λ, which only a simulation can know.
 
-Each sample is solved with penalties inside the theorem's region Λ, which only a simulation can
-know. The error follows the rate, and bends below it as the penalty takes most of each link.
-The bound has the same rate, far higher up.
-"""
-
+# %%
 import sys
 
 import matplotlib.pyplot as plt
@@ -43,6 +43,7 @@ def trial(truth, n, rng):
     return truth.p, n, rate, np.linalg.norm(misses), promise.bound, promise.n0
 
 
+# %%
 rng = np.random.default_rng(0)
 trials = [
     trial(truth, n, rng)
@@ -60,6 +61,7 @@ print(f"The error grows like rate^{slope:.2f}.")
 print(f"The bound is at least {table['bound/error'].min():.1e} times the error,")
 print(f"and is proved only beyond n = {table.n0.min():.1e}.")
 
+# %%
 figure, axes = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 for ax, column in zip(axes, ["error", "bound"], strict=True):
     for p, rows in table.groupby("p"):
@@ -69,3 +71,7 @@ for ax, column in zip(axes, ["error", "bound"], strict=True):
     ax.set(xlabel="√(|S| ln p / n)", ylabel=f"Mean {column}")
 axes[0].legend(frameon=False)
 figure.savefig("error_bound.png", dpi=150)
+
+# %% [markdown]
+# **Answer.** The error follows the rate, and bends below it as the penalty takes most of each link.
+# The bound has the same rate, far higher up.

@@ -1,10 +1,10 @@
-"""How strong must a sparse signal be to be detected, and when does detection collapse?
+# %% [markdown]
+# # How strong must a sparse signal be to be detected, and when does detection collapse?
+#
+# Three of 100 predictors carry a signal $\rho^2 = \lVert\theta\rVert^2/\sigma^2$. We measure the
+# power of the Fisher test as the rows get fewer.
 
-Three of 100 predictors carry a signal ρ² = ‖θ‖²/σ². As the rows get fewer, the signal that the
-Fisher test needs first grows like k·log(p/k)/n. Once k·log(p/k) passes n it grows exponentially,
-as the minimax rate says that it must for any test.
-"""
-
+# %%
 import sys
 
 import matplotlib.pyplot as plt
@@ -32,6 +32,7 @@ def rates(setting, rows, **constants):
     return np.array([separation_rate(int(n), P, K, setting, **constants) for n in rows])
 
 
+# %%
 powers = np.array([[power(n, signal) for signal in SIGNALS] for n in ROWS])
 needed = np.exp([np.interp(0.8, np.maximum.accumulate(row), np.log(SIGNALS)) for row in powers])
 # The theory leaves two constants open: log(ρ² / load) = log c + c_exp·load.
@@ -44,6 +45,7 @@ print("   n  k·log(p/k)/n  signal for 80% power  minimax rate")
 for row in zip(ROWS, crowding, needed, minimax, strict=True):
     print("{:4}{:14.2f}{:22.2f}{:14.2f}".format(*row))
 
+# %%
 figure, (left, right) = plt.subplots(1, 2, figsize=(11, 4.2), layout="constrained")
 colours = plt.cm.viridis(np.linspace(0, 0.9, len(ROWS)))
 for n, curve, rate, colour in zip(ROWS, powers, minimax, colours, strict=True):
@@ -61,3 +63,7 @@ right.axvspan(1, 1.05 * crowding.max(), color="0.92", label="k·log(p/k) > n")
 right.set(xlabel="k·log(p/k) / n", ylabel="signal ρ²", title="The collapse of detection")
 right.legend()
 figure.savefig("power_and_minimax.png", dpi=120)
+
+# %% [markdown]
+# **Answer.** The signal that the test needs first grows like $k\log(p/k)/n$. Once $k\log(p/k)$
+# passes $n$ it grows exponentially, as the minimax rate says that it must for any test.
