@@ -22,7 +22,7 @@ best
 
 # %%
 stopped = {}
-for share in (0.1, 0.03):
+for share in (0.03, 0.1):
     with warnings.catch_warnings(action="ignore", category=gengm.ConvergenceWarning):
         early = gengm.solve(problem, "owlqn", iterate_tol=share)
     stopped[f"moves below {share:.0%}"] = early

@@ -28,11 +28,12 @@ models = [graphs.GGMSelect(), graphs.GraphicalLasso(), graphs.PenalisedLikelihoo
 if not quick:
     models += [graphs.NeighbourhoodLasso(), graphs.NeighbourhoodSubsets(), graphs.PCSkeleton()]
     models += [graphs.SchaferStrimmer(), graphs.WilleBuhlmann(), graphs.BayesianGraph()]
-print(f"{'method':22}found (of 24)  false")
+counts = pd.DataFrame(columns=["found", "false"])
 for model in models:
     estimate = model.fit(X).to_networkx()
     found = nx.intersection(estimate, truth).number_of_edges()
-    print(f"{type(model).__name__:22}{found:13}{estimate.number_of_edges() - found:7}")
+    counts.loc[type(model).__name__] = found, estimate.number_of_edges() - found
+print(counts)
 
 # %% [markdown]
 # Now we test the graph, once whole and once with an edge removed. Both graphs are stated in
@@ -52,4 +53,4 @@ figure.savefig("graph.png", dpi=120)
 
 # %% [markdown]
 # **Answer.** The estimates find most of the ring, and differ in their false edges. The test
-# accepts the true graph, rejects the one that lacks an edge, and names that edge.
+# lets the true graph pass, rejects the one that lacks an edge, and names that edge.

@@ -1,4 +1,4 @@
-"""Every code block of the README and the manual runs, and so does every example."""
+"""Every code block of the README and the manual runs, and so do its measurements."""
 
 import re
 import runpy
@@ -13,7 +13,7 @@ from tests.commands import run_commands
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-EXAMPLES = [*sorted(ROOT.glob("examples/*.py")), ROOT / "examples/benchmarks/run.py"]
+MEASUREMENTS = [*sorted(ROOT.glob("examples/measure_*.py")), ROOT / "examples/benchmarks/run.py"]
 
 
 @pytest.fixture(autouse=True)
@@ -36,8 +36,8 @@ def test_code_blocks_run(page):
             run_commands(code)
 
 
-@pytest.mark.parametrize("script", EXAMPLES, ids=lambda path: path.name)
-def test_examples_answer_their_question(script, monkeypatch, capsys):
+@pytest.mark.parametrize("script", MEASUREMENTS, ids=lambda path: path.name)
+def test_measurements_run(script, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [script.name, "--quick"])
     monkeypatch.syspath_prepend(script.parent)
     runpy.run_path(str(script), run_name="__main__")

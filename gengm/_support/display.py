@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gengm.verification.verdict import Verdict
 
 MOST_LINKS = 5
-TERMS_IN_A_LINE = 3
+TERMS_IN_A_LINE = 4
 _LEFT = 'style="text-align: left"'
 
 
@@ -183,9 +183,10 @@ def of_solution(solution: "Solution") -> str:
 def of_verdict(verdict: "Verdict") -> str:
     """The verdict, the links that differ and the worst conditions, in HTML."""
     low, high = verdict.excess_interval
+    ends = dict.fromkeys([f"{low:.4g}", f"{high:.4g}"])
     facts = {
         "Objective": f"{verdict.objective:.10g}",
-        "Excess over the optimum": f"{low:.4g} to {high:.4g}" * bool(np.isfinite(low)),
+        "Excess over the optimum": " to ".join(ends) if np.isfinite(low) else None,
         "Faults": "; ".join(verdict.faults),
         "It would be the optimum if": "; or if ".join(verdict.slips),
     }
