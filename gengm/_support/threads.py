@@ -6,14 +6,14 @@ of a solve they get in each other's way, and make it several times slower than o
 
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
-_lock = threading.Lock()
-_limit = ExitStack()
-_users = 0  # The limit holds for the whole process, so the last one to leave lifts it.
+# The limit holds for the whole process, and only the thread that set it can lift it. So one block
+# at a time is in charge: another, begun meanwhile, would take 1 for the value to restore.
+_in_charge = threading.Lock()
 
 
 @cache
@@ -24,15 +24,11 @@ def _pools() -> ThreadpoolController:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """A block or a function in which BLAS uses one thread."""
-    global _users
-    with _lock:
-        if not _users:
-            _limit.enter_context(_pools().limit(limits=1))
-        _users += 1
-    try:
+    if not _in_charge.acquire(blocking=False):
         yield
+        return
+    try:
+        with _pools().limit(limits=1):
+            yield
     finally:
-        with _lock:
-            _users -= 1
-            if not _users:
-                _limit.close()
+        _in_charge.release()
