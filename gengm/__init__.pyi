@@ -10,7 +10,8 @@ from . import (
     studies,
     theory,
 )
-from ._support.errors import ConvergenceWarning, Refusal
+from ._support.convergence import ConvergenceWarning
+from ._support.errors import Refusal
 from .certificate.bound import Certificate
 from .certificate.proof import check
 from .estimators import GenGM, GenGMCV, GenGMIC

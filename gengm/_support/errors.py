@@ -3,7 +3,3 @@
 
 class Refusal(ValueError):
     """The input is invalid, has no optimum or is past a limit. The message gives the way out."""
-
-
-class ConvergenceWarning(UserWarning):
-    """A result was returned without the accuracy that was asked for."""

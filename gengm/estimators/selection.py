@@ -9,7 +9,8 @@ import numpy as np
 
 from gengm._support.arrays import Array
 from gengm._support.checks import check_between, check_choice
-from gengm._support.errors import ConvergenceWarning, Refusal
+from gengm._support.convergence import ConvergenceWarning
+from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm.estimators import criteria, degrees, pilot, policy
 from gengm.estimators.base import GenGMBase, store

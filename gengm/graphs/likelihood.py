@@ -11,7 +11,8 @@ import pandas as pd
 from scipy import stats
 
 from gengm._support.arrays import Array, Mask
-from gengm._support.errors import ConvergenceWarning, Refusal
+from gengm._support.convergence import ConvergenceWarning
+from gengm._support.errors import Refusal
 from gengm._support.labels import Label, labels, quote
 from gengm._support.linalg import partial_correlations
 from gengm._support.regression import log_determinant

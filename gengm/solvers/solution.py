@@ -9,7 +9,6 @@ import numpy as np
 
 from gengm._support import display
 from gengm._support.arrays import Array, Indices, Mask
-from gengm._support.errors import ConvergenceWarning
 from gengm._support.labels import Names
 from gengm._support.linalg import partial_correlations
 from gengm.certificate.bound import NO_HINT, Certificate, certify_point
@@ -174,6 +173,8 @@ class Solution:
     def warn_if_failed(self) -> None:
         """Issue a `ConvergenceWarning` with the gap and what to try, if there is a `failure`."""
         if self.failure is not None:
+            from gengm._support.convergence import ConvergenceWarning
+
             where = f"at a gap of {self.gap:.2e}" if self.certified else "with no proof"
             message = f"{self.solver} stopped {where} on {self.problem!r}."
             warnings.warn(f"{message} {self.failure}", ConvergenceWarning, stacklevel=3)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gengm._support.arrays import Array
-from gengm._support.errors import ConvergenceWarning, Refusal
+from gengm._support.errors import Refusal
 from gengm.problem import Problem
 from gengm.solvers import solve
 from gengm.solvers.entry import as_problem
@@ -42,6 +42,8 @@ def cross_check(
     RuntimeError
         If any lower bound exceeds any objective, which would mean that a proof is false.
     """
+    from gengm._support.convergence import ConvergenceWarning
+
     if solvers is None:
         posed = as_problem(problem)
         fast = [name for name in ("cd", "newton") if covers(name, posed)]

@@ -14,7 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gengm._support.arrays import Array, as_count, as_matrix, as_symmetric
 from gengm._support.checks import check_between, check_choice
-from gengm._support.errors import ConvergenceWarning, Refusal
+from gengm._support.convergence import ConvergenceWarning
+from gengm._support.errors import Refusal
 from gengm._support.labels import Names, align_columns, align_square, is_frame, matrix_names, quote
 from gengm._support.parallel import progress
 from gengm._support.threads import one_thread

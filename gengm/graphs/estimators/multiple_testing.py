@@ -8,7 +8,7 @@ from scipy import optimize, special, stats
 
 from gengm._support.arrays import Array, Indices, Mask, as_count
 from gengm._support.checks import check_between, check_size
-from gengm._support.errors import ConvergenceWarning
+from gengm._support.convergence import ConvergenceWarning
 from gengm._support.kernels import kernel
 from gengm._support.linalg import partial_correlations
 from gengm._support.parallel import progress

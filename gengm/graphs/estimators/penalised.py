@@ -8,7 +8,7 @@ import numpy as np
 
 from gengm._support.arrays import Array, Mask
 from gengm._support.checks import check_between, check_choice
-from gengm._support.errors import ConvergenceWarning
+from gengm._support.convergence import ConvergenceWarning
 from gengm._support.linalg import partial_correlations
 from gengm._support.parallel import progress
 from gengm.graphs.decomposable import COLLINEAR, best_decomposable

@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from gengm._support.arrays import Array, Indices
-from gengm._support.errors import ConvergenceWarning, Refusal
+from gengm._support.convergence import ConvergenceWarning
+from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
 from gengm._support.labels import Names, labels
 from gengm._support.parallel import progress
@@ -119,7 +120,7 @@ class Lasso:
             return None
         if not total.is_entrywise or not np.isin(total.only.limits, (-np.inf, 0, np.inf)).all():
             return None
-        up, down = total.only.rates(0.0)
+        up, down = total.only.rates
         return float(down[0, 1]), float(up[0, 1])
 
     @property

@@ -11,7 +11,8 @@ from scipy import special
 
 from gengm._support.arrays import Array, Mask, as_count
 from gengm._support.checks import check_between, check_choice
-from gengm._support.errors import ConvergenceWarning, Refusal
+from gengm._support.convergence import ConvergenceWarning
+from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.posterior import chain
