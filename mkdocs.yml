@@ -1,11 +1,8 @@
+# Build with `python -m zensical build`, which finds docs.typeset in the current folder.
 site_name: gengm
 site_description: Gaussian graphical models whose answers come with a proof
 strict: true
-validation:
-  omitted_files: warn
-  anchors: warn
 theme:
-  name: material
   font: false
   features: [navigation.sections, content.code.copy]
 nav:
@@ -17,7 +14,9 @@ nav:
       - Solvers: solvers.md
       - Theory: theory.md
   - Guides:
+      - Labels, tables and crosses: files.md
       - Choosing penalties and structures: penalties.md
+      - Findings: findings.md
       - Other penalties: other-penalties.md
       - Changing the model: modelling.md
       - Proofs to hand over: proofs.md
@@ -39,7 +38,7 @@ markdown_extensions:
   - tables
   - pymdownx.superfences
   - pymdownx.arithmatex: { generic: true }
-hooks: [docs/typeset.py]
+  - docs.typeset:Typeset
 exclude_docs: |
   *.py
   __pycache__/

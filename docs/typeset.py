@@ -1,16 +1,29 @@
-"""A MkDocs hook that typesets formulas as MathML, so that the site needs no script or network."""
+"""A Markdown extension that typesets formulas as MathML, which needs no script or network."""
 
 import html
 import re
 
 from latex2mathml.converter import convert
+from markdown import Extension, Markdown
+from markdown.postprocessors import Postprocessor
 
 FORMULA = re.compile(r'<(span|div) class="arithmatex">\\[(\[](.*?)\\[)\]]</\1>', re.DOTALL)
 
 
-def on_page_content(content: str, **_: object) -> str:
-    """Replace each formula that the arithmatex extension has marked."""
-    return FORMULA.sub(_typeset, content)
+class Formulas(Postprocessor):
+    """The last step in converting a page."""
+
+    def run(self, text: str) -> str:
+        """Replace each formula that the arithmatex extension has marked."""
+        return FORMULA.sub(_typeset, text)
+
+
+class Typeset(Extension):
+    """What mkdocs.yml names."""
+
+    def extendMarkdown(self, md: Markdown) -> None:
+        """Add `Formulas` after every other step."""
+        md.postprocessors.register(Formulas(md), "typeset", 0)
 
 
 def _typeset(formula: re.Match[str]) -> str:
