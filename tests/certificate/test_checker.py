@@ -13,7 +13,7 @@ import gengm
 from gengm.certificate import checker
 from gengm.certificate.proof import Proof
 from tests import models, small
-from tests.reference import problem_of, table
+from tests.reference import problem_of, seeded_rows, table
 
 FROZEN = Path(__file__).parent / "proof-format-1.npz"
 
@@ -43,6 +43,13 @@ def test_real_data_are_checked_to_nine_decimals(number, tmp_path):
     lower, upper, _ = gengm.check(tmp_path / "proof.npz")
     assert upper - 1e-9 <= lower <= row.optimum + 1e-10
     assert row.optimum - 2e-10 <= upper
+
+
+@pytest.mark.parametrize("row", seeded_rows("optima.csv")[::5])
+def test_the_checked_interval_meets_the_seeded_optimum(row, tmp_path):
+    gengm.solve(problem_of(row), tol=5e-10).proof().save(tmp_path / "proof.npz")
+    lower, upper, _ = gengm.check(tmp_path / "proof.npz")
+    assert upper - 1e-9 <= lower <= upper == pytest.approx(row.optimum, abs=1e-7)
 
 
 @pytest.mark.parametrize("predictors", [True, False])

@@ -13,7 +13,7 @@ from gengm import penalties as pen
 from gengm.conic import formulate, formulate_links, formulate_precision
 from gengm.conic.cones import DualCone
 from tests import models, small
-from tests.reference import LONG, case, long_only, table
+from tests.reference import LONG, case, long_only, seeded_rows, table
 
 SLACK = 3e-7
 
@@ -119,6 +119,13 @@ def test_the_reference_models_are_certified(number):
     row = table("cases/models.csv").iloc[number]
     solution = reference_model(row).solve()
     assert solution.lower_bound - 1e-9 <= row.optimum <= solution.objective + row.gap + 1e-8
+
+
+@pytest.mark.parametrize("row", seeded_rows("models.csv"))
+def test_the_seeded_models_are_certified(row):
+    solution = reference_model(row).solve()
+    assert solution.lower_bound - 1e-7 <= row.optimum <= solution.objective + 1e-7
+    assert solution.gap <= 1e-6
 
 
 @pytest.mark.parametrize("idle", [True, False])

@@ -5,14 +5,15 @@ import json
 import numpy as np
 import pandas as pd
 
-from tests.reference import shared
+from tests.reference import locate, shared
 
-ORACLES = ["chain", "wide", "marks"]
+SHARED_ORACLES = ["chain", "wide", "marks"]
+ORACLES = [*SHARED_ORACLES, "seeded-tall", "seeded-wide"]  # These two lack GGMselect and pcalg.
 
 
 def oracle(name):
-    values = json.loads(shared(f"graphs/oracles/{name}.json").read_text())
-    return pd.read_csv(shared(f"graphs/oracles/{name}.csv")), values
+    values = json.loads(locate("graphs/oracles", f"{name}.json").read_text())
+    return pd.read_csv(locate("graphs/oracles", f"{name}.csv")), values
 
 
 def pairs(edges):

@@ -94,8 +94,9 @@ def test_an_adjacency_frame_is_read_by_name():
 
 
 @pytest.mark.parametrize("K", [0.02, 0.3, 1, 3])
-def test_the_exhaustive_search_finds_the_best_of_the_1024_fits_by_r(K):
-    X, values = oracle("marks")
+@pytest.mark.parametrize("name", ["marks", "seeded-tall"])
+def test_the_exhaustive_search_finds_the_best_of_the_1024_fits_by_r(K, name):
+    X, values = oracle(name)
     deviances, candidates = values["all_graphs"]["deviance"], values["all_graphs"]["pairs"]
     scores = [d + 4 * K * g.bit_count() * np.log(5) for g, d in enumerate(deviances)]
     best = int(np.argmin(scores))

@@ -15,7 +15,7 @@ import gengm
 from gengm import penalties as pen
 from gengm.conic.program import Program
 from tests import models, small
-from tests.reference import LONG, case, table
+from tests.reference import LONG, case, problem_of, seeded_rows, table
 
 NAMES = list(models.links_penalties(2))
 # The plain program is solved to about this.
@@ -98,6 +98,14 @@ def test_the_reference_models_are_certified_by_the_fast_solvers(number, monkeypa
     X, Y, L = case(row.case)
     solution = gengm.solve(gengm.Problem(X, Y, row.mu, row.lam, row.eta, 1, L, **built_in(row)))
     assert solution.lower_bound - 1e-9 <= row.optimum <= solution.objective + row.gap + 1e-9
+
+
+@pytest.mark.parametrize("row", seeded_rows("models.csv")[:-2])  # The last two are not built in.
+def test_the_seeded_models_are_certified_by_the_fast_solvers(row, monkeypatch):
+    monkeypatch.setattr(Program, "of", None)
+    solution = gengm.solve(problem_of(row).replace(**built_in(row)), tol=1e-8)
+    assert solution.lower_bound - 1e-7 <= row.optimum <= solution.objective + 1e-7
+    assert solution.gap <= 1e-8
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from sklearn.linear_model import ElasticNet
 
 import gengm
 from tests import small
-from tests.reference import long_only, problem_of, table
+from tests.reference import long_only, problem_of, seeded_rows, table
 
 
 @pytest.mark.parametrize(
@@ -41,6 +41,15 @@ def test_the_other_solvers_certify_the_reference_optima(solver, number):
     solution = gengm.solve(problem_of(row), solver)
     assert solution.converged
     assert abs(solution.objective - row.optimum) <= 1e-6
+    assert solution.n_links == row.links
+
+
+@pytest.mark.parametrize("solver", [*small.FAST, "clarabel"])
+@pytest.mark.parametrize("row", seeded_rows("optima.csv"))
+def test_solvers_reach_the_seeded_optima(solver, row):
+    solution = gengm.solve(problem_of(row), solver, tol=1e-7)
+    assert solution.lower_bound - 1e-7 <= row.optimum <= solution.objective + 1e-7
+    assert solution.gap <= 1e-7
     assert solution.n_links == row.links
 
 

@@ -4,7 +4,7 @@ import pytest
 import gengm
 from gengm import penalties as pen
 from tests import small
-from tests.reference import long_only, problem_of, table
+from tests.reference import long_only, problem_of, seeded_rows, table
 
 
 @pytest.mark.parametrize(
@@ -15,6 +15,12 @@ def test_nearly_every_link_of_the_reference_settings_is_decided(number):
     support = gengm.prove_support(gengm.solve(problem_of(row)))
     assert support.undecided.mean() <= 0.01
     assert support.nonzero.sum() <= row.links <= (~support.zero).sum()
+
+
+@pytest.mark.parametrize("row", seeded_rows("optima.csv")[::3])
+def test_every_link_of_the_seeded_settings_is_decided(row):
+    support = gengm.prove_support(gengm.solve(problem_of(row)))
+    assert support.nonzero.sum() == row.links == (~support.zero).sum()
 
 
 def test_an_orthogonal_design_has_the_support_of_soft_thresholding():

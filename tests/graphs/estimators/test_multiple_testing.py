@@ -8,24 +8,31 @@ from scipy import stats
 from gengm import ConvergenceWarning
 from gengm.graphs import PCSkeleton, SchaferStrimmer, WilleBuhlmann
 from gengm.graphs.estimators import multiple_testing
-from tests.graphs.tables import ORACLES, cycle, draw, oracle, pairs, path, rss
+from tests.graphs.tables import ORACLES, SHARED_ORACLES, cycle, draw, oracle, pairs, path, rss
 
 
 @pytest.mark.parametrize("name", ORACLES)
-def test_the_three_estimators_agree_with_r(name):
+def test_shrinkage_agrees_with_corpcor(name):
     X, values = oracle(name)
     upper = np.triu_indices(X.shape[1], 1)
     shrunk, expected = SchaferStrimmer().fit(X), np.array(values["corpcor"]["partial_correlation"])
     assert_allclose(shrunk.shrinkage_, values["corpcor"]["intensity"], atol=1e-10, rtol=0)
     assert_allclose(shrunk.partial_correlations_[upper], expected[upper], atol=1e-10, rtol=0)
+
+
+@pytest.mark.parametrize("name", SHARED_ORACLES)
+def test_conditional_tests_agree_with_r(name):
+    X, values = oracle(name)
+    upper = np.triu_indices(X.shape[1], 1)
     z = stats.norm.isf(WilleBuhlmann().fit(X).p_values_[upper] / 2)
     assert_allclose(z, np.array(values["c01_min_abs_z"])[upper], atol=1e-10, rtol=0)
     for case in values["pc_stable"]:
         assert PCSkeleton(case["alpha"]).fit(X).edges_ == pairs(case["edges"])
 
 
-def test_false_discovery_rates_agree_with_fdrtool():
-    X, values = oracle("wide")
+@pytest.mark.parametrize("name", ["wide", "seeded-wide"])
+def test_false_discovery_rates_agree_with_fdrtool(name):
+    X, values = oracle(name)
     model, expected = SchaferStrimmer().fit(X), values["fdrtool_pct0"]
     at = tuple(np.transpose(expected["pairs"]))
     assert_allclose([model.kappa_, model.null_share_], [expected["kappa"], expected["eta0"]], 1e-5)

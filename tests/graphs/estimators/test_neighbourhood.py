@@ -10,7 +10,7 @@ from gengm.graphs import GGMSelect, NeighbourhoodLasso, NeighbourhoodSubsets
 from gengm.graphs.estimators import ggmselect
 from gengm.graphs.estimators.ggmselect import ggmselect_penalty
 from gengm.graphs.regressions import lasso_path
-from tests.graphs.tables import ORACLES, cycle, draw, oracle, pairs, rss
+from tests.graphs.tables import ORACLES, SHARED_ORACLES, cycle, draw, oracle, pairs, rss
 
 
 @pytest.mark.parametrize("name", ORACLES)
@@ -44,7 +44,7 @@ def test_subsets_are_the_best_by_least_squares_and_the_rules_join_them():
     assert len(both.edges_) + len(either.edges_) == both.selected_.sum()
 
 
-@pytest.mark.parametrize("name", ORACLES)
+@pytest.mark.parametrize("name", SHARED_ORACLES)
 def test_ggmselect_agrees_with_r(name):
     X, values = oracle(name)
     penalty = values["ggmselect_penalty"]

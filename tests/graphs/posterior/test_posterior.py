@@ -16,8 +16,9 @@ from tests.graphs.tables import cycle, draw, oracle, path
 X = draw(30, 5, cycle(5), 0.4, seed=1)
 
 
-def test_normalising_constants_agree_with_bdgraph():
-    X, values = oracle("marks")
+@pytest.mark.parametrize("name", ["marks", "seeded-tall"])
+def test_normalising_constants_agree_with_bdgraph(name):
+    X, values = oracle(name)
     rng = np.random.default_rng(0)
     laws = {
         "log_prior_constant": Constants(3.0, np.eye(5), 50_000, rng),
