@@ -22,17 +22,18 @@ if quick:
     )
     X = np.where(rng.random((80, 3, 8)) < [0.5, *[0.1] * 7], -1, 1).cumprod(axis=2).reshape(80, 24)
     Y = X[:, [3, 12]] + rng.standard_normal((80, 2))
+    X = pd.DataFrame(X).add_prefix("marker ")
 else:
     data = gengm.datasets.fetch_brassica()
     X, Y, markers = data.X, data.Y, data.map
 
-L = gengm.structures.genetic_map(markers.chromosome, markers.position)
+L = gengm.structures.genetic_map(markers.chromosome, markers.position, markers=list(X))
 
 # %% [markdown]
-# A fitted model has the links that describe the traits best. It promises nothing about one link.
+# A fitted model has the links that predict the traits best. It promises nothing about one link.
 
 # %%
-model = gengm.GenGMIC(L).fit(X, Y)
+model = gengm.GenGMCV(L).fit(X, Y)
 gengm.plots.genetic_map(model).figure.savefig("brassica.png", bbox_inches="tight")
 
 # %% [markdown]
@@ -47,5 +48,5 @@ findings
 gengm.plots.findings(findings, L).figure.savefig("findings.png", bbox_inches="tight")
 
 # %% [markdown]
-# **Answer.** The chromosomes in the table of findings. Each finding is a stretch of candidate
-# markers, because neighbours can stand for one another.
+# **Answer.** In the real cross, chromosome 2 bears on flowering and chromosome 8 on survival. Each
+# finding is a stretch of candidate markers, because neighbours can stand for one another.

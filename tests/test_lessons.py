@@ -1,5 +1,6 @@
 """Each lesson runs as a script, and the answer that it gives is true."""
 
+import os
 import re
 import runpy
 import sys
@@ -9,6 +10,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from matplotlib import pyplot
+
+import gengm
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -61,6 +64,14 @@ def test_05_cookie(lesson):
 def test_06_brassica(lesson):
     found = zip(lesson.findings.response, lesson.findings.chromosome.astype(int), strict=True)
     assert sorted(found) == [(0, 1), (1, 2)]
+
+
+@pytest.mark.skipif("GENGM_DATA" not in os.environ, reason="needs the real data")
+def test_the_real_cross_gives_the_answer_of_its_lesson():
+    data = gengm.datasets.fetch_brassica()
+    found = gengm.discover(data.X, data.Y, data.structure)
+    pairs = zip(found.response.str.rstrip("0123456789"), found.chromosome.astype(int), strict=True)
+    assert set(pairs) == {("flower", 2), ("surv", 8)}
 
 
 def test_07_graph(lesson):
