@@ -88,6 +88,8 @@ def evaluate(
                 return np.inf
         if program.status not in cp.settings.SOLUTION_PRESENT:
             return np.inf
+        # At the edge of its domain an atom may evaluate to nonsense, so take the solver's figure.
+        cost = cp.Constant(program.solution.opt_val)
     return current_value(cost, constraints, leaves, units)
 
 

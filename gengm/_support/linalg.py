@@ -17,8 +17,22 @@ ROUNDOFF = 0.505 * EPS
 
 def cholesky(matrix: Array, overwrite: bool = False) -> Array | None:
     """The lower Cholesky factor, or ``None`` if ``matrix`` is not positive definite."""
+    if (
+        len(matrix) > 50
+        and not overwrite
+        and not matrix[0, 1:].any()
+        and _is_positive_diagonal(matrix)
+    ):
+        return np.diag(np.sqrt(matrix.diagonal()))
     factor, info = lapack.dpotrf(matrix, lower=1, overwrite_a=overwrite)
     return factor if info == 0 and math.isfinite(factor[-1, -1] if len(factor) else 0) else None
+
+
+def _is_positive_diagonal(matrix: Array) -> bool:
+    diagonal = matrix.diagonal()
+    return bool(((diagonal > 0) & (diagonal < np.inf)).all()) and np.count_nonzero(matrix) == len(
+        matrix
+    )
 
 
 def log_det(factor: Array) -> float:

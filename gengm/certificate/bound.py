@@ -19,7 +19,13 @@ import numpy as np
 from gengm._support import display
 from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.linalg import ROUNDOFF, cholesky, inverse, log_det, power
-from gengm.certificate.rounding import Rounding, distance_to_exact_fit, of_log_det, of_objective
+from gengm.certificate.rounding import (
+    Rounding,
+    distance_to_exact_fit,
+    of_log_det,
+    of_objective,
+    of_two_log_dets,
+)
 from gengm.certificate.witness import Dual, Hint
 from gengm.certificate.zeros import proved_zero
 from gengm.problem import Block, Point, Problem, Residual
@@ -90,8 +96,14 @@ def _certificate(point: Point, hint: Hint, careful: bool) -> Certificate:
             dual = max(dual, theirs, key=lambda dual: dual.bound)
         if not dual.bound > -np.inf:
             dual = _from_responses(point, careful)
-    rounding = 0.0 if own is None or point.objective == np.inf else of_objective(point, own)
-    lower = min(dual.bound, point.objective) - rounding
+    rounding = (
+        0.0
+        if own is None or point.objective == np.inf
+        else of_objective(point, own, dual.of_log_det_A if point.problem.has_dual else None)
+    )
+    # A point that just breaks a constraint may lie below the bound. Its gap is then that distance.
+    lower = min(dual.bound, 2 * point.objective - dual.bound) if dual.bound > -np.inf else -np.inf
+    lower -= rounding
     lower = lower if lower > -np.inf else -np.inf  # Never NaN.
     return Certificate(point.objective, lower, point.objective - lower, dual, rounding)
 
@@ -231,24 +243,30 @@ def complete(point: Point, dual: Dual, W: Array, U: Array, doubt: Array | None) 
 
     With a fixed precision there is nothing to minimise, and its penalty is a constant.
     """
-    problem, A, error = point.problem, point.A, 0.0
+    problem, A, error, of_own = point.problem, point.A, 0.0, None
     if problem.precision.is_fixed:
         of_A = problem.precision.penalty.value(A) - log_det(point.factor)
         value = of_A + inner(np.ascontiguousarray(A), W)
         if doubt is not None:
-            error = np.vdot(np.abs(A), doubt + (2 * problem.q + 4) * ROUNDOFF * np.abs(W))
-            error += of_log_det(A, point.factor, point.R) + 2 * problem.q * ROUNDOFF * abs(of_A)
+            error = np.vdot(
+                np.abs(A), (doubt if doubt.size else 0) + (2 * problem.q + 4) * ROUNDOFF * np.abs(W)
+            )
+            of_own = of_log_det(A, point.factor, point.R)
+            error += of_own + 2 * problem.q * ROUNDOFF * abs(of_A)
     elif (factor := cholesky(matrix := W + U)) is None:
         return Dual.none(dual.residual)
     else:
         value = log_det(factor) + problem.q
         if doubt is not None:
-            error = of_log_det(matrix, factor, inverse(factor), doubt + ROUNDOFF * np.abs(W))
+            both = of_two_log_dets(point, matrix, factor, doubt)
+            of_own, error = both or (None, of_log_det(matrix, factor, inverse(factor), doubt))
     tangent, of_tangent = _tangent(problem, dual.residual.w)
     bound = value + dual.bound - tangent
     if doubt is not None:
         bound -= error + of_tangent + 4 * ROUNDOFF * (abs(value) + abs(dual.bound) + tangent)
-    return replace(dual, U=U, bound=float(bound) if bound > -np.inf else -np.inf)
+    return replace(
+        dual, U=U, of_log_det_A=of_own, bound=float(bound) if bound > -np.inf else -np.inf
+    )
 
 
 def _tangent(problem: Problem, w: float) -> tuple[float, float]:

@@ -204,10 +204,8 @@ class Problem:
                     * matrix(N)
                 )[0]
             except ZeroDivisionError:  # Directions that depend exactly on others can be left out.
-                require(
-                    alone and not attempt and "X" in self.file and not self.shift,
-                    "the unpenalised predictors are singular",
-                )
+                if attempt or not alone or "X" not in self.file or self.shift:
+                    break
                 rows = np.vstack([self.rows, self.L.toarray()]) if w else self.rows
                 used = N.any(axis=0)
                 reduced, rank = (exact(rows[:, used]) * exact(N[:, used].T)).rref()
@@ -217,7 +215,7 @@ class Problem:
                         for row in reduced.tolist()[:rank]
                     ]
                 ]
-        raise Refused("the unpenalised predictors are singular.")
+        return arb("nan")  # Nothing is proved.
 
 
 class Norm:

@@ -8,6 +8,7 @@ columns are root mean squares. For response i:
 where the diagonal ρ lies above ±|L|.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,9 @@ from gengm._support.kernels import kernel
 from gengm._support.linalg import ROUNDOFF, log_det
 from gengm.problem import Point, Residual
 from gengm.problem.free import Basis
+from gengm.problem.point import inner
+
+NO_ERROR = np.zeros((0, 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +95,8 @@ class Rounding:
     def of_moment(self, s: Array, drift: Array) -> Array:
         """The error in each entry of ``W``, for a witness within ``drift`` of the residual."""
         residual, data = self.residual, self.residual.block.problem.data
-        q = len(s)
         if not len(data.Y) and not residual.w:
-            return np.zeros((q, q))
+            return NO_ERROR
         e, b, y, f = s * self.e, s * self.b, data.y_norm, residual.fitted
         c = 0 * b
         if residual.w:  # |BᵀL| |B| is at most c_i·b_j.
@@ -127,14 +130,44 @@ def distance_to_exact_fit(
 
 def of_log_det(matrix: Array, factor: Array, inverse: Array, error: Array | None = None) -> float:
     """The error in ``log_det(factor)``, for a ``matrix`` that is known up to ``error``."""
-    first, size = _perturbation(matrix, inverse, np.zeros((1, 1)) if error is None else error)
-    if not size < 0.25:
-        return np.inf
-    logs = 2 * np.abs(np.log(factor.diagonal())).sum()
-    if not logs and error is None and np.count_nonzero(matrix) == len(matrix):
-        return 0.0  # The identity.
+    if error is None and np.count_nonzero(matrix) == len(matrix) and (factor.diagonal() == 1).all():
+        return 0.0
+    return _of_log_det(
+        factor, *_perturbation(matrix, inverse, NO_ERROR if error is None else error)
+    )
+
+
+def of_two_log_dets(
+    point: Point, matrix: Array, factor: Array, error: Array
+) -> tuple[float, float] | None:
+    """`of_log_det` for A and for a ``matrix`` near its inverse, with no inversion of either.
+
+    The eigenvalues λ of their product have ``Σ (λ − 1 − log λ) = g``. So each matrix is within
+    about ``√(2g)`` of the other's inverse. ``None`` if that is too far.
+    """
+    A, q, logs = point.A, len(matrix), (log_det(point.factor), log_det(factor))
+    of_A, of_matrix = _perturbation(A, matrix, NO_ERROR), _perturbation(matrix, A, error)
+    g = inner(np.ascontiguousarray(A), matrix) - sum(logs) - q
+    g += 4 * (of_A[0] + of_matrix[0]) + (q + 4) * ROUNDOFF * (
+        _size_of_logs(point.factor) + _size_of_logs(factor)
+    )
+    if not g < 1e-3:
+        return None
+    apart = 1.5 * max(g, 0.0) ** 0.5
+    return (
+        _of_log_det(point.factor, of_A[0] + apart * of_A[1], 1.1 * of_A[1]),
+        _of_log_det(factor, of_matrix[0] + apart * of_matrix[1], 1.1 * of_matrix[1]),
+    )
+
+
+def _of_log_det(factor: Array, first: float, size: float) -> float:
     # The second term covers the curvature of logdet, and the error in the inverse itself.
-    return float(first + 4 * size**2 + (len(matrix) + 4) * ROUNDOFF * logs)
+    rounded = (len(factor) + 4) * ROUNDOFF * _size_of_logs(factor)
+    return first + 4 * size**2 + rounded if size < 0.25 else np.inf
+
+
+def _size_of_logs(factor: Array) -> float:
+    return 2 * sum(abs(math.log(value)) for value in factor.diagonal().tolist())
 
 
 @kernel
@@ -150,23 +183,34 @@ def _perturbation(matrix: Array, inverse: Array, error: Array) -> tuple[float, f
             change = (q + 4) * ROUNDOFF * own[i] * own[j] + (
                 error[i, j] if len(error) == q else 0.0
             )
+            change += ROUNDOFF * abs(matrix[i, j])  # It is a rounded sum.
             first += change * abs(inverse[i, j])
             size += change * other[i] * other[j]
     return first, size
 
 
-def of_objective(point: Point, rounding: Rounding) -> float:
+@kernel
+def _size_of_inner(left: Array, right: Array) -> float:
+    total = 0.0
+    for i in range(len(left)):
+        for j in range(len(left)):
+            total += abs(left[i, j] * right[i, j])
+    return total
+
+
+def of_objective(point: Point, rounding: Rounding, of_log_det_A: float | None) -> float:
     """The error in ``point.objective``. ``rounding`` is that of the point's own residual."""
     problem, residual, A = point.problem, point.residual, point.A
-    data, (q, k), size = problem.data, point.T.shape, np.abs(A)
-    error = of_log_det(A, point.factor, point.R)
-    moment = np.abs(residual.square + data.offset if len(data.Y) else data.Syy)
-    error += (2 * q + 4) * ROUNDOFF * np.vdot(size, moment)
+    data, (q, k) = problem.data, point.T.shape
+    error = of_log_det(A, point.factor, point.R) if of_log_det_A is None else of_log_det_A
+    moment = residual.square + data.offset if len(data.Y) else data.Syy
+    error += (2 * q + 4) * ROUNDOFF * _size_of_inner(np.ascontiguousarray(A), moment)
     error += (2 * q + problem.p + 8) * ROUNDOFF * abs(point.penalty)
     error += 4 * ROUNDOFF * (abs(log_det(point.factor)) + problem.prior(point.u))
     if not len(data.Y) and not k:
         return float(error)
     e, f, d, scale = rounding.e, residual.fitted, rounding.of_E, np.sqrt(A.diagonal())
+    size = np.abs(A)
     of_fit = data.gamma(len(data.Y)) * (e @ size @ e) + data.error * (f @ size @ f)
     error += (
         of_fit + d @ size @ d + 2 * (scale @ d) * np.sqrt(abs(np.vdot(A, residual.square)) + of_fit)

@@ -24,6 +24,7 @@ class Dual:
     parts: tuple[Array, ...] = ()
     error: Array | float = 0.0
     free: Indices | None = None
+    of_log_det_A: float | None = None  # The error in the point's own logdet, if it came for free.
 
     @classmethod
     def none(cls, residual: Residual) -> "Dual":

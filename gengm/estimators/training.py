@@ -16,6 +16,7 @@ from gengm.estimators.covariates import Basis
 from gengm.estimators.missing import complete
 from gengm.estimators.observations import Observations, named
 from gengm.estimators.specification import Specification, some
+from gengm.penalties.weights import Place
 from gengm.problem import Problem
 from gengm.solvers import walk
 from gengm.solvers.loop import Run
@@ -169,9 +170,11 @@ class Training:
             "known_precision": None
             if spec.known_precision is None
             else spec.known_precision * squares,
-            "links_penalty": spec.links_penalty.for_columns(kept, spec.coding.names, units),
+            "links_penalty": spec.links_penalty.for_columns(
+                kept, Place(units.shape, self.names[1], spec.coding.names), units
+            ),
             "precision_penalty": spec.precision_penalty.for_columns(
-                np.arange(len(y)), self.names[1], squares
+                np.arange(len(y)), Place(squares.shape, self.names[1], self.names[1], True), squares
             ),
             "constraints": constraints,
         }

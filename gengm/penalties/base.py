@@ -10,9 +10,8 @@ import numpy as np
 from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.display import Symbols, function_name
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names
 from gengm.penalties.term import Term, grip_of, where_zero
-from gengm.penalties.weights import Weights
+from gengm.penalties.weights import Place, Weights
 
 
 class Penalty:
@@ -64,10 +63,10 @@ class Penalty:
         """The penalty under ``weights``. Built-in ones give terms that take weights faster."""
         return [Weighted(self, weights)]
 
-    def for_columns(self, kept: Indices, names: Names, unit: Array) -> "Penalty":
+    def for_columns(self, kept: Indices, place: Place, unit: Array) -> "Penalty":
         """The penalty for an estimator's own matrix, ``(matrix·unit)[:, kept]``.
 
-        ``names`` and ``unit`` cover all the user's columns. Bounds stay in the user's units.
+        ``place`` and ``unit`` cover all the user's columns. Bounds stay in the user's units.
         Other penalties refer to the scaled columns, as ``mu`` does.
         """
         return self
@@ -101,9 +100,9 @@ class Sum(Penalty):
         """The terms of every summand."""
         return [t for factor, part in self.summands for t in terms_of(part, weights.times(factor))]
 
-    def for_columns(self, kept: Indices, names: Names, unit: Array) -> "Sum":
+    def for_columns(self, kept: Indices, place: Place, unit: Array) -> "Sum":
         """Each summand for those columns."""
-        return Sum(tuple((f, part.for_columns(kept, names, unit)) for f, part in self.summands))
+        return Sum(tuple((f, part.for_columns(kept, place, unit)) for f, part in self.summands))
 
     def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
         """Those of every summand."""
@@ -171,9 +170,15 @@ class Weighted(Term):
         return getattr(self.penalty, "prox", None) is not None and self._split[1] is None
 
     @property
-    def has_dual(self) -> bool:  # type: ignore[override]
+    def is_norm(self) -> bool:
         """Whether the penalty is a norm on the links that knows its dual."""
         return hasattr(self.penalty, "dual_norm") and not self.weights.place.is_precision
+
+    @property
+    def has_dual(self) -> bool:  # type: ignore[override]
+        """Zero weights that fill no whole column leave the dual norm a program to solve."""
+        zero = self.weights.rows == 0
+        return self.is_norm and bool((zero == zero.all(axis=0)).all())
 
     def value(self, matrix: Array) -> float:
         """h."""
@@ -191,7 +196,7 @@ class Weighted(Term):
         """The penalty's own CVXPY form."""
         import cvxpy as cp
 
-        if self.has_dual:  # A norm takes the level inside, where it frees its argument of units.
+        if self.is_norm:  # A norm takes the level inside, where it frees its argument of units.
             return as_parts(self.penalty.expression(cp.multiply(self.level * self.pattern, matrix)))
         argument = matrix if self._split[1] is None else cp.multiply(self.pattern, matrix)
         parts = as_parts(self.penalty.expression(argument))
@@ -207,7 +212,7 @@ class Weighted(Term):
     @cached_property
     def unpenalised(self) -> Mask | None:
         """The entries of zero weight, if the penalty is a norm: another may hold constraints."""
-        return where_zero(self.weights.rows) if self.has_dual else None
+        return where_zero(self.weights.rows) if self.is_norm else None
 
     @property
     def grip(self) -> tuple[float, float]:

@@ -8,7 +8,6 @@ import numpy as np
 from gengm._support.arrays import Array, Indices
 from gengm._support.display import Symbols, number
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names, align
 from gengm.penalties.base import Penalty
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.term import Term
@@ -57,8 +56,7 @@ class Bounds(Penalty):
             np.fill_diagonal(upper, np.inf)
         return [Entrywise(zeros, (lower, upper))]
 
-    def for_columns(self, kept: Indices, names: Names, unit: Array) -> "Bounds":
+    def for_columns(self, kept: Indices, place: Place, unit: Array) -> "Bounds":
         """The same limits on the scaled matrix."""
-        place = Place((len(unit), unit.shape[1]))
-        ends = (place.array(align(e, "Bounds", None, names), "Bounds") for e in vars(self).values())
+        ends = (place.array(end, label) for label, end in vars(self).items())
         return Bounds(*((end * unit)[:, kept] for end in ends))

@@ -61,8 +61,8 @@ class Entrywise(Term):
 
     def prox(self, matrix: Array, step: Any) -> Array:
         """Soft thresholding, then clipping."""
-        reach = step * self.weights
-        shrunk = matrix - np.minimum(np.maximum(matrix, -reach), reach)
+        steps = step if np.ndim(step) else np.full((1, matrix.shape[1]), step)
+        shrunk = _soft_threshold(matrix, steps, self.weights)
         return shrunk if self.bounds is None else np.clip(shrunk, *self.bounds)
 
     def parts(self, matrix: Any, unit: Array) -> list[Any]:
@@ -201,6 +201,17 @@ def weighted_l1(weights: Array, values: Array) -> float:
             part += row[j] * abs(value) if value != 0 else 0.0
         total += part
     return total
+
+
+@kernel
+def _soft_threshold(values: Array, steps: Array, weights: Array) -> Array:
+    result = np.empty(values.shape)
+    for i in range(len(values)):
+        step, weight = steps[i % len(steps)], weights[i % len(weights)]
+        for j in range(values.shape[1]):
+            reach = step[j] * weight[j]
+            result[i, j] = values[i, j] - min(max(values[i, j], -reach), reach)
+    return result
 
 
 @kernel

@@ -14,7 +14,7 @@ from gengm._support.linalg import EPS
 from gengm.penalties import flows
 from gengm.penalties.base import Penalty
 from gengm.penalties.term import Term, grip_of, where_zero
-from gengm.penalties.weights import Weights
+from gengm.penalties.weights import Place, Weights
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,11 @@ class Fused(Penalty):
         smaller[np.isinf(smaller)] = 0.0  # Both ends are known zeros.
         return [Differences(smaller, a, b, p)]
 
-    def for_columns(self, kept: Indices, names: Names, unit: Array) -> "Fused":
+    def for_columns(self, kept: Indices, place: Place, unit: Array) -> "Fused":
         """The edges between those columns."""
         if self.edges is None:
             return self
-        ends = self._ends(unit.shape[1], names)
+        ends = self._ends(place.shape[1], place.columns)
         return Fused(kept.searchsorted(ends.T[np.isin(ends, kept).all(axis=0)]))
 
     def _ends(self, p: int, names: Names) -> Indices:

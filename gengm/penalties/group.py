@@ -15,7 +15,7 @@ from gengm._support.linalg import EPS
 from gengm.penalties.base import Penalty
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.term import Term, grip_of, where_zero
-from gengm.penalties.weights import Weights
+from gengm.penalties.weights import Place, Weights
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,11 @@ class Group(Penalty):
             GroupNorms(weights.rows, np.arange(p) if self.groups is None else self._of(p, names))
         ]
 
-    def for_columns(self, kept: Indices, names: Names, unit: Array) -> "Group":
+    def for_columns(self, kept: Indices, place: Place, unit: Array) -> "Group":
         """The labels of those columns. The user's may cover all columns, or just those."""
         if self.groups is None:
             return self
+        names = place.columns
         if len(self.groups) == len(kept):
             return Group(self._of(len(kept), names and tuple(names[j] for j in kept)))
         return Group(self._of(unit.shape[1], names)[kept])

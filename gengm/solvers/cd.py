@@ -52,7 +52,7 @@ def descend(point: Point, by_response: bool) -> tuple[Iterate | None, bool]:
     # In these units a move's length does not depend on the units of the data.
     spread, x_scale = np.sqrt(start.R.diagonal()), problem.data.x_scale[links.predictors]
     units = np.concatenate([spread[links.rows] * x_scale, np.outer(spread, spread).ravel()])
-    state, history, largest = start, Anderson(units, depth=6), 0.0
+    state, history, largest = start, Anderson(len(units), 6, units), 0.0
     for _ in range(MAX_ROUNDS):
         before, state = state.vector, rounds.move_precision(rounds.move_links(state))
         moved = history.record(before, state.vector)
@@ -70,17 +70,6 @@ def descend(point: Point, by_response: bool) -> tuple[Iterate | None, bool]:
             state = rounds.improve(state, A, rounds.products(guess[:count])) or state
     result = Point.at(links.block, state.A, links.matrix(state.links.t))
     return None if result is None else Iterate(result), moved > REDUCTION * largest
-
-
-def lower_precision(point: Point) -> Point:
-    """A few steps in the precision alone."""
-    rounds = _GroupRounds(point, Links.whole(point, point.support))
-    state = rounds.evaluate(point.A, rounds.products(rounds.links.values))
-    if state is None or point.problem.precision.is_fixed:
-        return point
-    for _ in range(3):
-        state = rounds.move_precision(state)
-    return Point.at(point.block, state.A, point.T) or point
 
 
 @dataclass(frozen=True, eq=False)

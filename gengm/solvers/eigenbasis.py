@@ -23,15 +23,15 @@ class Eigenbasis:
     moves: bool
 
     @classmethod
-    def of(cls, point: Point, y: Array, moves: bool = True) -> "Eigenbasis":
-        """Decompose in the units ``y``. Unless A ``moves``, it has no unknowns."""
+    def of(cls, point: Point, y: Array) -> "Eigenbasis":
+        """Decompose in the units ``y``."""
         values, Q = np.linalg.eigh(point.A * np.outer(y, y))
         return cls(
             point,
             y,
             1 / np.maximum(values, 1e-16 * values[-1]),
             Q,
-            moves and not point.problem.precision.is_fixed,
+            not point.problem.precision.is_fixed,
         )
 
     @cached_property

@@ -78,14 +78,21 @@ def candidates(
     block = replace(program.terms.block, problem=problem)
     multipliers, A, T = program.terms.multipliers(block, program.unit), *program.terms.values()
 
+    goal, reported = run.goal(problem), program.unit * program.whole.solution.opt_val
+
     def place(A: Array, T: Array) -> Point | None:
         assert block.links is not None, "a program holds the penalty of its block"
         A, T = problem.precision.settle(A), np.ascontiguousarray(block.links.clip(T))
-        return Point.at(block, A, T, None if problem.has_dual else program.penalty(A, T))
+        if problem.added is not None:
+            # The solve's further variables spare another solve, unless they give too good a value.
+            point = Point.at(block, A, T, program.penalty(A, T))
+            if point is None or point.objective >= reported - goal:
+                return point
+        return Point.at(block, A, T)
 
-    if (raw := place(A, T)) is None:
+    if (raw := place(A, T) or Point.at(block, A, T, np.inf)) is None:
         return
-    residual, goal = multipliers or raw.residual, run.goal(problem)
+    residual = multipliers or raw.residual
     if problem.has_dual:
         hint, guesses = Hint(multipliers), cleaning.by_slack(raw, residual)
     else:

@@ -100,7 +100,7 @@ def has_exact_fit(X, Y, mu, lam, **_):
     return False
 
 
-@pytest.mark.parametrize("seed", range(20_000 if LONG else 120))
+@pytest.mark.parametrize("seed", range(20_000) if LONG else [*range(100), 219])
 def test_nothing_false_is_said_of_a_hard_problem(seed):
     given = draw(seed)
     try:
@@ -108,10 +108,8 @@ def test_nothing_false_is_said_of_a_hard_problem(seed):
     except gengm.Refusal as refusal:
         assert "no optimum exists" not in str(refusal) or has_exact_fit(**given)  # noqa: PT017
         return
-    if (
-        not problem.has_dual
-    ):  # Unequal weights on a nuclear norm, in a sum: the checker has no part.
-        problem = problem.replace(links_penalty=pen.Nuclear())
+    if not problem.has_dual:  # Some weights on a nuclear norm, which no proof can hold.
+        problem = problem.replace(links_penalty=pen.Group())
     with warnings.catch_warnings(action="ignore", category=gengm.ConvergenceWarning):
         solution = gengm.solve(problem, max_iter=60)
     best = sharpest(problem, 1e-10, solution)

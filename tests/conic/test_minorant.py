@@ -156,6 +156,14 @@ def test_a_changed_model_in_other_units_has_the_same_solution(known):
     assert ((found[0] == 0) == (found[1] == 0)).all()
 
 
+def test_a_variable_at_the_edge_of_its_cone_cannot_flatter_the_objective():
+    problem = small.problem(mu=1.6, links_penalty=pen.Nuclear())
+    model, best = formulate(problem.replace(mu=0.0)), gengm.solve(problem, tol=1e-9)
+    model.terms["nuclear"] = 1.6 * pen.Nuclear().expression(model.direct_links)
+    assert np.linalg.matrix_rank(best.direct_links, 1e-9) == 1
+    assert model.solve().objective == pytest.approx(best.objective, abs=1e-6)
+
+
 def test_verify_judges_the_changed_model():
     model = formulate(small.problem())
     model.constraints.append(cp.sum(model.direct_links, axis=1) == 0)

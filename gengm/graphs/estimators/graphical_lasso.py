@@ -26,6 +26,7 @@ from gengm.graphs.lasso.blocks import Fit, Lasso
 from gengm.graphs.lasso.ebic import ExtendedBIC
 from gengm.graphs.sample import Sample, as_adjacency, as_sample, correlation, normal_scores
 from gengm.penalties import L1, Penalty
+from gengm.penalties.weights import Place
 from gengm.solvers.solution import Solution
 from gengm.tuning.grids import as_grid, warn_at_edge
 from gengm.tuning.search import Step, table
@@ -232,7 +233,8 @@ class GraphicalLasso(GraphEstimator):
         penalty = L1() if self.precision_penalty is None else self.precision_penalty
         lasso = Lasso(self, names, weights=self._as_weights(names, len(units)), penalty=penalty)
         if lasso.rates is None and isinstance(penalty, Penalty):
-            penalty = penalty.for_columns(np.arange(len(units)), names, np.outer(units, units))
+            place = Place((len(units), len(units)), names, names, is_precision=True)
+            penalty = penalty.for_columns(np.arange(len(units)), place, np.outer(units, units))
             return replace(lasso, penalty=penalty)
         return lasso
 
