@@ -1,39 +1,89 @@
 """Other programs in the same process, each judged by gengm's certificate."""
 
+import subprocess
+import tempfile
 import warnings
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
 from measure import QUICK, row, timed
+from search import ONE_THREAD, options
 
 import gengm
 
 GAP = 1e-6
 
 
-def lasso_row(share):
-    """With one response and Ωyy = 1, the problem is the lasso at α = μ/2."""
-    data = gengm.datasets.make_runs(*((50, 200) if QUICK else (500, 20_000)), 1)
-    X, y = np.asfortranarray(data.X), data.Y.ravel()  # The order that both peers prefer.
-    mu = share * gengm.Problem(X, y).mu_max
-    name = f"one response, known precision, p = {X.shape[1]:,}, μ = {share}·μ_max"
+# adelie needs another NumPy than ours, so it runs in the interpreter that --adelie names.
+ADELIE = """
+import sys, time, adelie, numpy as np
+z = np.load(sys.argv[1])
+X, Y, mu, tol = np.asfortranarray(z["X"]), z["Y"], z["mu"], float(sys.argv[2])
+p, q = X.shape[1], Y.shape[1]
+family = adelie.glm.multigaussian(Y) if q > 1 else adelie.glm.gaussian(Y.ravel())
+seconds = []
+for _ in range(3):
+    start = time.perf_counter()
+    state = adelie.grpnet(X, family, lmda_path=np.array([mu / (2 * q)]), penalty=np.ones(p),
+                          tol=tol, intercept=False, progress_bar=False, early_exit=False)
+    seconds.append(time.perf_counter() - start)
+np.savez(sys.argv[3], B=state.betas[-1].toarray().reshape(p, q), seconds=min(seconds))
+"""
+
+
+def by_library(peer, X, Y, mu):
+    """A peer's time and coefficients (q, p) at each of its tolerances, from the loosest."""
+    library, q = import_module(peer), Y.shape[1]
+    for tol in 10.0 ** -np.arange(2, 14):
+        model = (library.MultiTaskLasso if q > 1 else library.Lasso)(
+            mu / 2, fit_intercept=False, tol=tol
+        )
+        yield timed(lambda model=model: model.fit(X, Y.squeeze()))[0], np.atleast_2d(model.coef_)
+
+
+def by_adelie(X, Y, mu):
+    with tempfile.TemporaryDirectory() as folder:
+        given, found = Path(folder, "given.npz"), Path(folder, "found.npz")
+        np.savez(given, X=X, Y=Y, mu=mu)
+        for tol in 10.0 ** -np.arange(7, 24, 2):
+            subprocess.run(
+                [options().adelie, "-c", ADELIE, given, str(tol), found], env=ONE_THREAD, check=True
+            )
+            with np.load(found) as result:
+                yield float(result["seconds"]), result["B"].T
+
+
+def lasso_row(q, share):
+    """With Ωyy = I, the problem is the multi-task lasso at α = μ/2."""
+    data = gengm.datasets.make_runs(*((50, 200) if QUICK else (500, 20_000)), q)
+    X, Y = np.asfortranarray(data.X), data.Y  # The order that the peers prefer.
+    settings = {
+        "known_precision": np.eye(q),
+        "links_penalty": gengm.penalties.Group() if q > 1 else None,
+    }
+    mu = share * gengm.Problem(X, Y, **settings).mu_max
+    name = f"{'multi-task ' * (q > 1)}lasso, p = {X.shape[1]:,}, q = {q}, μ = {share}·μ_max"
 
     def pose():
-        return gengm.Problem(X, y, mu, known_precision=[[1.0]])
+        return gengm.Problem(X, Y, mu, **settings)
 
+    runs = {
+        peer: by_library(peer, X, Y, mu)
+        for peer in filter(find_spec, [] if QUICK else ["skglm", "celer"])
+    }
+    runs |= {"adelie": by_adelie(X, Y, mu)} if options().adelie else {}
     peers = {}
-    for peer in filter(find_spec, [] if QUICK else ["skglm", "celer"]):
-        for tol in 10.0 ** -np.arange(2, 14):  # The loosest of its tolerances that reaches GAP.
-            model = import_module(peer).Lasso(mu / 2, fit_intercept=False, tol=tol)
-            peers[peer], _ = timed(lambda model=model: model.fit(X, y), 5)
-            if gengm.certify(pose(), [[1.0]], -model.coef_).gap <= GAP:
+    for peer, attempts in runs.items():
+        for peers[peer], coefficients in attempts:
+            if gengm.certify(pose(), np.eye(q), -coefficients).gap <= GAP:
                 break
     ours, solution = timed(lambda: gengm.solve(pose(), tol=GAP), 5)
     times = ", ".join(f"{who} {1000 * t:.0f} ms" for who, t in {"gengm": ours, **peers}.items())
-    met = solution.converged and ours <= min(peers.values()) if peers else None
-    return row(name, times, "the fastest", met)
+    met = solution.gap <= GAP and 2 * ours <= min(peers.values()) if peers else None
+    return row(name, times, "twice the fastest", met)
 
 
 def textbook(problem):
@@ -70,5 +120,5 @@ def textbook_row():
 
 
 def rows():
-    yield from map(lasso_row, (0.3, 0.1))
+    yield from (lasso_row(q, share) for q in (1, 20) for share in (0.3, 0.1))
     yield textbook_row()

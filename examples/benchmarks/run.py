@@ -8,17 +8,26 @@ import sys
 import cases
 import graphs
 import peers
+import reading
 import scale
+import search
 from measure import timed
 from threadpoolctl import threadpool_limits
 
 import gengm
 
-GROUPS = {"cases": cases, "scale": scale, "peers": peers, "graphs": graphs}
+GROUPS = {
+    "cases": cases,
+    "scale": scale,
+    "peers": peers,
+    "search": search,
+    "graphs": graphs,
+    "reading": reading,
+}
 
 
 def draw_convergence():
-    solvers = ["auto", "cd", "newton", "owlqn", "scs", "clarabel", "alternating-conic"]
+    solvers = ["auto", "cd", "newton", "proximal", "owlqn", "scs", "clarabel", "alternating-conic"]
     runs = [timed(lambda s=s: gengm.solve(peers.scenario(), s), 1)[1] for s in solvers]
     gengm.plots.convergence(runs).figure.savefig("convergence.png", dpi=130, bbox_inches="tight")
 
