@@ -92,12 +92,14 @@ def conditions(
     """
     import pandas as pd
 
+    from gengm._support.table import Table
+
     problem = point.problem
     dual = None if witness is None else Multipliers.of(point, witness)
     tables = [_rows(point, "direct_links", None if dual is None else -dual.slope, most)]
     if not problem.precision.is_fixed:
         tables.append(_rows(point, "precision", None if dual is None else dual.U, most))
-    table = pd.concat(map(pd.DataFrame, tables), ignore_index=True)
+    table = pd.concat(map(Table, tables), ignore_index=True)
     return table.sort_values("violation", ascending=False, kind="stable", ignore_index=True)[:most]
 
 
@@ -111,7 +113,7 @@ def _rows(point: Point, matrix: str, given: Array | None, most: int | None) -> d
         values, slope, penalty, scale = point.full_links(), point.residual.slope, problem.links, yx
         names, weights, wanted = problem.predictor_names, problem.mu, yx > 0
     values = np.where(np.abs(values * scale) > NEGLIGIBLE, values, 0.0)
-    if problem.has_dual and (penalty.has_prox or given is None):
+    if (problem.added is None and penalty.has_prox) or (problem.has_dual and given is None):
         multiplier = _nearest(point, penalty, values, slope)
     else:  # Only a conic solve gives these. Without one, no condition is known to fail.
         multiplier = -slope if given is None else given

@@ -1,7 +1,7 @@
 """Judges of a path of fits: the error on other rows, or an information criterion on their own."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,13 @@ from gengm.estimators.held_out import Split
 from gengm.estimators.missing import mean_log_density
 from gengm.estimators.observations import mean_square
 from gengm.estimators.training import Fit
+from gengm.solvers import walk
+from gengm.solvers.loop import Run
 from gengm.tuning.search import Outcome, Setting
+
+# The share of μ that is left on the links when a criterion takes their likelihood. Among fits with
+# the same links it still favours the least shrunk.
+RELAXATION = 0.1
 
 
 class Kept(NamedTuple):
@@ -63,6 +69,9 @@ class SquaredError(Judge):
 class Information(Judge):
     """−2·log-likelihood of the training rows, plus ``price`` for each degree of freedom.
 
+    Under ℓ1 the likelihood is that of the links with next to no shrinkage. Otherwise a short list
+    could never pay its price, since a large μ leaves little of each link.
+
     Each degree of freedom that the prior has taken from the links costs ``carried_price``.
     A fit whose links take more than ``most_degrees`` has an infinite loss.
     """
@@ -76,5 +85,17 @@ class Information(Judge):
         own, carried = link_degrees(fit.solution)
         if own > self.most_degrees:
             return np.inf
+        if (unshrunk := _unshrunk(fit, self.tol)) is not None:
+            fit, residuals = unshrunk, self.split.test.Y - self.split.predict(unshrunk)
         deviance = self.split.training.count * super().loss(fit, residuals)
         return deviance + self.price * (own + other_degrees(fit)) + self.carried_price * carried
+
+
+def _unshrunk(fit: Fit, tol: float) -> Fit | None:
+    """The fit again on its own links, with little of μ left, if the penalty is ℓ1."""
+    solution, problem = fit.solution, fit.solution.problem
+    if not solution.n_links or not problem.links.is_entrywise or problem.links.only.bounds:
+        return None
+    weights = np.where(solution.direct_links != 0, RELAXATION * problem.mu, np.inf)
+    (again,) = walk(problem.replace(mu=weights), [1.0], "auto", Run(1000 * tol), solution)
+    return replace(fit, solution=again)

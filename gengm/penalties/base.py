@@ -71,6 +71,9 @@ class Penalty:
         """
         return self
 
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
     def __add__(self, other: Any) -> "Penalty":
         if isinstance(other, int) and other == 0:  # Where `sum` starts.
             return self

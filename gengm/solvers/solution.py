@@ -203,10 +203,10 @@ def link_table(
     responses: Names,
 ) -> "pd.DataFrame":
     """One row for each nonzero link. ``coefficients`` is (p, q), and the other two are (q, p)."""
-    import pandas as pd
+    from gengm._support.table import Table  # Loads pandas.
 
     i, j = direct_links.nonzero()
-    table = pd.DataFrame(
+    table = Table(
         {
             "predictor": j if predictors is None else [predictors[k] for k in j],
             "response": i if responses is None else [responses[k] for k in i],
