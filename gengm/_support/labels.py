@@ -14,17 +14,20 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.exceptions import DuplicateError
+from scipy import sparse
 
 from gengm._support.errors import Refusal
 from gengm._support.labelled import LabelledMatrix
 
 Label = int | str
 Names = tuple[str, ...] | None
+# These have no labels, and asking narwhals would cost a tenth of a small solve.
+PLAIN = np.ndarray, float, int, type(None), sparse.sparray
 
 
 def is_frame(values: Any) -> bool:
     """Whether ``values`` is a data frame of pandas, polars or a like library."""
-    return nw.dependencies.is_into_dataframe(values)
+    return not isinstance(values, PLAIN) and nw.dependencies.is_into_dataframe(values)
 
 
 def as_frame(values: Any) -> Any:
@@ -55,6 +58,8 @@ def matrix_names(matrix: Any) -> tuple[Names, Names]:
 
 def row_labels(values: Any) -> Any:
     """The index of a data frame or series that has one, else ``None``."""
+    if isinstance(values, PLAIN):
+        return None
     kinds = nw.dependencies.is_pandas_like_dataframe, nw.dependencies.is_pandas_like_series
     return values.index if any(is_kind(values) for is_kind in kinds) else None
 

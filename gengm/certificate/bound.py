@@ -123,11 +123,11 @@ def _from_residual(point: Point, residual: Residual, hint: Hint, rounding: Round
         yield np.minimum(np.maximum(point.R - W, low), high)
         yield np.minimum(np.maximum(point.R - W, -down), up)
 
-    best = Dual.none(dual.residual)
+    best: Any = None
     for number, U in enumerate(choices()):
-        found = complete(point, replace(dual, bound=dual.bound - term.cost(-U, 0.0)), W, U, doubt)
-        best = found if found.bound > best.bound else best
-        if point.objective - best.bound < 1e-2 and (number or hint.U is None or hint.is_final):
+        found = complete(point, dual, W, U, doubt)
+        best = found if best is None or found.bound > best.bound else best
+        if point.objective - best.bound < 1 and (number or hint.U is None or hint.is_final):
             break
     return best
 
@@ -148,10 +148,7 @@ def _from_responses(point: Point, careful: bool) -> Dual:
     common = (nearest[moved] / wanted[moved]).min(initial=1.0)
     choices = [np.clip(common * wanted * moved, -down, up), nearest]
     choices = [U + np.diag(np.minimum(up, down).diagonal()) for U in choices]
-    duals = [
-        complete(point, replace(dual, bound=dual.bound - term.cost(-U, 0.0)), W, U, doubt)
-        for U in choices
-    ]
+    duals = [complete(point, dual, W, U, doubt) for U in choices]
     return max(duals, key=lambda dual: dual.bound)
 
 
@@ -256,7 +253,9 @@ def complete(point: Point, dual: Dual, W: Array, U: Array, doubt: Array | None) 
     elif (factor := cholesky(matrix := W + U)) is None:
         return Dual.none(dual.residual)
     else:
-        value = log_det(factor) + problem.q
+        value, term = log_det(factor) + problem.q, problem.precision.penalty.entrywise
+        if problem.has_dual and term.bounds is not None:
+            value -= term.cost(-U, 0.0)
         if doubt is not None:
             both = of_two_log_dets(point, matrix, factor, doubt)
             of_own, error = both or (None, of_log_det(matrix, factor, inverse(factor), doubt))
@@ -264,9 +263,8 @@ def complete(point: Point, dual: Dual, W: Array, U: Array, doubt: Array | None) 
     bound = value + dual.bound - tangent
     if doubt is not None:
         bound -= error + of_tangent + 4 * ROUNDOFF * (abs(value) + abs(dual.bound) + tangent)
-    return replace(
-        dual, U=U, of_log_det_A=of_own, bound=float(bound) if bound > -np.inf else -np.inf
-    )
+    bound = float(bound) if bound > -np.inf else -np.inf
+    return Dual(dual.residual, dual.s, U, bound, dual.parts, dual.error, dual.free, of_own)
 
 
 def _tangent(problem: Problem, w: float) -> tuple[float, float]:

@@ -10,11 +10,11 @@ where the diagonal ρ lies above ±|L|.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from gengm._support.arrays import Array, Indices
+from gengm._support.cached import cached
 from gengm._support.kernels import kernel
 from gengm._support.linalg import ROUNDOFF, log_det
 from gengm.problem import Point, Residual
@@ -30,24 +30,24 @@ class Rounding:
 
     residual: Residual
 
-    @cached_property
+    @cached
     def e(self) -> Array:
         """The norm of each residual."""
         return np.sqrt(self.residual.square.diagonal())
 
-    @cached_property
+    @cached
     def majorant(self) -> Array:
         """ρ on the block."""
         block = self.residual.block
         return block.problem.L.majorant[block.columns]
 
-    @cached_property
+    @cached
     def b(self) -> Array:
         """The norm that the prior's rows of each residual would have if nothing cancelled."""
         residual = self.residual
         return np.sqrt(residual.w * (residual.Bt**2 @ self.majorant)) if residual.w else 0 * self.e
 
-    @cached_property
+    @cached
     def of_E(self) -> Array:
         """How far each computed residual is from ``Y − XB``."""
         block = self.residual.block
@@ -62,14 +62,14 @@ class Rounding:
         """
         return self.of_E if self.residual.block.problem.data.error else 0 * self.e
 
-    @cached_property
+    @cached
     def of_L(self) -> float:
         """The error of ``BᵀL`` as a share of ``|B|ᵀ|L|``, with the shift that L may need."""
         block = self.residual.block
         L = block.problem.L
         return ((L.width + 2) * ROUNDOFF) ** (1 + block.compensates_L) + L.shift
 
-    @cached_property
+    @cached
     def column_norms(self) -> Array:
         """An upper bound on the norm of each column of X̃."""
         problem, w = self.residual.block.problem, self.residual.w

@@ -48,6 +48,7 @@ class Hint:
     parts: tuple[Array, ...] = ()
     U: Array | None = None
     prover: Prover | None = None
+    is_early: bool = False  # The solver is sure that this point misses the tolerance.
     is_final: bool = False  # The solver expects this point to meet the tolerance.
 
 

@@ -237,7 +237,10 @@ class _InUnits:
 
 def _means(fit: Fit, rows: Rows) -> Array:
     """The scaled means. The sparse links meet the rows first, so nothing of size p×q is dense."""
-    return rows.terms @ fit.base - (fit.solution.sparse_links @ rows.Xt).T @ fit.solution.covariance
+    return (
+        rows.terms @ fit.base
+        - (fit.solution.compact_links @ rows.Xt[fit.solution.linked]).T @ fit.solution.covariance
+    )
 
 
 def _determined(left: Array, whole: Array) -> Mask:

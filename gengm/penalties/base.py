@@ -1,13 +1,13 @@
 """`Penalty`: what users write, add and multiply."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.cached import cached
 from gengm._support.display import Symbols, function_name
 from gengm._support.errors import Refusal
 from gengm.penalties.term import Term, grip_of, where_zero
@@ -150,7 +150,7 @@ class Weighted(Term):
     penalty: Any
     weights: Weights
 
-    @cached_property
+    @cached
     def _split(self) -> tuple[float, Array | None]:
         rows = self.weights.rows
         level = float(rows[np.isfinite(rows)].max(initial=0.0))
@@ -212,7 +212,7 @@ class Weighted(Term):
         size = sum(self.penalty.dual_norm(part * per_weight) for part in (slope, error))
         return np.full(len(slope), size * (1 + 4e-16 * sum(slope.shape)))
 
-    @cached_property
+    @cached
     def unpenalised(self) -> Mask | None:
         """The entries of zero weight, if the penalty is a norm: another may hold constraints."""
         return where_zero(self.weights.rows) if self.is_norm else None

@@ -1,12 +1,12 @@
 """`Entrywise`: all the ℓ1 terms, bounds and known zeros on one matrix, as one term."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
 from gengm._support.linalg import EPS
@@ -46,7 +46,8 @@ class Entrywise(Term):
         """The weights, lower bounds and upper bounds of some entries."""
         where = rows % len(self.weights), columns
         if self.bounds is None:
-            return self.weights[where], np.full(len(rows), -np.inf), np.full(len(rows), np.inf)
+            infinity = np.zeros(len(rows)) + np.inf
+            return self.weights[where], -infinity, infinity
         return self.weights[where], self.bounds[0][where], self.bounds[1][where]
 
     def clip(self, matrix: Array) -> Array:
@@ -78,7 +79,7 @@ class Entrywise(Term):
         parts += [scaled[above] >= lower[above]] if above.any() else []
         return parts + ([scaled[below] <= upper[below]] if below.any() else [])
 
-    @cached_property
+    @cached
     def rates(self) -> tuple[Array, Array]:
         """The largest pulls up and down under which a zero entry stays zero."""
         if self.bounds is None:
@@ -138,7 +139,7 @@ class Entrywise(Term):
         up, down = self.reach(matrix)
         return np.clip(slope, -up, down), 0.0
 
-    @cached_property
+    @cached
     def unpenalised(self) -> Mask | None:
         """The entries with no weight and no bound."""
         if self.bounds is None:
@@ -152,7 +153,7 @@ class Entrywise(Term):
         held = (self.weights > 0) | (np.isfinite(lower) & np.isfinite(upper))
         return float(held.mean()), np.inf if np.all(lower == upper) else grip_of(self.weights)[1]
 
-    @cached_property
+    @cached
     def allows_zero(self) -> bool:
         """Whether every entry may be zero."""
         return self.bounds is None or bool(((self.bounds[0] <= 0) & (self.bounds[1] >= 0)).all())

@@ -1,12 +1,12 @@
 """The fused lasso."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.cached import cached
 from gengm._support.display import Symbols
 from gengm._support.errors import Refusal
 from gengm._support.labels import Names, as_frame, is_frame, positions
@@ -82,7 +82,7 @@ class Differences(Term):
     by_response = True
     has_metric = True
 
-    @cached_property
+    @cached
     def _chain(self) -> Array | None:
         """The weight between each column and the next, if no other pair has one."""
         if (self.b != self.a + 1).any():
@@ -135,7 +135,7 @@ class Differences(Term):
         """Each connected set of links may move as one."""
         return self._components
 
-    @cached_property
+    @cached
     def _components(self) -> Indices:
         return flows.components(self.weights, self.a, self.b, self.p)
 
@@ -146,7 +146,7 @@ class Differences(Term):
         error = EPS * degree**2 * self.weights.max(axis=1, initial=0.0, keepdims=True)
         return flows.divergence(flow, self.a, self.b, self.p), error
 
-    @cached_property
+    @cached
     def unpenalised(self) -> Mask | None:
         """The entries on no edge."""
         touched = np.zeros((len(self.weights), self.p))

@@ -1,12 +1,12 @@
 """The group lasso."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.cached import cached
 from gengm._support.display import Symbols
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
@@ -76,11 +76,11 @@ class GroupNorms(Term):
         """The norm of each group."""
         return np.sqrt(np.bincount(self.label, np.einsum("ij,ij->j", matrix, matrix)))
 
-    @cached_property
+    @cached
     def _finite(self) -> Array:
         return np.where(np.isinf(self.weights), 0.0, self.weights)
 
-    @cached_property
+    @cached
     def _reciprocal(self) -> Array:
         return np.divide(1, self.weights, out=np.zeros(self.weights.shape), where=self.weights > 0)
 
@@ -94,7 +94,7 @@ class GroupNorms(Term):
         """Shrink each group, or drop it."""
         return _prox(matrix, np.full(matrix.shape, 1 / step), self.weights, *self._members)
 
-    @cached_property
+    @cached
     def _members(self) -> tuple[Indices, Indices]:
         """The columns group by group, and where each group ends."""
         return np.argsort(self.label, kind="stable"), np.cumsum(np.bincount(self.label))
@@ -116,7 +116,7 @@ class GroupNorms(Term):
         size = len(slope) + np.bincount(self.label).max(initial=0)
         return np.full(len(slope), largest * (1 + (size + 4) * EPS))
 
-    @cached_property
+    @cached
     def unpenalised(self) -> Mask | None:
         """The entries of zero weight."""
         return where_zero(self.weights)

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
+from functools import reduce
 from operator import add
 from typing import Any
 
 import numpy as np
 
 from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.cached import cached
 from gengm.penalties.base import Penalty, terms_of
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.term import Term
@@ -56,7 +57,7 @@ class Total:
         """The term, if there is just one."""
         return self.terms[0] if len(self.terms) == 1 else None
 
-    @cached_property
+    @cached
     def entrywise(self) -> Any:
         """The entrywise term, if there is one."""
         return next((term for term in self.terms if isinstance(term, Entrywise)), None)
@@ -66,30 +67,30 @@ class Total:
         """Whether the entrywise term is the only one."""
         return len(self.terms) == 1 and self.entrywise is not None
 
-    @cached_property
+    @cached
     def is_nothing(self) -> bool:
         """Whether the total is zero everywhere."""
         term = self.entrywise
         return self.is_entrywise and term.bounds is None and not term.weights.any()
 
-    @cached_property
+    @cached
     def has_prox(self) -> bool:
         """Whether the proximal solver can take every term."""
         return all(term.has_prox for term in self.terms)
 
-    @cached_property
+    @cached
     def has_metric(self) -> bool:
         """Whether every proximal map takes a step for each entry."""
         return all(term.has_metric for term in self.terms)
 
-    @cached_property
+    @cached
     def has_dual(self) -> bool:
         """Whether the certificate needs no conic solve. Terms share a slope by their maps."""
         return all(term.has_dual for term in self.terms) and (
             self.only is not None or self.has_prox
         )
 
-    @cached_property
+    @cached
     def unpenalised(self) -> Mask | None:
         """The entries that every term ignores, in one row or in all."""
         masks = [mask for term in self.terms if (mask := term.unpenalised) is not None]
@@ -98,7 +99,7 @@ class Total:
         common = reduce(np.logical_and, masks)
         return common if common.any() else None
 
-    @cached_property
+    @cached
     def known_zeros(self) -> Mask | bool:
         """The entries of infinite weight, in one row or in all."""
         keepers: list[Any] = [term for term in self.terms if term.keeps_zeros]
@@ -127,7 +128,7 @@ class Total:
         terms = tuple(part for term in self.terms if (part := term.restricted(columns)) is not None)
         return Total(terms) if len(terms) == len(self.terms) else None
 
-    @cached_property
+    @cached
     def is_separable(self) -> bool:
         """Whether a solver may work on some columns and leave the others at zero."""
         return self.restricted(np.arange(0)) is not None

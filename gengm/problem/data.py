@@ -1,7 +1,6 @@
 """Predictors and responses, held as rows whose cross-products give the second moments."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 
 from gengm._support import compensated
 from gengm._support.arrays import Array, Indices, as_matrix, as_symmetric
+from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
 from gengm._support.labels import (
@@ -49,7 +49,7 @@ class Data:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"memo": {}}
 
-    @cached_property
+    @cached
     def _survey(self) -> Array:
         """The sum of squares and a checksum of each predictor, taken before anything else is."""
         X = self.X
@@ -71,33 +71,33 @@ class Data:
         as_matrix(self.X, "X", allow_sparse=True)
         return fresh
 
-    @cached_property
+    @cached
     def Syy(self) -> Array:
         """Second moments of the responses, shape (q, q)."""
         return self.Y.T @ self.Y / self.n + self.offset if len(self.Y) else np.asarray(self.offset)
 
-    @cached_property
+    @cached
     def Syx(self) -> Array:
         """Cross moments, shape (q, p)."""
         _ = self._survey
         return (self.Y.T / self.n) @ self.X
 
-    @cached_property
+    @cached
     def x_squares(self) -> Array:
         """The diagonal of ``Sxx``, shape (p,)."""
         return self._survey[0] / self.n
 
-    @cached_property
+    @cached
     def x_scale(self) -> Array:
         """The root mean square of each predictor, or 1 where it is zero, shape (p,)."""
         return scales(self.x_squares)
 
-    @cached_property
+    @cached
     def y_scale(self) -> Array:
         """The root mean square of each response, or 1 where it is zero, shape (q,)."""
         return scales(self.Syy.diagonal())
 
-    @cached_property
+    @cached
     def y_norm(self) -> Array:
         """The root mean square of each response's rows, without the offset, shape (q,)."""
         return np.sqrt(np.einsum("ij,ij->j", self.Y, self.Y) / self.n)
@@ -121,7 +121,7 @@ class Data:
         """
         return ((terms + 2) * ROUNDOFF) ** (1 + self.is_compensated)
 
-    @cached_property
+    @cached
     def precise(self) -> "Data":
         """The same rows in compensated arithmetic."""
         return self if self.is_compensated else replace(self, is_compensated=True)
@@ -133,7 +133,7 @@ class Data:
         tall = columns <= MAX_COMPRESSED_COLUMNS and len(self.Y) > 4 * columns
         return self.compressed if tall else self
 
-    @cached_property
+    @cached
     def compressed(self) -> "Data":
         """The same moments on dense rows, at most p + q of them if the data are tall."""
         X, Y, q = self.X, self.Y, self.Y.shape[1]

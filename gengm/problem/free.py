@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
 from gengm._support.arrays import Array, Indices
+from gengm._support.cached import cached
 from gengm._support.linalg import ROUNDOFF, root, scales
 from gengm.problem.data import dense
 from gengm.problem.point import Block, Residual, regather
@@ -43,12 +43,12 @@ class Basis:
         kept = (N / scale)[:, order[:rank]]
         return cls(block, w, N, linalg.solve_triangular(R[:rank, :rank], kept.T, trans="T").T)
 
-    @cached_property
+    @cached
     def Qt(self) -> Array:
         """``(XC)ᵀ``."""
         return self.block.problem.data.product(self.C.T, self.block.Xt)
 
-    @cached_property
+    @cached
     def spans_all(self) -> bool:
         """Whether the directions that ``C`` leaves out depend on it exactly, not just nearly."""
         data, rank = self.block.problem.data, self.C.shape[1]
@@ -68,7 +68,7 @@ class Basis:
         )
         return bool((left * right).rank() == rank)
 
-    @cached_property
+    @cached
     def least(self) -> float:
         """A proved lower bound on the least eigenvalue of ``CᵀMC``, or 0 if there is none."""
         block, problem, C = self.block, self.block.problem, self.C

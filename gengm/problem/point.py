@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.linalg import lapack
 
 from gengm._support.arrays import Array, Indices
+from gengm._support.cached import cached
 from gengm._support.cones import evaluate
 from gengm._support.kernels import kernel
 from gengm._support.linalg import EPS, cholesky, inverse, log_det
@@ -45,13 +45,13 @@ class Block:
         L = problem.L if whole else Csr(*restrict(columns, *problem.L))
         return cls(problem, columns, problem.data.take(columns), L)
 
-    @cached_property
+    @cached
     def links(self) -> Total | None:
         """The penalty on the block, or ``None`` if it cannot be cut down to it."""
         links = self.problem.links
         return links if len(self.columns) == self.problem.p else links.restricted(self.columns)
 
-    @cached_property
+    @cached
     def Sxx(self) -> Array:
         """The second moments of the block, shape (k, k)."""
         return dense(self.Xt @ self.Xt.T) / self.problem.data.n
@@ -112,18 +112,18 @@ class Residual:
         """The residual ``E = Y`` that ``B = 0`` leaves."""
         return cls.of(Block.of(problem, np.arange(0)), np.zeros((problem.q, 0)), w)
 
-    @cached_property
+    @cached
     def BtL(self) -> Array:
         """``BᵀL`` on the block."""
         return self.block.times_L(self.Bt)
 
-    @cached_property
+    @cached
     def pull(self) -> Array:
         """``EᵀX/n`` on the block."""
         data = self.block.problem.data
         return data.product(self.Et, self.block.Xt.T) / data.n
 
-    @cached_property
+    @cached
     def slope(self) -> Array:
         """The gradient in T, ``2(EᵀX/n − wBᵀL)``, shape (q, p). It costs one pass over X."""
         block, problem = self.block, self.block.problem
@@ -136,25 +136,25 @@ class Residual:
             slope[:, block.columns] = 2 * (self.pull - self.w * self.BtL)
         return slope
 
-    @cached_property
+    @cached
     def square(self) -> Array:
         """``EᵀE/n``."""
         data = self.block.problem.data
         return data.product(self.Et, self.Et.T) / data.n
 
-    @cached_property
+    @cached
     def energy(self) -> Array:
         """``EᵀE/n + w·BᵀLB``."""
         product = self.block.problem.data.product
         return self.square + self.w * product(self.BtL, self.Bt.T) if self.w else self.square
 
-    @cached_property
+    @cached
     def cross(self) -> Array:
         """``EᵀY/n``."""
         data = self.block.problem.data
         return data.product(self.Et, data.Y) / data.n
 
-    @cached_property
+    @cached
     def fitted(self) -> Array:
         """For each response, the size that ``Y − XB`` would have if nothing cancelled."""
         data = self.block.problem.data
@@ -226,17 +226,17 @@ class Point:
         """The problem that was evaluated."""
         return self.residual.block.problem
 
-    @cached_property
+    @cached
     def R(self) -> Array:
         """The residual covariance ``A⁻¹``."""
         return inverse(self.factor)
 
-    @cached_property
+    @cached
     def slope_A(self) -> Array:
         """The gradient of the smooth part in A: ``Syy − R − BᵀMB``."""
         return self.residual.moment() - self.R
 
-    @cached_property
+    @cached
     def noise(self) -> float:
         """The usual rounding error in ``objective``, for solvers. Proofs use a bound instead."""
         problem, residual = self.problem, self.residual
@@ -262,7 +262,7 @@ class Point:
         """The number of nonzero links."""
         return int(np.count_nonzero(self.T))
 
-    @cached_property
+    @cached
     def support(self) -> Indices:
         """The predictors with a nonzero link."""
         return self.block.columns[self.T.any(axis=0)]

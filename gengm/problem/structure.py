@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from gengm._support.arrays import Array, Indices, as_matrix
+from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel, tuple_kernel
 from gengm._support.linalg import EPS, scales
@@ -41,17 +41,17 @@ class Csr:
     def __iter__(self) -> Iterator[Any]:
         return iter((self.indptr, self.indices, self.data))
 
-    @cached_property
+    @cached
     def diagonal(self) -> Array:
         """The diagonal."""
         return _diagonal(*self)
 
-    @cached_property
+    @cached
     def majorant(self) -> Array:
         """A diagonal that lies above ``±|L|``, whatever the units of the columns."""
         return _majorant(np.sqrt(self.diagonal), *self)
 
-    @cached_property
+    @cached
     def width(self) -> int:
         """The most entries in one row."""
         return int(np.diff(self.indptr).max(initial=0))

@@ -1,51 +1,59 @@
-"""The default solver: the cheapest kind of step that has not yet proved slow."""
+"""The default solver: at each step, the method that should finish soonest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gengm.certificate.bound import certify_point
 from gengm.problem import Point
-from gengm.solvers import cd, groups, newton
+from gengm.solvers import cd, groups, newton, proximal
 from gengm.solvers.loop import Iterate, describe
 from gengm.solvers.solution import Solution
 
-# Up to this many unknowns, a whole Newton solve costs less than a typical run of sweeps.
-CHEAP_NEWTON = 400
+# Rough milliseconds for a solve, fitted to paths on ten real data sets. Only their ratios matter.
+# Below this, Newton's method is taken without a look at the others.
+CHEAP = 8.0
+# Sweeps cost little while this share of the links at most is nonzero, until they prove slow.
+SPARSE = 0.06
+# `refine` is cheap up to this many nonzero entries.
+MAX_REFINED = 1200
 
 
 @dataclass
 class Stepper:
-    """Takes one step at a time, and remembers along a path which methods have been slow."""
+    """Takes one step at a time, and remembers along a path which methods have failed it."""
 
     sweeps_are_slow: bool = False
-    responses_are_slow: bool = False
+    splitting: proximal.Stepper = field(default_factory=proximal.Stepper)
 
     def __call__(self, point: Point) -> Iterate | None:
         """Take one step from ``point``."""
-        if not point.problem.links.is_entrywise:
-            return self._step_in_groups(point)
-        unknowns = _unknowns(point)
-        if unknowns <= CHEAP_NEWTON:
-            return newton.step(point)
-        if self.sweeps_are_slow:
-            divisible = point.n_links > 2 * len(point.support) and len(point.support) <= 2000
-            if divisible and not self.responses_are_slow:
-                following, self.responses_are_slow = cd.descend(point, by_response=True)
-                return following
-            if unknowns <= newton.MAX_UNKNOWNS // 2:
-                return newton.step(point)
-        following, self.sweeps_are_slow = cd.descend(point, by_response=False)
-        return following
+        problem, by_newton = point.problem, _newton_cost(point)
+        if by_newton <= CHEAP:
+            return newton_step(point)
+        by_splitting, entrywise = _splitting_cost(point), problem.links.is_entrywise
+        sparse = (
+            point.n_links <= SPARSE * problem.p * problem.q
+            if entrywise
+            else groups.can_sweep(problem.links)
+        )
+        if sparse and not self.sweeps_are_slow and min(by_newton, by_splitting) > 2 * CHEAP:
+            following, self.sweeps_are_slow = cd.descend(point)
+            return following
+        if by_splitting < by_newton and (following := self.splitting(point)) is not None:
+            return following
+        return newton_step(point) if by_newton < 1e5 else cd.step(point) if entrywise else None
 
-    def _step_in_groups(self, point: Point) -> Iterate | None:
-        sweepable, work = groups.can_sweep(point.problem.links), groups.work(point)
-        if work <= groups.CHEAP_WORK or (
-            work <= groups.MOST_WORK and (self.sweeps_are_slow or not sweepable)
-        ):
-            return groups.step(point)
-        if not sweepable:
-            return None
-        following, self.sweeps_are_slow = cd.descend(point, by_response=False)
-        return following
+
+def _newton_cost(point: Point) -> float:
+    if not point.problem.links.is_entrywise:
+        return 3 + 3e-6 * groups.work(point)
+    return 2 + 25 * ((point.n_links + newton.precision_unknowns(point)) / 480) ** 2.4
+
+
+def _splitting_cost(point: Point) -> float:
+    problem = point.problem
+    p, q, n = problem.p, problem.q, len(problem.data.Y)
+    singular = not point.residual.w and p > n  # It then takes several times the rounds.
+    return (6 + 2e-5 * q * (p * (min(p, n) + 20) + 3 * q * (p + q))) * (2.5 if singular else 1)
 
 
 def newton_step(point: Point) -> Iterate | None:
@@ -62,7 +70,7 @@ def refine(solution: Solution) -> Solution:
     problem = solution.problem
     size = solution.n_links + int((solution.precision != 0).sum()) // 2
     plain = problem.has_dual and problem.links.is_entrywise
-    if solution.solver != "auto" or not solution.converged or not plain or size > 3 * CHEAP_NEWTON:
+    if solution.solver != "auto" or not solution.converged or not plain or size > MAX_REFINED:
         return solution
     point = solution.point()
     for _ in range(2):
@@ -70,7 +78,3 @@ def refine(solution: Solution) -> Solution:
     if (proof := certify_point(point, goal=solution.gap)).gap > solution.gap + point.noise:
         return solution
     return describe(problem, point, proof, solution.solver, solution.history, None)
-
-
-def _unknowns(point: Point) -> int:
-    return point.n_links + newton.precision_unknowns(point)

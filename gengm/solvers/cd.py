@@ -5,11 +5,11 @@ V = T Xᵀ and the q×q matrices T Sxx Tᵀ and T L Tᵀ, so its cost does not d
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from gengm._support.arrays import Array
+from gengm._support.cached import cached
 from gengm._support.linalg import cholesky, inverse, log_det
 from gengm.penalties.entrywise import weighted_l1
 from gengm.problem import Point
@@ -17,7 +17,6 @@ from gengm.problem.data import dense
 from gengm.solvers import groups, sweeps
 from gengm.solvers.active import Links
 from gengm.solvers.anderson import Anderson
-from gengm.solvers.lasso import Lasso
 from gengm.solvers.loop import Iterate
 
 # A step ends when a round moves this much less than its first did, or after so many rounds.
@@ -28,20 +27,14 @@ NO_BOUNDS = np.zeros((0, 0)), np.zeros((0, 0))
 
 def step(point: Point) -> Iterate | None:
     """A run of rounds from ``point``."""
-    return descend(point, by_response=False)[0]
+    return descend(point)[0]
 
 
-def descend(point: Point, by_response: bool) -> tuple[Iterate | None, bool]:
-    """A run of rounds from ``point``, and whether they ran out before they slowed down.
-
-    With ``by_response``, each response's links are solved together instead of one at a time,
-    which is immune to collinear predictors.
-    """
+def descend(point: Point) -> tuple[Iterate | None, bool]:
+    """A run of rounds from ``point``, and whether they ran out before they slowed down."""
     problem = point.problem
     if problem.links.is_entrywise:
-        rounds = _Rounds(
-            point, Links.choose(point, new=max(20 * problem.q, point.n_links)), by_response
-        )
+        rounds = _Rounds(point, Links.choose(point, new=max(20 * problem.q, point.n_links)))
     else:
         rounds = _GroupRounds(
             point, Links.whole(point, groups.chosen(point, max(100, len(point.support))))
@@ -92,7 +85,7 @@ class _State:
     u: float
     objective: float
 
-    @cached_property
+    @cached
     def vector(self) -> Array:
         return np.concatenate([self.links.t, self.A.ravel()])
 
@@ -103,9 +96,8 @@ class _Rounds:
 
     start: Point
     links: Links
-    by_response: bool = False
 
-    @cached_property
+    @cached
     def syx(self) -> Array:
         return self.start.problem.data.Syx[self.links.rows, self.links.predictors]
 
@@ -146,7 +138,7 @@ class _Rounds:
     def move_links(self, state: _State) -> _State:
         if not len(state.links.t):
             return state
-        new = self._solve_responses(state) if self.by_response else self._sweep(state)
+        new = self._sweep(state)
         for _ in range(40):  # For β > 1 the local model is not an upper bound.
             if better := self.improve(state, state.A, new):
                 return better
@@ -163,34 +155,6 @@ class _Rounds:
             block.L.diagonal, *block.L,
         )  # fmt: skip
         return self._complete(t, V, LT)
-
-    @cached_property
-    def _responses(self) -> list[tuple[int, slice, Lasso]]:
-        """Each response with its links. With A fixed, their Hessian is ``2·R_ii·M``."""
-        links, M = self.links, self.links.block.moment(self.start.residual.w)
-        starts = links.rows.searchsorted(np.arange(self.start.problem.q + 1))
-        return [
-            (i, own, Lasso(M[at].take(at, axis=1)))
-            for i, own in enumerate(map(slice, starts, starts[1:]))
-            if len(at := links.at[own])
-        ]
-
-    def _solve_responses(self, state: _State) -> _Products:
-        problem, links, R = self.start.problem, self.links, state.R
-        t, w = state.links.t.copy(), problem.effective_eta(state.u)
-        T = links.matrix(t)
-        for i, own, model in self._responses:
-            b, at = R[i : i + 1] @ T, links.at[own]
-            slope = self.syx[own] + (b @ links.block.Sxx + w * links.block.times_L(b))[0, at]
-            limits, weights = (
-                (links.lower[own], links.upper[own]),
-                links.weights[own] / (2 * R[i, i]),
-            )
-            t[own] = np.clip(
-                t[own] + model.minimise(slope / R[i, i], weights, t[own], *limits), *limits
-            )
-            T[i, at] = t[own]
-        return self.products(t)
 
     def move_precision(self, state: _State) -> _State:
         problem, A, R, links = self.start.problem, state.A, state.R, state.links

@@ -75,7 +75,7 @@ def _through(
             yield Iterate(result)
 
     for (waiting, _), rough in until_near(route(first, run), -np.inf):
-        if rough.gap <= goal / 2:
+        if rough and rough.gap <= goal / 2:
             yield from lifted(waiting)
             waiting = None
     if waiting is not None:

@@ -4,11 +4,12 @@ There the responses decouple: with ``a = QᵀΔQ``, row i adds ``a_iᵀ K_i a_i 
 """
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 
 import numpy as np
 
 from gengm._support.arrays import Array, Indices
+from gengm._support.cached import cached
 from gengm.problem import Point
 
 
@@ -34,22 +35,22 @@ class Eigenbasis:
             not point.problem.precision.is_fixed,
         )
 
-    @cached_property
+    @cached
     def entries(self) -> tuple[Indices, Indices]:
         """The upper triangle, or nothing."""
         return _upper(len(self.r) * self.moves)
 
-    @cached_property
+    @cached
     def _frame(self) -> Array:
         """C in ``dA = C·Δ·Cᵀ``. With no penalty, Q keeps the model well conditioned."""
         free = self.point.problem.precision.penalty.is_nothing
         return self.Q / self.y[:, None] if free else np.eye(len(self.r))
 
-    @cached_property
+    @cached
     def _twice(self) -> Array:
         return 2.0 - np.equal(*self.entries)
 
-    @cached_property
+    @cached
     def rotation(self) -> Array:
         """``a`` for a unit of each unknown, shape (m, q, q)."""
         G, (a, b) = (self._frame.T * self.y) @ self.Q, self.entries

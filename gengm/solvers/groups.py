@@ -6,6 +6,7 @@ step does not mind collinear predictors.
 """
 
 import numpy as np
+from scipy.linalg import lapack
 
 from gengm._support.arrays import Array, Indices
 from gengm.penalties.group import GroupNorms
@@ -15,10 +16,6 @@ from gengm.solvers.eigenbasis import Eigenbasis
 from gengm.solvers.lasso import Lasso, decrease
 from gengm.solvers.loop import Iterate
 
-# Multiplications in one step: below the first it beats a run of sweeps, and above the second it is
-# slower even than sweeps that crawl.
-CHEAP_WORK = 3e6
-MOST_WORK = 3e10
 # Groups that may enter at one step, beside half as many as there are.
 ADMITTED = 15
 
@@ -80,7 +77,7 @@ def step(point: Point) -> Iterate | None:
     NB = N @ (-r[:, None] * t).T
     S, count = basis.rotation, len(d)
     H = np.empty((count + len(S),) * 2)
-    H[:count, :count] = 2 * members.T @ np.einsum("ij,ijk,ik->jk", g, N, g) @ members
+    H[:count, :count] = 2 * members.T @ (N * g[:, :, None] * g[:, None]).sum(axis=0) @ members
     mixed = (g[:, :, None] * NB).transpose(0, 2, 1).reshape(problem.q**2, len(columns)) @ members
     H[count:, :count] = -2 * S.reshape(len(S), problem.q**2) @ mixed
     H[:count, count:] = H[count:, :count].T
@@ -113,14 +110,15 @@ def step(point: Point) -> Iterate | None:
 def _ridge(r: Array, M: Array, s: Array, d: Array, with_curvature: bool) -> tuple[Array, Array]:
     """For each rotated response, ``t = −(rM + D⁻¹)⁻¹s`` and ``N = ((rM)⁻¹ + D)⁻¹``."""
     on, t = np.flatnonzero(d), np.zeros(s.shape)
-    half = np.sqrt(d[on])
-    rows = half[:, None] * M[on]
-    systems = r[:, None, None] * (rows[:, on] * half) + np.eye(len(on))
-    sides = (s[:, on] * half)[:, :, None]
-    if with_curvature:
-        sides = np.concatenate([sides, np.broadcast_to(rows, (len(r), *rows.shape))], axis=2)
-    solved = np.linalg.solve(systems, sides)
-    t[:, on] = -half * solved[:, :, 0]
-    if not with_curvature:
-        return t, t
-    return t, r[:, None, None] * (M - r[:, None, None] * (rows.T @ solved[:, :, 1:]))
+    N = r[:, None, None] * M if with_curvature else t
+    rows = M[on]
+    inner, reciprocal = rows[:, on], 1 / d[on]
+    for i, variance in enumerate(r.tolist() if len(on) else ()):
+        system = inner.copy()
+        system.flat[:: len(on) + 1] += reciprocal / variance + 1e-15 * inner.diagonal()
+        factor = lapack.dpotrf(system.T, lower=1, overwrite_a=1, clean=with_curvature)[0]
+        t[i, on] = lapack.dpotrs(factor, s[i, on], lower=1)[0] / -variance
+        if with_curvature:
+            half = lapack.dtrtri(factor, lower=1, overwrite_c=1)[0] @ rows
+            N[i] -= half.T @ (variance * half)
+    return t, N

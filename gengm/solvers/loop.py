@@ -6,7 +6,6 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from gengm._support.arrays import Array, as_count
 from gengm._support.checks import check_between
@@ -84,11 +83,18 @@ class Run:
 Route = Callable[[Point, Run], Iterable[Iterate]]
 
 
-def until_near(iterates: Iterable[Iterate], goal: float) -> Iterator[tuple[Iterate, Certificate]]:
-    """Estimate each iterate's gap, and stop when one meets ``goal`` or the solver stalls."""
+def until_near(
+    iterates: Iterable[Iterate], goal: float
+) -> Iterator[tuple[Iterate, Certificate | None]]:
+    """Estimate the gaps of all but early iterates, until one meets ``goal`` or they stall."""
     objective = gap = np.inf
     idle = 0
     for iterate in iterates:
+        if iterate.hint.is_early:
+            if iterate.point.problem.rows.moments:
+                require_bounded_along(iterate.point)
+            yield iterate, None
+            continue
         rough = certify_point(*iterate, np.inf) if iterate.hint.is_final else estimate(*iterate)
         if rough.gap == np.inf:
             require_bounded_along(iterate.point)
@@ -116,15 +122,22 @@ class _Record:
         """Go through ``iterates``, and say whether one was proved to meet ``goal``."""
         previous, tol = None, self.run.iterate_tol
         for (point, hint), rough in until_near(iterates, -np.inf):
-            self.history.append(Progress(self.run.seconds, rough.objective, rough.gap))
-            if rough.gap <= goal and not tol:
+            self.history.append(
+                Progress(self.run.seconds, point.objective, rough.gap if rough else 0.0)
+            )
+            if rough and rough.gap <= goal and not tol:
                 proof = rough if hint.is_final else certify_point(point, hint, goal)
                 if proof.gap <= goal:
                     self.point, self.proof = point, proof
                     return True
-            if point.objective < self.point.objective + point.noise or len(self.history) == 1:
+            if (
+                not rough
+                or len(self.history) == 1
+                or point.objective < self.point.objective
+                or point.objective < self.point.objective + point.noise
+            ):
                 self.point = point
-            if rough.lower_bound > self.bound:
+            if rough and rough.lower_bound > self.bound:
                 dual, self.bound = rough.dual, rough.lower_bound
                 self.hint = Hint(
                     dual.residual, dual.parts * (len(dual.parts) > 1), dual.U, hint.prover
@@ -174,12 +187,12 @@ def describe(
     failure: str | None,
 ) -> Solution:
     """The `Solution` at ``point``; ``failure`` says why it missed the tolerance, if it did."""
-    rows, at = point.T.nonzero()
-    links = point.T[rows, at], point.block.columns[at], rows.searchsorted(np.arange(problem.q + 1))
+    used = point.T.any(axis=0)
     return Solution(
         problem=problem,
         precision=point.A.copy(),
-        sparse_links=sparse.csr_array(links, shape=(problem.q, problem.p)),
+        linked=point.block.columns[used],
+        compact_links=point.T.compress(used, axis=1) + 0.0,
         objective=(proof or point).objective,
         lower_bound=-np.inf if proof is None else proof.lower_bound,
         effective_eta=point.residual.w,

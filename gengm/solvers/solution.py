@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from gengm._support import display
 from gengm._support.arrays import Array, Indices, Mask
@@ -41,8 +42,10 @@ class Solution:
     problem : Problem
     precision : array of shape (q, q)
         Ωyy, the precision of the responses given the predictors.
-    sparse_links : sparse matrix of shape (q, p)
-        Ωyx as it is stored; `direct_links` is the dense form.
+    linked : array of k positions
+        The predictors that have a link.
+    compact_links : array of shape (q, k)
+        Ωyx on those; `direct_links` and `sparse_links` are the whole.
     objective, lower_bound : float
         The optimum lies between the two.
     effective_eta : float
@@ -60,7 +63,8 @@ class Solution:
 
     problem: Problem
     precision: Array
-    sparse_links: Any
+    linked: Indices
+    compact_links: Array
     objective: float
     lower_bound: float
     effective_eta: float
@@ -88,12 +92,21 @@ class Solution:
     @property
     def direct_links(self) -> Array:
         """Ωyx with exact zeros, shape (q, p)."""
-        return self.sparse_links.toarray()
+        links = np.zeros((self.problem.q, self.problem.p))
+        links[:, self.linked] = self.compact_links
+        return links
+
+    @cached_property
+    def sparse_links(self) -> Any:
+        """Ωyx as a sparse matrix of shape (q, p)."""
+        rows, at = self.compact_links.nonzero()
+        entries = self.compact_links[rows, at], (rows, self.linked[at])
+        return sparse.csr_array(entries, shape=(self.problem.q, self.problem.p))
 
     @property
     def n_links(self) -> int:
         """The number of nonzero direct links."""
-        return int(self.sparse_links.nnz)
+        return int(np.count_nonzero(self.compact_links))
 
     @property
     def seconds(self) -> float:
@@ -143,18 +156,9 @@ class Solution:
         """The problem, the point and the witness, to save and to check without this package."""
         return Proof.of(self.point(), self.certificate().dual)
 
-    def compact_links(self) -> tuple[Array, Indices]:
-        """Ωyx on the predictors that have a link, and their positions."""
-        links = self.sparse_links
-        columns, at = np.unique(links.indices, return_inverse=True)
-        T = np.zeros((links.shape[0], len(columns)))
-        T[np.repeat(np.arange(len(T)), np.diff(links.indptr)), at] = links.data
-        return T, columns.astype(np.intp)
-
     def point(self) -> Point:
         """The estimate as solvers and certificates take it."""
-        problem, (T, columns) = self.problem.current(), self.compact_links()
-        block = Block.of(problem, columns)
+        block, T = Block.of(self.problem.current(), self.linked), self.compact_links
         point = Point.at(block, self.precision, T) or Point.at(block, self.precision, T, np.inf)
         assert point is not None, "the precision of a solution is positive definite"
         return point

@@ -38,8 +38,7 @@ def warm_start(problem: Problem, A: Array, T: Array, columns: Indices) -> Point:
 
 def resume(problem: Problem, solution: Solution) -> Point:
     """The `warm_start` at an earlier solution, with no dense copy of its links."""
-    if solution.sparse_links.shape != (problem.q, problem.p):
-        raise Refusal(
-            f"start has links of shape {solution.sparse_links.shape}, not {(problem.q, problem.p)}."
-        )
-    return warm_start(problem, solution.precision, *solution.compact_links())
+    shape, wanted = (solution.problem.q, solution.problem.p), (problem.q, problem.p)
+    if shape != wanted:
+        raise Refusal(f"start has links of shape {shape}, not {wanted}.")
+    return warm_start(problem, solution.precision, solution.compact_links, solution.linked)

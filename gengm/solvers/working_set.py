@@ -6,6 +6,7 @@ slope admits the predictor to the next round.
 
 from collections.abc import Callable, Iterator
 
+import numpy as np
 from scipy import sparse
 
 from gengm._support.arrays import Indices
@@ -13,6 +14,10 @@ from gengm.certificate.witness import Hint
 from gengm.problem import Block, Point, Problem, Residual
 from gengm.solvers.active import working_set
 from gengm.solvers.loop import Iterate, Run, until_near
+
+# A step that lowers the objective by more leaves a gap that is not worth working out.
+LARGE_FALL = 1e-3
+EARLY = Hint(is_early=True)
 
 Step = Callable[[Point], Iterate | None]
 
@@ -22,7 +27,7 @@ def iterates(point: Point, run: Run, step: Step) -> Iterator[Iterate]:
     problem, X = point.problem, point.problem.data.X
     compact = not sparse.issparse(X) and len(X) <= 2 * (problem.p + problem.q)
     spare = max(200, 20 * problem.q, problem.p // 100 * compact)
-    yield Iterate(point)
+    yield Iterate(point, EARLY) if _is_far(point) else Iterate(point)
     while True:
         size = 2 * len(point.support) + spare
         if (compact and 2 * size >= problem.p) or not problem.links.is_separable:
@@ -43,6 +48,16 @@ def iterates(point: Point, run: Run, step: Step) -> Iterator[Iterate]:
         yield lifted
 
 
+def _is_far(point: Point) -> bool:
+    """Whether some slope is half as large again as its penalty."""
+    links = point.problem.links
+    if not links.is_entrywise or links.unpenalised is not None or links.only.bounds:
+        return False
+    return (
+        links.only.overshoot(point.residual.slope, np.zeros((1, point.problem.p)), 0.0).max() > 1.5
+    )
+
+
 def _lifted(inner: Iterate, problem: Problem, columns: Indices) -> Iterate | None:
     """An iterate of the problem on ``columns``, as one of the whole ``problem``."""
     part, given = inner.point, inner.hint.residual
@@ -55,6 +70,11 @@ def _lifted(inner: Iterate, problem: Problem, columns: Indices) -> Iterate | Non
 
 
 def _repeat(step: Step, point: Point, run: Run) -> Iterator[Iterate]:
+    # With a known precision the model is exact, so that even a long step may be the last.
+    problem = point.problem
+    large = (
+        max(LARGE_FALL, 1000 * run.tol) if problem.p and not problem.precision.is_fixed else np.inf
+    )
     while run.take_step() and (following := step(point)) is not None:
-        point = following.point
-        yield following
+        fall, point = point.objective - following.point.objective, following.point
+        yield Iterate(point, EARLY) if fall > large else following

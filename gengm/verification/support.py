@@ -97,12 +97,12 @@ def _is_needed(solution: Solution, i: int, j: int, ceiling: float) -> bool:
     without = problem.posed(settings=replace(problem.settings, links=links))
     if not without.has_dual:
         return False
-    start = warm_start(without, solution.precision, *solution.compact_links())
+    start = warm_start(without, solution.precision, solution.compact_links, solution.linked)
     steps = next(routes("auto", without))(start, Run(SHARP, MAX_STEPS))
     for iterate, rough in until_near(steps, 0.0):
-        if rough.objective <= ceiling:
+        if iterate.point.objective <= ceiling:
             break
-        if rough.lower_bound > ceiling:
+        if rough and rough.lower_bound > ceiling:
             goal = rough.objective - ceiling
             if certify_point(*iterate, goal).lower_bound > ceiling:
                 return True
