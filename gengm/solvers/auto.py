@@ -1,5 +1,6 @@
 """The default solver: at each step, the method that should finish soonest."""
 
+import math
 from dataclasses import dataclass, field
 
 from gengm.certificate.bound import certify_point
@@ -8,11 +9,11 @@ from gengm.solvers import cd, groups, newton, proximal
 from gengm.solvers.loop import Iterate, describe
 from gengm.solvers.solution import Solution
 
-# Rough milliseconds for a solve, fitted to paths on ten real data sets. Only their ratios matter.
-# Below this, Newton's method is taken without a look at the others.
+# Costs are rough milliseconds for a loose solve, fitted to paths on real data. Only their ratios
+# matter. Below this one, Newton's method is taken without a look at the others.
 CHEAP = 8.0
-# Sweeps cost little while this share of the links at most is nonzero, until they prove slow.
-SPARSE = 0.06
+# Sweeps are tried first where the others cost more than this and few links are nonzero.
+DEAR = 45.0
 # `refine` is cheap up to this many nonzero entries.
 MAX_REFINED = 1200
 
@@ -21,26 +22,29 @@ MAX_REFINED = 1200
 class Stepper:
     """Takes one step at a time, and remembers along a path which methods have failed it."""
 
+    tol: float
     sweeps_are_slow: bool = False
     splitting: proximal.Stepper = field(default_factory=proximal.Stepper)
 
     def __call__(self, point: Point) -> Iterate | None:
         """Take one step from ``point``."""
         problem, by_newton = point.problem, _newton_cost(point)
-        if by_newton <= CHEAP:
+        # The splitting gains digits at a steady pace, and Newton's method ever faster.
+        digits = max(-math.log10(self.tol / problem.q) / 3, 1.0)
+        if by_newton <= CHEAP * digits:
             return newton_step(point)
-        by_splitting, entrywise = _splitting_cost(point), problem.links.is_entrywise
+        by_splitting, entrywise = digits * _splitting_cost(point), problem.links.is_entrywise
         sparse = (
-            point.n_links <= SPARSE * problem.p * problem.q
+            point.n_links <= 0.06 * digits * problem.p * problem.q
             if entrywise
             else groups.can_sweep(problem.links)
         )
-        if sparse and not self.sweeps_are_slow and min(by_newton, by_splitting) > 2 * CHEAP:
+        if sparse and not self.sweeps_are_slow and digits**2 * min(by_newton, by_splitting) > DEAR:
             following, self.sweeps_are_slow = cd.descend(point)
             return following
         if by_splitting < by_newton and (following := self.splitting(point)) is not None:
             return following
-        return newton_step(point) if by_newton < 1e5 else cd.step(point) if entrywise else None
+        return newton_step(point) if by_newton < 1e4 else cd.step(point) if entrywise else None
 
 
 def _newton_cost(point: Point) -> float:

@@ -19,11 +19,11 @@ from gengm.solvers.resolvents import Resolvents
 from gengm.solvers.splitting import Model, Splitting, State
 
 # A run of the splitting ends when its residual has shrunk this much, or after so many rounds.
-REDUCTION = 0.03
-MAX_ROUNDS = 60
+REDUCTION = 0.02
+MAX_ROUNDS = 40
 # Runs on one model that may fail to lower the objective before the solver gives up.
 MAX_RUNS = 20
-DEPTH = 8
+DEPTH = 10
 
 
 @dataclass

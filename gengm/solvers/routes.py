@@ -57,7 +57,7 @@ def _automatic(problem: Problem) -> Iterator[Route]:
     if special:
         if graph.suits(problem):
             yield graph.iterates
-        fast = _stepping("auto", auto.Stepper)
+        fast = _stepping("auto", lambda run: auto.Stepper(run.tol))
         yield fast
         if problem.data.error > 0 and problem.rows.moments is None:
             yield precisely(fast)
@@ -69,17 +69,17 @@ def _automatic(problem: Problem) -> Iterator[Route]:
 
 def _named(solver: str) -> Route:
     if solver in ("cd", "newton"):
-        return _stepping(solver, lambda: cd.step if solver == "cd" else auto.newton_step)
+        return _stepping(solver, lambda _: cd.step if solver == "cd" else auto.newton_step)
     if solver == "proximal":
         return _proximal
     return partial(_reference, solver)
 
 
-def _stepping(name: str, make: Callable[[], Any]) -> Route:
+def _stepping(name: str, make: Callable[[Run], Any]) -> Route:
     """The route that repeats a step, which it keeps along a path."""
 
     def route(start: Point, run: Run) -> Iterator[Iterate]:
-        step = run.memory[name] = run.memory.get(name) or make()
+        step = run.memory[name] = run.memory.get(name) or make(run)
         return covariates.iterates(start, run, partial(working_set.iterates, step=step))
 
     return route
@@ -87,7 +87,7 @@ def _stepping(name: str, make: Callable[[], Any]) -> Route:
 
 def _proximal(start: Point, run: Run) -> Iterator[Iterate]:
     if start.problem.has_dual:
-        return iter(_stepping("proximal", proximal.Stepper)(start, run))
+        return iter(_stepping("proximal", lambda _: proximal.Stepper())(start, run))
     from gengm.solvers import joint  # CVXPY takes a second to import.
 
     return joint.with_minorant(start, run, run.memory.setdefault("proximal", proximal.Stepper()))
