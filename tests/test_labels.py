@@ -225,10 +225,7 @@ def expected(name):
 
 @pytest.mark.parametrize("form", FORMS)
 @pytest.mark.parametrize("name", CALLS)
-def test_labels_in_any_order_give_the_result_of_arrays(name, form, request):
-    if (name, form) == ("fit_graph, matrix", "polars"):
-        reason = "an adjacency matrix with a column of labels is taken for a list of edges"
-        request.applymarker(pytest.mark.xfail(reason=reason, raises=Refusal))
+def test_labels_in_any_order_give_the_result_of_arrays(name, form):
     np.testing.assert_allclose(
         CALLS[name](FORMS[form]), expected(name), 1e-4, 1e-9, equal_nan=False
     )

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import cvxpy as cp
@@ -39,15 +40,13 @@ def load(name):
 def setting_row(case):
     X, Y, L = load(case.case)
 
-    def work(penalty):
-        problem = gengm.Problem(
-            X, Y, case.mu, case.lam, case.eta, case.beta, L, links_penalty=penalty
-        )
-        return gengm.solve(problem, tol=1e-8)
+    def solve_under(penalty):
+        """At the case's share of the penalty's own μ_max, which is found beforehand."""
+        pose = partial(gengm.Problem, X, Y, lam=case.lam, eta=case.eta, beta=case.beta, structure=L)
+        mu = case.mu_fraction * pose(links_penalty=penalty).mu_max
+        return timed(lambda: gengm.solve(pose(mu=mu, links_penalty=penalty), tol=1e-8), 15)
 
-    (plain, first), (group, second) = (
-        timed(lambda p=p: work(p), 15) for p in (pen.L1(), pen.Group())
-    )
+    (plain, first), (group, second) = solve_under(pen.L1()), solve_under(pen.Group())
     name = f"{case.case}, μ = {case.mu_fraction}·μ_max, λ = {case.lam:g}, η = {case.eta:g}"
     measured = f"L1 {1000 * plain:.1f} ms, Group {1000 * group:.1f} ms ({group / plain:.1f}×)"
     return row(

@@ -37,11 +37,16 @@ np.savez(sys.argv[3], B=state.betas[-1].toarray().reshape(p, q), seconds=min(sec
 def by_library(peer, X, Y, mu):
     """A peer's time and coefficients (q, p) at each of its tolerances, from the loosest."""
     library, q = import_module(peer), Y.shape[1]
-    for tol in 10.0 ** -np.arange(2, 14):
-        model = (library.MultiTaskLasso if q > 1 else library.Lasso)(
-            mu / 2, fit_intercept=False, tol=tol
-        )
-        yield timed(lambda model=model: model.fit(X, Y.squeeze()))[0], np.atleast_2d(model.coef_)
+
+    def fit(tol):
+        if peer == "celer" and q > 1:  # Its estimator needs an older scikit-learn than ours.
+            return library.homotopy.mtl_path(X, Y, alphas=np.array([mu / 2]), tol=tol)[1][:, :, 0]
+        model = library.MultiTaskLasso if q > 1 else library.Lasso
+        return np.atleast_2d(model(mu / 2, fit_intercept=False, tol=tol).fit(X, Y.squeeze()).coef_)
+
+    fit(1.0)
+    for tol in 10.0 ** -np.arange(4, 14):
+        yield timed(lambda tol=tol: fit(tol), 1 if q > 1 else 5, warm_up=False)
 
 
 def by_adelie(X, Y, mu):

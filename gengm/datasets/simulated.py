@@ -11,6 +11,7 @@ from gengm import structures
 from gengm._support.arrays import Array, as_count
 from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
+from gengm._support.seeds import as_generator
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ def make_scenario(
     Scenario 1 has q = 2, p = 50, a random tenth of the links at ±1, and L = I. Scenario 2 has
     q = 3, p = 100, one run of equal links at ±0.5 for each response, and first differences.
     """
-    rng = np.random.default_rng(seed)
+    rng = as_generator(seed)
     if number == 1:
         T = np.zeros((2, 50))
         T.flat[rng.choice(T.size, T.size // 10, replace=False)] = _signs(rng, T.size // 10)
@@ -69,7 +70,7 @@ def make_runs(
     n: int, p: int, q: int, *, r: float = 0.5, n_test: int = 0, seed: Any = 0
 ) -> Scenario:
     """Scenario 2 at any size: each response has one run of ten links at ±0.5, placed at random."""
-    rng = np.random.default_rng(seed)
+    rng = as_generator(seed)
     T = np.zeros((as_count(q, "q"), as_count(p, "p", least=10)))
     for row, start, sign in zip(T, rng.integers(p - 9, size=q), _signs(rng, q), strict=True):
         row[start : start + 10] = 0.5 * sign
@@ -82,7 +83,7 @@ def make_spectra(n: int = 40, p: int = 256, *, n_test: int = 1000, seed: Any = 0
 
     Each spectrum mixes 20 broad peaks, with a little noise. The responses depend on three bands.
     """
-    rng = np.random.default_rng(seed)
+    rng = as_generator(seed)
     axis = np.linspace(0, 1, as_count(p, "p", least=20))
     centres, widths = rng.uniform(0, 1, (20, 1)), rng.uniform(0.02, 0.15, (20, 1))
     peaks = np.exp(-(((axis - centres) / widths) ** 2)) * 0.3 * rng.uniform(0.1, 1, (20, 1))

@@ -69,23 +69,22 @@ class SquaredError(Judge):
 class Information(Judge):
     """−2·log-likelihood of the training rows, plus ``price`` for each degree of freedom.
 
-    Under ℓ1 the likelihood is that of the links with next to no shrinkage. Otherwise a short list
-    could never pay its price, since a large μ leaves little of each link.
-
     Each degree of freedom that the prior has taken from the links costs ``carried_price``.
-    A fit whose links take more than ``most_degrees`` has an infinite loss.
+    A fit whose links take more than ``most_degrees`` has an infinite loss. If ``relaxed``, the
+    likelihood is that of the same links with little shrinkage.
     """
 
     price: float
     carried_price: float
     most_degrees: float
+    relaxed: bool = False
 
     def loss(self, fit: Fit, residuals: Array) -> float:
         """The criterion."""
         own, carried = link_degrees(fit.solution)
         if own > self.most_degrees:
             return np.inf
-        if (unshrunk := _unshrunk(fit, self.tol)) is not None:
+        if self.relaxed and (unshrunk := _unshrunk(fit, self.tol)) is not None:
             fit, residuals = unshrunk, self.split.test.Y - self.split.predict(unshrunk)
         deviance = self.split.training.count * super().loss(fit, residuals)
         return deviance + self.price * (own + other_degrees(fit)) + self.carried_price * carried

@@ -262,14 +262,12 @@ class GenGMIC(GenGMSearch):
         with one_thread():
             whole = self._prepare(X, y, sample_weight)
             degrees.require_countable(whole.problem)
-            explorer = self._explorer(whole, policy.CRITERION_MUS)
             rows, problem = self._rows, whole.problem
             own = Split(whole, np.arange(len(rows.Y)), rows, whole.rows(rows.X))
             n, price = whole.count, self._price(whole)
             # Near an exact fit the likelihood grows without bound, and no price holds it back.
             most = n * problem.q / 2 if self.mus is None and problem.p > n / 2 else np.inf
             carried = 0.0 if self.criterion == "aic" else policy.CARRIED_PRICE
-            fold = Fold(criteria.Information(own, self.tol, price, carried, most))
 
             def choose_lam(step: Step | None) -> float:
                 means = own.predict(None) if step is None else step.outcomes[0].kept.predictions
@@ -277,10 +275,17 @@ class GenGMIC(GenGMSearch):
                 return pilot.lam_by_criterion(problem, residuals, rows.weights, price)
 
             ending = self._ending(whole, 0.1, 0.0)  # A twentieth of AIC's price for one link.
-            policy.by_criterion(explorer, fold, ending, pilot.eta_unit(problem), choose_lam)
-            # These are fits to all rows, so one that missed the tolerance would miss it again.
-            proved = [step for step in explorer.steps if step.failure is None]
-            fit = self._conclude(whole, explorer.steps, best(proved or explorer.steps))
+            # A large μ leaves so little of a weak link that it cannot pay its price. So before
+            # "no links" is the answer, the lists are scored again with little shrinkage.
+            for relaxed in False, True:
+                explorer = self._explorer(whole, policy.CRITERION_MUS)
+                fold = Fold(criteria.Information(own, self.tol, price, carried, most, relaxed))
+                policy.by_criterion(explorer, fold, ending, pilot.eta_unit(problem), choose_lam)
+                # These are fits to all rows, so one that missed the tolerance would miss it again.
+                proved = [step for step in explorer.steps if step.failure is None]
+                if (chosen := best(proved or explorer.steps)).count("links"):
+                    break
+            fit = self._conclude(whole, explorer.steps, chosen)
         self.degrees_of_freedom_ = degrees.link_degrees(fit.solution).own + degrees.other_degrees(
             fit
         )

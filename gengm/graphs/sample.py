@@ -195,6 +195,8 @@ def as_adjacency(edges: Any, names: Names, p: int) -> Mask:
 
 
 def _is_adjacency(edges: Any, p: int) -> bool:
+    if is_frame(edges) and edges.shape == (p, p + 1):  # polars keeps row labels in a column.
+        edges = as_frame(edges)[:, 1:].to_numpy()
     square = getattr(edges, "shape", None) == (p, p)
     return square and bool(np.isin(np.asarray(edges), (0, 1)).all())
 

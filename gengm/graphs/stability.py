@@ -12,6 +12,7 @@ from gengm._support.arrays import Array, Indices, as_count, as_matrix
 from gengm._support.errors import Refusal
 from gengm._support.labels import Names, labels
 from gengm._support.parallel import run_all
+from gengm._support.seeds import as_generator
 from gengm.graphs.estimators.base import edge_table
 from gengm.graphs.influence import DecisiveRowWarning
 from gengm.graphs.sample import as_sample, edge_list
@@ -50,7 +51,7 @@ def edge_stability(
     if getattr(estimator, "precomputed", False):
         raise Refusal("edge_stability needs the rows. Give them, and leave precomputed=False.")
     names = as_sample(X, allow_missing=True).names
-    values, rng = as_matrix(X, "X", allow_missing=True), np.random.default_rng(random_state)
+    values, rng = as_matrix(X, "X", allow_missing=True), as_generator(random_state)
     (n, p), count = values.shape, as_count(n_subsamples, "n_subsamples", least=2)
     if n < 10:
         raise Refusal(f"edge_stability fits halves of the rows and needs 10, but X has {n}.")

@@ -19,6 +19,7 @@ from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
 from gengm._support.labels import as_frame, is_frame, labels
 from gengm._support.parallel import run_all
+from gengm._support.seeds import as_generator
 from gengm.estimators.fixed import GenGM
 from gengm.estimators.observations import as_responses
 from gengm.estimators.selection import GenGMSearch
@@ -73,7 +74,7 @@ def stability_selection(
     fixed = estimator.at_best() if searched else estimator
     whole = clone(fixed).fit(X, y)  # It checks the data, so that no fault is laid on a subsample.
     fixed = whole.at_best() if isinstance(whole, GenGMSearch) else whole
-    Y, rng = as_responses(y), np.random.default_rng(random_state)
+    Y, rng = as_responses(y), as_generator(random_state)
     n, size = len(Y), round(fraction * len(Y))
     if not 2 <= size < n:
         raise Refusal(f"fraction={fraction} keeps {size} of {n} rows; keep 2 to {n - 1}.")

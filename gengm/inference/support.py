@@ -26,6 +26,7 @@ from gengm._support.labels import (
     row_labels,
 )
 from gengm._support.regression import DEPENDENT, span, unit_columns, without
+from gengm._support.seeds import as_generator
 from gengm.inference.subsets import MOST_SUBSETS, best_subsets, count_subsets, lasso_subsets
 from gengm.inference.tails import far_from_gaussian, untied_scores
 
@@ -196,7 +197,7 @@ def _fisher(X: Array, y: Array, free: int) -> tuple[float, tuple[int, int]]:
 
 def fresh_generator(random_state: Any) -> np.random.Generator:
     """A generator whose draws do not repeat data that were simulated from the same seed."""
-    return np.random.default_rng(np.random.default_rng(random_state).integers(2**62))
+    return np.random.default_rng(as_generator(random_state).integers(2**62))
 
 
 def monte_carlo(observed: float, simulate: Callable[[int], Array], draws: int, batch: int) -> float:

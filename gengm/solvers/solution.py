@@ -52,7 +52,7 @@ class Solution:
         The η that gives this solution at β = 1.
     solver : str
     history : tuple of (seconds, objective, gap)
-        One entry for each certified iterate. ``pandas.DataFrame(history)`` makes it a table.
+        One entry for each iterate. ``pandas.DataFrame(history)`` makes it a table.
     failure : str or None
         Why the tolerance was missed, and what to try.
     witness : Witness or None
@@ -207,10 +207,10 @@ def link_table(
     responses: Names,
 ) -> "pd.DataFrame":
     """One row for each nonzero link. ``coefficients`` is (p, q), and the other two are (q, p)."""
-    from gengm._support.table import Table  # Loads pandas.
+    import pandas as pd
 
     i, j = direct_links.nonzero()
-    table = Table(
+    table = pd.DataFrame(
         {
             "predictor": j if predictors is None else [predictors[k] for k in j],
             "response": i if responses is None else [responses[k] for k in i],

@@ -9,6 +9,7 @@ from scipy.special import gammaln
 from gengm._support.arrays import Array, as_count, as_matrix, as_symmetric
 from gengm._support.errors import Refusal
 from gengm._support.linalg import cholesky, log_det
+from gengm._support.seeds import as_generator
 from gengm.theory.spectrum import RESOLUTION, as_square, factorise
 
 
@@ -108,7 +109,7 @@ def _log_density(squares: Array, d: int, log_det_scatter: float, beta: float) ->
 
 def _spherical(size: int, d: int, beta: float, seed: Any) -> Array:
     """Draws at V = I: a uniform direction, and a radius with ``r^(2β) ~ Gamma(d/2β, 2)``."""
-    rng = np.random.default_rng(seed)
+    rng = as_generator(seed)
     z = rng.standard_normal((as_count(size, "size"), d))
     # Gamma(a) is Gamma(a + 1)·U^(1/a), a form that does not underflow for large β.
     gamma = rng.gamma(1 + d / (2 * beta), 2, size)

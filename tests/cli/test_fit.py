@@ -30,7 +30,7 @@ def test_the_files_hold_the_librarys_fit(run, data):
     assert np.allclose(saved_model()["precision"], model.precision_)
     found, written = discover(X, data[["y", "z"]], model.structure), pd.read_csv("out/findings.csv")
     assert len(found) > 0
-    pd.testing.assert_frame_equal(written, found.assign(candidates=found.candidates.map("; ".join)))
+    pd.testing.assert_frame_equal(found.assign(candidates=found.candidates.map("; ".join)), written)
 
     data.iloc[:, ::-1].assign(remark="text").set_axis(range(100, 140)).to_csv("new.csv", sep=";")
     predicted = pd.read_csv(io.StringIO(run("predict out new.csv").out), index_col=0)

@@ -48,3 +48,9 @@ def test_groups_come_from_a_file(run, table):
     result = run("graph clean.csv --node-groups groups.csv")
     assert (result.code, "gives no group to 'e'" in result.err) == (0, True)
     assert "needs two columns" in run("graph clean.csv --node-groups clean.csv --overwrite").err
+
+
+def test_a_negative_seed_is_bad_input(run, table):
+    result = run("graph clean.csv --method bayes --set random_state=-1")
+    assert result.code == 2
+    assert "A seed must be" in result.err

@@ -107,3 +107,12 @@ def test_groups_are_routed_to_the_splitter(method):
         params = {"groups": np.arange(30) % 6}
         scores = cross_validate(method, *small.data(), params=params, cv=2, error_score="raise")
     assert np.isfinite(scores["test_score"]).all()
+
+
+def test_a_criterion_finds_a_link_that_cannot_pay_its_price_while_shrunk():
+    rng = np.random.default_rng(0)
+    X, found = chain(rng, 100, 100), 0
+    for _ in range(10):
+        links = GenGMIC().fit(X, 0.5 * X[:, 50] + rng.standard_normal(100)).links()
+        found += bool((abs(links.predictor - 50) <= 5).any())
+    assert found >= 8

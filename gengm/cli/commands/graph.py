@@ -12,7 +12,6 @@ import typer
 
 import gengm
 from gengm._support.errors import Refusal
-from gengm._support.labels import listed
 from gengm.cli import options as shared
 
 if TYPE_CHECKING:
@@ -170,6 +169,7 @@ def _results(model: Any, shares: "pd.DataFrame | None", groups: Any) -> dict[str
 
 def _read_groups(reader: "Reader", path: Path, nodes: list[str]) -> list[str | None]:
     """Each node's group, from the last two columns. Lines that name no node are passed over."""
+    from gengm._support.labels import listed
     from gengm.files.text import respell
 
     sheet = reader.sheet(path)

@@ -10,6 +10,7 @@ import numpy as np
 from gengm._support.arrays import Array, Indices
 from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
+from gengm._support.seeds import as_generator
 from gengm.graphs.lasso.blocks import Fit, Lasso
 from gengm.graphs.lasso.ebic import SLACK, ExtendedBIC
 from gengm.graphs.sample import correlation, pairwise_correlation
@@ -84,7 +85,7 @@ def by_stars(
 
     The instability is the mean over pairs of ``2θ(1 − θ)``, where ``θ`` is the edge's frequency.
     """
-    (n, p), rng, pairs = rows.shape, np.random.default_rng(random_state), math.comb(lasso.p, 2)
+    (n, p), rng, pairs = rows.shape, as_generator(random_state), math.comb(lasso.p, 2)
     size = max(int(min(10 * math.sqrt(n), 0.8 * n)), 2)
     matrices = [_moments(rows, rng.choice(n, size, replace=False))[0] for _ in range(_SUBSAMPLES)]
     lassos = [lasso.on(correlation(S) if lasso.settings.standardize else S) for S in matrices]

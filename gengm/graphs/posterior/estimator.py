@@ -14,6 +14,7 @@ from gengm._support.checks import check_between, check_choice
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
+from gengm._support.seeds import as_generator
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.posterior import chain
 from gengm.graphs.posterior.wishart import Constants, Peeled, peel
@@ -103,7 +104,7 @@ class BayesianGraph(GraphEstimator):
         check_between(self.df, "df", 2)
         check_choice(self.method, "method", ("auto", "enumerate", "mcmc"))
         most = 6 if self.decomposable else 5
-        rng = np.random.default_rng(self.random_state)
+        rng = as_generator(self.random_state)
         if self.method == "mcmc" or (self.method == "auto" and sample.p > most):
             self._simulate(sample, special.logit(prior), rng)
         else:
@@ -208,7 +209,7 @@ def log_marginal_likelihood(
     any other takes ``n_draws`` simulations.
     """
     check_between(df, "df", 2)
-    sample, rng = as_sample(X), np.random.default_rng(random_state)
+    sample, rng = as_sample(X), as_generator(random_state)
     evidence = _Evidence(sample, df, as_count(n_draws, "n_draws", least=2), rng)
     return evidence.of(peel(as_adjacency(edges, sample.names, sample.p)))
 
