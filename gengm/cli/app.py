@@ -3,6 +3,8 @@
 Each command imports what it needs when it runs, so that ``--help`` answers at once.
 """
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -52,6 +54,9 @@ def _overview(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, by default that of ``sys.argv``, and exit with its code."""
     os.environ["MPLBACKEND"] = "agg"  # Pictures go to files, so no display is needed.
+    if arguments is None:  # The process is ours. Collecting the libraries' objects costs a second.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
