@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from gengm._support.arrays import Array, Indices
 from gengm._support.checks import check_size
@@ -53,7 +54,7 @@ def link_degrees(solution: Solution) -> Degrees:
     F = R * (Xt @ Xt.T / problem.data.n)[np.ix_(at, at)]
     P = w * R * problem.structure[columns][:, columns].toarray()[np.ix_(at, at)]
     if plain:
-        carried = float(np.trace(np.linalg.solve(F + P, P)))
+        carried = _carried(F, P, connected_components(solution.precision != 0)[1][i])
         return Degrees(len(i) - carried, carried)
     step = 1 / (F + P).diagonal().mean()
     J = _prox_derivative(solution, i, j, step)
@@ -61,6 +62,12 @@ def link_degrees(solution: Solution) -> Degrees:
     system = (1 + 1e-7) * np.eye(len(J)) - J + step * J @ (F + P)
     response = np.linalg.solve(system, step * J)
     return Degrees(float(np.vdot(response, F)), float(np.vdot(response, P)))
+
+
+def _carried(F: Array, P: Array, labels: Indices) -> float:
+    """``tr[(F + P)⁻¹P]``, which separates over the components of the responses' graph."""
+    blocks = (np.ix_(labels == label, labels == label) for label in np.unique(labels))
+    return sum(float(np.trace(np.linalg.solve(F[at] + P[at], P[at]))) for at in blocks)
 
 
 def _prox_derivative(solution: Solution, i: Indices, j: Indices, step: float) -> Array:

@@ -17,6 +17,8 @@ from gengm.solvers.loop import Iterate, Run, until_near
 
 # A step that lowers the objective by more leaves a gap that is not worth working out.
 LARGE_FALL = 1e-3
+# A working set is too small to be worth solving once this share of its spare columns has entered.
+CROWDED = 0.33
 EARLY = Hint(is_early=True)
 
 Step = Callable[[Point], Iterate | None]
@@ -38,8 +40,9 @@ def iterates(point: Point, run: Run, step: Step) -> Iterator[Iterate]:
         if first is None:
             return
         inner = Iterate(first)
-        for inner, _ in until_near(_repeat(step, first, run), run.goal(problem) / 4):  # noqa: B007
-            pass
+        for inner, _ in until_near(_repeat(step, first, run), run.goal(problem) / 4):
+            if len(inner.point.support) - len(point.support) > CROWDED * spare:
+                break
         if inner.point is first or (lifted := _lifted(inner, problem, columns)) is None:
             return
         if not problem.links.only and lifted.point.objective > point.objective - point.noise:
