@@ -15,7 +15,7 @@ nav:
       - Theory: theory.md
   - Guides:
       - Labels, tables and crosses: files.md
-      - Choosing penalties and structures: penalties.md
+      - Estimators: penalties.md
       - Findings: findings.md
       - Other penalties: other-penalties.md
       - Changing the model: modelling.md
