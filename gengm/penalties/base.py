@@ -1,5 +1,6 @@
 """`Penalty`: what users write, add and multiply."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -36,11 +37,11 @@ class Penalty:
 
     def value(self, matrix: Array) -> float:
         """The penalty of a NumPy array."""
-        raise NotImplementedError
+        raise Refusal(f"{self!r} has no method value. Define it, for a NumPy array.")
 
     def expression(self, matrix: Any) -> Any:
         """The penalty of a CVXPY expression: a cost, a constraint, or a list of both kinds."""
-        raise NotImplementedError
+        raise Refusal(f"{self!r} has no method expression. Define it, as the penalty in CVXPY.")
 
     def latex(self, matrix: str) -> str:
         """The formula at the symbol ``matrix``. By default it is the class's name, applied."""
@@ -124,8 +125,11 @@ def terms_of(penalty: Any, weights: Weights) -> list[Term]:
     """The terms of a user's argument, which must be a penalty that suits its place."""
     label = "precision_penalty" if weights.place.is_precision else "links_penalty"
     if not isinstance(penalty, Penalty):
+        hint = " Wrap a CVXPY function in gengm.penalties.Custom." if callable(penalty) else ""
+        if isinstance(penalty, type) and issubclass(penalty, Penalty):
+            hint = f" Pass an instance: {penalty.__name__}()."
         raise Refusal(
-            f"{label} must be a penalty, such as gengm.penalties.L1(), but is {penalty!r}."
+            f"{label} must be a penalty, such as gengm.penalties.L1(), but is {penalty!r}.{hint}"
         )
     if weights.place.is_precision and not penalty.suits_precision:
         raise Refusal(
@@ -185,8 +189,67 @@ class Weighted(Term):
 
     def value(self, matrix: Array) -> float:
         """h."""
-        value = float(self.penalty.value(self.pattern * matrix))
+        value = self._own_value(self.pattern * matrix)
         return value if value == np.inf else self.level * value
+
+    def _own_value(self, matrix: Array) -> float:
+        value = self.penalty.value(matrix)
+        if np.ndim(value):
+            raise Refusal(
+                f"The value of {self.penalty!r} has shape {np.shape(value)}. Sum it to a number."
+            )
+        return float(value)
+
+    @property
+    def _is_built_in(self) -> bool:
+        return type(self.penalty).__module__.startswith("gengm.penalties.")
+
+    def _require_one_function(self) -> None:
+        """The objective comes from `value` and its bound from `expression`: compare them once."""
+        import cvxpy as cp
+
+        place = self.weights.place
+        probe = np.random.default_rng(0).standard_normal(place.shape)
+        if place.is_precision:
+            probe = probe @ probe.T + np.eye(len(probe))
+        variable = cp.Variable(place.shape, symmetric=place.is_precision, value=probe)
+        parts = as_parts(self.penalty.expression(variable))
+        if not all(isinstance(part, cp.Expression) and part.is_scalar() for part in parts):
+            return
+        if any(other is not variable for part in parts for other in part.variables()):
+            return
+        with np.errstate(all="ignore"):  # The probe may lie outside the penalty's domain.
+            costs, ours = [part.value for part in parts], self._own_value(probe.copy())
+        if any(cost is None for cost in costs):
+            return
+        theirs = sum(np.asarray(cost).item() for cost in costs)
+        if np.isfinite([ours, theirs]).all() and not np.isclose(ours, theirs, rtol=1e-5):
+            raise Refusal(
+                f"At a trial matrix, {self.penalty!r} has the value {ours:.6g} but its expression "
+                f"gives {theirs:.6g}. Make the two methods the same function."
+            )
+
+    @cached
+    def _dual_norm(self) -> Callable[[Array], float]:
+        """The penalty's own, tried once on Hölder's inequality. A proximal pair is tight in it."""
+        dual_norm: Callable[[Array], float] = self.penalty.dual_norm
+        if self._is_built_in:
+            return dual_norm
+        probe = np.random.default_rng(0).standard_normal(self.weights.place.shape)
+        pairs = [(probe, probe), (np.sign(probe), probe)]
+        if self.has_prox and self.level > 0:
+            near = self.prox(probe, 0.5 * dual_norm(probe.copy()) / self.level)
+            pairs.append((probe - near, near))
+        for slope, matrix in pairs:
+            product = abs(np.vdot(slope, matrix))
+            most = max(dual_norm(slope.copy()), dual_norm(-slope)) * self._own_value(matrix.copy())
+            if product > (1 + 1e-6) * most + 1e-12:
+                raise Refusal(
+                    f"The dual_norm of {self.penalty!r} is too small for its value: at a trial "
+                    f"pair, |<G, T>| is {product:.6g} but dual_norm(G) * value(T) is {most:.6g}. "
+                    "Correct it, or remove that method."
+                )
+        return dual_norm
 
     def prox(self, matrix: Array, step: Any) -> Array:
         """The penalty's own map."""
@@ -199,6 +262,8 @@ class Weighted(Term):
         """The penalty's own CVXPY form."""
         import cvxpy as cp
 
+        if not self._is_built_in:
+            self._require_one_function()
         if self.is_norm:  # A norm takes the level inside, where it frees its argument of units.
             return as_parts(self.penalty.expression(cp.multiply(self.level * self.pattern, matrix)))
         argument = matrix if self._split[1] is None else cp.multiply(self.pattern, matrix)
@@ -209,7 +274,7 @@ class Weighted(Term):
         """The dual norm, allowing for its own rounding."""
         weights = self.level * self.pattern
         per_weight = np.divide(1, weights, out=np.zeros(slope.shape), where=weights > 0)
-        size = sum(self.penalty.dual_norm(part * per_weight) for part in (slope, error))
+        size = sum(self._dual_norm(part * per_weight) for part in (slope, error))
         return np.full(len(slope), size * (1 + 4e-16 * sum(slope.shape)))
 
     @cached

@@ -316,3 +316,25 @@ def test_a_penalty_from_outside_needs_no_change_to_the_package():
     )
     with pytest.raises(gengm.Refusal, match="built-in penalties only"):
         gengm.solve(problem).proof()
+
+
+@pytest.mark.parametrize(
+    ("methods", "solver", "words"),
+    [
+        ({"dual_norm": lambda _, G: np.abs(G).max() / 4}, "auto", "dual_norm .* too small"),
+        ({"expression": lambda _, T: cp.sum(cp.abs(T))}, "clarabel", "the same function"),
+        ({"expression": pen.Penalty.expression}, "clarabel", "no method expression"),
+        ({"value": pen.Penalty.value}, "auto", "no method value"),
+        ({"value": lambda _, T: np.abs(T).sum(axis=0)}, "auto", "Sum it to a number"),
+    ],
+)
+def test_a_slip_in_a_penalty_from_outside_is_named(methods, solver, words):
+    slipped = type("Slipped", (Doubled,), methods)()
+    with pytest.raises(gengm.Refusal, match=words):
+        gengm.solve(gengm.Problem(*small.data(), 0.05, links_penalty=slipped), solver)
+
+
+@pytest.mark.parametrize(("given", "words"), [(Doubled, "an instance"), (cp.sum_squares, "Custom")])
+def test_a_class_or_a_function_in_place_of_a_penalty_is_told_the_way_out(given, words):
+    with pytest.raises(gengm.Refusal, match=words):
+        gengm.Problem(*small.data(), 0.05, links_penalty=given)
