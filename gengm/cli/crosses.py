@@ -59,3 +59,11 @@ def cross_table(
         table.index = pd.RangeIndex(1, len(table) + 1, name="individual")
     reader.note(f"Dropped {dropped.sum()} of {len(table)} rows as incomplete.")
     return table[~dropped]
+
+
+def note_unused_sex(reader: Reader, cross: Cross, named: Sequence[str]) -> None:
+    """Say so if ``sex`` or ``pgm`` varies, and the command has not ``named`` it."""
+    unused = {"sex", "pgm"} - {name.lower() for name in named}
+    for name, column in cross.covariates.items():
+        if str(name).lower() in unused and column.nunique() > 1:
+            reader.note(f"{name!r} varies, but is not adjusted for. --covariates {name} does that.")

@@ -12,7 +12,7 @@ from gengm._support.labels import listed
 from gengm.files import layout
 from gengm.files.cells import Sheet
 from gengm.files.sheets import Reader
-from gengm.files.text import MISSING, is_number, respell
+from gengm.files.text import MISSING, clean, is_number, respell
 
 
 def read_observations(
@@ -51,6 +51,8 @@ def read_observations(
     if not columns:
         raise Refusal(f"{path} has no column of numbers, only {listed(names)}.")
     advice = "Mend it, or use --ignore; gengm fit takes categories as --covariates."
+    if _has_map_rows(sheet):
+        advice += " If this is a cross in R/qtl's format, gengm fit reads it with --cross."
     frame = as_table(sheet, 1, columns, categories, text, advice if others else "Mend it.")
     layout.require_no_summary(sheet, frame.select_dtypes(float).to_numpy(), labels)
     leading = min(set(range(len(names) + 1)) - set(labels))
@@ -78,6 +80,12 @@ def read_observations(
         frame.index = pd.Index(sheet.lines[1:], name="line")
     reader.note(f"Dropped {dropped.sum()} of {len(frame)} rows as incomplete.")
     return frame[~dropped]
+
+
+def _has_map_rows(sheet: Sheet) -> bool:
+    """Whether the first two rows start empty and end filled, as a cross's map does."""
+    rows = sheet.cells[1:3]
+    return len(rows) == 2 and all(clean(row[-1]) and not clean(row[0]) for row in rows)
 
 
 def as_table(

@@ -266,6 +266,10 @@ def test_a_cross_goes_from_its_file_to_a_placed_finding(run):
     predicted = pd.read_csv(io.StringIO(run("predict out cross.csv --cross").out))
     assert np.corrcoef(predicted.bp, rows.bp)[0, 1] > 0.5
     assert "holds categories" in run("fit cross.csv --cross --responses sex --out other").err
+    assert "with --cross" in run("fit cross.csv --responses bp --out other").err
+    quick = "fit cross.csv --cross --responses bp --mu 0.3 --eta 0 --out other --overwrite"
+    assert "--covariates sex" in run(quick).err
+    assert "--covariates sex" not in run(f"{quick} --covariates sex").err
 
 
 def test_hyper_has_the_two_loci_that_r_qtl_finds(run):
