@@ -74,7 +74,7 @@ print(right)
 # %%
 A, T, stalled = descend(problem, lambda T, step: T - T.clip(-3 * step, step))
 wrong = gengm.verify(problem, A, T)
-wrong
+print(wrong)
 
 # %%
 ax = gengm.plots.convergence({"the right map": history, "tilted the wrong way": stalled})

@@ -23,8 +23,10 @@ problem
 # %% [markdown]
 # ## Weak duality
 #
-# The terms in $S$ add up to $\operatorname{tr}(A E^\top E)/n$, with the residuals $E = Y - XB$. For
-# any $Z$, $\operatorname{tr}(A (E - Z)^\top (E - Z)) \ge 0$. So those terms are at least
+# Write $A = \Omega_{yy}$ for the precision, $T = \Omega_{yx}$ for the links and
+# $B = -T^\top A^{-1}$ for the coefficients. The terms in $S$ add up to
+# $\operatorname{tr}(A E^\top E)/n$, with the residuals $E = Y - XB$. For any $Z$,
+# $\operatorname{tr}(A (E - Z)^\top (E - Z)) \ge 0$. Since $BA = -T^\top$, those terms are at least
 #
 # $$\langle A, W\rangle + \langle T, G\rangle, \qquad
 # W = (Y^\top Z + Z^\top Y - Z^\top Z)/n, \qquad G = 2 Z^\top X / n.$$
@@ -33,7 +35,9 @@ problem
 # diagonal and every $|U_{ij}| \le \lambda$, the precision's penalty is at least
 # $\langle A, U\rangle$. What is left is $-\log\det A + \langle A, W + U\rangle$, and its minimum is
 #
-# $$\log\det(W + U) + q.$$
+# $$\log\det(W + U) + q,$$
+#
+# at $A = (W + U)^{-1}$, provided that $W + U$ is positive definite.
 #
 # Any such $Z$ and $U$ give a bound. The solution's multipliers give the best one.
 
@@ -67,7 +71,7 @@ ax.legend(frameon=False)
 figure.savefig("conditions.png")
 
 conditions = solution.kkt()
-conditions.groupby(["matrix", "condition"]).violation.agg(["count", "max"])
+print(conditions.groupby(["matrix", "condition"]).violation.agg(["count", "max"]))
 
 # %% [markdown]
 # ## The price of a penalty
