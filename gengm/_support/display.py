@@ -102,7 +102,7 @@ def _formulas(problem: "Problem") -> tuple[dict[str, list[str]], dict[str, list[
         "links_l1": [],
         "own": [r"\operatorname{own}(A, T)"] * (problem.added is not None),
     }
-    if problem.added is not None and problem.added.stands_alone:
+    if not problem.settings.has_smooth_part:
         costs |= {"log_det": [], "fit": [], "structure": []}
     penalties = {"precision_l1": (problem.precision_penalty, problem.settings.lam)}
     if problem.p:

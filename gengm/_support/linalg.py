@@ -1,12 +1,14 @@
-"""Factorisations of small symmetric matrices.
+"""Factorisations of symmetric matrices.
 
 LAPACK is called directly: for a 3×3 matrix, SciPy's checks cost ten times the factorisation.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
+from scipy.sparse.linalg import splu
 
 from gengm._support.arrays import Array
 
@@ -33,6 +35,15 @@ def _is_positive_diagonal(matrix: Array) -> bool:
     return bool(((diagonal > 0) & (diagonal < np.inf)).all()) and np.count_nonzero(matrix) == len(
         matrix
     )
+
+
+def sparse_factors(matrix: Any) -> Any:
+    """SciPy's LU of a CSC matrix, which is an LDLᵀ; ``None`` unless it is positive definite."""
+    try:  # Without pivoting, U's diagonal has the signs of the eigenvalues.
+        lu = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    except RuntimeError:
+        return None
+    return lu if (lu.U.diagonal() > 0).all() and (lu.perm_r == lu.perm_c).all() else None
 
 
 def log_det(factor: Array) -> float:
@@ -65,10 +76,15 @@ def root(matrix: Array) -> Array:
     return np.triu(factor[:rank])[:, np.argsort(order)] * scale
 
 
+def correlation(covariance: Array) -> Array:
+    """A covariance matrix with its units taken out."""
+    scale = np.sqrt(covariance.diagonal())
+    return covariance / np.outer(scale, scale)
+
+
 def partial_correlations(precision: Array) -> Array:
     """``−Ω_ab / √(Ω_aa Ω_bb)``, with a zero diagonal."""
-    scale = np.sqrt(precision.diagonal())
-    return np.where(np.eye(len(scale)), 0.0, 0.0 - precision / np.outer(scale, scale))
+    return np.where(np.eye(len(precision)), 0.0, 0.0 - correlation(precision))
 
 
 def power(base: float, exponent: float) -> float:

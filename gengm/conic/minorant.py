@@ -128,9 +128,8 @@ class Minorant:
         of_T = self._of_T[rows * p + at] if len(self._of_T) else rows[:0]
         loose = np.r_[of_T, self._of_A[a * q - a * (a + 1) // 2 + b]]
         scale = np.r_[terms.yx[rows, at], terms.yy[a, b]] * np.sqrt(_unit(point))
-        H = (H / np.outer(scale, scale))[len(H) - len(loose) :, len(H) - len(loose) :] * (
-            not _stands_alone(point)
-        )
+        last = slice(len(H) - len(loose), None)
+        H = (H / np.outer(scale, scale))[last, last] * point.problem.settings.has_smooth_part
         pinned, (i, j) = (
             np.setdiff1d(np.r_[self._of_A, self._of_T], loose),
             np.indices(H.shape).reshape(2, -1),
@@ -177,7 +176,7 @@ class Minorant:
     def _slope(self, residual: Residual, point: Point) -> Array:
         """The gradient of the smooth part in x."""
         terms, slope = self._h.terms, np.zeros(len(self._c))
-        if not _stands_alone(point):
+        if point.problem.settings.has_smooth_part:
             of_A = (residual.moment() - point.R) / terms.yy * (2 - np.eye(len(terms.y)))
             slope[self._of_A] = of_A[self._h.upper][: len(self._of_A)]
             slope[self._of_T] = (residual.slope / terms.yx).ravel()[: len(self._of_T)]
@@ -186,7 +185,8 @@ class Minorant:
     def _bound_columns(self, point: Point) -> Indices:
         """The columns on which the slopes must cancel. The logdet takes any slope on A."""
         everything = np.arange(len(self._c))
-        return everything if _stands_alone(point) else np.setdiff1d(everything, self._of_A)
+        smooth = point.problem.settings.has_smooth_part
+        return np.setdiff1d(everything, self._of_A) if smooth else everything
 
     def _system(self, point: Point, w: float | None) -> _System:
         """The equalities and a point well inside the cone. Given ``w``, Z may change too."""
@@ -235,7 +235,7 @@ class Minorant:
         system, at = self._system(point, None), self._bound_columns(point)
         target = -(self._c + self._slope(residual, point))[at]
         if system.interior is None or not self._meets(system.M, system.project(y, target), target):
-            if not len(self._of_T) or _stands_alone(point):
+            if not len(self._of_T) or not point.problem.settings.has_smooth_part:
                 return Dual.none(residual)
             system = self._system(point, residual.w)  # h alone leaves some links free.
         if system.interior is None:
@@ -279,7 +279,7 @@ class Minorant:
         bound = self._d - self._b @ y - left[at] @ reach[at] - _slack(y) * np.abs(self._b).sum()
         bound -= 4 * EPS * abs(self._d)
         dual = Dual(residual, np.full(q, s), np.zeros((q, q)), bound)
-        if _stands_alone(point):
+        if not point.problem.settings.has_smooth_part:
             return dual
         T = point.full_links()
         if not len(self._of_T):  # The links are fixed, so their slope only adds a constant.
@@ -294,10 +294,6 @@ class Minorant:
         return complete(
             point, dual, residual.moment(dual.s), U, rounding.of_moment(dual.s, rounding.drift)
         )
-
-
-def _stands_alone(point: Point) -> bool:
-    return point.problem.added is not None and point.problem.added.stands_alone
 
 
 def _unit(point: Point) -> float:

@@ -91,6 +91,6 @@ def _prox_derivative(solution: Solution, i: Indices, j: Indices, step: float) ->
 
 def other_degrees(fit: Fit) -> int:
     """The covariates' coefficients, and the entries of Ωyy that are neither zero nor known."""
-    known = fit.solution.problem.known_precision is not None
+    known = fit.solution.problem.precision.is_fixed
     entries = 0 if known else int(np.count_nonzero(np.triu(fit.solution.precision)))
     return fit.base[1:].size + entries

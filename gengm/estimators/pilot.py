@@ -108,7 +108,7 @@ def lam_by_criterion(problem: Problem, residuals: Array, weights: Array, price: 
 def _best_lam(
     problem: Problem, S: Array, pairs: Sequence[tuple[Array, Array, float]], price: float
 ) -> float:
-    if problem.q == 1 or problem.known_precision is not None:
+    if problem.q == 1 or problem.precision.is_fixed:
         return 0.0
     least = LEAST_LAM * np.median(problem.data.y_scale) ** 2
     lams = np.unique(np.maximum(np.abs(np.triu(S, 1)).max() * LAM_SHARES, least))[::-1]

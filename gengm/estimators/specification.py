@@ -12,6 +12,7 @@ from gengm._support.labels import Names, align, align_square
 from gengm.estimators.covariates import Coding, without
 from gengm.estimators.observations import Observations
 from gengm.penalties import L1, Penalty
+from gengm.problem.settings import as_added
 
 # The arguments that `GenGM` and its searches have in common.
 SHARED = (
@@ -49,11 +50,7 @@ class Specification:
     @classmethod
     def of(cls, model: Any, rows: Observations, mu: Any = None) -> "Specification":
         """Read the arguments of ``model``. An array ``mu`` multiplies its ``mu_weights``."""
-        if model.constraints is not None and not callable(model.constraints):
-            raise Refusal(
-                "constraints must be a function, such as "
-                "lambda precision, direct_links: [direct_links <= 0]."
-            )
+        as_added(model.constraints)
         coding, q = model.coding_, rows.Y.shape[1]
         everything = np.arange(coding.width)
         unnamed = np.setdiff1d(everything, coding.covariates)

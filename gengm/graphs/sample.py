@@ -150,12 +150,6 @@ def normal_scores(values: Array, among: Array | None = None) -> Array:
     return special.ndtri(np.where(np.isnan(values), np.nan, shares.T))
 
 
-def correlation(covariance: Array) -> Array:
-    """A covariance matrix with its units taken out."""
-    scale = np.sqrt(covariance.diagonal())
-    return covariance / np.outer(scale, scale)
-
-
 def pairwise_correlation(standardised: Array) -> Array:
     """Each pair's correlation over the rows that have both; NaN where those cannot tell it."""
     seen, Z = 1.0 - np.isnan(standardised), np.nan_to_num(standardised)

@@ -9,6 +9,7 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from gengm._support.arrays import Array, Indices, as_count
+from gengm._support.linalg import correlation, partial_correlations
 from gengm.plots import style
 from gengm.plots.estimate import as_estimate
 
@@ -26,7 +27,7 @@ def residual_correlations(result: Any, ax: Axes | None = None) -> Axes:
     ax : Axes, optional
     """
     estimate = as_estimate(result)
-    correlations, q = _unit_diagonal(estimate.covariance), len(estimate.responses)
+    correlations, q = correlation(estimate.covariance), len(estimate.responses)
     side, margin = min(2.0 + 0.4 * q, 8), style.inches(estimate.responses)
     ax = style.canvas(ax, side + margin + 1.4, side + 0.7 * margin)
     image = ax.imshow(correlations, cmap=style.SIGNED, vmin=-1, vmax=1, interpolation="none")
@@ -63,7 +64,7 @@ def network(result: Any, ax: Axes | None = None, *, most: int = 30) -> Axes:
     linked = _by_turns(np.abs(estimate.partial_correlations))
     shown = np.sort(linked[: as_count(most, "most")])
     links, q = estimate.partial_correlations[:, shown], len(estimate.responses)
-    between = np.triu(-_unit_diagonal(np.linalg.inv(estimate.covariance)), 1)
+    between = np.triu(partial_correlations(np.linalg.inv(estimate.covariance)), 1)
     between[np.abs(between) < ROUNDING] = 0.0
 
     # Across, the unit is about an inch: links, then the responses' names, then arcs.
@@ -122,8 +123,3 @@ def _edge(ax: Axes, xs: list[float], first: float, last: float, share: float) ->
             zorder=1 + abs(share) / 2,
         )
     )
-
-
-def _unit_diagonal(matrix: Any) -> Array:
-    scale = np.sqrt(matrix.diagonal())
-    return matrix / np.outer(scale, scale)

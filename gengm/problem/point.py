@@ -82,11 +82,15 @@ class Block:
         full[:, self.columns] = matrix
         return full
 
+    def links_value(self, T: Array) -> float:
+        """The links' penalty at ``T``, which holds the block's columns."""
+        links = self.links
+        return self.problem.links.value(self.widen(T)) if links is None else links.value(T)
+
     def penalty(self, A: Array, T: Array) -> float:
         """All that is not smooth in the objective."""
-        problem, links = self.problem, self.links
-        value = problem.links.value(self.widen(T)) if links is None else links.value(T)
-        value += problem.precision.penalty.value(A)
+        problem = self.problem
+        value = self.links_value(T) + problem.precision.penalty.value(A)
         if problem.added is not None and value < np.inf:
             value += evaluate(problem.added, [A, self.widen(T)], problem.units)
         return value
@@ -207,8 +211,8 @@ class Point:
         smooth = inner(np.ascontiguousarray(A), moment) + problem.prior(u) - log_det(factor)
         if not math.isfinite(smooth):
             return None
-        alone = problem.added is not None and problem.added.stands_alone
-        return cls(A, T, factor, residual, u, penalty, penalty if alone else smooth + penalty)
+        objective = smooth + penalty if problem.settings.has_smooth_part else penalty
+        return cls(A, T, factor, residual, u, penalty, objective)
 
     @classmethod
     def of(cls, problem: Problem, A: Array, T: Array, penalty: float | None = None) -> Point | None:

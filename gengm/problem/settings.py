@@ -49,6 +49,11 @@ class Settings:
     links: Total
     precision: Precision
 
+    @property
+    def has_smooth_part(self) -> bool:
+        """False if the user's own terms are the whole objective."""
+        return self.added is None or not self.added.stands_alone
+
     def with_mu(self, mu: Weights) -> "Settings":
         """The same under other weights on the links."""
         return replace(self, mu=mu, links=Total.of(self.links_penalty, mu))
@@ -72,7 +77,7 @@ def as_settings(data: Data, given: dict[str, Any], old: Settings | None = None) 
         elif name in ("links_penalty", "precision_penalty"):
             new[name] = DEFAULT if value is None else value
         elif name == "constraints":
-            new["added"] = _as_added(value)
+            new["added"] = as_added(value)
         else:
             raise TypeError(f"Problem has no setting {name!r}.")
     if changed & {"mu", "links_penalty"}:
@@ -82,7 +87,8 @@ def as_settings(data: Data, given: dict[str, Any], old: Settings | None = None) 
     return Settings(**new)
 
 
-def _as_added(value: Any) -> Added | None:
+def as_added(value: Any) -> Added | None:
+    """Check the argument ``constraints``."""
     if value is None or isinstance(value, Added):
         return value
     if not callable(value):

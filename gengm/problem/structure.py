@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from gengm._support.arrays import Array, Indices, as_matrix
 from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel, tuple_kernel
-from gengm._support.linalg import EPS, scales
+from gengm._support.linalg import EPS, scales, sparse_factors
 
 # Shares of the diagonal to try adding to L. A matrix that needs more is refused.
 SHIFTS = (4 * EPS, 1e-14, 1e-12)
@@ -106,16 +105,11 @@ def as_structure(structure: Any, p: int) -> Csr:
 def _factorised(L: Any, diagonal: Array, trial: float) -> float:
     """The shift that a factorisation at the shift ``trial`` proves enough, if it succeeds."""
     raised = sparse.csc_array(L + sparse.diags_array(np.where(diagonal > 0, trial * diagonal, 1)))
-    try:  # Without pivoting, U's diagonal has the signs of the eigenvalues.
-        lu = splu(raised, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    except RuntimeError:
-        return np.inf
-    pivots = lu.U.diagonal()
-    if not ((pivots > 0).all() and (lu.perm_r == lu.perm_c).all()):
+    if (lu := sparse_factors(raised)) is None:
         return np.inf
     # CᵀC is semidefinite whatever C is, so what it misses of L bounds the shift.
     scale = sparse.diags_array(1 / np.sqrt(raised.diagonal()))
-    C = sparse.diags_array(pivots**-0.5) @ lu.U[:, lu.perm_c] @ scale
+    C = sparse.diags_array(lu.U.diagonal() ** -0.5) @ lu.U[:, lu.perm_c] @ scale
     missed = abs(C.T @ C - scale @ raised @ scale).sum(axis=1)
     rounding = (
         EPS * (np.diff(sparse.csc_array(C).indptr).max() + 4) * (abs(C).T @ abs(C).sum(axis=1))

@@ -183,12 +183,8 @@ class _GroupRounds(_Rounds):
         block, problem = self.links.block, self.start.problem
         T = t.reshape(problem.q, len(block.columns))
         V, TL = T @ block.Xt, block.times_L(T)
-        penalty = (
-            problem.links.value(block.widen(T)) if block.links is None else block.links.value(T)
-        )
-        return _Products(
-            t, V, TL.T, V @ V.T / problem.data.n, TL @ T.T, 2 * float(self.syx @ t) + penalty
-        )
+        linear = 2 * float(self.syx @ t) + block.links_value(T)
+        return _Products(t, V, TL.T, V @ V.T / problem.data.n, TL @ T.T, linear)
 
     def keep_pattern(self, guess: Array, last: Array) -> None:
         count = len(self.links.rows)
@@ -201,7 +197,7 @@ class _GroupRounds(_Rounds):
         Tt, Sxy = (values.reshape(problem.q, -1).T @ Q for values in (state.links.t, self.syx))
         sweeps.sweep_groups(
             Tt, Q.T @ state.links.V, r, w, self.links.weights, Sxy,
-            np.arange(len(Tt)), dense(block.Xt),
+            dense(block.Xt),
             float(problem.data.n), problem.curvature(w, block.columns), *block.L,
         )  # fmt: skip
         return self.products((Q @ Tt.T).ravel())

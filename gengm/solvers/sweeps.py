@@ -107,7 +107,6 @@ def sweep_groups(
     w: float,
     weights: Array,
     Sxy: Array,
-    order: Indices,
     Xt: Array,
     n: float,
     curvatures: Array,
@@ -117,7 +116,7 @@ def sweep_groups(
 ) -> None:
     """Minimise in each predictor's links in turn. The responses are rotated: ``R = diag(r)``."""
     pull, curvature, weight = np.empty(len(r)), np.empty(len(r)), np.empty(len(r))
-    for j in order:
+    for j in range(len(Tt)):
         for i in range(len(r)):
             pull[i] = dot(V[i], Xt[j]) / n
         for f in range(indptr[j], indptr[j + 1] if w > 0 else 0):

@@ -8,9 +8,9 @@ from scipy.special import gammaln
 
 from gengm._support.arrays import Array, as_count, as_matrix, as_symmetric
 from gengm._support.errors import Refusal
-from gengm._support.linalg import cholesky, log_det
+from gengm._support.linalg import cholesky, log_det, sparse_factors
 from gengm._support.seeds import as_generator
-from gengm.theory.spectrum import RESOLUTION, as_square, factorise
+from gengm.theory.spectrum import RESOLUTION, as_square
 
 
 class GeneralizedGaussian:
@@ -69,7 +69,7 @@ class LinkPrior:
         self._factor, self._beta = _as_factor(precision, "precision"), _as_shape(beta)
         L = as_matrix(structure, "structure", allow_sparse=True)
         self._L = as_square(L, "structure", L.shape[0])
-        self._lu = factorise(self._L)
+        self._lu = sparse_factors(self._L)
         if self._lu is None or (self._pivots() <= RESOLUTION * self._L.diagonal()).any():
             raise Refusal(
                 "structure is not positive definite, so the prior has no density and no draws. "

@@ -1,13 +1,13 @@
-"""Factors and extreme eigenvalues of a p×p matrix, without making a sparse one dense."""
+"""The check and the extreme eigenvalues of a p×p matrix, without making a sparse one dense."""
 
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from gengm._support.arrays import as_matrix
 from gengm._support.errors import Refusal
+from gengm._support.linalg import sparse_factors
 
 MAX_DENSE_SIDE = 1000
 RESOLUTION = 1e-12  # As a share of the largest eigenvalue; anything less counts as zero.
@@ -23,15 +23,6 @@ def as_square(values: Any, label: str, p: int) -> sparse.csc_array:
     if abs(matrix - matrix.T).max() > 1e-8 * abs(matrix).max():
         raise Refusal(f"{label} is not symmetric.")
     return matrix
-
-
-def factorise(matrix: sparse.csc_array) -> Any:
-    """SciPy's LU without pivoting, which is an LDLᵀ; ``None`` unless positive definite."""
-    try:
-        lu = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
-    except RuntimeError:
-        return None
-    return lu if (lu.U.diagonal() > 0).all() and (lu.perm_r == lu.perm_c).all() else None
 
 
 def extreme_eigenvalues(matrix: Any) -> tuple[float, float]:
@@ -52,6 +43,6 @@ def _smallest(matrix: sparse.csc_array) -> float:
     identity = sparse.eye_array(len(diagonal), format="csc")
     while high - low > RESOLUTION * sums.max() / 10:
         middle = (low + high) / 2
-        definite = factorise(matrix - middle * identity) is not None
+        definite = sparse_factors(matrix - middle * identity) is not None
         low, high = (middle, high) if definite else (low, middle)
     return float(low)

@@ -17,6 +17,7 @@ from gengm._support.checks import check_between, check_choice
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.labels import Names, align_columns, align_square, is_frame, matrix_names, quote
+from gengm._support.linalg import correlation
 from gengm._support.parallel import progress
 from gengm._support.threads import one_thread
 from gengm.graphs.estimators.base import GraphEstimator
@@ -24,7 +25,7 @@ from gengm.graphs.influence import no_decisive_rows
 from gengm.graphs.lasso import choice
 from gengm.graphs.lasso.blocks import Fit, Lasso
 from gengm.graphs.lasso.ebic import ExtendedBIC
-from gengm.graphs.sample import Sample, as_adjacency, as_sample, correlation, normal_scores
+from gengm.graphs.sample import Sample, as_adjacency, as_sample, normal_scores
 from gengm.penalties import L1, Penalty
 from gengm.penalties.weights import Place
 from gengm.solvers.solution import Solution
