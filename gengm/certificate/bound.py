@@ -71,17 +71,19 @@ def estimate(point: Point, hint: Hint = NO_HINT) -> Certificate:
 
 def certify_point(point: Point, hint: Hint = NO_HINT, goal: float = 0.0) -> Certificate:
     """Certify ``point``. If only rounding keeps the gap above ``goal``, use twice the precision."""
-    proof, problem = _certificate(point, hint, careful=True), point.problem
-    if proof.gap <= goal or not problem.has_dual or not len(problem.data.Y):
-        return proof
-    if problem.data.is_compensated or estimate(point, hint).gap > 0.9 * proof.gap:
-        return proof
+    certificate, problem = _certificate(point, hint, careful=True), point.problem
+    if certificate.gap <= goal or not problem.has_dual or not len(problem.data.Y):
+        return certificate
+    if problem.data.is_compensated or estimate(point, hint).gap > 0.9 * certificate.gap:
+        return certificate
     precise = problem.posed(problem.rows.precise)
     if (given := hint.residual) is not None:
         hint = replace(
             hint, residual=Residual.of(Block.of(precise, given.block.columns), given.Bt, given.w)
         )
-    return min(proof, _certificate(point.under(precise), hint, careful=True), key=lambda c: c.gap)
+    return min(
+        certificate, _certificate(point.under(precise), hint, careful=True), key=lambda c: c.gap
+    )
 
 
 def _certificate(point: Point, hint: Hint, careful: bool) -> Certificate:

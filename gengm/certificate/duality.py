@@ -145,8 +145,8 @@ def _nearest(point: Point, penalty: Total, values: Array, slope: Array) -> Array
     return -reduce(np.add, penalty.share(slope, values, 1e-6 * natural_step(point))[0])
 
 
-def _names(penalty: Total, values: Array, is_whole: bool) -> Any:
-    if not (is_whole and penalty.is_entrywise):
+def _names(penalty: Total, values: Array, has_dual: bool) -> Any:
+    if not (has_dual and penalty.is_entrywise):
         return np.full(values.shape, "stationary: −slope is a subgradient", dtype=object)
     term = penalty.only
     lower, upper = term.limits

@@ -109,7 +109,7 @@ def _text(X: Any, j: int) -> list[str]:
 
 
 @dataclass(frozen=True, eq=False)
-class Basis:
+class CovariateBasis:
     """Combinations of the covariates that are orthonormal under the rows' weights.
 
     Powers of a year are collinear to ten digits. Their span is all that matters to the fit, and
@@ -120,7 +120,7 @@ class Basis:
     rotation: Array
 
     @classmethod
-    def of(cls, Z: Array, weights: Array | None = None) -> "Basis":
+    def of(cls, Z: Array, weights: Array | None = None) -> "CovariateBasis":
         """The basis of the centred columns of ``Z`` (n, c), without those that others determine."""
         columns = Columns.of(Z, weights)
         _, lengths, axes = np.linalg.svd(columns.values / np.sqrt(len(Z)), full_matrices=False)
@@ -133,7 +133,7 @@ class Basis:
         return np.column_stack([np.ones(len(Z)), self.columns.apply(Z) @ self.rotation])
 
 
-def without(structure: Any, outside: Mask) -> Any:
+def structure_without(structure: Any, outside: Mask) -> Any:
     """The structure that is left among the other predictors once those ``outside`` are set free.
 
     It is the Schur complement: a chain or a map closes over the gap, and pulls nothing to zero.

@@ -31,7 +31,7 @@ LAM_SHARES = 10 ** np.arange(0, -2.1, -0.5)
 LEAST_LAM = 1e-6
 
 
-class Ridge(NamedTuple):
+class RidgeFit(NamedTuple):
     """The best η at μ = 0, its held-out squared error, and each fold's predictions."""
 
     eta: float
@@ -47,7 +47,7 @@ def eta_unit(problem: Problem) -> float:
     return float(np.median(squares[squares > 0]) / np.median(diagonal[diagonal > 0]))
 
 
-def ridge(problem: Problem, splits: Sequence[Split], unit: Array) -> Ridge:
+def ridge(problem: Problem, splits: Sequence[Split], unit: Array) -> RidgeFit:
     """Cross-validate ``B = (Sxx + ηL)⁻¹Sxy``, which is the fit at μ = 0 whatever Ωyy is."""
     diagonal = problem.L.diagonal
     nudge = NUDGE * (np.median(diagonal[diagonal > 0]) if diagonal.any() else 1.0)
@@ -57,7 +57,7 @@ def ridge(problem: Problem, splits: Sequence[Split], unit: Array) -> Ridge:
     measured = np.vstack([split.test.Y for split in splits])
     weights = np.concatenate([split.test.weights for split in splits])
     fits = (
-        Ridge(eta, mean_square((measured - np.vstack(means)) / unit, weights), means)
+        RidgeFit(eta, mean_square((measured - np.vstack(means)) / unit, weights), means)
         for eta, *means in zip(etas.tolist(), *paths, strict=True)
     )
     return min(fits, key=lambda fit: fit.score)

@@ -9,7 +9,7 @@ import numpy as np
 from gengm._support.arrays import Array, Indices, Mask, as_symmetric
 from gengm._support.errors import Refusal
 from gengm._support.labels import Names, align, align_square
-from gengm.estimators.covariates import Coding, without
+from gengm.estimators.covariates import Coding, structure_without
 from gengm.estimators.observations import Observations
 from gengm.penalties import L1, Penalty
 from gengm.problem.settings import as_added
@@ -125,4 +125,4 @@ def _as_structure(structure: Any, names: Names, choices: tuple[Indices, ...]) ->
     aligned = align_square(structure, "structure", some(names, covered))
     if np.shape(aligned) != (len(covered),) * 2:
         return aligned  # The problem refuses it.
-    return without(aligned, ~np.isin(covered, linked))
+    return structure_without(aligned, ~np.isin(covered, linked))

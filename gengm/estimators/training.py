@@ -12,7 +12,7 @@ from gengm._support.arrays import Array, Mask
 from gengm._support.errors import Refusal
 from gengm._support.labels import quote
 from gengm._support.linalg import root
-from gengm.estimators.covariates import Basis
+from gengm.estimators.covariates import CovariateBasis
 from gengm.estimators.missing import complete
 from gengm.estimators.observations import Observations, named
 from gengm.estimators.specification import Specification, some
@@ -69,7 +69,7 @@ class Training:
         self.linked = np.flatnonzero(~spec.free) if spec.free.any() else slice(None)
         self.names = some(rows.x_names, np.flatnonzero(~spec.free)), rows.y_names
         self.x, self.y = rows.scaled(spec.standardize, self.linked)
-        self.basis = Basis.of(rows.X[:, spec.free], rows.weights)
+        self.basis = CovariateBasis.of(rows.X[:, spec.free], rows.weights)
         self.roots = np.sqrt(rows.weights / rows.weights.mean())[:, None]
         self.terms = self.roots * self.basis.terms(rows.X[:, spec.free])
         self.missing = np.isnan(rows.Y) & (self.roots > 0)

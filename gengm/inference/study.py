@@ -20,7 +20,7 @@ from gengm._support.labels import (
     row_labels,
 )
 from gengm._support.regression import unit_columns, with_intercept
-from gengm.estimators.covariates import Basis, Coding, without
+from gengm.estimators.covariates import Coding, CovariateBasis, structure_without
 from gengm.estimators.observations import as_responses
 from gengm.problem.structure import Csr, as_structure
 from gengm.structures import map_of
@@ -58,7 +58,7 @@ def as_study(X: Any, Y: Any, structure: Any, covariates: Any, groups: Any) -> St
         x for j, x in enumerate(labels(names, coding.width)) if j not in coding.covariates
     ]
     L, places = among(structure, coding)
-    fixed = with_intercept(Basis.of(Z).terms(Z)[:, 1:])
+    fixed = with_intercept(CovariateBasis.of(Z).terms(Z)[:, 1:])
     study = Study(X, Y, fixed, as_structure(L, X.shape[1]), predictors, responses, places)
     return study if groups is None else _allow_for_groups(study, groups)
 
@@ -75,7 +75,7 @@ def among(structure: Any, coding: Coding) -> tuple[Any, tuple[Any, Any] | None]:
     if np.shape(structure) != (covered.sum(),) * 2:
         return structure, None
     inside = kept[covered]
-    return without(structure, ~inside), places and (places[0][inside], places[1][inside])
+    return structure_without(structure, ~inside), places and (places[0][inside], places[1][inside])
 
 
 def _is_table(covariates: Any, X: Any) -> bool:

@@ -47,22 +47,23 @@ def require_optimum(problem: Problem) -> None:
         )
     for group in _unpenalised_groups(problem, loose):
         fitted = None if free is None else each_alone(np.atleast_2d(free[group % len(free)].all(0)))
-        if not (guilty := _dependent(problem, group, fitted))[0].size:
+        guilty, is_exact = _dependent(problem, group, fitted)
+        if not guilty.size:
             continue
         if fitted is None or _dependent(problem, group, None)[0].size:
             cause = (
-                f"Responses {quote(names, guilty[0])} are collinear (or the rows are too few, or "
+                f"Responses {quote(names, guilty)} are collinear (or the rows are too few, or "
                 "their precomputed matrix is not positive definite), so with lam=0 between them"
             )
             way_out = "Drop one of them or set lam > 0."
         else:
-            what = "response" if guilty[0].size == 1 else "a combination of responses"
-            cause = f"The predictors with mu=0 fit {what} {quote(names, guilty[0])} exactly, so"
+            what = "response" if guilty.size == 1 else "a combination of responses"
+            cause = f"The predictors with mu=0 fit {what} {quote(names, guilty)} exactly, so"
             way_out = "Set mu > 0, or use fewer predictors or more rows."
-        if guilty[1]:
+        if is_exact:
             raise Refusal(f"{cause} no optimum exists. {way_out}")
         raise Refusal(
-            f"The residuals of {quote(names, guilty[0])} are so nearly collinear that double "
+            f"The residuals of {quote(names, guilty)} are so nearly collinear that double "
             f"precision cannot hold their inverse covariance. Centre the responses. {way_out}"
         )
 

@@ -79,6 +79,6 @@ def refine(solution: Solution) -> Solution:
     point = solution.point()
     for _ in range(2):
         point = (newton.step(point) or Iterate(point)).point
-    if (proof := certify_point(point, goal=solution.gap)).gap > solution.gap + point.noise:
+    if (certificate := certify_point(point, goal=solution.gap)).gap > solution.gap + point.noise:
         return solution
-    return describe(problem, point, proof, solution.solver, solution.history, None)
+    return describe(problem, point, certificate, solution.solver, solution.history, None)

@@ -125,10 +125,12 @@ def certify_by_minorant(point: Point) -> Certificate:
     """Certify a candidate by its own residual or, if that proves nothing, by a conic solve."""
     problem, run = point.problem, Run(1e-9)
     with compiled(problem, np.arange(problem.p)) as program:
-        proof = certify_point(point, Hint(prover=Minorant(program.nonsmooth, run.goal(problem))))
-        if proof.gap == np.inf:
+        certificate = certify_point(
+            point, Hint(prover=Minorant(program.nonsmooth, run.goal(problem)))
+        )
+        if certificate.gap == np.inf:
             options = backend.attempts("clarabel", {})[0]
             for best, hint in candidates(problem, program, "clarabel", options, run):
                 certify_point(best, hint)
                 return certify_point(point, hint)
-    return proof
+    return certificate

@@ -114,7 +114,7 @@ class _Record:
     point: Point
     hint: Hint = NO_HINT
     bound: float = -np.inf
-    proof: Certificate | None = None
+    certificate: Certificate | None = None
     settled: bool = False
     history: list[Progress] = field(default_factory=list)
 
@@ -126,9 +126,9 @@ class _Record:
                 Progress(self.run.seconds, point.objective, rough.gap if rough else 0.0)
             )
             if rough and rough.gap <= goal and not tol:
-                proof = rough if hint.is_final else certify_point(point, hint, goal)
-                if proof.gap <= goal:
-                    self.point, self.proof = point, proof
+                certificate = rough if hint.is_final else certify_point(point, hint, goal)
+                if certificate.gap <= goal:
+                    self.point, self.certificate = point, certificate
                     return True
             if (
                 not rough
@@ -158,11 +158,11 @@ def conclude(
     goal, enough = run.goal(problem), run.enough(problem)
     for route in routes:
         if not record.follow(route(record.point, run), goal):
-            record.proof = certify_point(record.point, record.hint, goal)
-        assert record.proof is not None, "either branch proves something"
-        if record.proof.gap <= enough or record.settled or run.is_spent:
+            record.certificate = certify_point(record.point, record.hint, goal)
+        assert record.certificate is not None, "either branch proves something"
+        if record.certificate.gap <= enough or record.settled or run.is_spent:
             break
-    point, proof = record.point, record.proof or certify_point(start)
+    point, certificate = record.point, record.certificate or certify_point(start)
     if point.objective == np.inf:
         raise Refusal(
             f"{solver} found no solution{run.memory.get('status', '')}. Check that the constraints "
@@ -170,18 +170,18 @@ def conclude(
         )
     # An estimate is no proof, but every gap is at most the distance to the final bound.
     history = [
-        Progress(t, value, max(gap, value - proof.lower_bound))
+        Progress(t, value, max(gap, value - certificate.lower_bound))
         for t, value, gap in record.history[:-1]
     ]
-    history.append(Progress(run.seconds, proof.objective, proof.gap))
-    advice = None if proof.gap <= enough else _advice(record, proof, solver)
-    return describe(problem, point, proof, solver, history, advice), point
+    history.append(Progress(run.seconds, certificate.objective, certificate.gap))
+    advice = None if certificate.gap <= enough else _advice(record, certificate, solver)
+    return describe(problem, point, certificate, solver, history, advice), point
 
 
 def describe(
     problem: Problem,
     point: Point,
-    proof: Certificate | None,
+    certificate: Certificate | None,
     solver: str,
     history: Iterable[Progress],
     failure: str | None,
@@ -193,13 +193,13 @@ def describe(
         precision=point.A.copy(),
         linked=point.block.columns[used],
         compact_links=point.T.compress(used, axis=1) + 0.0,
-        objective=(proof or point).objective,
-        lower_bound=-np.inf if proof is None else proof.lower_bound,
+        objective=(certificate or point).objective,
+        lower_bound=-np.inf if certificate is None else certificate.lower_bound,
         effective_eta=point.residual.w,
         solver=solver,
         history=tuple(history),
         failure=failure,
-        witness=None if proof is None else Witness.of(proof.dual),
+        witness=None if certificate is None else Witness.of(certificate.dual),
     )
 
 
@@ -224,7 +224,7 @@ def _settled(before: Point, after: Point, tol: float) -> bool:
     return not before.problem.p or still(before.full_links(), after.full_links())
 
 
-def _advice(record: _Record, proof: Certificate, solver: str) -> str:
+def _advice(record: _Record, certificate: Certificate, solver: str) -> str:
     run, point = record.run, record.point
     if record.settled:
         return "The iterates stopped moving, which proves nothing. Leave iterate_tol unset."
@@ -232,17 +232,17 @@ def _advice(record: _Record, proof: Certificate, solver: str) -> str:
     if run.seconds_left <= 0:
         return f"Raise time_limit or try solver={other}."
     rough = estimate(point, replace(record.hint, is_final=False)).gap
-    if proof.gap == np.inf and not point.problem.has_dual:
+    if certificate.gap == np.inf and not point.problem.has_dual:
         return (
             "No proof could be made: the multipliers of the model's own terms have no room inside "
             "their cones. That happens when the model has no minimum, or barely has one."
         )
-    if proof.gap == np.inf and rough < np.inf and point.problem.links.unpenalised is not None:
+    if certificate.gap == np.inf and rough < np.inf and point.problem.links.unpenalised is not None:
         return (
             "The unpenalised predictors are collinear to within rounding, yet not exactly, so the "
             "true optimum fits that rounding. Drop the redundant ones."
         )
-    if (rounding := max(proof.gap - rough, point.noise)) * 10 > run.enough(
+    if (rounding := max(certificate.gap - rough, point.noise)) * 10 > run.enough(
         point.problem
     ) and rough < 1e3 * rounding:
         return (
