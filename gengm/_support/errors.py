@@ -1,4 +1,4 @@
-"""What gengm raises on purpose. Any other exception is a fault of ours."""
+"""What gengm raises on purpose. Any other exception is a bug in gengm."""
 
 
 class Refusal(ValueError):

@@ -32,9 +32,8 @@ def cholesky(matrix: Array, overwrite: bool = False) -> Array | None:
 
 def _is_positive_diagonal(matrix: Array) -> bool:
     diagonal = matrix.diagonal()
-    return bool(((diagonal > 0) & (diagonal < np.inf)).all()) and np.count_nonzero(matrix) == len(
-        matrix
-    )
+    positive = bool(((diagonal > 0) & (diagonal < np.inf)).all())
+    return positive and np.count_nonzero(matrix) == len(matrix)
 
 
 def sparse_factors(matrix: Any) -> Any:

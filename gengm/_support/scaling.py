@@ -1,4 +1,4 @@
-"""The one standardiser."""
+"""Columns centred and scaled, under weights on the rows."""
 
 from dataclasses import dataclass
 

@@ -66,9 +66,8 @@ class Proof:
             assert record is not None, "checked above"
             for name, value in record.items():
                 if number or name != "slope":  # The first term takes what the others leave.
-                    arrays[
-                        f"{'witness' if name in ('slope', 'flows') else 'mu'}.{number}.{name}"
-                    ] = value
+                    owner = "witness" if name in ("slope", "flows") else "mu"
+                    arrays[f"{owner}.{number}.{name}"] = value
         arrays |= {"precision": point.A, "direct_links": point.full_links()}
         arrays |= {"witness.B": residual.block.widen(residual.Bt), "witness.w": residual.w}
         arrays |= {

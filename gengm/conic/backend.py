@@ -13,8 +13,8 @@ from gengm._support.cones import COLUMNS_PER_CONE
 from gengm._support.errors import Refusal
 from gengm.problem import Problem
 
-# Settings to try in turn. Clarabel's default step length fails on linked genetic markers.
 TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11, "accept_unknown": True}
+# Settings to try in turn. Clarabel's default step length fails on linked genetic markers.
 ATTEMPTS: dict[str, list[dict[str, Any]]] = {
     "CLARABEL": [
         {**TIGHT, "max_step_fraction": 0.9},

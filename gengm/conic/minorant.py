@@ -130,10 +130,8 @@ class Minorant:
         scale = np.r_[terms.yx[rows, at], terms.yy[a, b]] * np.sqrt(_unit(point))
         last = slice(len(H) - len(loose), None)
         H = (H / np.outer(scale, scale))[last, last] * point.problem.settings.has_smooth_part
-        pinned, (i, j) = (
-            np.setdiff1d(np.r_[self._of_A, self._of_T], loose),
-            np.indices(H.shape).reshape(2, -1),
-        )
+        pinned = np.setdiff1d(np.r_[self._of_A, self._of_T], loose)
+        i, j = np.indices(H.shape).reshape(2, -1)
         where = np.r_[loose[i], pinned], np.r_[loose[j], pinned]
         P = sparse.csc_array(
             (np.r_[H.ravel(), np.full(len(pinned), PIN)], where), (len(self._c),) * 2
@@ -200,17 +198,11 @@ class Minorant:
                 extra = sparse.csc_array(
                     (extra.data, (extra.row, self._of_T[extra.col])), (extra.shape[0], M.shape[1])
                 )
-                M, changes["dims"] = (
-                    sparse.vstack([extra, M], format="csc"),
-                    _more_zeros(self._data["dims"], extra.shape[0]),
-                )
+                M = sparse.vstack([extra, M], format="csc")
+                changes["dims"] = _more_zeros(self._data["dims"], extra.shape[0])
             # With b = 0 every feasible y is optimal, and an interior-point method ends among them.
-            y = (
-                unit
-                * self._solve(c=self._c[at] / unit, A=M[:, at], b=np.zeros(M.shape[0]), **changes)[
-                    1
-                ]
-            )
+            b = np.zeros(M.shape[0])
+            y = unit * self._solve(c=self._c[at] / unit, A=M[:, at], b=b, **changes)[1]
             system = _System(M[:, at], None)
             y, extra_rows = system.project(y, -self._c[at]), M.shape[0] - len(self._b)
             if self._meets(system.M, y, -self._c[at]) and self._cone.holds(

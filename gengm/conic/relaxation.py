@@ -1,6 +1,7 @@
 """A problem's own constraints, cut down to those that the fast solvers can take."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
@@ -38,13 +39,12 @@ def relax(problem: Problem) -> Problem | None:
         problem.data.memo[key] = _bounds(problem)
     if (bounds := problem.data.memo[key]) is None:
         return None
-    settings = (
-        {"constraints": None, "links_penalty": problem.links_penalty + bounds[1]}
-        if bounds[1]
-        else {"constraints": None}
-    )
-    if bounds[0] and not problem.precision.is_fixed:
-        settings["precision_penalty"] = problem.precision_penalty + bounds[0]
+    of_A, of_T = bounds
+    settings: dict[str, Any] = {"constraints": None}
+    if of_T:
+        settings["links_penalty"] = problem.links_penalty + of_T
+    if of_A and not problem.precision.is_fixed:
+        settings["precision_penalty"] = problem.precision_penalty + of_A
     return problem.posed(settings=as_settings(problem.rows, settings, problem.settings))
 
 
@@ -52,10 +52,8 @@ def _bounds(problem: Problem) -> list[Bounds | None] | None:
     assert problem.added is not None, "there is something to relax"
     q, p = problem.q, problem.p
     x = cp.Variable(q * (q + p))
-    A, T = (
-        cp.reshape(x[: q * q], (q, q), "C"),
-        cp.reshape(x[q * q :], (q, p), "C") if p else np.zeros((q, 0)),
-    )
+    A = cp.reshape(x[: q * q], (q, q), "C")
+    T = cp.reshape(x[q * q :], (q, p), "C") if p else np.zeros((q, 0))
     cost, constraints = separate(problem.added(A, T), "constraints")
     if problem.added.stands_alone or not cost.is_zero():
         return None
@@ -75,11 +73,9 @@ def _bounds(problem: Problem) -> list[Bounds | None] | None:
         limit, equal = data["b"][rows] / factor + 0.0, rows < data["dims"].zero
         np.minimum.at(upper, at[equal | (factor > 0)], limit[equal | (factor > 0)])
         np.maximum.at(lower, at[equal | (factor < 0)], limit[equal | (factor < 0)])
-    low, high, diagonal = (
-        lower[: q * q].reshape(q, q),
-        upper[: q * q].reshape(q, q),
-        np.eye(q, dtype=bool),
-    )
+    low = lower[: q * q].reshape(q, q)
+    high = upper[: q * q].reshape(q, q)
+    diagonal = np.eye(q, dtype=bool)
     of_A = (
         np.where(diagonal, -np.inf, np.maximum(low, low.T)),
         np.where(diagonal, np.inf, np.minimum(high, high.T)),

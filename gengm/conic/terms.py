@@ -67,11 +67,9 @@ class Terms:
         if not solved or not isinstance(self.T, cp.Variable):
             return None
         duals = [unit * np.atleast_2d(constraint.dual_value).T for constraint in bindings]
-        left, right, w = (
-            [self.rows[:, q:]],
-            [self.rows[:, :q] + duals[0] / 2],
-            problem.effective_eta(0),
-        )
+        left = [self.rows[:, q:]]
+        right = [self.rows[:, :q] + duals[0] / 2]
+        w = problem.effective_eta(0)
         if len(duals) > 1 and problem.eta > 0:
             scale = self.block.problem.prior_scale
             w = problem.eta if problem.beta == 1 else duals[2].item() * scale
@@ -87,10 +85,8 @@ class Terms:
 def build(problem: Problem, columns: Indices, fixed_links: Array | None = None) -> Terms:
     """The terms on ``columns``. A known precision and ``fixed_links`` enter as constants."""
     block, data, q = Block.of(problem, columns), problem.data, problem.q
-    x, y = (
-        scales(problem.curvature(problem.prior_scale, columns)),
-        problem.precision.link_unit(data),
-    )
+    x = scales(problem.curvature(problem.prior_scale, columns))
+    y = problem.precision.link_unit(data)
     yy, yx = np.outer(y, y), np.outer(y, x)
     X, Y = dense(block.Xt).T / x, data.Y / y
     L = problem.prior_scale * block.L.to_sparse() / x / x[:, None]
@@ -104,10 +100,8 @@ def build(problem: Problem, columns: Indices, fixed_links: Array | None = None) 
         A = cp.Variable((q, q), symmetric=True, name="A")
         precision = cp.multiply(A, 1 / yy)
     else:
-        A, precision = (
-            cp.Constant(problem.known_precision * yy),
-            cp.Constant(problem.known_precision),
-        )
+        A = cp.Constant(problem.known_precision * yy)
+        precision = cp.Constant(problem.known_precision)
     if fixed_links is None and len(columns):
         T = links = cp.Variable((q, len(columns)), name="T")
         direct_links = cp.multiply(T, 1 / yx)

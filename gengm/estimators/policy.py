@@ -17,10 +17,11 @@ MU_SHARES = 10 ** np.arange(0, -7.1, -0.25)
 # is seldom larger. The search begins with the two in FIRST and climbs to their neighbours.
 ETA_SHARES = (0.0, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 100.0)
 FIRST = (0.0, 0.1)
-# Nothing lies between those two if their best scores differ by less than this many resolutions.
+# No η between those two is tried if their best scores differ by less than this many resolutions.
 ALIKE = 5
-# A short list has entered within five decades. Further down, rounding can outgrow the tolerance.
-# Its steps are finer, since it pays for each link that a step lets in too soon.
+# The shares of μ_max for a criterion. It picks few links, and those enter within five decades;
+# further down, rounding can outgrow the tolerance. The steps are finer than in MU_SHARES, since
+# a criterion charges for each link that a step lets in too soon.
 CRITERION_MUS = 10 ** np.arange(0, -5.05, -0.125)
 # A criterion has no ridge to go by. It tries these η, in units of `pilot.eta_unit`.
 CRITERION_ETAS = (0.01, 0.1, 1.0, 10.0)
@@ -36,7 +37,7 @@ LOOKAHEAD = 3
 LEAD_UP, LEAD_DOWN = 1, 2
 # The costly path at the ridge's η is walked only if the ridge is within this share of the best.
 RIDGE_MARGIN = 0.03
-# It takes only these steps in μ, since its score changes slowly and every solve is dense.
+# That path takes only these steps in μ, since its score changes slowly and every solve is dense.
 RIDGE_STEPS = np.array([0, 2, 4, 7, 11, 16, 22, 28])
 # λ is chosen again from the best fit's residuals, and taken if it is this many times smaller.
 LAM_CHANGE = 5
@@ -215,9 +216,8 @@ def _climb(
     ladder, unknown = [ridge_eta * share for share in ETA_SHARES], np.isinf(ridge_score)
     first = [ridge_eta * share for share in FIRST]
     top = explorer.walk(folds, explorer.paths(lams, first, replace(ending, rival=ridge_score)))
-    if max(best(steps).score for steps in explorer.scored) < top.score + ALIKE * ending.resolution(
-        top.score
-    ):
+    worst = max(best(steps).score for steps in explorer.scored)
+    if worst < top.score + ALIKE * ending.resolution(top.score):
         ladder = [eta for eta in ladder if not first[0] < eta < first[1]]
     while True:
         racing, paths = replace(ending, rival=min(top.score, ridge_score)), {}

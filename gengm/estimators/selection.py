@@ -286,9 +286,8 @@ class GenGMIC(GenGMSearch):
                 if (chosen := best(proved or explorer.steps)).count("links"):
                     break
             fit = self._conclude(whole, explorer.steps, chosen)
-        self.degrees_of_freedom_ = degrees.link_degrees(fit.solution).own + degrees.other_degrees(
-            fit
-        )
+        of_links = degrees.link_degrees(fit.solution).own
+        self.degrees_of_freedom_ = of_links + degrees.other_degrees(fit)
         return self
 
     def _price(self, whole: Training) -> float:

@@ -125,10 +125,8 @@ def as_sample(X: Any, nonparanormal: bool = False, allow_missing: bool = False) 
             f"X is constant in column {quote(names, np.flatnonzero(columns.constant))}, and a "
             "constant has no partial correlations. Drop every such column."
         )
-    unit, scale = (
-        columns.values / np.sqrt(len(values)),
-        columns.scale * np.sqrt(len(values) / counts),
-    )
+    unit = columns.values / np.sqrt(len(values))
+    scale = columns.scale * np.sqrt(len(values) / counts)
     return Sample(unit, columns.mean, scale, names, row_labels(X), None if complete else ~missing)
 
 

@@ -22,10 +22,8 @@ def far_from_gaussian(residuals: Array) -> Mask:
 
     All are, if they are so taken together: with few rows, no single column shows it.
     """
-    far, varying = (
-        np.zeros(residuals.shape[1], bool),
-        len(residuals) * residuals.var(axis=0) > DEPENDENT,
-    )
+    far = np.zeros(residuals.shape[1], bool)
+    varying = len(residuals) * residuals.var(axis=0) > DEPENDENT
     if len(residuals) < LEAST_ROWS or not varying.any():
         return far
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of few rows.

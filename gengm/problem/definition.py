@@ -110,7 +110,8 @@ class Problem:
         return problem
 
     def _hold(self, rows: Data, settings: Settings) -> None:
-        # Unpenalised columns may be far more collinear than their second moments can tell.
+        # `rows` are the user's data, and `data` is what solvers read: the same moments, perhaps on
+        # fewer rows. Unpenalised columns keep their rows, since moments hide near collinearity.
         self.data = rows.compact if settings.links.unpenalised is None else rows
         self.rows, self.settings = rows, settings
         self.q, self.p = rows.Y.shape[1], int(rows.X.shape[1])

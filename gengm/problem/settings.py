@@ -16,7 +16,7 @@ from gengm.problem.data import Data
 from gengm.problem.precision import Precision, as_precision
 from gengm.problem.structure import Csr, as_structure
 
-DEFAULT = L1()
+DEFAULT_PENALTY = L1()
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,13 +75,13 @@ def as_settings(data: Data, given: dict[str, Any], old: Settings | None = None) 
         elif name == "structure":
             new["L"] = as_structure(align_square(value, name, data.x_names), p)
         elif name in ("links_penalty", "precision_penalty"):
-            new[name] = DEFAULT if value is None else value
+            new[name] = DEFAULT_PENALTY if value is None else value
         elif name == "constraints":
             new["added"] = as_added(value)
         else:
             raise TypeError(f"Problem has no setting {name!r}.")
     if changed & {"mu", "links_penalty"}:
-        new["links"] = Total.of(new["links_penalty"] if p else DEFAULT, new["mu"])
+        new["links"] = Total.of(new["links_penalty"] if p else DEFAULT_PENALTY, new["mu"])
     if changed & {"lam", "precision_penalty", "known_precision"}:
         new["precision"] = as_precision(Total.of(new["precision_penalty"], new["lam"]), known, data)
     return Settings(**new)

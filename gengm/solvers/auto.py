@@ -10,7 +10,7 @@ from gengm.solvers.loop import Iterate, describe
 from gengm.solvers.solution import Solution
 
 # Costs are rough milliseconds for a loose solve, fitted to paths on real data. Only their ratios
-# matter. Below this one, Newton's method is taken without a look at the others.
+# matter. Where Newton's method costs less than this, it is taken without a look at the others.
 CHEAP = 8.0
 # Sweeps are tried first where the others cost more than this and few links are nonzero.
 DEAR = 45.0

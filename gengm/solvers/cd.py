@@ -196,8 +196,7 @@ class _GroupRounds(_Rounds):
         (r, Q), w = np.linalg.eigh(state.R), problem.effective_eta(state.u)
         Tt, Sxy = (values.reshape(problem.q, -1).T @ Q for values in (state.links.t, self.syx))
         sweeps.sweep_groups(
-            Tt, Q.T @ state.links.V, r, w, self.links.weights, Sxy,
-            dense(block.Xt),
+            Tt, Q.T @ state.links.V, r, w, self.links.weights, Sxy, dense(block.Xt),
             float(problem.data.n), problem.curvature(w, block.columns), *block.L,
         )  # fmt: skip
         return self.products((Q @ Tt.T).ravel())

@@ -11,8 +11,8 @@ from gengm.penalties.total import Total
 from gengm.problem import Point, Residual
 from gengm.solvers import newton
 
-# On unit scale: an entry that a long proximal step leaves below the first is taken for a zero,
-# unless it began above the second.
+# On unit scale: an entry that a long proximal step leaves below SMALL is taken for a zero, unless
+# it began above LARGE.
 SMALL, LARGE = 1e-6, 1e-2
 # Beyond this many nonzero entries, a Newton step on them would cost as much as the solve.
 MAX_POLISHED = 1500
@@ -58,9 +58,8 @@ def by_program(raw: Point, residual: Residual, minorant: Minorant) -> Iterator[t
     (yy, yx), fixed = raw.problem.units, raw.problem.precision.is_fixed
 
     def small(A: Array, T: Array, floor: float) -> tuple[Mask, Mask]:
-        return (np.abs(A * yy) < floor) & ~np.eye(len(A), dtype=bool) & (not fixed), np.abs(
-            T * yx
-        ) < floor
+        movable = ~np.eye(len(A), dtype=bool) & (not fixed)
+        return (np.abs(A * yy) < floor) & movable, np.abs(T * yx) < floor
 
     def cut(A: Array, T: Array, zeros: tuple[Mask, Mask]) -> tuple[Array, Array]:
         return np.where(zeros[0], 0.0, A), np.where(zeros[1], 0.0, T)

@@ -15,7 +15,7 @@ from gengm._support.linalg import cholesky, inverse
 from gengm.problem import Point
 from gengm.problem.data import Data, dense
 
-# A list is long past this many links for each row: with a prior, and with none.
+# A response's list of links is long beyond this share of the rows: with a prior, and with none.
 LONG_WITH_PRIOR, LONG = 0.1, 0.75
 # On unit scale, a column with less variance left is determined by those that are given.
 DETERMINED = 1e-10

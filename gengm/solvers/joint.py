@@ -48,11 +48,9 @@ def _outside_violators(point: Point, columns: Indices) -> Indices:
 
 def solve_formulation(model: Formulation, solver: str, run: Run) -> Solution:
     """Solve the program that a user holds, and leave the solution in its variables."""
-    problem, program, settings = (
-        model.problem,
-        model.assembled(),
-        backend.attempts(solver, run.options),
-    )
+    problem = model.problem
+    program = model.assembled()
+    settings = backend.attempts(solver, run.options)
 
     def route(start: Point, run: Run) -> Iterator[Iterate]:
         for attempt in settings:

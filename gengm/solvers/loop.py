@@ -242,9 +242,8 @@ def _advice(record: _Record, certificate: Certificate, solver: str) -> str:
             "The unpenalised predictors are collinear to within rounding, yet not exactly, so the "
             "true optimum fits that rounding. Drop the redundant ones."
         )
-    if (rounding := max(certificate.gap - rough, point.noise)) * 10 > run.enough(
-        point.problem
-    ) and rough < 1e3 * rounding:
+    rounding = max(certificate.gap - rough, point.noise)
+    if rounding * 10 > run.enough(point.problem) and rough < 1e3 * rounding:
         return (
             f"Rounding alone allows about {rounding:.0e} here. That grows with collinear "
             "responses, large means and a huge eta. Raise tol or lam, or lower eta."

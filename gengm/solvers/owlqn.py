@@ -12,8 +12,8 @@ from gengm._support.arrays import Array
 from gengm.problem import Block, Point
 from gengm.solvers.loop import Iterate, Run
 
-MEMORY = 10
-MAX_STEPS = 200
+MEMORY = 10  # The past moves from which L-BFGS estimates the curvature.
+MAX_STEPS = 200  # In one block, before the other takes its turn.
 
 
 def iterates(start: Point, run: Run) -> Iterator[Iterate]:

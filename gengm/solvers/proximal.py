@@ -23,7 +23,7 @@ REDUCTION = 0.02
 MAX_ROUNDS = 40
 # Runs on one model that may fail to lower the objective before the solver gives up.
 MAX_RUNS = 20
-DEPTH = 10
+DEPTH = 10  # The rounds that Anderson extrapolation looks back on.
 
 
 @dataclass
@@ -41,10 +41,8 @@ class Stepper:
         """Take one step from ``point``."""
         model = Model(point, *self._prepared(point))
         r = model.basis.r
-        self.rho, self.rho_A = (
-            self.rho or 0.2 * float(r.mean()),
-            self.rho_A or float(np.median(r)) ** 2,
-        )
+        self.rho = self.rho or 0.2 * float(r.mean())
+        self.rho_A = self.rho_A or float(np.median(r)) ** 2
         self._parts = (
             self._parts
             or point.problem.links.share(point.residual.slope, model.T, natural_step(point))[0]
@@ -70,11 +68,9 @@ class Stepper:
         """All predictors and the means to invert on them, kept for as long as they serve."""
         problem, old = point.problem, self._block
         if old is None or old.problem.data is not problem.data or old.L is not problem.L:
-            self._block, self._parts, self._resolvents = (
-                Block.of(problem, np.arange(problem.p)),
-                [],
-                None,
-            )
+            self._block = Block.of(problem, np.arange(problem.p))
+            self._parts = []
+            self._resolvents = None
         elif old.problem is not problem:
             self._block, self._parts = Block(problem, old.columns, old.Xt, old.L), []
         assert self._block is not None, "it was just set"
@@ -110,10 +106,8 @@ def _run(splitting: Splitting, start: State) -> State:
 
 def _balanced(rho: float, dual_moves: Array, primal_move: Array) -> float:
     """ρ, moved halfway in its logarithm to the ratio of the multipliers' move to the point's."""
-    dual, primal = (
-        np.linalg.norm(dual_moves),
-        np.linalg.norm(primal_move) * np.sqrt(len(dual_moves)),
-    )
+    dual = np.linalg.norm(dual_moves)
+    primal = np.linalg.norm(primal_move) * np.sqrt(len(dual_moves))
     ratio = dual / primal / rho if primal > 0 else 100.0 if dual > 0 else 1.0
     return min(max(rho * min(max(ratio, 0.01), 100.0) ** 0.5, 1e-30), 1e30) if ratio >= 0 else rho
 

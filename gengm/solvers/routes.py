@@ -96,7 +96,8 @@ def _proximal(start: Point, run: Run) -> Iterator[Iterate]:
 def _reference(solver: str, start: Point, run: Run) -> Iterator[Iterate]:
     problem = start.problem
     if problem.has_dual and problem.rows.moments and np.isinf(estimate(start).gap):
-        conclude(start, _automatic(problem), replace(run), "auto")  # It finds indefinite moments.
+        # The default solver refuses indefinite moments that leave no optimum, so it goes first.
+        conclude(start, _automatic(problem), replace(run), "auto")
     if solver == "owlqn":
         return owlqn.iterates(start, run)
     from gengm.solvers import alternating, joint

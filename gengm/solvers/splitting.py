@@ -39,12 +39,10 @@ class Model:
 
     def __init__(self, point: Point, block: Block, resolvents: Resolvents) -> None:
         problem, x = point.problem, resolvents.x
-        self.point, self.block, self.resolvents, self.T = (
-            point,
-            block,
-            resolvents,
-            point.full_links(),
-        )
+        self.point = point
+        self.block = block
+        self.resolvents = resolvents
+        self.T = point.full_links()
         links, of_A = problem.links, problem.precision.penalty
         y = problem.precision.link_unit(problem.data)
         y = y if links.has_metric and of_A.has_metric else np.full(problem.q, y.mean())
@@ -57,10 +55,8 @@ class Model:
         self.is_exact = problem.precision.is_fixed or (
             of_A.is_entrywise and problem.q <= MAX_EXACT_RESPONSES
         )
-        self.terms, self.terms_A = (
-            links.terms,
-            () if self.is_exact or of_A.is_nothing else of_A.terms,
-        )
+        self.terms = links.terms
+        self.terms_A = () if self.is_exact or of_A.is_nothing else of_A.terms
         # For β > 1, w moves with u. These are the gradients of u, and w's response to it.
         self.response = (problem.beta - 1) * point.residual.w / point.u if point.u > 0 else 0.0
         if self.response:
@@ -194,10 +190,8 @@ class _Lagged(Splitting):
     def __init__(self, model: Model, rho: float, rho_A: float) -> None:
         super().__init__(model, rho, rho_A)
         r, B = model.basis.r, model.rotated_B
-        self.A, self.stiffness = (
-            model.point.A * model.yy,
-            np.outer(r, r) + rho_A * len(model.terms_A),
-        )
+        self.A = model.point.A * model.yy
+        self.stiffness = np.outer(r, r) + rho_A * len(model.terms_A)
         # A diagonal above ρBBᵀ, which is all the curvature that the links can add.
         size = np.abs(B @ B.T)
         scale = np.sqrt(size.diagonal()) + 1e-300

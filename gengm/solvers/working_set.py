@@ -15,7 +15,7 @@ from gengm.problem import Block, Point, Problem, Residual
 from gengm.solvers.active import working_set
 from gengm.solvers.loop import Iterate, Run, until_near
 
-# A step that lowers the objective by more leaves a gap that is not worth working out.
+# After a step that lowers the objective by more than this, the gap is not worth computing.
 LARGE_FALL = 1e-3
 # A working set is too small to be worth solving once this share of its spare columns has entered.
 CROWDED = 0.33

@@ -145,7 +145,7 @@ class Truth:
         return {name: extreme_eigenvalues(matrix) for name, matrix in matrices.items()}
 
     def require_h1(self) -> None:
-        """Raise a ``ValueError`` that says why the theorem does not cover these parameters."""
+        """Refuse parameters that the theorem does not cover, and say why."""
         if failures := self.h1_failures():
             raise Refusal(f"Hypothesis H1 fails, so the theorem is silent. {' '.join(failures)}")
         if self.spectra["L"][0] < 0:

@@ -1,4 +1,4 @@
-"""The one tuning loop: all folds walk a path of settings together, until a rule ends it."""
+"""The tuning loop: all folds walk a path of settings together, until a rule ends it."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence

@@ -227,10 +227,8 @@ class PLS(Baseline):
                 loading = scores @ X / (scores @ scores)
                 B = B + np.outer(rotation, scores @ Y / (scores @ scores))
                 X = X - np.outer(scores, loading)
-                rotations, loadings = (
-                    np.vstack([rotations, rotation]),
-                    np.vstack([loadings, loading]),
-                )
+                rotations = np.vstack([rotations, rotation])
+                loadings = np.vstack([loadings, loading])
             yield Fit(B, {})
 
     def _stops_early(self) -> bool:

@@ -23,7 +23,7 @@ from gengm.graphs.sample import Sample, edge_list, flip
 
 _FAMILIES = ("QE", "C01", "LA")
 _MOST_OPTIONAL_EDGES = 20
-_HOPELESS = 1.05
+_HOPELESS = 1.05  # A path ends once a floor on its criterion is this many times the best so far.
 Pair = tuple[int, int]
 
 

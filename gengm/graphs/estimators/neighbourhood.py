@@ -79,8 +79,8 @@ class NeighbourhoodLasso(GraphEstimator):
         return _RULES[self.rule](self.coef_ != 0, self.coef_.T != 0)
 
     def _certified(self, Z: Array, batch: slice) -> Solution:
-        # With its precision held at I, the core's objective is twice the sum of the lassos', plus
-        # a constant. The core carries on from any regression that the first pass left unfinished.
+        # With the precision held at I, the objective of `Problem` is twice the sum of the lassos',
+        # plus a constant. `solve` finishes any regression that the first pass left unfinished.
         B = self.coef_[batch]
         mu, identity = np.repeat(2 * self.alpha_[batch, None], B.shape[1], axis=1), np.eye(len(B))
         np.fill_diagonal(mu[:, batch], np.inf)

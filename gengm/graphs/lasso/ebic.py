@@ -90,10 +90,8 @@ class _Refit:
         if (step := next(self._steps, None)) is None:
             # Indefinite moments may leave a graph with no fit, and the stand-in would flatter it.
             definite = cholesky(self._R + _ROUNDING * np.eye(len(self._R))) is not None
-            self.log_det, self.gap, self.exact = (
-                self._stand_in if definite else math.inf,
-                0.0,
-                False,
-            )
+            self.log_det = self._stand_in if definite else math.inf
+            self.gap = 0.0
+            self.exact = False
         else:
             self.log_det, self.gap, self.exact = step.floor, step.gap, True
