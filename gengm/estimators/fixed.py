@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from gengm._support.arrays import Indices, Mask
 from gengm._support.errors import Refusal
 from gengm._support.labels import align_square
 from gengm.estimators.base import GenGMBase, store
+from gengm.estimators.training import Training
 
 
 class GenGM(GenGMBase):
@@ -76,3 +78,20 @@ class GenGM(GenGMBase):
         mu = 1.0 if weighted else float(self.mu)
         self._finish(whole, {"mu": mu, "lam": lam, "eta": self.eta, "beta": self.beta})
         return self
+
+
+def subsample_path(model: GenGM, rows: Indices) -> Callable[[float], Mask]:
+    """The links of a fitted ``model`` on some of its rows, as a function of a factor on μ.
+
+    Each fit starts from the one before. Covariates have no column in the mask.
+    """
+    training, last = Training(model._rows[rows], model._spec), None
+
+    def links(factor: float) -> Mask:
+        nonlocal last
+        setting = {**model._setting, "mu": factor * model._setting["mu"]}
+        last = training.fit(setting, model.tol, last)
+        last.solution.warn_if_failed()
+        return last.solution.direct_links != 0
+
+    return links

@@ -112,9 +112,9 @@ class Training:
         for level in levels:
             yield (start := self._em(others, level, tol, start))
 
-    def fit(self, setting: Setting, tol: float) -> Fit:
+    def fit(self, setting: Setting, tol: float, start: Fit | None = None) -> Fit:
         """The fit at one setting, or the refusal of a setting that has no optimum."""
-        (fit,) = self.walk([setting], tol)
+        (fit,) = self.walk([setting], tol, start)
         if fit.refused:
             raise Refusal(fit.solution.failure)
         return fit

@@ -6,21 +6,20 @@ those that predict best are not.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from narwhals.stable.v2 import selectors
 from sklearn.base import clone
-from sklearn.utils import _safe_indexing
 
 from gengm._support.arrays import Array, Indices, Mask, as_count
 from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
-from gengm._support.labels import as_frame, is_frame, labels
+from gengm._support.labels import labels
 from gengm._support.parallel import run_all
 from gengm._support.seeds import as_generator
-from gengm.estimators.fixed import GenGM
+from gengm.estimators.fixed import GenGM, subsample_path
 from gengm.estimators.observations import as_responses
 from gengm.estimators.selection import GenGMSearch
 
@@ -73,7 +72,7 @@ def stability_selection(
     searched = isinstance(estimator, GenGMSearch) and hasattr(estimator, "results_")
     fixed = estimator.at_best() if searched else estimator
     whole = clone(fixed).fit(X, y)  # It checks the data, so that no fault is laid on a subsample.
-    fixed = whole.at_best() if isinstance(whole, GenGMSearch) else whole
+    whole = whole.at_best().fit(X, y) if isinstance(whole, GenGMSearch) else whole
     Y, rng = as_responses(y), as_generator(random_state)
     n, size = len(Y), round(fraction * len(Y))
     if not 2 <= size < n:
@@ -84,11 +83,11 @@ def stability_selection(
     possible = len(predictors) * Y.shape[1]
 
     most = max(math.isqrt(int(false_selections * (2 * threshold - 1) * possible)), 1)
-    pilot = _first_links(fixed, X, y, draws[0], most, 1.0)
+    pilot = _outcome(whole, draws[0], most, 1.0)
     start = 1.0 if isinstance(pilot, str) else pilot[1]
-    tasks = [(fixed, X, y, rows, most, start) for rows in draws]
+    tasks = [(whole, rows, most, start) for rows in draws]
     total, faults = np.zeros(possible), []
-    for outcome in run_all(_first_links, tasks, "Subsampling", n_jobs):
+    for outcome in run_all(_outcome, tasks, "Subsampling", n_jobs):
         if isinstance(outcome, str):
             faults.append(outcome)
         else:
@@ -120,29 +119,22 @@ def _draw(Y: Array, size: int, rng: np.random.Generator) -> Indices:
     return order[np.argsort(~needed, kind="stable")[:size]]
 
 
-def _times(mu: Any, factor: float) -> Any:
-    if isinstance(mu, dict):
-        return {name: factor * value for name, value in mu.items()}
-    if is_frame(mu):  # In polars, a column of text may label the rows.
-        return as_frame(mu).with_columns(selectors.numeric() * factor).to_native()
-    return factor * (np.asarray(mu) if isinstance(mu, list | tuple) else mu)
+def _outcome(model: GenGM, rows: Indices, most: int, factor: float) -> tuple[Mask, float] | str:
+    """The `_first_links` of a subsample, or why it has none."""
+    try:
+        return _first_links(subsample_path(model, rows), most, factor)
+    except Refusal as refusal:
+        return str(refusal)
 
 
-def _first_links(
-    estimator: GenGM, X: Any, y: Any, rows: Indices, most: int, factor: float
-) -> tuple[Mask, float] | str:
-    """The first ``most`` links of a subsample's path and the factor on μ there, or why it has none.
+def _first_links(path: Callable[[float], Mask], most: int, factor: float) -> tuple[Mask, float]:
+    """The first ``most`` links of a ``path``, and the factor on μ there.
 
     The search begins at ``factor``. The path ends at the estimator's own μ.
     """
-    X, y = _safe_indexing(X, rows), _safe_indexing(y, rows)
     low, high, stride, found = 0.0, math.inf, FIRST_STRIDE, None
     while factor < LARGEST_FACTOR:
-        try:
-            model = clone(estimator).set_params(mu=_times(estimator.mu, factor)).fit(X, y)
-        except Refusal as refusal:
-            return str(refusal)
-        links = model.direct_links_[:, ~model.coding_.free] != 0
+        links = path(factor)
         if links.sum() > most:
             low = factor
         else:
@@ -153,7 +145,7 @@ def _first_links(
             factor = math.sqrt(low * high)
         else:
             factor, stride = max(high / stride if found else low * stride, 1.0), stride**2
-    return (
+    raise Refusal(
         "No multiple of mu makes the fit sparse enough. Use mu > 0, name the unpenalised "
         "predictors as covariates, or allow more false_selections."
     )

@@ -1,6 +1,7 @@
 """The fit of a decomposable graph: one regression for each column, however collinear they are."""
 
 import numpy as np
+from scipy import sparse
 
 from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.kernels import kernel
@@ -24,12 +25,22 @@ def closed_form(S: Array, adjacency: Mask) -> tuple[Array, Array] | None:
     B, left = regressions(S, earlier)
     if not (left > DEPENDENT * S.diagonal()).all():
         return None
-    W, rows = np.zeros(S.shape), (np.eye(len(S)) - B) / np.sqrt(left)[:, None]
-    for a in np.argsort(_visits(adjacency)):
-        combine(W, B[a], np.flatnonzero(earlier[a]), W[a])
-        W[a, earlier[a]], W[a, a] = S[a, earlier[a]], S[a, a]
-        W[:, a] = W[a]
-    return rows.T @ rows, W
+    rows = sparse.csr_array((np.eye(len(S)) - B) / np.sqrt(left)[:, None])
+    W = np.zeros(S.shape)
+    _complete(S, B, earlier, np.argsort(_visits(adjacency)), W)
+    return (rows.T @ rows).toarray(), W
+
+
+@kernel
+def _complete(S: Array, B: Array, earlier: Mask, order: Indices, W: Array) -> None:
+    """Fill in ``W`` column by column: each follows the others through its regression alone."""
+    for a in order:
+        neighbours = neighbours_then(earlier[a], a)
+        combine(W, B[a], neighbours[:-1], W[a])
+        for b in neighbours:
+            W[a, b] = S[a, b]
+        for b in range(len(S)):
+            W[b, a] = W[a, b]
 
 
 def earlier_neighbours(adjacency: Mask) -> Mask:

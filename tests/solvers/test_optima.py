@@ -28,7 +28,7 @@ def test_fast_solvers_reach_the_reference_optima(solver, number):
     [
         ("clarabel", 3),
         ("clarabel", 6),
-        ("clarabel", 12),
+        pytest.param("clarabel", 12, marks=long_only),
         ("scs", 3),
         ("owlqn", 3),
         ("alternating-conic", 0),
