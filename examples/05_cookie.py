@@ -9,6 +9,7 @@
 import sys
 
 import numpy as np
+from sklearn.base import clone
 
 import gengm
 
@@ -36,8 +37,14 @@ print(
     "Those of the training mean:", ((Y_test - Y.mean(axis=0)) ** 2).mean(axis=0).round(3).tolist()
 )
 
+# %% [markdown]
+# Prediction hardly tells a band from one of its wavelengths, so the search may leave the prior out.
+# Holding η above zero draws each band whole.
+
 # %%
-ax = gengm.plots.direct_links(model, wavelengths)
+smooth = clone(model).set_params(etas=0.01).fit(X, Y)
+print("With η = 0.01:", ((Y_test - smooth.predict(X_test)) ** 2).mean(axis=0).round(3).tolist())
+ax = gengm.plots.direct_links(smooth, wavelengths)
 ax.set_xlabel("Wavelength (nm)")
 ax.figure.savefig("cookie.png", bbox_inches="tight")
 
