@@ -42,7 +42,7 @@ class Proof:
             raise Refusal(
                 "This model has terms of your own, or a mixture that only the conic route can "
                 "bound. A saved proof holds built-in penalties only, since the checker runs no "
-                "code from it."
+                "code from it. Hand over the model and the two matrices, for verify to judge."
             )
         if (size := np.prod(problem.rows.X.shape)) > MAX_ENTRIES:
             raise Refusal(

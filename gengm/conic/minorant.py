@@ -34,6 +34,8 @@ from gengm.problem.point import regather
 PULLS = (1e-4, 1e-6, 1e-2, 1e-8, 1.0)
 # An equality or a cone counts as met within this many roundings of the terms' sizes.
 ROUNDINGS = 64
+# A multiplier in the middle of its range is taken for zero below this share of the costs.
+IDLE = 1e-7
 # The curvature that pins an entry at zero.
 PIN = 1e8
 
@@ -212,6 +214,26 @@ class Minorant:
             self._systems[w] = system
         return self._systems[w]
 
+    def _drop_idle_rows(self, point: Point) -> bool:
+        """Drop the inequalities whose multiplier can only be zero, and say whether there were any.
+
+        They leave the cone no interior, as in the sum of all the largest entries. Dropping a
+        constraint can only lower h, so the bound holds even if one is misjudged.
+        """
+        dims, further = self._data["dims"], np.ones(len(self._c), dtype=bool)
+        further[self._of_A] = further[self._of_T] = False
+        c, M = self._c[further] / _unit(point), self._M[:, further]
+        y, rows = self._solve(c=c, A=M, b=np.zeros(len(self._b)))[1], np.arange(len(self._b))
+        idle = (rows >= dims.zero) & (rows < dims.zero + dims.nonneg) & (y < IDLE * np.abs(c).max())
+        if not idle.any():
+            return False
+        dims = copy(dims)
+        dims.nonneg -= int(idle.sum())
+        self._M, self._b = self._M[~idle], self._b[~idle]
+        self._data = self._data | {"A": self._M, "b": self._b, "dims": dims}
+        self._cone, self._systems = DualCone(dims), {}
+        return True
+
     def _root(self, point: Point, w: float) -> Array:
         """F with ``FᵀF = M`` on unit scale. It is small, so that a projection prefers to move y."""
         x = self._h.terms.x
@@ -231,7 +253,8 @@ class Minorant:
                 return Dual.none(residual)
             system = self._system(point, residual.w)  # h alone leaves some links free.
         if system.interior is None:
-            return Dual.none(residual)
+            again = self._drop_idle_rows(point)
+            return self._attempt(point, residual, pull) if again else Dual.none(residual)
         extra = system.M.shape[0] - len(y)
         y = system.project(np.r_[np.zeros(extra), y], target)
         low, share = 1e-16, 0.999
