@@ -89,6 +89,14 @@ def asymmetry(matrix: Array) -> float:
     return float((np.abs(matrix - matrix.T) / np.outer(scale, scale)).max(initial=0.0))
 
 
+def is_symmetric(table: Any) -> bool:
+    """Whether a table is a symmetric matrix, as no observations are."""
+    if table.shape[0] != table.shape[1]:
+        return False
+    values = np.asarray(table)
+    return asymmetry(values[:3, :3]) < 1e-6 and asymmetry(values) < 1e-6
+
+
 def as_symmetric(values: Any, label: str, size: int | None = None) -> Array:
     """``values`` as an exactly symmetric matrix; asymmetry beyond rounding is an error."""
     matrix = as_matrix(np.atleast_2d(values) if np.ndim(values) == 0 else values, label)

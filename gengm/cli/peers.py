@@ -42,8 +42,8 @@ def pose(
 
         kind = MultiTaskElasticNet if multi_task else ElasticNet
         return gengm.from_sklearn(kind(alpha=value[0], l1_ratio=value[1]), X, Y)
-    from gengm.verification.peers import is_covariance
+    from gengm._support.arrays import is_symmetric
 
-    if is_covariance(Y):
+    if is_symmetric(Y):
         return gengm.from_glasso(Y.set_axis(Y.columns), value)
     return gengm.from_huge(Y, value) if program == "--huge" else gengm.from_glasso(Y.cov(), value)

@@ -6,12 +6,12 @@ import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from gengm._support.errors import Refusal
+from gengm._support.staging import staging
 from gengm.files.text import protect
 
 if TYPE_CHECKING:
@@ -35,10 +35,8 @@ def staged(folder: Path, names: Collection[str], overwrite: bool) -> Iterator[Pa
     """A place to write the files ``names``, which move into ``folder`` once all are complete."""
     require_free(folder, names, overwrite)
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=folder, prefix=".gengm-") as aside:
-        yield Path(aside)
-        for name in names:
-            Path(aside, name).replace(folder / name)
+    with staging(folder) as aside:
+        yield aside
     print(f"Wrote {', '.join(str(folder / name) for name in names)}")
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gengm._support.arrays import Array, Mask, as_matrix, asymmetry
+from gengm._support.arrays import Array, Mask, as_matrix, is_symmetric
 from gengm._support.errors import Refusal
 from gengm._support.labels import (
     Names,
@@ -128,12 +128,6 @@ def as_sample(X: Any, nonparanormal: bool = False, allow_missing: bool = False) 
     unit = columns.values / np.sqrt(len(values))
     scale = columns.scale * np.sqrt(len(values) / counts)
     return Sample(unit, columns.mean, scale, names, row_labels(X), None if complete else ~missing)
-
-
-def is_symmetric(values: Array) -> bool:
-    """Whether a table is a symmetric matrix, as no observations are."""
-    square = values.shape[0] == values.shape[1]
-    return square and asymmetry(values[:3, :3]) < 1e-6 and asymmetry(values) < 1e-6
 
 
 def normal_scores(values: Array, among: Array | None = None) -> Array:

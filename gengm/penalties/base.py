@@ -236,7 +236,7 @@ class Weighted(Term):
         if self._is_built_in:
             return dual_norm
         probe = np.random.default_rng(0).standard_normal(self.weights.place.shape)
-        pairs = [(probe, probe), (np.sign(probe), probe)]
+        pairs: list[tuple[Array, Array]] = [(probe, probe), (np.sign(probe), probe)]
         if self.has_prox and self.level > 0:
             near = self.prox(probe, 0.5 * dual_norm(probe.copy()) / self.level)
             pairs.append((probe - near, near))

@@ -8,9 +8,9 @@ import pandas as pd
 
 from gengm._support.arrays import as_count
 from gengm._support.errors import Refusal
+from gengm._support.staging import staging
 from gengm.studies import distributions, real, simulated
 from gengm.studies.protocol import Protocol
-from gengm.studies.storage import staging
 
 # Those that may have to download data come first, so that they fail before any long wait.
 _STUDIES = {

@@ -1,11 +1,8 @@
 """Files that appear whole or not at all, and the scores from which a comparison resumes."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from pickle import PicklingError
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import joblib
@@ -13,16 +10,8 @@ import numpy as np
 
 from gengm import __version__
 from gengm._support.errors import Refusal
+from gengm._support.staging import staging
 from gengm.studies.scores import Score
-
-
-@contextmanager
-def staging(folder: Path) -> Iterator[Path]:
-    """A scratch folder, whose files move into ``folder`` once all of them are written."""
-    with TemporaryDirectory(prefix=".partial-", dir=folder) as scratch:
-        yield Path(scratch)
-        for path in list(Path(scratch).iterdir()):
-            path.replace(folder / path.name)
 
 
 def file_name(label: str, estimator: Any, data_hash: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import Array, as_matrix, asymmetry
+from gengm._support.arrays import Array, as_matrix, is_symmetric
 from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm._support.labels import Names, align, check_rows, column_names, listed, matrix_names
@@ -53,15 +53,10 @@ def from_huge(x: Any, lambda_: float) -> Problem:
 
     As in huge, a symmetric ``x`` is a covariance, and any other (n, q) gives its correlations.
     """
-    if is_covariance(cells := as_matrix(x, "x")):
+    if is_symmetric(cells := as_matrix(x, "x")):
         return from_glasso(x, lambda_)
     rows = replace(from_rows(cells[:, :0], x), Y=Columns.of(cells).values)
     return Problem(rows, None, lam=lambda_, precision_penalty=L1(diagonal=True))
-
-
-def is_covariance(x: Any) -> bool:
-    """Whether the table ``x`` is symmetric, and so no table of observations."""
-    return x.shape[0] == x.shape[1] and asymmetry(np.asarray(x)) < 1e-8
 
 
 def from_glmnet(

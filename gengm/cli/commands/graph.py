@@ -96,11 +96,12 @@ def graph(
     """
     import pandas as pd
 
+    from gengm._support.arrays import is_symmetric
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
     from gengm.files.sheets import Reader
     from gengm.files.tables import read_observations
-    from gengm.graphs.sample import is_symmetric, normal_scores
+    from gengm.graphs.sample import normal_scores
 
     if test is not None and (method is not None or stability is not None):
         given = "--stability" if method is None else "--method"
