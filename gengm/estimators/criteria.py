@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from gengm._support.arrays import Array
 from gengm.estimators.degrees import link_degrees, other_degrees
 from gengm.estimators.held_out import Split
 from gengm.estimators.missing import mean_log_density
 from gengm.estimators.observations import mean_square
-from gengm.estimators.training import Fit
+from gengm.estimators.training import Fit, Training
 from gengm.solvers import walk
 from gengm.solvers.loop import Run
 from gengm.tuning.search import Outcome, Setting
@@ -19,6 +20,7 @@ from gengm.tuning.search import Outcome, Setting
 # The share of μ that is left on the links when a criterion takes their likelihood. Among fits with
 # the same links it still favours the least shrunk.
 RELAXATION = 0.1
+CHANCE = 0.05
 
 
 class Kept(NamedTuple):
@@ -88,6 +90,14 @@ class Information(Judge):
             fit, residuals = unshrunk, self.split.test.Y - self.split.predict(unshrunk)
         deviance = self.split.training.count * super().loss(fit, residuals)
         return deviance + self.price * (own + other_degrees(fit)) + self.carried_price * carried
+
+
+def by_chance(whole: Training) -> float:
+    """The deviance that the best of all false links gains with probability at most `CHANCE`."""
+    n, problem = whole.count, whole.problem
+    freedom = max(n - len(whole.base) - 1, 1)
+    explained = special.betainccinv(0.5, freedom / 2, CHANCE / (problem.p * problem.q))
+    return float(-n * np.log1p(-min(explained, 1 - 1e-12)))
 
 
 def _unshrunk(fit: Fit, tol: float) -> Fit | None:

@@ -276,10 +276,11 @@ class GenGMIC(GenGMSearch):
 
             ending = self._ending(whole, 0.1, 0.0)  # A twentieth of AIC's price for one link.
             # A large μ leaves so little of a weak link that it cannot pay its price. So before
-            # "no links" is the answer, the lists are scored again with little shrinkage.
-            for relaxed in False, True:
+            # "no links" is the answer, the lists are scored again with little shrinkage, at a
+            # price that noise seldom pays.
+            for relaxed, charge in (False, price), (True, max(price, criteria.by_chance(whole))):
                 explorer = self._explorer(whole, policy.CRITERION_MUS)
-                fold = Fold(criteria.Information(own, self.tol, price, carried, most, relaxed))
+                fold = Fold(criteria.Information(own, self.tol, charge, carried, most, relaxed))
                 policy.by_criterion(explorer, fold, ending, pilot.eta_unit(problem), choose_lam)
                 # These are fits to all rows, so one that missed the tolerance would miss it again.
                 proved = [step for step in explorer.steps if step.failure is None]

@@ -115,4 +115,10 @@ def test_a_criterion_finds_a_link_that_cannot_pay_its_price_while_shrunk():
     for _ in range(10):
         links = GenGMIC().fit(X, 0.5 * X[:, 50] + rng.standard_normal(100)).links()
         found += bool((abs(links.predictor - 50) <= 5).any())
-    assert found >= 8
+    assert found >= 7  # A test of the true column at the Bonferroni level would find about 8.
+
+
+def test_a_criterion_seldom_links_noise_on_few_rows():
+    rng = np.random.default_rng(0)
+    fits = (GenGMIC(etas=0).fit(chain(rng, 20, 100), rng.standard_normal(20)) for _ in range(30))
+    assert sum(model.direct_links_.any() for model in fits) <= 3
