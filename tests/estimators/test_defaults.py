@@ -109,13 +109,14 @@ def test_groups_are_routed_to_the_splitter(method):
     assert np.isfinite(scores["test_score"]).all()
 
 
-def test_a_criterion_finds_a_link_that_cannot_pay_its_price_while_shrunk():
+@pytest.mark.parametrize(("deviance", "links"), [(11, []), (15, [50])])
+def test_a_weak_link_is_found_if_it_passes_bonferronis_level(deviance, links):
+    """At 0.05 over 100 columns that level is a deviance of 12.4. Shrunk, neither link would pay."""
     rng = np.random.default_rng(0)
-    X, found = chain(rng, 100, 100), 0
-    for _ in range(10):
-        links = GenGMIC().fit(X, 0.5 * X[:, 50] + rng.standard_normal(100)).links()
-        found += bool((abs(links.predictor - 50) <= 5).any())
-    assert found >= 7  # A test of the true column at the Bonferroni level would find about 8.
+    X, noise = rng.standard_normal((100, 100)), rng.standard_normal(100)
+    x, rest = np.linalg.qr(np.c_[np.ones(100), X[:, 50], noise])[0].T[1:]
+    y = np.sqrt(np.expm1(deviance / 100)) * x + rest
+    assert list(GenGMIC().fit(X, y).links().predictor) == links
 
 
 def test_a_criterion_seldom_links_noise_on_few_rows():
