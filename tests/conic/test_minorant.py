@@ -267,14 +267,14 @@ def test_where_no_proof_can_be_made_the_warning_says_why(monkeypatch):
 
 @pytest.mark.parametrize("atom", ["sum_largest", "dotsort"])
 def test_a_term_that_leaves_some_multipliers_no_room_is_certified(atom):
-    data = gengm.datasets.make_runs(n=30, p=8, q=2)
+    data = gengm.datasets.make_runs(n=30, p=10, q=2)
     problem = gengm.Problem(data.X, data.Y, mu=0.4, lam=0.05)
     model = gengm.conic.formulate(problem)
     sizes = cp.abs(model.direct_links)
     model.terms["links_l1"] = (  # Both are the ℓ1 penalty in disguise.
-        cp.dotsort(sizes, np.full(16, 0.4))
+        cp.dotsort(sizes, np.full(20, 0.4))
         if atom == "dotsort"
-        else 0.4 * cp.sum_largest(sizes, 16)
+        else 0.4 * cp.sum_largest(sizes, 20)
     )
     solution, plain = model.solve(), gengm.solve(problem, tol=1e-10)
     assert solution.converged
