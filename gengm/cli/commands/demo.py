@@ -41,7 +41,7 @@ def demo(
     gengm.cross_check(gengm.Problem([[1.0], [2.0]], [1.0, -1.0]), ["clarabel"], TOL)
     print("Solving. The conic reference, CVXPY with Clarabel, is the slow one.\n", flush=True)
     proved = _show(gengm.cross_check(problem, ["clarabel", *fast], TOL, time_limit=None))
-    print("\nNow change the model: half of the penalty goes to fusing neighbouring links.")
+    print("\nNow change the model: half of the penalty goes to each predictor's links as a group.")
     print("It is written once in CVXPY, and once with gengm's penalties.\n", flush=True)
     proved &= _show(_changed(problem))
     if not proved:
@@ -52,13 +52,13 @@ def _changed(problem: "gengm.Problem") -> "pd.DataFrame":
     import cvxpy as cp
     import pandas as pd
 
-    from gengm.penalties import L1, Fused
+    from gengm.penalties import L1, Group
 
     model = gengm.conic.formulate(problem.replace(mu=problem.mu / 2))
-    model.terms["fused"] = problem.mu / 2 * cp.sum(cp.abs(cp.diff(model.direct_links, axis=1)))
-    fused = problem.replace(links_penalty=0.5 * L1() + 0.5 * Fused())
-    gengm.solve(fused, tol=1.0e-2)  # Compiles its kernels.
-    ways = (model, ["clarabel"]), (fused, ["auto"])
+    model.terms["groups"] = problem.mu / 2 * cp.sum(cp.norm(model.direct_links, axis=0))
+    grouped = problem.replace(links_penalty=0.5 * L1() + 0.5 * Group())
+    gengm.solve(grouped, tol=1.0e-2)  # Compiles its kernels.
+    ways = (model, ["clarabel"]), (grouped, ["auto"])
     return pd.concat(gengm.cross_check(m, solvers, TOL, time_limit=None) for m, solvers in ways)
 
 
