@@ -80,7 +80,7 @@ class GenGM(GenGMBase):
         return self
 
 
-def subsample_path(model: GenGM, rows: Indices) -> Callable[[float], Mask]:
+def subsample_path(model: GenGMBase, rows: Indices) -> Callable[[float], Mask]:
     """The links of a fitted ``model`` on some of its rows, as a function of a factor on μ.
 
     Each fit starts from the one before. Covariates have no column in the mask.
@@ -90,7 +90,7 @@ def subsample_path(model: GenGM, rows: Indices) -> Callable[[float], Mask]:
     def links(factor: float) -> Mask:
         nonlocal last
         setting = {**model._setting, "mu": factor * model._setting["mu"]}
-        last = training.fit(setting, model.tol, last)
+        last = training.fit(setting, model._spec.tol, last)
         last.solution.warn_if_failed()
         return last.solution.direct_links != 0
 

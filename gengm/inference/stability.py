@@ -19,6 +19,7 @@ from gengm._support.errors import Refusal
 from gengm._support.labels import labels
 from gengm._support.parallel import run_all
 from gengm._support.seeds import as_generator
+from gengm.estimators.base import GenGMBase
 from gengm.estimators.fixed import GenGM, subsample_path
 from gengm.estimators.observations import as_responses
 from gengm.estimators.selection import GenGMSearch
@@ -72,7 +73,6 @@ def stability_selection(
     searched = isinstance(estimator, GenGMSearch) and hasattr(estimator, "results_")
     fixed = estimator.at_best() if searched else estimator
     whole = clone(fixed).fit(X, y)  # It checks the data, so that no fault is laid on a subsample.
-    whole = whole.at_best().fit(X, y) if isinstance(whole, GenGMSearch) else whole
     Y, rng = as_responses(y), as_generator(random_state)
     n, size = len(Y), round(fraction * len(Y))
     if not 2 <= size < n:
@@ -119,7 +119,7 @@ def _draw(Y: Array, size: int, rng: np.random.Generator) -> Indices:
     return order[np.argsort(~needed, kind="stable")[:size]]
 
 
-def _outcome(model: GenGM, rows: Indices, most: int, factor: float) -> tuple[Mask, float] | str:
+def _outcome(model: GenGMBase, rows: Indices, most: int, factor: float) -> tuple[Mask, float] | str:
     """The `_first_links` of a subsample, or why it has none."""
     try:
         return _first_links(subsample_path(model, rows), most, factor)
