@@ -8,7 +8,7 @@ import pandas as pd
 from gengm._support.errors import Refusal
 from gengm._support.labels import listed
 from gengm.cli.options import names
-from gengm.files.cross import Cross, read_cross
+from gengm.files.cross import DESIGN, Cross, read_cross
 from gengm.files.sheets import Reader
 
 
@@ -63,7 +63,7 @@ def cross_table(
 
 def note_unused_sex(reader: Reader, cross: Cross, named: Sequence[str]) -> None:
     """Say so if ``sex`` or ``pgm`` varies, and the command has not ``named`` it."""
-    unused = {"sex", "pgm"} - {name.lower() for name in named}
+    unused = set(DESIGN) - {name.lower() for name in named}
     for name, column in cross.covariates.items():
         if str(name).lower() in unused and column.nunique() > 1:
             reader.note(f"{name!r} varies, but is not adjusted for. --covariates {name} does that.")

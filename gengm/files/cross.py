@@ -23,7 +23,7 @@ from gengm.files.tables import as_table
 from gengm.files.text import MISSING, clean, key, respell
 
 _INBRED = ("selfed", "sib-mated", "doubled haploid")
-_DESIGN = ("sex", "pgm")  # R/qtl's names for the sex and for the direction of the cross.
+DESIGN = ("sex", "pgm")  # R/qtl's names for the sex and for the direction of the cross.
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,13 +169,13 @@ def _phenotypes(sheet: Sheet, first: int, absent: set[str]) -> tuple[pd.DataFram
     table = as_table(sheet, 3, [j for j in range(first) if j not in labels], names, (), advice)
     for j in labels:
         table.index = pd.Index(sheet.column(j, 3), name=names[j])
-    traits = [name for name in table.select_dtypes(float) if name.lower() not in _DESIGN]
+    traits = [name for name in table.select_dtypes(float) if name.lower() not in DESIGN]
     return table[traits], table.drop(columns=traits)
 
 
 def _groups(covariates: pd.DataFrame) -> Indices:
     """A number for each combination of sex and direction."""
-    design = covariates[[name for name in covariates if name.lower() in _DESIGN]]
+    design = covariates[[name for name in covariates if name.lower() in DESIGN]]
     return np.unique([str(row) for row in design.to_numpy().tolist()], return_inverse=True)[1]
 
 
