@@ -58,14 +58,13 @@ class Sheet:
 
     def numbers(self, rows: Any, columns: Any, advice: str, named: bool = True) -> Array:
         """These cells, with NaN where one is missing. ``advice`` is the way out for text."""
-        block = self.cells[rows].take(columns, axis=1)
-        cells = block.ravel().tolist()
-        mark = self.decimal or self._decimal_mark(cells, self.lines[rows], block.shape[1])
-        if mark == ",":  # Only text follows the mark.
-            cells = [_with_point(cell) if type(cell) is str else cell for cell in cells]
-        values = try_array(cells, on_fail=_unusual, on_type_error=np.inf).reshape(block.shape)
+        block, columns = self.cells[rows], np.array(columns, dtype=np.intp)
+        mark = self.decimal or self._decimal_mark(block, columns, self.lines[rows])
+        # Pieces that fit the processor's cache take half the time.
+        pieces = np.array_split(block, 1 + block.size // 10_000)
+        values = np.vstack([_parse(piece.take(columns, axis=1), mark) for piece in pieces])
         for i, j in np.argwhere(np.isinf(values))[:1]:
-            cell, other = clean(block[i, j]), "." if mark == "," else ","
+            cell, other = clean(block[i, columns[j]]), "." if mark == "," else ","
             fault = f"is not a finite number. {advice}"
             if other in cell and is_number(cell.replace(other, "")):
                 fault = f"has a {_MARKS[other]}, but the decimal mark here is a {_MARKS[mark]}. "
@@ -84,23 +83,31 @@ class Sheet:
     def _where(self, rows: Any, i: int, j: int, named: bool) -> str:
         return f"line {self.lines[rows][i]}, column {repr(self.names[j]) if named else j + 1}"
 
-    def _decimal_mark(self, cells: list[Any], lines: Indices, width: int) -> str:
+    def _decimal_mark(self, block: Any, columns: Indices, lines: Indices) -> str:
         """The mark of the first number that settles it: ``1,234`` could be a thousand and more."""
         usual, doubt = "," if self.separator == ";" else ".", None
-        for k, cell in enumerate(cells):
+        rows = zip(lines.tolist(), block, strict=True)
+        for line, cell in ((line, cell) for line, row in rows for cell in row[columns]):
             if type(cell) is str and ("." in cell or "," in cell) and is_number(clean(cell)):
                 mark = "," if "," in cell else "."
                 if not _GROUPED.fullmatch(clean(cell)):
                     return mark
                 if mark != usual and doubt is None:
                     doubt = Refusal(
-                        f"{self.path}, line {lines[k // width]}: the {_MARKS[mark]} in {cell!r} "
+                        f"{self.path}, line {line}: the {_MARKS[mark]} in {cell!r} "
                         f"could mark decimals or thousands. For decimals add --decimal '{mark}', "
                         "and otherwise remove it."
                     )
         if doubt:
             raise doubt
         return usual
+
+
+def _parse(block: Any, mark: str) -> Array:
+    cells = block.ravel().tolist()
+    if mark == ",":  # Only text follows the mark.
+        cells = [_with_point(cell) if type(cell) is str else cell for cell in cells]
+    return try_array(cells, on_fail=_unusual, on_type_error=np.inf).reshape(block.shape)
 
 
 def _with_point(cell: str) -> Any:

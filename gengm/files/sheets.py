@@ -4,6 +4,7 @@ import csv
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from statistics import multimode
 from typing import Any
@@ -122,15 +123,15 @@ def _extent(row: list[Any]) -> int:
 
 def _count_titles(rows: list[list[Any]]) -> int:
     """Leading rows that are too short for the table, or comments above its header."""
-    filled = [len(row) - row.count("") for row in rows]
-    usual = max(multimode(filled))
-    for k, (row, below, count) in enumerate(zip(rows, rows[1:], filled, strict=False)):
+    usual = max(multimode(len(row) - row.count("") for row in rows[:: 1 + len(rows) // 50]))
+    for k, (row, below) in enumerate(pairwise(rows)):
+        count = len(row) - row.count("")
         above_text = not any(is_number(c) or c.lower() in TRUTH for c in map(clean, below))
         comment = clean(row[0]).startswith("#") and (above_text or count != usual)
         narrow = count < usual and above_text and _extent(row) < _extent(below)
         if not comment and not narrow and count > min(usual / 2, usual - 2):
             return k
-    return len(filled) - 1
+    return len(rows) - 1
 
 
 def _rectangle(path: Path, rows: Rows) -> Any:
@@ -148,5 +149,7 @@ def _rectangle(path: Path, rows: Rows) -> Any:
                 f"{path}, line {line}: its number of cells is {_extent(row)}, but that of line "
                 f"{min(rows)} is {width}. Mend one of these lines, or remove it."
             )
-    cells = np.array([row[:width] for row in rows.values()], dtype=object)
-    return cells.compress([any(map(clean, column)) for column in cells.T], axis=1)
+        del row[width:]
+    cells = np.array(list(rows.values()), dtype=object)
+    used = [any(map(clean, column)) for column in cells.T]
+    return cells if all(used) else cells.compress(used, axis=1)
