@@ -95,18 +95,22 @@ class HeldOut:
         """The same with no links."""
         return np.sqrt(mean_square(self.measured - self.baseline, self.weights, axis=0))
 
-    def evidence(self, unit: Array, groups: Any = None) -> float:
+    def evidence(self, scalings: Sequence[Array], groups: Any = None) -> float:
         """The gain in squared error over the baseline, in its standard deviations under chance.
 
-        With y and f the responses and the predictions, less the baseline and in ``unit``, the gain
-        is ``Σ 2y·f − f·f``. By chance alone y is paired with f at random, and the variance is
-        ``4Σ fᵀCov(y)f``. Unlike the spread of the rows' own gains, that is not inflated by a few
-        large responses that were predicted well. Rows of one group may be alike, so groups are
-        tried as the units too, and the larger variance counts. As in an F-test, it is scaled by the
-        share of the error that is left, or no fit could be significant on ten rows.
+        Let y and f be the responses and the predictions, less the baseline and times their fold's
+        matrix in ``scalings``. The gain is ``Σ 2y·f − f·f``. By chance alone y is paired with f at
+        random, and the variance is ``4Σ fᵀCov(y)f``. Unlike the spread of the rows' own gains, that
+        is not inflated by a few large responses that were predicted well. Rows of one group may be
+        alike, so groups are tried as the units too, and the larger variance counts. As in an
+        F-test, it is scaled by the share of the error that is left, or no fit could be significant
+        on ten rows.
         """
-        y = np.nan_to_num(self.measured - self.baseline) / unit
-        f = (self.predicted - self.baseline) * ~np.isnan(self.measured) / unit
+        y = np.nan_to_num(self.measured - self.baseline)
+        f = (self.predicted - self.baseline) * ~np.isnan(self.measured)
+        for k, scaling in enumerate(scalings):
+            at = self.folds == k
+            y[at], f[at] = y[at] @ scaling, f[at] @ scaling
         gain = self.weights @ (f * (2 * y - f)).sum(axis=1)
         units = [self.rows] + ([] if groups is None else [np.asarray(groups)[self.rows]])
         variance = max(self._variance(y, f, pd.factorize(labels)[0]) for labels in units)

@@ -43,6 +43,8 @@ RIDGE_STEPS = np.array([0, 2, 4, 7, 11, 16, 22, 28])
 LAM_CHANGE = 5
 # Links need this much `HeldOut.evidence`, which noise reaches in about one run of twenty.
 LEAST_EVIDENCE = 1.6
+# Evidence from decorrelated responses is a second look, and counts this much to keep that rate.
+SECOND_LOOK = 0.85
 # Under BIC a link costs this much even if the prior takes its degree of freedom. It was still
 # chosen, and at no price the prior would spread each effect over all its neighbours.
 CARRIED_PRICE = 2.0

@@ -36,6 +36,24 @@ def test_a_plain_signal_in_eight_rows_is_evidence():
     assert GenGMCV().fit(X, 5 * X[:, 0] + 0.3 * noise[:, 0]).links().predictor[0] == 0
 
 
+def shared_noise(seed):
+    rng = np.random.default_rng(seed)
+    factors = rng.standard_normal((60, 2)) @ rng.standard_normal((2, 10))
+    return rng.choice([-1.0, 1.0], (60, 20)), 0.5 * rng.standard_normal((60, 10)) + factors
+
+
+def test_noise_that_the_responses_share_seldom_hides_a_link():
+    found = 0
+    for X, Y in map(shared_noise, range(6)):
+        Y[:, 0] += X[:, 7]
+        found += np.abs(GenGMCV().fit(X, Y).partial_correlations_).argmax() == 7
+    assert found >= 4
+
+
+def test_shared_noise_alone_seldom_gets_a_link():
+    assert sum(GenGMCV().fit(*shared_noise(seed)).direct_links_.any() for seed in range(10)) <= 1
+
+
 def test_replicates_of_noise_are_no_evidence():
     linked = 0
     for seed in range(10):
