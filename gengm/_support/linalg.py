@@ -58,6 +58,14 @@ def inverse(factor: Array) -> Array:
     return full
 
 
+def eigen(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues in rising order, and the eigenvectors in columns."""
+    values, vectors, info = lapack.dsyevd(matrix, lower=1)
+    if info:
+        raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+    return values, np.ascontiguousarray(vectors)
+
+
 def scales(squares: Array) -> Array:
     """The square roots of ``squares``, with 1 in place of 0, so that one can divide by them."""
     return np.sqrt(np.where(squares > 0, squares, 1.0))

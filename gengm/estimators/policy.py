@@ -31,6 +31,8 @@ FOLD_GAP = 1e-3
 RESOLUTION = 2e-3
 # A path ends after this many steps that gain nothing although links enter,
 PATIENCE = 2
+# or, in cross-validation, after one that loses this many resolutions,
+CLEAR_LOSS = 5
 # or when this many more steps at its present, slowing pace would not reach the best score so far.
 LOOKAHEAD = 3
 # A path beside a walked one starts this many steps above that one's best μ. Less η needs more μ.
@@ -69,8 +71,9 @@ class Ending:
     """When a default path ends.
 
     ``n``, ``p`` and ``q`` are the data's sizes. A gain matters from ``absolute`` plus ``relative``
-    times the score. ``rival`` is a score that another path reaches, and ``limit`` the one that
-    this path tends to as μ vanishes, where they are known.
+    times the score, and a loss of ``clear_loss`` times that needs no second step. ``rival`` is a
+    score that another path reaches, and ``limit`` the one that this path tends to as μ vanishes,
+    where they are known.
     """
 
     n: float
@@ -78,6 +81,7 @@ class Ending:
     q: int
     absolute: float = 0.0
     relative: float = 0.0
+    clear_loss: float = np.inf
     rival: float = np.inf
     limit: float = np.inf
 
@@ -103,7 +107,8 @@ class Ending:
         # then fall again. So a path ends only once new links have had their chance.
         most = self.q * min(self.n, self.p)
         richer = min(steps[record].count("links") + self.q * min(self.n / 5, 10), 0.7 * most)
-        if idle >= PATIENCE and links >= richer:
+        lost = last.score - steps[record].score > self.clear_loss * self.resolution(last.score)
+        if (idle >= PATIENCE or lost) and links >= richer:
             return True
         if len(steps) < 3 or links < most / 4:
             return False

@@ -188,6 +188,7 @@ class GenGMCV(GenGMSearch):
             judges = [criteria.Judge(part, tol) for part in splits]
             sizes = [part.test.weights.sum() for part in splits]
             ending = self._ending(whole, policy.RESOLUTION * problem.q, 0.0)
+        ending = replace(ending, clear_loss=policy.CLEAR_LOSS)
         ridge = pilot.RidgeFit(0.0, np.inf, [part.predict(None) for part in splits])
         if self.etas is None or (self.lams is None and problem.q > 1):
             ridge = pilot.ridge(problem, splits, unit)

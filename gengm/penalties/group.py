@@ -72,13 +72,20 @@ class GroupNorms(Term):
     keeps_zeros = True
     has_metric = True
 
+    @cached
+    def is_by_column(self) -> bool:
+        """Whether group j is column j alone."""
+        return bool((self.label == np.arange(len(self.label))).all())
+
     def norms(self, matrix: Array) -> Array:
         """The norm of each group."""
-        return np.sqrt(np.bincount(self.label, np.einsum("ij,ij->j", matrix, matrix)))
+        squares = np.einsum("ij,ij->j", matrix, matrix)
+        return np.sqrt(squares if self.is_by_column else np.bincount(self.label, squares))
 
     @cached
     def _finite(self) -> Array:
-        return np.where(np.isinf(self.weights), 0.0, self.weights)
+        known = np.isinf(self.weights)
+        return np.where(known, 0.0, self.weights) if known.any() else self.weights
 
     @cached
     def _reciprocal(self) -> Array:
@@ -86,7 +93,7 @@ class GroupNorms(Term):
 
     def value(self, matrix: Array) -> float:
         """h."""
-        if (known := np.isinf(self.weights)).any() and (known * matrix).any():
+        if self._finite is not self.weights and (np.isinf(self.weights) * matrix).any():
             return np.inf
         return float(self.norms(self._finite * matrix).sum())
 
@@ -113,7 +120,7 @@ class GroupNorms(Term):
     def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
         """The largest norm of a group's slope over its weights."""
         largest = self.norms((np.abs(slope) + error) * self._reciprocal).max(initial=0.0)
-        size = len(slope) + np.bincount(self.label).max(initial=0)
+        size = len(slope) + (1 if self.is_by_column else np.bincount(self.label).max())
         return np.full(len(slope), largest * (1 + (size + 4) * EPS))
 
     @cached
@@ -128,6 +135,8 @@ class GroupNorms(Term):
 
     def restricted(self, columns: Indices) -> "GroupNorms":
         """The same on fewer columns."""
+        if self.is_by_column:
+            return GroupNorms(self.weights.take(columns, 1), np.arange(len(columns)))
         label = np.unique(self.label[columns], return_inverse=True)[1]
         return GroupNorms(self.weights.take(columns, 1), label)
 

@@ -283,8 +283,10 @@ class Point:
 def regather(matrix: Array, old: Indices, new: Indices) -> Array:
     """A matrix on the sorted columns ``old``, as one on ``new``."""
     result = np.zeros((len(matrix), len(new)))
-    _, ours, theirs = np.intersect1d(old, new, True, return_indices=True)
-    result[:, theirs] = matrix[:, ours]
+    if len(new):
+        at = new.searchsorted(old)
+        shared = new.take(at, mode="clip") == old
+        result[:, at[shared]] = matrix[:, shared]
     return result
 
 

@@ -49,7 +49,7 @@ class Stepper:
 
 def _newton_cost(point: Point) -> float:
     if not point.problem.links.is_entrywise:
-        return 3 + 3e-6 * groups.work(point)
+        return 5.5 + 1e-6 * groups.work(point)
     return 2 + 25 * ((point.n_links + newton.precision_unknowns(point)) / 480) ** 2.4
 
 

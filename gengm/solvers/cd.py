@@ -10,7 +10,7 @@ import numpy as np
 
 from gengm._support.arrays import Array
 from gengm._support.cached import cached
-from gengm._support.linalg import cholesky, inverse, log_det
+from gengm._support.linalg import cholesky, eigen, inverse, log_det
 from gengm.penalties.entrywise import weighted_l1
 from gengm.problem import Point
 from gengm.problem.data import dense
@@ -22,6 +22,8 @@ from gengm.solvers.loop import Iterate
 # A step ends when a round moves this much less than its first did, or after so many rounds.
 REDUCTION = 0.01
 MAX_ROUNDS = 30
+# The rest of a round costs more than a sweep over the groups, so a round takes several.
+GROUP_SWEEPS = 3
 NO_BOUNDS = np.zeros((0, 0)), np.zeros((0, 0))
 
 
@@ -193,18 +195,32 @@ class _GroupRounds(_Rounds):
 
     def _sweep(self, state: _State) -> _Products:
         problem, block = self.start.problem, self.links.block
-        (r, Q), w = np.linalg.eigh(state.R), problem.effective_eta(state.u)
+        (r, Q), w = eigen(state.R), problem.effective_eta(state.u)
         Tt, Sxy = (values.reshape(problem.q, -1).T @ Q for values in (state.links.t, self.syx))
-        sweeps.sweep_groups(
-            Tt, Q.T @ state.links.V, r, w, self.links.weights, Sxy, dense(block.Xt),
-            float(problem.data.n), problem.curvature(w, block.columns), *block.L,
-        )  # fmt: skip
+        V, Xt, curvatures = (
+            Q.T @ state.links.V,
+            dense(block.Xt),
+            problem.curvature(w, block.columns),
+        )
+        for _ in range(GROUP_SWEEPS):
+            sweeps.sweep_groups(
+                Tt,
+                V,
+                r,
+                w,
+                self.links.weights,
+                Sxy,
+                Xt,
+                float(problem.data.n),
+                curvatures,
+                *block.L,
+            )
         return self.products((Q @ Tt.T).ravel())
 
 
 def _unpenalised_precision(Syy: Array, N: Array) -> Array:
     """The A that minimises ``−logdet A + ⟨Syy, A⟩ + tr(A⁻¹N)``, from ``A Syy A = A + N``."""
     C = np.linalg.cholesky(Syy)
-    values, vectors = np.linalg.eigh(C.T @ N @ C)
+    values, vectors = eigen(C.T @ N @ C)
     half = np.linalg.solve(C.T, vectors) * np.sqrt(0.5 + np.sqrt(0.25 + np.maximum(values, 0)))
     return half @ half.T

@@ -10,6 +10,7 @@ import numpy as np
 
 from gengm._support.arrays import Array, Indices
 from gengm._support.cached import cached
+from gengm._support.linalg import eigen
 from gengm.problem import Point
 
 
@@ -26,7 +27,7 @@ class Eigenbasis:
     @classmethod
     def of(cls, point: Point, y: Array) -> "Eigenbasis":
         """Decompose in the units ``y``."""
-        values, Q = np.linalg.eigh(point.A * np.outer(y, y))
+        values, Q = eigen(point.A * y * y[:, None])
         return cls(
             point,
             y,

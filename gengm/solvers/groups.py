@@ -9,6 +9,8 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gengm._support.arrays import Array, Indices
+from gengm._support.kernels import kernel
+from gengm._support.linalg import eigen
 from gengm.penalties.group import GroupNorms
 from gengm.penalties.total import Total
 from gengm.problem import Block, Point, Residual
@@ -64,27 +66,33 @@ def step(point: Point) -> Iterate | None:
         point.block if np.array_equal(columns, point.block.columns) else Block.of(problem, columns)
     )
     term = block.links.only  # type: ignore[union-attr]
-    members = (term.label[:, None] == np.unique(term.label)).astype(float)
-    mu = (term.weights[0] @ members) / members.sum(axis=0)
-    d = 2 * np.sqrt((point.links_on(columns) ** 2).sum(axis=0) @ members) / mu
+    mu = np.zeros(term.label.max(initial=-1) + 1)
+    mu[term.label] = term.weights[0]
+    members = None if term.is_by_column else np.eye(len(mu))[term.label]
+
+    def by_group(rows: Array) -> Array:
+        return rows if members is None else rows @ members
+
+    d = 2 * term.norms(point.links_on(columns)) / mu
     M, Syx = block.moment(w), problem.data.Syx[:, columns]
 
     basis = Eigenbasis.of(point, np.ones(problem.q))
     r, Q = basis.r, basis.Q
-    t, N = _ridge(r, M, Q.T @ Syx, members @ d, with_curvature=True)
-    residual = Residual.of(block, Q @ (-r[:, None] * t), w)
+    t, N = _ridge(r, M, Q.T @ Syx, d[term.label], with_curvature=True)
+    b = -r[:, None] * t
+    residual = Residual.of(block, Q @ b, w)
     g = Q.T @ (residual.pull - w * residual.BtL)  # Half of the slope.
-    NB = N @ (-r[:, None] * t).T
+    NB = N @ b.T
     S, count = basis.rotation, len(d)
     H = np.empty((count + len(S),) * 2)
-    H[:count, :count] = 2 * members.T @ (N * g[:, :, None] * g[:, None]).sum(axis=0) @ members
-    mixed = (g[:, :, None] * NB).transpose(0, 2, 1).reshape(problem.q**2, len(columns)) @ members
+    H[:count, :count] = by_group(by_group(_curvature(N, g)).T)
+    mixed = by_group((g[:, :, None] * NB).transpose(0, 2, 1).reshape(problem.q**2, len(columns)))
     H[count:, :count] = -2 * S.reshape(len(S), problem.q**2) @ mixed
     H[:count, count:] = H[count:, :count].T
-    H[count:, count:] = basis.hessian(2 * (-r[:, None] * t) @ NB)
-    slope = np.r_[
-        mu**2 / 4 - (g**2).sum(axis=0) @ members, basis.flatten(residual.moment() - point.R)
-    ]
+    H[count:, count:] = basis.hessian(2 * b @ NB)
+    slope = np.concatenate(
+        [mu**2 / 4 - by_group((g**2).sum(axis=0)), basis.flatten(residual.moment() - point.R)]
+    )
     own = d, np.zeros(count), np.zeros(count), np.full(count, np.inf)
     start, weights, lower, upper = map(np.concatenate, zip(own, basis.limits(), strict=True))
     if not len(start):
@@ -94,9 +102,9 @@ def step(point: Point) -> Iterate | None:
 
     for length in 0.5 ** np.arange(30):
         new_A = problem.precision.penalty.hold(A + length * dA)
-        values, Q = np.linalg.eigh(new_A)
+        values, Q = eigen(new_A)
         if values[0] > 0:
-            scale = members @ np.maximum(d + length * move[:count], 0)
+            scale = np.maximum(d + length * move[:count], 0)[term.label]
             T = Q @ _ridge(1 / values, M, Q.T @ Syx, scale, with_curvature=False)[0]
             trial = Point.at(block, new_A, T)
             if (
@@ -105,6 +113,17 @@ def step(point: Point) -> Iterate | None:
             ):
                 return Iterate(trial)
     return None
+
+
+@kernel
+def _curvature(N: Array, g: Array) -> Array:
+    """``2·Σ_i N_i ∘ g_i g_iᵀ``."""
+    H = np.zeros(N.shape[1:])
+    for i in range(len(g)):
+        for j in range(len(H)):
+            for k in range(len(H)):
+                H[j, k] += 2 * g[i, j] * N[i, j, k] * g[i, k]
+    return H
 
 
 def _ridge(r: Array, M: Array, s: Array, d: Array, with_curvature: bool) -> tuple[Array, Array]:
