@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy import linalg
+from scipy.linalg import blas, lapack
 
 from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.kernels import kernel
 from gengm._support.linalg import cholesky, partial_correlations
-from gengm._support.regression import DEPENDENT
+from gengm._support.regression import DEPENDENT, eliminate
 from gengm.graphs.completion import Completion
 from gengm.graphs.likelihood import fitted
 from gengm.graphs.sample import flip, from_pairs
 
 _GAIN = 1e-6  # Any smaller gain could be the error of a fit.
-_MOST_UNKNOWNS = 4000  # In the Hessian that screens new edges.
+_SLACK = 2e-3  # The length of the move that such an error stands for.
+_MOST_UNKNOWNS = 4000  # In the Hessian that screens the flips.
 _BATCH = 2000  # The pairs that are screened at a time.
 
 
@@ -76,33 +79,92 @@ def _promising_flips(
     sure = 2 * (1 - r * w) / w_left - 2 - np.log(r_left / w_left)
     gains, pairs = np.where(joined, charge - removal, sure - charge), np.column_stack(upper)
     hopeful &= r_left > DEPENDENT
-    new = np.flatnonzero(hopeful & ~joined)
-    if len(new) > 10 and (steps := _decrements(R, W, adjacency, pairs[new])) is not None:
-        # −logdet is self-concordant, so Newton's decrement bounds the gain on both sides.
-        most = np.minimum(steps + 1e-3, 1 - DEPENDENT)
-        hopeful[new] = -most - np.log1p(-most) > charge
+    for k in np.flatnonzero(hopeful & joined):
+        gains[k] = charge - _least_loss(W, adjacency, *pairs[k])
+        hopeful[k] = gains[k] > 0
+    if hopeful.sum() > 10 and (model := _Model.of(W, adjacency)) is not None:
+        # −logdet is self-concordant, so a move's length in the model bounds its effect.
+        old, new = np.flatnonzero(hopeful & joined), np.flatnonzero(hopeful & ~joined)
+        lengths = np.maximum(np.abs(K[upper][old]) * model.stiffness(pairs[old]) - _SLACK, 0)
+        gains[old] = np.minimum(gains[old], charge - lengths + np.log1p(lengths))
+        hopeful[old] = gains[old] > 0
+        for decrements in (model.rough_decrements, model.decrements):
+            steps = decrements(R, pairs[new := new[hopeful[new]]])
+            most = np.minimum(steps + _SLACK, 1 - DEPENDENT)
+            hopeful[new] = -most - np.log1p(-most) > charge
         gains[new] = np.maximum(gains[new], steps - np.log1p(steps) - charge)
     order = np.flatnonzero(hopeful)[np.argsort(-gains[hopeful], kind="stable")]
     return pairs[order], gains[order]
 
 
-def _decrements(R: Array, W: Array, adjacency: Mask, pairs: Indices) -> Array | None:
-    """Newton's decrement at the fit ``W`` once each of ``pairs`` alone is freed, if affordable."""
-    c, d = np.nonzero(np.triu(adjacency) | np.eye(len(W), dtype=bool))
-    if len(c) > _MOST_UNKNOWNS:
-        return None
-    Wc, Wd = W[:, c], W[:, d]
-    factor = cholesky(Wc[c] * Wd[d] + Wd[c] * Wc[d])  # Half the Hessian.
-    if factor is None or factor.diagonal().min() < 1e-4:  # Rounding would spoil the bound.
-        return None
-    steps = []
-    for batch in np.array_split(pairs, len(pairs) // _BATCH + 1):
-        a, b = batch.T
-        cross = (Wc[a] * Wd[b] + Wd[a] * Wc[b]).T
-        cross = linalg.solve_triangular(factor, cross, lower=True, check_finite=False)
-        left = 1 + W[a, b] ** 2 - np.einsum("ij,ij->j", cross, cross)
-        steps.append(np.abs(R[a, b] - W[a, b]) * np.sqrt(2 / np.maximum(left, 1e-300)))
-    return np.concatenate(steps)
+@kernel
+def _least_loss(W: Array, adjacency: Mask, a: int, b: int) -> float:
+    """A floor on the cost of removing an edge, which is exact if the graph stays decomposable.
+
+    The neighbours of ``a`` that ``b`` can still reach separate the two, so the new fit has at
+    least lost their dependence given those.
+    """
+    seen, stack, given = np.zeros(len(W), np.bool_), [b], [a, b]
+    seen[a] = seen[b] = True
+    while stack:
+        for c in np.flatnonzero(adjacency[stack.pop()] & ~seen):
+            seen[c] = True
+            (given if adjacency[a, c] else stack).append(c)
+    left = eliminate(W, np.array(given[::-1]), len(given) - 2)
+    shared = left[-2, -1] ** 2 / (left[-1, -1] * left[-2, -2])
+    return -np.log1p(-min(shared, 1 - DEPENDENT)) if shared > 0 else 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class _Model:
+    """Newton's model at the fit ``W``, in the precision's free entries ``(c, d)``.
+
+    Half of its Hessian is the inverse of ``rootᵀ·root``.
+    """
+
+    W: Array
+    c: Indices
+    d: Indices
+    root: Array
+
+    @classmethod
+    def of(cls, W: Array, adjacency: Mask) -> "_Model | None":
+        """The model, if it is affordable and rounding would not spoil its bounds."""
+        c, d = np.nonzero(np.triu(adjacency) | np.eye(len(W), dtype=bool))
+        if len(c) > _MOST_UNKNOWNS:
+            return None
+        Wc, Wd = W[:, c], W[:, d]
+        factor = cholesky(Wc[c] * Wd[d] + Wd[c] * Wc[d])
+        if factor is None or factor.diagonal().min() < 1e-4:
+            return None
+        return cls(W, c, d, lapack.dtrtri(factor, lower=1, overwrite_c=1)[0])
+
+    def stiffness(self, edges: Indices) -> Array:
+        """The length of the shortest move that changes each edge's entry by 1."""
+        variances = np.zeros(self.W.shape)
+        variances[self.c, self.d] = np.einsum("ij,ij->j", self.root, self.root)
+        return np.sqrt(2 / variances[*edges.T])
+
+    def decrements(self, R: Array, pairs: Indices) -> Array:
+        """Newton's decrement once each of ``pairs`` alone is freed."""
+        Wc, Wd, explained = self.W[:, self.c], self.W[:, self.d], []
+        for batch in np.array_split(pairs, len(pairs) // _BATCH + 1):
+            a, b = batch.T
+            cross = blas.dtrmm(1.0, self.root, (Wc[a] * Wd[b] + Wd[a] * Wc[b]).T, lower=1)
+            explained.append(np.einsum("ij,ij->j", cross, cross))
+        return self._decrements(R, pairs, np.concatenate(explained))
+
+    def rough_decrements(self, R: Array, pairs: Indices) -> Array:
+        """Ceilings on `decrements` for two products, which are close for nodes far apart."""
+        free, squares, sizes = np.zeros(self.W.shape), self.W**2, np.abs(self.root)
+        free[self.c, self.d] = 1.0
+        norm = sizes.sum(axis=0).max() * sizes.sum(axis=1).max()  # At least ‖root‖².
+        cross = 2 * squares @ (free + free.T) @ squares  # By (x + y)² ≤ 2x² + 2y².
+        return self._decrements(R, pairs, norm * cross[*pairs.T])
+
+    def _decrements(self, R: Array, pairs: Indices, explained: Array) -> Array:
+        w = self.W[*pairs.T]
+        return np.abs(R[*pairs.T] - w) * np.sqrt(2 / np.maximum(1 + w**2 - explained, 1e-300))
 
 
 def branch_and_bound(R: Array, charge: float, known: Mask) -> Mask:

@@ -10,6 +10,8 @@ from scipy import stats
 
 from gengm import ConvergenceWarning
 from gengm.graphs import PenalisedLikelihood, fit_graph, flips
+from gengm.graphs.likelihood import fitted
+from gengm.graphs.sample import flip, from_pairs
 from tests.graphs.tables import ORACLES, autoregressive, cycle, draw, oracle, path, spectra
 
 
@@ -138,6 +140,23 @@ def test_flips_that_the_bounds_rule_out_are_useless_on_correlated_columns():
     edges = PenalisedLikelihood(K=0.3).fit(X).edges_
     others = [score(X, set(edges) ^ {pair}, 0.3) for pair in combinations(range(9), 2)]
     assert score(X, edges, 0.3) < min(others)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_flip_that_pays_is_ruled_out_at_any_charge(seed):
+    R = np.corrcoef((autoregressive(200, 12, 0.6) + 0.5 * draw(200, 12, [], seed=seed)).T)
+    graph = from_pairs(np.random.default_rng(seed).random(66) < 0.35, 12)
+    fit, pairs = fitted(R, graph), list(combinations(range(12), 2))
+    changes = [fitted(R, flip(graph.copy(), *pair)).floor - fit.floor for pair in pairs]
+    for charge in np.geomspace(1e-3, 0.5, 30):
+        paying = {
+            pair
+            for pair, change in zip(pairs, changes, strict=True)
+            if change + (-charge if graph[pair] else charge) < -1e-5
+        }
+        kept = set(map(tuple, flips._promising_flips(R, fit, graph, charge)[0].tolist()))
+        assert paying <= kept
+        assert len(kept) <= len(paying) + 12
 
 
 def test_a_long_autoregression_needs_few_fits(monkeypatch):
