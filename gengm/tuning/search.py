@@ -97,14 +97,22 @@ class Path:
 
 @dataclass(frozen=True)
 class Patience:
-    """End a path after this many ``steps`` that are worse than its best."""
+    """End a path after this many ``steps`` that are worse than its best.
+
+    Two are enough if the second is worse by the share ``clear_loss``.
+    """
 
     steps: int
+    clear_loss: float = math.inf
 
     def __call__(self, walked: Sequence[Step]) -> bool:
         """Whether the path ends here."""
-        recent, earlier = walked[-self.steps :], walked[: -self.steps]
-        return any(all(not step.score <= old.score for step in recent) for old in _scored(earlier))
+        if not (scored := _scored(walked)):
+            return False
+        top = best(scored[::-1])  # Of steps that tie, the last.
+        idle = len(walked) - 1 - walked.index(top)
+        lost = walked[-1].score - top.score > self.clear_loss * abs(top.score)
+        return idle >= self.steps or (idle >= 2 and lost)
 
 
 @one_thread()

@@ -20,9 +20,10 @@ from gengm.tuning.folds import split
 from gengm.tuning.grids import as_grid, warn_at_edge
 from gengm.tuning.search import Fold, Outcome, Path, Patience, Setting, Step, best, search, table
 
-# A default ℓ1 path has five steps to a decade, and ends after a decade without a better score.
+# A default ℓ1 path has five steps to a decade, and ends after a decade without a better score,
+# or sooner once the score is a tenth worse.
 MU_SHARES = 10 ** (-np.arange(26) / 5)
-PATIENCE = 5
+PATIENCE, CLEAR_LOSS = 5, 0.1
 MAX_COMPONENTS = 30
 
 
@@ -73,7 +74,7 @@ class Baseline(LinearModel):
         steps = [Step(paths[0][0], [Outcome(np.nan)], np.nan)]
         chosen = steps[0]
         if len(paths) > 1 or len(paths[0]) > 1:
-            stop = Patience(PATIENCE) if self._stops_early() else None
+            stop = Patience(PATIENCE, CLEAR_LOSS) if self._stops_early() else None
             walked = search(self._folds(rows, groups, ys.scale), [Path(p, stop) for p in paths])
             chosen = best(steps := [step for path in walked for step in path])
         self.results_ = table(steps)

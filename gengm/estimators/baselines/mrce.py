@@ -17,7 +17,8 @@ from gengm.tuning.search import Setting
 LAM_SHARES = np.array([0.1, 0.01])
 HEADROOM = 10**0.4  # Other local minima persist above the μ at which B = 0 becomes one.
 MAX_ROUNDS = 1000
-TOLERANCE = 1e-5
+# The gain of a round at which the final fit ends, and a fold's for each response.
+TOLERANCE, FOLD_TOLERANCE = 1e-5, 3e-4
 
 
 class MRCE(Baseline):
@@ -70,18 +71,14 @@ class MRCE(Baseline):
         return paths
 
     def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Fit]:
-        # From B = 0, the whole sample can stay at a nearly empty fit that every fold has left.
-        start = np.linalg.lstsq(X, Y)[0]
-        for setting in path:
-            B, precision = _alternate(X, Y, start, **setting)
-            yield Fit(B, {"precision": precision})
+        return _fits(X, Y, path, FOLD_TOLERANCE * Y.shape[1])
 
     def _refit(
         self, X: Array, Y: Array, path: list[Setting], step: int, score: float
     ) -> tuple[int, Fit]:
         # Fits jump as μ falls, and the whole sample may jump later than the folds did. A fit that
         # is worse on its own rows than theirs were on new rows has not yet jumped.
-        for at, fit in enumerate(self._path(X, Y, path[step:]), step):
+        for at, fit in enumerate(_fits(X, Y, path[step:], TOLERANCE), step):
             if at == len(path) - 1 or np.mean((Y - X @ fit.B) ** 2) <= score:
                 break
         return at, fit
@@ -90,31 +87,44 @@ class MRCE(Baseline):
         return {"precision": attributes["precision"] / np.outer(y_scale, y_scale)}
 
 
-def _alternate(X: Array, Y: Array, B: Array, mu: float, lam: float) -> tuple[Array, Array]:
-    """Minimise in B and in Ω by turns, until a round gains less than the tolerance."""
-    precision, fit = _best_precision(Y - X @ B, lam)
-    objective = fit + mu * np.abs(B).sum()
-    for _ in range(MAX_ROUNDS):
-        # In B this is the Oracle's problem, with responses YΩ, precision Ω⁻¹ and links −Bᵀ.
-        covariance = np.linalg.inv(precision)
-        problem = Problem(X, Y @ precision, mu, known_precision=covariance)
-        B = -solve(problem, start=(covariance, -B.T)).direct_links.T
-        precision, fit = _best_precision(Y - X @ B, lam, precision)
-        objective, before = fit + mu * np.abs(B).sum(), objective
-        if before - objective < TOLERANCE:
-            break
-    else:
-        warnings.warn(
-            f"MRCE was still moving after {MAX_ROUNDS} rounds at mu={mu:.3g} and lam={lam:.3g}. "
-            "Try larger penalties.",
-            ConvergenceWarning,
-            stacklevel=2,
-        )
-    return B, precision
+def _fits(X: Array, Y: Array, path: list[Setting], tol: float) -> Iterator[Fit]:
+    """Minimise in B and in Ω by turns, until a round gains less than ``tol``."""
+    # From B = 0, the whole sample can stay at a nearly empty fit that every fold has left. So each
+    # fit starts from the precision that least squares leave, and its first B from the last one's.
+    lam, first_B = path[0]["lam"], np.zeros((X.shape[1], Y.shape[1]))
+    first, _ = _best_precision(Y - X @ np.linalg.lstsq(X, Y)[0], lam, tol)
+    for setting in path:
+        mu, precision, objective = setting["mu"], first, np.inf
+        B = first_B = _best_coefficients(X, Y, mu, tol, first, first_B)
+        for _ in range(MAX_ROUNDS):
+            precision, fit = _best_precision(Y - X @ B, lam, tol, precision)
+            objective, before = fit + mu * np.abs(B).sum(), objective
+            if before - objective < tol:
+                break
+            B = _best_coefficients(X, Y, mu, tol, precision, B)
+        else:
+            warnings.warn(
+                f"MRCE was still moving after {MAX_ROUNDS} rounds at mu={mu:.3g} and "
+                f"lam={lam:.3g}. Try larger penalties.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        yield Fit(B, {"precision": precision})
 
 
-def _best_precision(E: Array, lam: float, start: Array | None = None) -> tuple[Array, float]:
+def _best_coefficients(
+    X: Array, Y: Array, mu: float, tol: float, precision: Array, start: Array
+) -> Array:
+    """In B this is the Oracle's problem, with responses YΩ, precision Ω⁻¹ and links −Bᵀ."""
+    covariance = np.linalg.inv(precision)
+    problem = Problem(X, Y @ precision, mu, known_precision=covariance)
+    return -solve(problem, tol=tol / 10, start=(covariance, -start.T)).direct_links.T
+
+
+def _best_precision(
+    E: Array, lam: float, tol: float = TOLERANCE, start: Array | None = None
+) -> tuple[Array, float]:
     """The graphical lasso of the residuals and its objective; adding λI penalises the diagonal."""
     problem = Problem.from_moments(E.T @ E / len(E) + lam * np.eye(E.shape[1]), lam=lam)
-    solution = solve(problem, start=None if start is None else (start, None))
+    solution = solve(problem, tol=tol / 10, start=None if start is None else (start, None))
     return solution.precision, solution.objective
