@@ -12,6 +12,8 @@ from gengm._support.kernels import kernel
 from gengm._support.linalg import EPS
 from gengm.penalties.term import Term, each_alone, grip_of, where_zero
 
+_NO_BOUNDS = np.full((1, 1), -np.inf), np.full((1, 1), np.inf)
+
 
 @dataclass(frozen=True, eq=False)
 class Entrywise(Term):
@@ -44,11 +46,9 @@ class Entrywise(Term):
 
     def at(self, rows: Indices, columns: Indices) -> tuple[Array, Array, Array]:
         """The weights, lower bounds and upper bounds of some entries."""
-        where = rows % len(self.weights), columns
-        if self.bounds is None:
-            infinity = np.zeros(len(rows)) + np.inf
-            return self.weights[where], -infinity, infinity
-        return self.weights[where], self.bounds[0][where], self.bounds[1][where]
+        weights = _entries(self.weights, rows, columns)
+        lower, upper = self.bounds or _NO_BOUNDS
+        return weights, _entries(lower, rows, columns), _entries(upper, rows, columns)
 
     def clip(self, matrix: Array) -> Array:
         """The nearest matrix within the bounds, with its known zeros at zero."""
@@ -190,6 +190,15 @@ class Entrywise(Term):
             "upper": upper,
             "slope": slope,
         }
+
+
+@kernel
+def _entries(matrix: Array, rows: Indices, columns: Indices) -> Array:
+    """Entries of a matrix in which one row, or one column, may stand for all."""
+    values, (height, width) = np.empty(len(rows)), matrix.shape
+    for e in range(len(rows)):
+        values[e] = matrix[rows[e] if height > 1 else 0, columns[e] if width > 1 else 0]
+    return values
 
 
 @kernel

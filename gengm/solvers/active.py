@@ -81,12 +81,12 @@ def working_set(point: Point, size: int) -> Indices:
 
 @kernel
 def _excess(slope: Array, up: Array, down: Array, R: Array, x_scale: Array) -> Array:
-    excess = np.empty(slope.shape)
+    excess, per_x = np.empty(slope.shape), 1 / x_scale
     for i in range(len(slope)):
-        spread, ups, downs = np.sqrt(R[i, i]), up[i % len(up)], down[i % len(down)]
-        for j in range(len(x_scale)):
-            over = -slope[i, j] - ups[j] if slope[i, j] < 0 else slope[i, j] - downs[j]
-            excess[i, j] = over / (spread * x_scale[j])
+        per_y, ups, downs = 1 / np.sqrt(R[i, i]), up[i % len(up)], down[i % len(down)]
+        for j in range(len(x_scale)):  # With both limits read first, it vectorises.
+            value, above, below = slope[i, j], ups[j], downs[j]
+            excess[i, j] = (abs(value) - (above if value < 0 else below)) * per_y * per_x[j]
     return excess
 
 
