@@ -6,6 +6,7 @@ Name groups to run only those, as in ``run.py scale peers``. ``--quick`` only ch
 import sys
 
 import cases
+import features
 import graphs
 import peers
 import reading
@@ -23,6 +24,7 @@ GROUPS = {
     "search": search,
     "graphs": graphs,
     "reading": reading,
+    "features": features,
 }
 
 

@@ -11,6 +11,9 @@ from gengm._support.labels import align_square
 from gengm.estimators.base import GenGMBase, store
 from gengm.estimators.training import Training
 
+# This gap moves a link's frequency by far less than the draw of the subsamples does.
+SUBSAMPLE_GAP = 1e-4
+
 
 class GenGM(GenGMBase):
     """The partial graphical model with a structural prior, at given penalties.
@@ -86,11 +89,12 @@ def subsample_path(model: GenGMBase, rows: Indices) -> Callable[[float], Mask]:
     Each fit starts from the one before. Covariates have no column in the mask.
     """
     training, last = Training(model._rows[rows], model._spec), None
+    tol = max(model._spec.tol, min(SUBSAMPLE_GAP, 100 * model._spec.tol))
 
     def links(factor: float) -> Mask:
         nonlocal last
         setting = {**model._setting, "mu": factor * model._setting["mu"]}
-        last = training.fit(setting, model._spec.tol, last)
+        last = training.fit(setting, tol, last)
         last.solution.warn_if_failed()
         return last.solution.direct_links != 0
 

@@ -83,6 +83,7 @@ class _Products:
 class _State:
     A: Array
     R: Array
+    of_A: float  # The terms in A alone.
     links: _Products
     u: float
     objective: float
@@ -127,14 +128,16 @@ class _Rounds:
         if (factor := cholesky(A)) is None:
             return None
         of_A = np.vdot(problem.data.Syy, A) - log_det(factor) + problem.precision.penalty.value(A)
-        R = inverse(factor)
+        return self._with(A, inverse(factor), float(of_A), links)
+
+    def _with(self, A: Array, R: Array, of_A: float, links: _Products) -> _State:
         u = max(float(np.vdot(R, links.L_moment)), 0.0)
-        objective = of_A + np.vdot(R, links.x_moment) + problem.prior(u) + links.linear
-        return _State(A, R, links, u, float(objective))
+        objective = of_A + np.vdot(R, links.x_moment) + self.start.problem.prior(u) + links.linear
+        return _State(A, R, of_A, links, u, float(objective))
 
     def improve(self, old: _State, A: Array, links: _Products) -> _State | None:
         """The state at ``A`` and ``links``, unless it is worse than ``old``."""
-        new = self.evaluate(A, links)
+        new = self._with(A, old.R, old.of_A, links) if A is old.A else self.evaluate(A, links)
         return new if new and new.objective <= old.objective + 4 * self.start.noise else None
 
     def move_links(self, state: _State) -> _State:
