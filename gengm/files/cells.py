@@ -3,9 +3,9 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -59,10 +59,11 @@ class Sheet:
     def numbers(self, rows: Any, columns: Any, advice: str, named: bool = True) -> Array:
         """These cells, with NaN where one is missing. ``advice`` is the way out for text."""
         block, columns = self.cells[rows], np.array(columns, dtype=np.intp)
-        mark = self.decimal or self._decimal_mark(block, columns, self.lines[rows])
-        # Pieces that fit the processor's cache take half the time.
-        pieces = np.array_split(block, 1 + block.size // 10_000)
-        values = np.vstack([_parse(piece.take(columns, axis=1), mark) for piece in pieces])
+        mark = self.decimal or self._decimal_mark(
+            _pieces(block, columns), self.lines[rows], len(columns)
+        )
+        values = np.concatenate([_parse(cells, mark) for cells in _pieces(block, columns)])
+        values = values.reshape(len(block), len(columns))
         for i, j in np.argwhere(np.isinf(values))[:1]:
             cell, other = clean(block[i, columns[j]]), "." if mark == "," else ","
             fault = f"is not a finite number. {advice}"
@@ -83,37 +84,44 @@ class Sheet:
     def _where(self, rows: Any, i: int, j: int, named: bool) -> str:
         return f"line {self.lines[rows][i]}, column {repr(self.names[j]) if named else j + 1}"
 
-    def _decimal_mark(self, block: Any, columns: Indices, lines: Indices) -> str:
+    def _decimal_mark(self, pieces: Iterable[list[Any]], lines: Indices, width: int) -> str:
         """The mark of the first number that settles it: ``1,234`` could be a thousand and more."""
-        usual, doubt = "," if self.separator == ";" else ".", None
-        rows = zip(lines.tolist(), block, strict=True)
-        for line, cell in ((line, cell) for line, row in rows for cell in row[columns]):
-            if type(cell) is str and ("." in cell or "," in cell) and is_number(clean(cell)):
-                mark = "," if "," in cell else "."
-                if not _GROUPED.fullmatch(clean(cell)):
-                    return mark
-                if mark != usual and doubt is None:
-                    doubt = Refusal(
-                        f"{self.path}, line {line}: the {_MARKS[mark]} in {cell!r} "
-                        f"could mark decimals or thousands. For decimals add --decimal '{mark}', "
-                        "and otherwise remove it."
-                    )
+        usual, doubt, passed = "," if self.separator == ";" else ".", None, 0
+        for cells in pieces:
+            text = "".join(filter(str.__instancecheck__, cells))
+            for k, cell in enumerate(cells if "." in text or "," in text else (), passed):
+                if type(cell) is str and ("." in cell or "," in cell) and is_number(clean(cell)):
+                    mark = "," if "," in cell else "."
+                    if not _GROUPED.fullmatch(clean(cell)):
+                        return mark
+                    if mark != usual and doubt is None:
+                        doubt = f"line {lines[k // width]}: the {_MARKS[mark]} in {cell!r}", mark
+            passed += len(cells)
         if doubt:
-            raise doubt
+            raise Refusal(
+                f"{self.path}, {doubt[0]} could mark decimals or thousands. For decimals add "
+                f"--decimal '{doubt[1]}', and otherwise remove it."
+            )
         return usual
 
 
-def _parse(block: Any, mark: str) -> Array:
-    cells = block.ravel().tolist()
+def _pieces(block: Any, columns: Indices) -> Iterator[list[Any]]:
+    """The cells row by row, in lists that fit the processor's cache."""
+    for rows in np.array_split(block, 1 + block.size // 10_000):
+        yield rows.take(columns, axis=1).ravel().tolist()
+
+
+def _parse(cells: list[Any], mark: str) -> Array:
     if mark == ",":  # Only text follows the mark.
         cells = [_with_point(cell) if type(cell) is str else cell for cell in cells]
-    return try_array(cells, on_fail=_unusual, on_type_error=np.inf).reshape(block.shape)
+    return try_array(cells, on_fail=_unusual, on_type_error=np.inf)
 
 
 def _with_point(cell: str) -> Any:
     return cell.replace(",", ".") if "." not in cell or cell.strip() == "." else np.inf
 
 
+@lru_cache
 def _unusual(cell: Any) -> float:
     """The value of a cell that is no plain number; infinite if it has none."""
     text = clean(cell).lower().replace("−", "-")

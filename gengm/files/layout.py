@@ -60,7 +60,7 @@ def _holds_labels(sheet: Sheet, j: int, leading: bool) -> bool:
         return j == 0 or bool(name)
     if _IDENTIFIER.fullmatch(name):
         return not any(is_number(c) and re.search(r"[.,]\d*[1-9]", c) for c in sheet.column(j))
-    if not leading:
+    if not leading or (is_number(clean(sheet.cells[1, j])) and not _FROM_R.fullmatch(name)):
         return False
     cells = sheet.column(j)
     while len(cells) > max(3, len(sheet.cells) - 7) and not cells[-1]:
@@ -74,9 +74,10 @@ def _holds_labels(sheet: Sheet, j: int, leading: bool) -> bool:
 
 def require_no_counter(sheet: Sheet, j: int) -> None:
     """Whole numbers that never repeat may be a dose or a year, or may identify the rows."""
-    cells, *others = (sheet.column(k) for k in range(j, min(j + 10, len(sheet.names))))
-    if len(cells) < 5 or not all(map(str.isdecimal, cells)):
+    if len(sheet.cells) < 6 or not all(clean(cell).isdecimal() for cell in sheet.cells[1:, j]):
         return
+    cells, beside = sheet.column(j), sheet.cells[1:1000, j + 1 : j + 10]
+    others = [list(map(clean, column)) for column in beside.T]
     values, padded = try_array(cells), any(re.match(r"0\d", cell) for cell in cells)
     # In a table of large counts, the first column is no more telling than the rest.
     alike = sum(all(map(str.isdecimal, c)) and len(set(c)) > 0.9 * len(c) for c in others)

@@ -102,10 +102,10 @@ def _separator(lines: list[str]) -> str:
     """The one that splits most of the last lines, and best turns them into numbers."""
     if lines[1:] and "," not in lines[0] and all(is_number(line.strip()) for line in lines[1:]):
         return "\t"  # One column, whose commas separate nothing.
-    scores = {}
+    scores, last = {}, lines[-30:] if len("".join(lines[-30:])) < 100_000 else lines[-3:]
     for separator in "\t;|, ":  # Of those that tie, the later is likelier to be in the text.
         try:
-            rows = [row[:200] for row in _split(lines[-30:], separator)]
+            rows = [row[:200] for row in _split(last, separator)]
         except csv.Error:  # A whole line is too long for one cell.
             continue
         split = [len(row) > 1 for row in rows]
@@ -123,7 +123,7 @@ def _extent(row: list[Any]) -> int:
 
 def _count_titles(rows: list[list[Any]]) -> int:
     """Leading rows that are too short for the table, or comments above its header."""
-    usual = max(multimode(len(row) - row.count("") for row in rows[:: 1 + len(rows) // 50]))
+    usual = max(multimode(len(row) - row.count("") for row in rows[:: 1 + len(rows) // 250]))
     for k, (row, below) in enumerate(pairwise(rows)):
         count = len(row) - row.count("")
         above_text = not any(is_number(c) or c.lower() in TRUTH for c in map(clean, below))
@@ -137,14 +137,15 @@ def _count_titles(rows: list[list[Any]]) -> int:
 def _rectangle(path: Path, rows: Rows) -> Any:
     """The rows at the width of the first, without the columns that are empty throughout."""
     first, *body = rows.values()
-    width, labels = _extent(first), {clean(row[0]) for row in body}
+    width = _extent(first)
     # R's write.table gives the column of row labels no cell in the header.
     longer = all(len(row) > len(first) for row in body) and any(row[width] for row in body)
-    if longer and len(labels) == len(body) and all(map(str.isdecimal, filter(is_number, labels))):
+    labels = {clean(row[0]) for row in body if longer}
+    if labels and len(labels) == len(body) and all(map(str.isdecimal, filter(is_number, labels))):
         first.insert(0, "")
         width += 1
     for line, row in rows.items():
-        if len(row) < width or _extent(row) > width:
+        if len(row) < width or any(map(clean, row[width:])):
             raise Refusal(
                 f"{path}, line {line}: its number of cells is {_extent(row)}, but that of line "
                 f"{min(rows)} is {width}. Mend one of these lines, or remove it."

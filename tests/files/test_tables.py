@@ -320,13 +320,21 @@ def test_named_columns_may_hold_categories_or_gaps():
         read_observations(Reader(), path, **options | {"categories": ["sex", "cage"], "text": []})
 
 
-def test_no_python_function_runs_for_each_cell():
-    values = np.random.default_rng(0).normal(size=(400, 400))
+@pytest.mark.parametrize("shape", [(400, 400), (1000, 300)])
+@pytest.mark.parametrize("kind", ["fractions", "genotypes"])
+def test_no_python_function_runs_for_each_cell(shape, kind):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=shape) if kind == "fractions" else rng.integers(3, size=shape)
     path = saved(pd.DataFrame(values).add_prefix("x").to_csv(index=False))
     with cProfile.Profile() as profile:
         table = read_observations(Reader(), path)
     assert np.array_equal(table, values)
     assert pstats.Stats(profile).total_calls < values.size / 2
+
+
+def test_a_doubtful_mark_far_down_a_file_is_named_by_its_line():
+    with pytest.raises(ValueError, match="line 6002: the comma in '1,200'"):
+        read_observations(Reader(), saved("a\tb\n" + "1\t2\n" * 6000 + "3\t1,200\n"))
 
 
 def test_a_header_above_truth_values_is_no_title():
