@@ -24,32 +24,43 @@ from gengm._support.errors import Refusal
 ORDERED = ("corn", "mash_nir", "mice")  # The sets whose columns are in a meaningful order.
 PEERS = ["ridge", "pls", "lasso", "multitask"]
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-# Both programs read the file of X and Y, their sizes and the penalty, and print their seconds.
+# Both programs read the file of X and Y, their sizes, the penalty and a depth, and print their
+# seconds. At the depth "enough", a path whose last penalty is its best is made ten times longer,
+# down to a thousandth, and only the last attempt is timed.
 GLMNET = """
 arguments <- commandArgs(TRUE); size <- as.numeric(arguments[2:4]); n <- size[1]; p <- size[2]
 cells <- matrix(readBin(arguments[1], "double", n * (p + size[3])), n, byrow = TRUE)
-X <- cells[, 1:p]; Y <- cells[, -(1:p)]; set.seed(0)
-tune <- function(X) {
-  if (arguments[5] == "Group") glmnet::cv.glmnet(X, Y, family = "mgaussian", nfolds = 5)
-  else apply(Y, 2, function(y) glmnet::cv.glmnet(X, y, nfolds = 5))
+X <- cells[, 1:p]; Y <- cells[, -(1:p)]
+seconds <- function(X, y, family, ratio = if (n < p) 0.01 else 1e-4) {
+  set.seed(0); start <- Sys.time()
+  tuned <- glmnet::cv.glmnet(X, y, family = family, nfolds = 5, lambda.min.ratio = ratio)
+  short <- arguments[6] == "enough" && tuned$lambda.min == min(tuned$lambda) && ratio > 0.002
+  if (short) seconds(X, y, family, ratio / 10) else as.numeric(Sys.time() - start, units = "secs")
 }
-invisible(tune(X[, 1:3])); cat(system.time(tune(X))[["elapsed"]])
+tune <- function(X) {
+  if (arguments[5] == "Group") seconds(X, Y, "mgaussian")
+  else sum(apply(Y, 2, function(y) seconds(X, y, "gaussian")))
+}
+invisible(tune(X[, 1:3])); cat(tune(X))
 """
 ADELIE = """
 import sys, time, adelie, numpy as np
 n, p, q = map(int, sys.argv[2:5])
 cells = np.fromfile(sys.argv[1]).reshape(n, p + q)
 X, Y = np.asfortranarray(cells[:, :p]), np.ascontiguousarray(cells[:, p:])
-families = lambda: (
+families = (
     [adelie.glm.multigaussian(Y)] if sys.argv[5] == "Group"
     else [adelie.glm.gaussian(y.copy()) for y in Y.T]
 )
-for columns in (X[:, :3], X):
+def seconds(X, family, ratio=0.1):
     start = time.perf_counter()
-    for family in families():
-        tuned = adelie.cv_grpnet(columns, family, n_folds=5, seed=0, progress_bar=False)
-        tuned.fit(columns, family, progress_bar=False)
-print(time.perf_counter() - start)
+    tuned = adelie.cv_grpnet(X, family, min_ratio=ratio, n_folds=5, seed=0, progress_bar=False)
+    if sys.argv[6] == "enough" and tuned.best_idx == len(tuned.lmdas) - 1 and ratio > 0.002:
+        return seconds(X, family, ratio / 10)
+    tuned.fit(X, family, progress_bar=False)
+    return time.perf_counter() - start
+seconds(X[:, :3], families[0])
+print(sum(seconds(X, family) for family in families))
 """
 
 
@@ -74,13 +85,13 @@ def commands():
     return found
 
 
-def peer_seconds(name, X, Y, penalty):
+def peer_seconds(name, X, Y, penalty, depth="default"):
     """The time of one peer, on standardised columns."""
     varying = X[:, X.std(axis=0) > 0]
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "rows")
         np.hstack([standardised(varying), Y]).tofile(file)
-        command = [*commands()[name], *map(str, (file, *varying.shape, Y.shape[1], penalty))]
+        command = [*commands()[name], *map(str, (file, *varying.shape, Y.shape[1], penalty, depth))]
         done = subprocess.run(command, env=ONE_THREAD, check=True, capture_output=True, text=True)
     return float(done.stdout.split()[-1])
 
@@ -136,7 +147,7 @@ def default_rows(names, peers):
 def lasso_rows(names):
     for penalty in "L1", "Group":
         model = gengm.GenGMCV(lams=0, etas=0, links_penalty=getattr(gengm.penalties, penalty)())
-        ratios = {}
+        ratios = {"default": {}, "enough": {}}
         for name in names:
             _, X, Y, _, _ = split(name, 0)
             try:
@@ -144,10 +155,17 @@ def lasso_rows(names):
             except Refusal as refusal:
                 yield row(f"{penalty} search on {name}", f"refused: {refusal}", "", None)
                 continue
-            ratios[name] = ours / min(peer_seconds(peer, X, Y, penalty) for peer in commands())
-        if ratios:
-            work = f"{penalty} search at λ = η = 0, time over the faster of {', '.join(commands())}"
-            yield summary(work, ratios, 0.5, None)
+            for depth, by_set in ratios.items():
+                theirs = min(peer_seconds(peer, X, Y, penalty, depth) for peer in commands())
+                by_set[name] = ours / theirs
+            said = ", ".join(f"{by_set[name]:.2f} at depth {d}" for d, by_set in ratios.items())
+            yield row(f"{penalty} search on {name}", f"{ours:.2f} s; ratios {said}", "", None)
+        for depth, by_set in ratios.items():
+            if by_set:
+                work = (
+                    f"{penalty} search at λ = η = 0, time over the faster peer's at depth {depth}"
+                )
+                yield summary(work, by_set, 0.5, None)
 
 
 def simulated(n, p, q, rho, seed=0):
