@@ -3,8 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from gengm.certificate.bound import certify_point
-from gengm.problem import Point
+from gengm.problem import Block, Point
 from gengm.solvers import cd, groups, newton, proximal
 from gengm.solvers.loop import Iterate, describe
 from gengm.solvers.solution import Solution
@@ -12,8 +14,10 @@ from gengm.solvers.solution import Solution
 # Costs are rough milliseconds for a loose solve, fitted to paths on real data. Only their ratios
 # matter. Where Newton's method costs less than this, it is taken without a look at the others.
 CHEAP = 8.0
-# Sweeps are tried first where the others cost more than this and few links are nonzero.
+# Sweeps are tried first where the others cost more than this,
 DEAR = 45.0
+# but not on groups whose mean squared correlation is above this.
+COLLINEAR = 0.08
 # `refine` is cheap up to this many nonzero entries.
 MAX_REFINED = 1200
 
@@ -34,17 +38,26 @@ class Stepper:
         if by_newton <= CHEAP * digits:
             return newton_step(point)
         by_splitting, entrywise = digits * _splitting_cost(point), problem.links.is_entrywise
-        sparse = (
-            point.n_links <= 0.06 * digits * problem.p * problem.q
-            if entrywise
-            else groups.can_sweep(problem.links)
-        )
-        if sparse and not self.sweeps_are_slow and digits**2 * min(by_newton, by_splitting) > DEAR:
+        dear = digits**2 * min(by_newton, by_splitting) > DEAR
+        if dear and not self.sweeps_are_slow and _suits_sweeps(point, digits):
             following, self.sweeps_are_slow = cd.descend(point)
             return following
         if by_splitting < by_newton and (following := self.splitting(point)) is not None:
             return following
         return newton_step(point) if by_newton < 1e4 else cd.step(point) if entrywise else None
+
+
+def _suits_sweeps(point: Point, digits: float) -> bool:
+    """Whether few links are nonzero, or the nonzero groups are far from collinear."""
+    problem = point.problem
+    if problem.links.is_entrywise:
+        return point.n_links <= 0.06 * digits * problem.p * problem.q
+    if not groups.can_sweep(problem.links):
+        return False
+    some = point.support[:: 1 + len(point.support) // 50]
+    scale = problem.data.x_scale[some]
+    correlations = Block.of(problem, some).Sxx / np.outer(scale, scale)
+    return np.vdot(correlations, correlations) - len(some) <= COLLINEAR * len(some) ** 2
 
 
 def _newton_cost(point: Point) -> float:
