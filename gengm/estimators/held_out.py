@@ -9,7 +9,7 @@ import pandas as pd
 
 from gengm._support.arrays import Array, Indices
 from gengm._support.errors import Refusal
-from gengm._support.linalg import EPS
+from gengm._support.linalg import EPS, eigen
 from gengm.estimators.observations import Observations, mean_square
 from gengm.estimators.specification import Specification
 from gengm.estimators.training import Fit, Rows, Training
@@ -95,22 +95,25 @@ class HeldOut:
         """The same with no links."""
         return np.sqrt(mean_square(self.measured - self.baseline, self.weights, axis=0))
 
-    def evidence(self, scalings: Sequence[Array], groups: Any = None) -> float:
+    def evidence(self, unit: Array, groups: Any = None, precisions: Sequence[Array] = ()) -> float:
         """The gain in squared error over the baseline, in its standard deviations under chance.
 
-        Let y and f be the responses and the predictions, less the baseline and times their fold's
-        matrix in ``scalings``. The gain is ``Σ 2y·f − f·f``. By chance alone y is paired with f at
-        random, and the variance is ``4Σ fᵀCov(y)f``. Unlike the spread of the rows' own gains, that
-        is not inflated by a few large responses that were predicted well. Rows of one group may be
-        alike, so groups are tried as the units too, and the larger variance counts. As in an
-        F-test, it is scaled by the share of the error that is left, or no fit could be significant
-        on ten rows.
+        With y and f the responses and the predictions, less the baseline and in ``unit``, the gain
+        is ``Σ 2y·f − f·f``. By chance alone y is paired with f at random, and the variance is
+        ``4Σ fᵀCov(y)f``. Unlike the spread of the rows' own gains, that is not inflated by a few
+        large responses that were predicted well. Rows of one group may be alike, so groups are
+        tried as the units too, and the larger variance counts. As in an F-test, it is scaled by the
+        share of the error that is left, or no fit could be significant on ten rows.
+
+        ``precisions``, one Ωyy for each fold, decorrelate y and f first. Noise that the responses
+        share then no longer drowns a link to one of them.
         """
-        y = np.nan_to_num(self.measured - self.baseline)
-        f = (self.predicted - self.baseline) * ~np.isnan(self.measured)
-        for k, scaling in enumerate(scalings):
-            at = self.folds == k
-            y[at], f[at] = y[at] @ scaling, f[at] @ scaling
+        y = np.nan_to_num(self.measured - self.baseline) / unit
+        f = (self.predicted - self.baseline) * ~np.isnan(self.measured) / unit
+        for k, precision in enumerate(precisions):
+            values, vectors = eigen(precision * np.outer(unit, unit))
+            root, at = vectors * np.sqrt(values.clip(0)) @ vectors.T, self.folds == k
+            y[at], f[at] = y[at] @ root, f[at] @ root
         gain = self.weights @ (f * (2 * y - f)).sum(axis=1)
         units = [self.rows] + ([] if groups is None else [np.asarray(groups)[self.rows]])
         variance = max(self._variance(y, f, pd.factorize(labels)[0]) for labels in units)

@@ -155,7 +155,7 @@ class GenGMCV(GenGMSearch):
             candidates = self._search(whole, splits, explorer)
             chosen = best(candidates)
             held_out = _held_out(splits, chosen)
-            self.evidence_ = _evidence(whole, splits, chosen, groups)
+            self.evidence_ = _evidence(splits, chosen, whole.y.scale, groups)
             empty = [
                 s for s in explorer.steps if s.setting["mu"] >= whole.mu_max and s.score < np.inf
             ]
@@ -212,19 +212,12 @@ def _held_out(splits: Sequence[Split], step: Step) -> HeldOut:
     return HeldOut.of(splits, [outcome.kept.predictions for outcome in step.outcomes])
 
 
-def _evidence(whole: Training, splits: Sequence[Split], step: Step, groups: Any) -> float:
-    """That of the scaled responses, or of the decorrelated ones if it is clearly stronger.
-
-    Noise that the responses share can drown a link to one of them, until Ωyy takes it out.
-    """
-    held_out, unit, roots = _held_out(splits, step), whole.y.scale, []
-    for part, outcome in zip(splits, step.outcomes, strict=True):
-        values, vectors = np.linalg.eigh(
-            part.training.precision(outcome.kept.fit) * np.outer(unit, unit)
-        )
-        roots.append(vectors * np.sqrt(values.clip(0)) @ vectors.T / unit[:, None])
-    scaled = held_out.evidence([np.diag(1 / unit)] * len(splits), groups)
-    return max(scaled, policy.SECOND_LOOK * held_out.evidence(roots, groups))
+def _evidence(splits: Sequence[Split], step: Step, unit: Array, groups: Any) -> float:
+    """That of the scaled responses, or of the decorrelated ones if it is clearly stronger."""
+    held_out, fits = _held_out(splits, step), zip(splits, step.outcomes, strict=True)
+    precisions = [part.training.precision(outcome.kept.fit) for part, outcome in fits]
+    decorrelated = held_out.evidence(unit, groups, precisions)
+    return max(held_out.evidence(unit, groups), policy.SECOND_LOOK * decorrelated)
 
 
 class GenGMIC(GenGMSearch):

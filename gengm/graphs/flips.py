@@ -109,7 +109,7 @@ def _least_loss(W: Array, adjacency: Mask, a: int, b: int) -> float:
     while stack:
         for c in np.flatnonzero(adjacency[stack.pop()] & ~seen):
             seen[c] = True
-            (given if adjacency[a, c] else stack).append(c)
+            (given if adjacency[a, c] else stack).append(int(c))
     left = eliminate(W, np.array(given[::-1]), len(given) - 2)
     shared = left[-2, -1] ** 2 / (left[-1, -1] * left[-2, -2])
     return -np.log1p(-min(shared, 1 - DEPENDENT)) if shared > 0 else 0.0

@@ -107,7 +107,7 @@ class Total:
 
     def value(self, matrix: Array) -> float:
         """The sum."""
-        return sum([term.value(matrix) for term in self.terms])
+        return sum(term.value(matrix) for term in self.terms)
 
     def clip(self, matrix: Array) -> Array:
         """The nearest matrix within the bounds, with its known zeros at zero."""

@@ -200,24 +200,10 @@ class _GroupRounds(_Rounds):
         problem, block = self.start.problem, self.links.block
         (r, Q), w = eigen(state.R), problem.effective_eta(state.u)
         Tt, Sxy = (values.reshape(problem.q, -1).T @ Q for values in (state.links.t, self.syx))
-        V, Xt, curvatures = (
-            Q.T @ state.links.V,
-            dense(block.Xt),
-            problem.curvature(w, block.columns),
-        )
+        V, Xt, n = Q.T @ state.links.V, dense(block.Xt), float(problem.data.n)
+        weights, curvatures = self.links.weights, problem.curvature(w, block.columns)
         for _ in range(GROUP_SWEEPS):
-            sweeps.sweep_groups(
-                Tt,
-                V,
-                r,
-                w,
-                self.links.weights,
-                Sxy,
-                Xt,
-                float(problem.data.n),
-                curvatures,
-                *block.L,
-            )
+            sweeps.sweep_groups(Tt, V, r, w, weights, Sxy, Xt, n, curvatures, *block.L)
         return self.products((Q @ Tt.T).ravel())
 
 

@@ -15,8 +15,8 @@ from gengm.problem import Block, Point, Problem, Residual
 from gengm.solvers.active import working_set
 from gengm.solvers.loop import Iterate, Run, until_near
 
-# After a step that lowers the objective by this many times `tol`, the gap is not worth computing.
-LARGE_FALL = 1000
+# After a step that lowers the objective by more than this, the gap is not worth computing.
+LARGE_FALL = 1e-3
 # A working set is too small to be worth solving once this share of its spare columns has entered.
 CROWDED = 0.33
 EARLY = Hint(is_early=True)
@@ -75,7 +75,9 @@ def _lifted(inner: Iterate, problem: Problem, columns: Indices) -> Iterate | Non
 def _repeat(step: Step, point: Point, run: Run) -> Iterator[Iterate]:
     # With a known precision the model is exact, so that even a long step may be the last.
     problem = point.problem
-    large = LARGE_FALL * run.tol if problem.p and not problem.precision.is_fixed else np.inf
+    large = (
+        max(LARGE_FALL, 1000 * run.tol) if problem.p and not problem.precision.is_fixed else np.inf
+    )
     while run.take_step() and (following := step(point)) is not None:
         fall, point = point.objective - following.point.objective, following.point
         yield Iterate(point, EARLY) if fall > large else following

@@ -34,6 +34,11 @@ def test_a_path_ends_when_patience_does_and_only_its_best_step_keeps_its_fit():
     assert row["standard_error"] == pytest.approx(np.sqrt(0.75 * 4 + 0.25 * 36))
 
 
+@pytest.mark.parametrize(("share", "last"), [(0.1, 7), (2, 12), (100, 19)])
+def test_a_clear_loss_ends_a_path_sooner_but_never_at_its_first_step_up(share, last):
+    assert descend(FOLDS, Path(SETTINGS, Patience(4, share)))[-1].score == last
+
+
 def test_each_fold_starts_from_what_it_kept():
     first = best(descend(FOLDS, Path(SETTINGS)))
     (step,) = descend(FOLDS, Path(SETTINGS[:1], start=first))

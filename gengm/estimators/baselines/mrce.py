@@ -91,7 +91,8 @@ def _fits(X: Array, Y: Array, path: list[Setting], tol: float) -> Iterator[Fit]:
     """Minimise in B and in Ω by turns, until a round gains less than ``tol``."""
     # From B = 0, the whole sample can stay at a nearly empty fit that every fold has left. So each
     # fit starts from the precision that least squares leave, and its first B from the last one's.
-    lam, first_B = path[0]["lam"], np.zeros((X.shape[1], Y.shape[1]))
+    lam = path[0]["lam"]
+    first_B: Array = np.zeros((X.shape[1], Y.shape[1]))
     first, _ = _best_precision(Y - X @ np.linalg.lstsq(X, Y)[0], lam, tol)
     for setting in path:
         mu, precision, objective = setting["mu"], first, np.inf
