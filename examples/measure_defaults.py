@@ -37,6 +37,10 @@ def noise(options):
         "n = 100, three correlated responses": lambda rng: (
             rng.standard_normal((100, 3)) + rng.standard_normal((100, 1))
         ),
+        "n = 50, eight skewed responses that share two factors": lambda rng: np.exp(
+            (rng.standard_normal((50, 8)) + rng.standard_normal((50, 2)) @ rng.normal(size=(2, 8)))
+            / 2
+        ),
     }
     for name, law in laws.items():
         linked = np.zeros(2, dtype=int)

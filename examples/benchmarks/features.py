@@ -126,7 +126,7 @@ def seconds(work, size):
 
 def rows():
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    parser.add_argument("--only", type=lambda words: words.split(","), default=[""])
+    parser.add_argument("--only", type=lambda words: words.split(","), default=["gengm " * QUICK])
     only = parser.parse_known_args()[0].only
     for name, work in (REGRESSIONS | GRAPHS).items():
         if any(word in name for word in only):
