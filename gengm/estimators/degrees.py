@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
 from gengm._support.arrays import Array, Indices
 from gengm._support.checks import check_size
 from gengm._support.errors import Refusal
+from gengm._support.linalg import cholesky
 from gengm.estimators.training import Fit
 from gengm.problem import Problem
 from gengm.solvers.solution import Solution
@@ -50,12 +52,14 @@ def link_degrees(solution: Solution) -> Degrees:
     if not len(i) or (plain and w == 0):
         return Degrees(float(len(i)), 0.0)
     columns, at = np.unique(j, return_inverse=True)
-    Xt, R = problem.data.take(columns), 2 * solution.covariance[np.ix_(i, i)]
-    F = R * (Xt @ Xt.T / problem.data.n)[np.ix_(at, at)]
-    P = w * R * problem.structure[columns][:, columns].toarray()[np.ix_(at, at)]
-    if plain:
-        carried = _carried(F, P, connected_components(solution.precision != 0)[1][i])
+    Xt, R = problem.data.take(columns), 2 * solution.covariance
+    Sxx, wL = Xt @ Xt.T / problem.data.n, w * problem.structure[columns][:, columns].toarray()
+    if plain:  # The trace separates over the components of the responses' graph.
+        labels = connected_components(solution.precision != 0)[1][i]
+        parts = (labels == label for label in np.unique(labels))
+        carried = sum(_carried(R, Sxx + wL, wL, i[part], at[part]) for part in parts)
         return Degrees(len(i) - carried, carried)
+    F, P = _on_links(R, Sxx, i, at), _on_links(R, wL, i, at)
     step = 1 / (F + P).diagonal().mean()
     J = _prox_derivative(solution, i, j, step)
     # Copies of a predictor leave the links, though not the fit, undetermined.
@@ -64,10 +68,23 @@ def link_degrees(solution: Solution) -> Degrees:
     return Degrees(float(np.vdot(response, F)), float(np.vdot(response, P)))
 
 
-def _carried(F: Array, P: Array, labels: Indices) -> float:
-    """``tr[(F + P)⁻¹P]``, which separates over the components of the responses' graph."""
-    blocks = (np.ix_(labels == label, labels == label) for label in np.unique(labels))
-    return sum(float(np.trace(np.linalg.solve(F[at] + P[at], P[at]))) for at in blocks)
+def _on_links(R: Array, M: Array, i: Indices, j: Indices) -> Array:
+    """``R⊗M`` among the links (i, j), built by rows so that it needs no memory but its own."""
+    product = np.empty((len(i), len(i)))
+    for row, response, predictor in zip(product, i, j, strict=True):
+        np.multiply(R[response, i], M[predictor, j], out=row)
+    return product
+
+
+def _carried(R: Array, M: Array, wL: Array, i: Indices, j: Indices) -> float:
+    """``tr[(F + P)⁻¹P]``, with ``F + P = R⊗M`` inverted where it lies."""
+    system = _on_links(R, M, i, j).T
+    system.flat[:: len(i) + 1] *= 1 + 1e-10  # Copies of a predictor can leave it singular.
+    if (factor := cholesky(system, overwrite=True)) is None:
+        raise Refusal(f"The linked predictors are too collinear to count their freedom. {USE_CV}")
+    half = lapack.dpotri(factor, lower=1, overwrite_c=1)[0].T  # The upper triangle alone.
+    half.flat[:: len(i) + 1] /= 2
+    return 2 * sum(row @ (R[a, i] * wL[b, j]) for row, a, b in zip(half, i, j, strict=True))
 
 
 def _prox_derivative(solution: Solution, i: Indices, j: Indices, step: float) -> Array:

@@ -18,6 +18,8 @@ CHEAP = 8.0
 DEAR = 45.0
 # but not on groups whose mean squared correlation is above this.
 COLLINEAR = 0.08
+# Past this many unknowns a Newton step takes tens of megabytes, for which it is charged too.
+BULKY, MEMORY_CHARGE = 700, 400.0
 # `refine` is cheap up to this many nonzero entries.
 MAX_REFINED = 1200
 
@@ -63,7 +65,8 @@ def _suits_sweeps(point: Point, digits: float) -> bool:
 def _newton_cost(point: Point) -> float:
     if not point.problem.links.is_entrywise:
         return 5.5 + 1e-6 * groups.work(point)
-    return 2 + 25 * ((point.n_links + newton.precision_unknowns(point)) / 480) ** 2.4
+    unknowns = point.n_links + newton.precision_unknowns(point)
+    return 2 + 25 * (unknowns / 480) ** 2.4 + MEMORY_CHARGE * (unknowns > BULKY)
 
 
 def _splitting_cost(point: Point) -> float:

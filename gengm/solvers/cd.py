@@ -22,8 +22,8 @@ from gengm.solvers.loop import Iterate
 # A step ends when a round moves this much less than its first did, or after so many rounds.
 REDUCTION = 0.01
 MAX_ROUNDS = 30
-# The rest of a round costs more than a sweep over the groups, so a round takes several.
-GROUP_SWEEPS = 3
+# The rest of a round costs about this many multiplications, so cheap sweeps of groups are repeated.
+ROUND_WORK, MOST_SWEEPS = 1e6, 3
 NO_BOUNDS = np.zeros((0, 0)), np.zeros((0, 0))
 
 
@@ -202,7 +202,7 @@ class _GroupRounds(_Rounds):
         Tt, Sxy = (values.reshape(problem.q, -1).T @ Q for values in (state.links.t, self.syx))
         V, Xt, n = Q.T @ state.links.V, dense(block.Xt), float(problem.data.n)
         weights, curvatures = self.links.weights, problem.curvature(w, block.columns)
-        for _ in range(GROUP_SWEEPS):
+        for _ in range(min(1 + int(ROUND_WORK / (1 + len(r) * Xt.size)), MOST_SWEEPS)):
             sweeps.sweep_groups(Tt, V, r, w, weights, Sxy, Xt, n, curvatures, *block.L)
         return self.products((Q @ Tt.T).ravel())
 
