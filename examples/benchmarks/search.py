@@ -25,17 +25,19 @@ ORDERED = ("corn", "mash_nir", "mice")  # The sets whose columns are in a meanin
 PEERS = ["ridge", "pls", "lasso", "multitask"]
 ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 # Both programs read the file of X and Y, their sizes, the penalty and a depth, and print their
-# seconds. At the depth "enough", a path whose last penalty is its best is made ten times longer,
-# down to a thousandth, and only the last attempt is timed.
+# seconds. At the depth "enough", a path whose last penalty is its best is lengthened, at most
+# to a thousandth, and only the last attempt is timed.
 GLMNET = """
 arguments <- commandArgs(TRUE); size <- as.numeric(arguments[2:4]); n <- size[1]; p <- size[2]
 cells <- matrix(readBin(arguments[1], "double", n * (p + size[3])), n, byrow = TRUE)
 X <- cells[, 1:p]; Y <- cells[, -(1:p)]
-seconds <- function(X, y, family, ratio = if (n < p) 0.01 else 1e-4) {
+seconds <- function(X, y, family, ...) {
   set.seed(0); start <- Sys.time()
-  tuned <- glmnet::cv.glmnet(X, y, family = family, nfolds = 5, lambda.min.ratio = ratio)
+  tuned <- glmnet::cv.glmnet(X, y, family = family, nfolds = 5, ...)
+  ratio <- min(tuned$lambda) / max(tuned$lambda)
   short <- arguments[6] == "enough" && tuned$lambda.min == min(tuned$lambda) && ratio > 0.002
-  if (short) seconds(X, y, family, ratio / 10) else as.numeric(Sys.time() - start, units = "secs")
+  if (short && !...length()) seconds(X, y, family, lambda.min.ratio = 0.001)
+  else as.numeric(Sys.time() - start, units = "secs")
 }
 tune <- function(X) {
   if (arguments[5] == "Group") seconds(X, Y, "mgaussian")
