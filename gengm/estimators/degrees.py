@@ -56,8 +56,8 @@ def link_degrees(solution: Solution) -> Degrees:
     Sxx, wL = Xt @ Xt.T / problem.data.n, w * problem.structure[columns][:, columns].toarray()
     if plain:  # The trace separates over the components of the responses' graph.
         labels = connected_components(solution.precision != 0)[1][i]
-        parts = (labels == label for label in np.unique(labels))
-        carried = sum(_carried(R, Sxx + wL, wL, i[part], at[part]) for part in parts)
+        M, parts = Sxx + wL, (labels == label for label in np.unique(labels))
+        carried = sum(_carried(R, M, wL, i[part], at[part]) for part in parts)
         return Degrees(len(i) - carried, carried)
     F, P = _on_links(R, Sxx, i, at), _on_links(R, wL, i, at)
     step = 1 / (F + P).diagonal().mean()

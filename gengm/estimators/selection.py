@@ -155,7 +155,12 @@ class GenGMCV(GenGMSearch):
             candidates = self._search(whole, splits, explorer)
             chosen = best(candidates)
             held_out = _held_out(splits, chosen)
-            self.evidence_ = _evidence(splits, chosen, whole.y.scale, groups)
+            fits = zip(splits, chosen.outcomes, strict=True)
+            precisions = [part.training.precision(outcome.kept.fit) for part, outcome in fits]
+            self.evidence_ = max(
+                held_out.evidence(whole.y.scale, groups),
+                policy.SECOND_LOOK * held_out.evidence(whole.y.scale, groups, precisions),
+            )
             empty = [
                 s for s in explorer.steps if s.setting["mu"] >= whole.mu_max and s.score < np.inf
             ]
@@ -210,14 +215,6 @@ class GenGMCV(GenGMSearch):
 
 def _held_out(splits: Sequence[Split], step: Step) -> HeldOut:
     return HeldOut.of(splits, [outcome.kept.predictions for outcome in step.outcomes])
-
-
-def _evidence(splits: Sequence[Split], step: Step, unit: Array, groups: Any) -> float:
-    """That of the scaled responses, or of the decorrelated ones if it is clearly stronger."""
-    held_out, fits = _held_out(splits, step), zip(splits, step.outcomes, strict=True)
-    precisions = [part.training.precision(outcome.kept.fit) for part, outcome in fits]
-    decorrelated = held_out.evidence(unit, groups, precisions)
-    return max(held_out.evidence(unit, groups), policy.SECOND_LOOK * decorrelated)
 
 
 class GenGMIC(GenGMSearch):

@@ -8,10 +8,11 @@ from sklearn.model_selection import GroupKFold, cross_val_predict, cross_validat
 
 from gengm import GenGM, GenGMCV, GenGMIC
 from gengm._support.errors import Refusal
-from gengm.estimators import Las, pilot
+from gengm.estimators import Las, pilot, policy
 from gengm.estimators.held_out import Split
 from gengm.structures import differences
 from gengm.tuning.folds import split
+from gengm.tuning.search import Outcome, Step
 from tests import small
 
 
@@ -52,6 +53,15 @@ def test_noise_that_the_responses_share_seldom_hides_a_link():
 
 def test_shared_noise_alone_seldom_gets_a_link():
     assert sum(GenGMCV().fit(*shared_noise(seed)).direct_links_.any() for seed in range(10)) <= 1
+
+
+@pytest.mark.parametrize(
+    ("score", "links", "ends"), [(0.52, 30, True), (0.502, 30, False), (0.52, 6, False)]
+)
+def test_one_clear_loss_ends_a_path_once_new_links_have_had_their_chance(score, links, ends):
+    path = [(1.0, 0), (0.5, 5), (score, links)]
+    steps = [Step({}, [Outcome(loss, {"links": count})], loss) for loss, count in path]
+    assert policy.Ending(100, 200, 1, 0.0, policy.RESOLUTION, policy.CLEAR_LOSS)(steps) == ends
 
 
 def test_replicates_of_noise_are_no_evidence():
