@@ -10,6 +10,7 @@ from . import (
     studies,
     theory,
 )
+from . import display as display
 from ._support.convergence import ConvergenceWarning
 from ._support.errors import Refusal
 from .certificate.bound import Certificate

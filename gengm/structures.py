@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import as_count, as_matrix
-from gengm._support.checks import check_between
+from gengm._support.checks import as_count, check_between
 from gengm._support.errors import Refusal
-from gengm._support.labelled import LabelledMatrix
-from gengm._support.labels import Names, align, align_square, is_frame, matrix_names, row_labels
+from gengm.data.arrays import as_matrix
+from gengm.data.labelled import LabelledMatrix
+from gengm.data.labels import Names, align, align_square, is_frame, matrix_names, row_labels
 
 __all__ = ["differences", "genetic_map", "grid", "laplacian", "map_of"]
 

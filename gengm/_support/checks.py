@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from gengm._support.errors import Refusal
@@ -36,3 +36,10 @@ def _spell(count: int) -> str:
         return f"{count:,}"
     exponent, fraction = divmod(math.log10(count), 1)
     return f"{10**fraction:.1f}e{exponent:.0f}"
+
+
+def as_count(value: Any, label: str, least: int = 1) -> int:
+    """``value`` as an integer of at least ``least``."""
+    if not isinstance(value, Integral) or value < least:
+        raise Refusal(f"{label} must be an integer of at least {least}, but is {value!r}.")
+    return int(value)

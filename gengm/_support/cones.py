@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
+from gengm._support.types import Array
 
 # matrix_frac of m columns is one semidefinite cone of side q + m, whose cost to an interior-point
 # method grows as the sixth power of that side. A sum over small groups has the same value.

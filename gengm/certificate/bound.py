@@ -16,9 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support import display
-from gengm._support.arrays import Array, Indices, Mask
-from gengm._support.linalg import ROUNDOFF, cholesky, inverse, log_det, power
+import gengm
+from gengm._support.types import Array, Indices, Mask
 from gengm.certificate.rounding import (
     Rounding,
     distance_to_exact_fit,
@@ -28,7 +27,8 @@ from gengm.certificate.rounding import (
 )
 from gengm.certificate.witness import Dual, Hint
 from gengm.certificate.zeros import proved_zero
-from gengm.problem import Block, Point, Problem, Residual
+from gengm.numerics.linalg import ROUNDOFF, cholesky, inverse, log_det, power
+from gengm.problem import Block, Point, Posed, Residual
 from gengm.problem.free import refit
 from gengm.problem.point import inner
 
@@ -56,7 +56,7 @@ class Certificate:
     rounding: float = field(repr=False)  # A bound on the error in ``objective``.
 
     def _repr_html_(self) -> str:
-        return display.of_certificate(self)
+        return gengm.display.of_certificate(self)
 
     @cached_property
     def proved_zero(self) -> Mask:
@@ -269,7 +269,7 @@ def complete(point: Point, dual: Dual, W: Array, U: Array, doubt: Array | None) 
     return Dual(dual.residual, dual.s, U, bound, dual.parts, dual.error, dual.free, of_own)
 
 
-def _tangent(problem: Problem, w: float) -> tuple[float, float]:
+def _tangent(problem: Posed, w: float) -> tuple[float, float]:
     """``(β−1)·η·u^β`` at the u whose effective η is ``w``, and its rounding error."""
     if problem.beta == 1 or w == 0:
         return 0.0, 0.0

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gengm._support.arrays import Array
-from gengm._support.labels import labels
-from gengm._support.linalg import power
+from gengm._support.types import Array
 from gengm.certificate.bound import natural_step
 from gengm.certificate.witness import Witness
+from gengm.data.labels import labels
+from gengm.numerics.linalg import power
 from gengm.penalties.total import Total
 from gengm.problem import Block, Point, Residual
 
@@ -92,7 +92,7 @@ def conditions(
     """
     import pandas as pd
 
-    from gengm._support.table import Table
+    from gengm.data.table import Table
 
     problem = point.problem
     dual = None if witness is None else Multipliers.of(point, witness)

@@ -11,8 +11,8 @@ import numpy as np
 
 from gengm._support.errors import Refusal
 from gengm.certificate.witness import Dual
+from gengm.data.moments import dense
 from gengm.problem import Point
-from gengm.problem.data import dense
 
 if TYPE_CHECKING:
     from gengm.certificate.checker import Interval

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.cached import cached
 from gengm._support.kernels import kernel
-from gengm._support.linalg import ROUNDOFF, log_det
+from gengm._support.types import Array, Indices
+from gengm.numerics.linalg import ROUNDOFF, log_det
 from gengm.problem import Point, Residual
 from gengm.problem.free import Basis
 from gengm.problem.point import inner

@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
-from gengm.problem import Block, Point, Problem, Residual
+from gengm._support.types import Array, Indices
+from gengm.problem import Block, Point, Posed, Residual
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +69,7 @@ class Witness:
         residual, parts = dual.residual, dual.parts if len(dual.parts) > 1 else ()
         return cls(residual.block.columns, residual.Bt, residual.w, dual.s, dual.U, parts)
 
-    def hint(self, problem: Problem) -> Hint:
+    def hint(self, problem: Posed) -> Hint:
         """The witness as a suggestion to the certificate of ``problem``."""
         residual = Residual.of(Block.of(problem, self.columns), self.Bt, self.w)
         return Hint(residual, self.parts, self.U)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gengm._support.arrays import Array, Mask
-from gengm._support.linalg import EPS, power
+from gengm._support.types import Array, Mask
 from gengm.certificate.witness import Dual
+from gengm.numerics.linalg import EPS, power
 from gengm.problem import Residual
 
 

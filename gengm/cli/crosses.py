@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from gengm._support.errors import Refusal
-from gengm._support.labels import listed
 from gengm.cli.options import names
+from gengm.data.labels import listed
 from gengm.files.cross import DESIGN, Cross, read_cross
 from gengm.files.sheets import Reader
 

@@ -42,7 +42,7 @@ def pose(
 
         kind = MultiTaskElasticNet if multi_task else ElasticNet
         return gengm.from_sklearn(kind(alpha=value[0], l1_ratio=value[1]), X, Y)
-    from gengm._support.arrays import is_symmetric
+    from gengm.data.arrays import is_symmetric
 
     if is_symmetric(Y):
         return gengm.from_glasso(Y.set_axis(Y.columns), value)

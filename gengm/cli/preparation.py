@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from gengm._support.scaling import Columns
+from gengm.data.scaling import Columns
 
 
 def prepared(table: pd.DataFrame, scale: bool) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gengm._support.cones import COLUMNS_PER_CONE
 from gengm._support.errors import Refusal
-from gengm.problem import Problem
+from gengm.problem import Posed
 
 TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11, "accept_unknown": True}
 # Settings to try in turn. Clarabel's default step length fails on linked genetic markers.
@@ -53,7 +53,7 @@ class BackendReport:
         return self.status in cp.settings.SOLUTION_PRESENT
 
 
-def require_size(problem: Problem, predictors: int) -> None:
+def require_size(problem: Posed, predictors: int) -> None:
     """Refuse a program on so many predictors that it would exhaust the machine."""
     q, rows = problem.q, min(len(problem.data.Y), predictors + problem.q)
     entries = predictors * (rows * q + predictors)

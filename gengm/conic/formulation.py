@@ -1,26 +1,23 @@
 """`formulate`: the program with named terms, for users to change and solve."""
 
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 import gengm
-from gengm._support import display
-from gengm._support.arrays import Array
 from gengm._support.cones import separate, variables_of
 from gengm._support.errors import Refusal
+from gengm._support.types import Array
 from gengm.conic.backend import require_size
 from gengm.conic.program import Program
 from gengm.conic.snapshot import Snapshot
 from gengm.conic.terms import SMOOTH, Terms, build
 from gengm.penalties import Bounds
 from gengm.problem import Problem
+from gengm.problem.candidates import as_candidate, repaired
 from gengm.problem.settings import Added, as_settings
-
-if TYPE_CHECKING:
-    from gengm.solvers.solution import Solution
 
 # The settings under which a problem has no such term.
 _WITHOUT: dict[str, dict[str, Any]] = {
@@ -61,7 +58,9 @@ class Formulation:
         program = self.assembled()
         return cp.Problem(cp.Minimize(program.smooth[0] + program.rest[0]), self.constraints)
 
-    def solve(self, solver: str = "clarabel", tol: float = 1e-6, **options: Any) -> "Solution":
+    def solve(
+        self, solver: str = "clarabel", tol: float = 1e-6, **options: Any
+    ) -> "gengm.Solution":
         """Solve with any CVXPY ``solver`` that has the cones, and certify the answer to ``tol``.
 
         ``options`` are ``time_limit`` in seconds, those of ``cvxpy.Problem.solve`` such as
@@ -72,7 +71,8 @@ class Formulation:
     @property
     def problem(self) -> Problem:
         """The model as it stands, with its parameters at their present values."""
-        base, intact = self._original.block.problem, self._intact()
+        base: Any = self._original.block.problem
+        intact = self._intact()
         self.assembled()
         settings: dict[str, Any] = {}
         for name in self._original.terms.keys() & _WITHOUT.keys() - intact:
@@ -127,7 +127,7 @@ class Formulation:
         binding = [n for n, cs in defined.items() if all(_among(c, self.constraints) for c in cs)]
         terms = {name: name in intact for name in self.terms}
         problem = self._original.block.problem
-        return display.objective(problem, terms, binding, len(self.own_constraints()))
+        return gengm.display.objective(problem, terms, binding, len(self.own_constraints()))
 
     def _check(self) -> None:
         for name, term in self.terms.items():
@@ -194,7 +194,7 @@ def formulate_precision(problem: Problem, direct_links: Any) -> Formulation:
     """The subproblem in Ωyy for given ``direct_links`` of shape (q, p)."""
     if problem.precision.is_fixed:
         raise Refusal("The precision is known, so this subproblem has nothing to solve for.")
-    T = problem.repaired(*problem.as_candidate(np.eye(problem.q), direct_links))[1]
+    T = repaired(problem, *as_candidate(problem, np.eye(problem.q), direct_links))[1]
     if problem.links.value(T) == np.inf:
         raise Refusal("direct_links breaks a known zero or a bound of the problem.")
     return _formulation(

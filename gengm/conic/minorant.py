@@ -19,14 +19,14 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from gengm._support.arrays import Array, Indices
-from gengm._support.linalg import EPS, root, scales
+from gengm._support.types import Array, Indices
 from gengm.certificate.bound import complete
 from gengm.certificate.rounding import Rounding
 from gengm.certificate.witness import Dual
 from gengm.conic.backend import TIGHT, quietly
 from gengm.conic.cones import DualCone
 from gengm.conic.terms import Terms
+from gengm.numerics.linalg import EPS, root, scales
 from gengm.problem import Block, Point, Residual
 from gengm.problem.point import regather
 

@@ -9,12 +9,12 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.cones import current_value
+from gengm._support.types import Array, Indices
 from gengm.conic.backend import require_size
 from gengm.conic.minorant import Nonsmooth
 from gengm.conic.terms import SMOOTH, Terms, build
-from gengm.problem import Problem
+from gengm.problem import Posed
 
 # Programs kept for one set of data: with and without the prior, and with and without λ.
 KEPT = 4
@@ -70,7 +70,7 @@ class Program:
                 leaf.save_value(value)
         return current_value(*self.rest, leaves, [1.0] * len(leaves))
 
-    def adopt(self, problem: Problem, columns: Indices) -> bool:
+    def adopt(self, problem: Posed, columns: Indices) -> bool:
         """Set the levels to those of ``problem``, if it differs in nothing else."""
         old, new = self.terms.block.problem.settings, problem.settings
         same = all(getattr(old, name) is getattr(new, name) for name in ("L", "added"))
@@ -91,13 +91,13 @@ class Program:
         return same
 
 
-def _levels(problem: Problem) -> dict[str, float]:
+def _levels(problem: Posed) -> dict[str, float]:
     mu, lam = problem.settings.mu, problem.settings.lam
     return {"links_l1": mu.level, "precision_l1": lam.level, "structure": problem.eta}
 
 
 @contextmanager
-def compiled(problem: Problem, columns: Indices) -> Iterator[Program]:
+def compiled(problem: Posed, columns: Indices) -> Iterator[Program]:
     """The program of ``problem`` on ``columns``. While it is lent, no other thread can find it."""
     idle = problem.data.memo.pop(Program, [])
     program = next((program for program in idle if program.adopt(problem, columns)), None)

@@ -7,12 +7,12 @@ import cvxpy as cp
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import Array
 from gengm._support.cones import separate, variables_of
+from gengm._support.types import Array
 from gengm.certificate.bound import certify_point
 from gengm.certificate.witness import Dual, Hint
 from gengm.penalties import Bounds
-from gengm.problem import Point, Problem, Residual
+from gengm.problem import Point, Posed, Residual
 from gengm.problem.settings import as_settings
 
 
@@ -20,7 +20,7 @@ from gengm.problem.settings import as_settings
 class Relaxation:
     """A ``problem`` with fewer constraints, whose lower bounds hold for the whole one too."""
 
-    problem: Problem
+    problem: Posed
     hint: Hint
     goal: float
 
@@ -29,7 +29,7 @@ class Relaxation:
         return certify_point(point.under(self.problem), self.hint, self.goal).dual
 
 
-def relax(problem: Problem) -> Problem | None:
+def relax(problem: Posed) -> Posed | None:
     """``problem`` with only those own constraints that bound single entries.
 
     ``None`` if it has costs of its own, which could not be left out.
@@ -48,7 +48,7 @@ def relax(problem: Problem) -> Problem | None:
     return problem.posed(settings=as_settings(problem.rows, settings, problem.settings))
 
 
-def _bounds(problem: Problem) -> list[Bounds | None] | None:
+def _bounds(problem: Posed) -> list[Bounds | None] | None:
     assert problem.added is not None, "there is something to relax"
     q, p = problem.q, problem.p
     x = cp.Variable(q * (q + p))

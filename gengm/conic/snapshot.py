@@ -5,9 +5,9 @@ from typing import Any
 
 import cvxpy as cp
 
-from gengm._support.arrays import Array
 from gengm._support.cones import variables_of
 from gengm._support.errors import Refusal
+from gengm._support.types import Array
 from gengm.conic.terms import Terms
 
 

@@ -13,11 +13,11 @@ import cvxpy as cp
 import numpy as np
 from scipy import linalg, sparse
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.cones import matrix_frac, separate
-from gengm._support.linalg import root, scales
-from gengm.problem import Block, Problem, Residual
-from gengm.problem.data import dense
+from gengm._support.types import Array, Indices
+from gengm.data.moments import dense
+from gengm.numerics.linalg import root, scales
+from gengm.problem import Block, Posed, Residual
 
 SMOOTH = ("log_det", "fit", "structure")
 
@@ -82,7 +82,7 @@ class Terms:
         return Residual.of(block, np.ascontiguousarray(self.y[:, None] * B.T / self.x), w)
 
 
-def build(problem: Problem, columns: Indices, fixed_links: Array | None = None) -> Terms:
+def build(problem: Posed, columns: Indices, fixed_links: Array | None = None) -> Terms:
     """The terms on ``columns``. A known precision and ``fixed_links`` enter as constants."""
     block, data, q = Block.of(problem, columns), problem.data, problem.q
     x = scales(problem.curvature(problem.prior_scale, columns))

@@ -11,7 +11,7 @@ import pooch
 import rdata
 
 from gengm import structures
-from gengm._support.arrays import Array
+from gengm._support.types import Array
 
 SOURCE = (
     "https://raw.githubusercontent.com/jchiquet/spring/"

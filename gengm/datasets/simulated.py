@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import toeplitz
 
 from gengm import structures
-from gengm._support.arrays import Array, as_count
-from gengm._support.checks import check_between
+from gengm._support.checks import as_count, check_between
 from gengm._support.errors import Refusal
 from gengm._support.seeds import as_generator
+from gengm._support.types import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,20 +10,21 @@ import pandas as pd
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from gengm._support.arrays import Array, as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.labels import check_rows, column_names, labels, positions, quote, row_labels
 from gengm._support.threads import one_thread
+from gengm._support.types import Array
+from gengm.data.arrays import as_matrix
+from gengm.data.labels import check_rows, column_names, labels, positions, quote, row_labels
 from gengm.estimators.held_out import HeldOut, Split
 from gengm.estimators.linear import LinearModel
 from gengm.estimators.missing import mean_log_density
 from gengm.estimators.observations import Observations
-from gengm.estimators.policy import fold_tolerance
 from gengm.estimators.specification import Specification
 from gengm.estimators.training import Fit, Training
 from gengm.estimators.uncertainty import Domain, Intervals
 from gengm.solvers.solution import link_table
 from gengm.tuning.folds import split
+from gengm.tuning.policy import fold_tolerance
 from gengm.tuning.search import Setting
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import Array, Indices, Mask, as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names, as_frame, column_names, is_frame, listed, positions, quote
-from gengm._support.linalg import EPS
-from gengm._support.scaling import Columns
+from gengm._support.types import Array, Indices, Mask
+from gengm.data.arrays import as_matrix
+from gengm.data.labels import Names, as_frame, column_names, is_frame, listed, positions, quote
+from gengm.data.scaling import Columns
+from gengm.numerics.linalg import EPS
 
 
 @dataclass(frozen=True, eq=False)

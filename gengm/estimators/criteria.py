@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from gengm._support.arrays import Array
+from gengm._support.types import Array
 from gengm.estimators.degrees import link_degrees, other_degrees
 from gengm.estimators.held_out import Split
 from gengm.estimators.missing import mean_log_density

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.checks import check_size
 from gengm._support.errors import Refusal
-from gengm._support.linalg import cholesky
+from gengm._support.types import Array, Indices
 from gengm.estimators.training import Fit
+from gengm.numerics.linalg import cholesky
 from gengm.problem import Problem
 from gengm.solvers.solution import Solution
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from gengm._support.arrays import Indices, Mask
 from gengm._support.errors import Refusal
-from gengm._support.labels import align_square
+from gengm._support.types import Indices, Mask
+from gengm.data.labels import align_square
 from gengm.estimators.base import GenGMBase, store
 from gengm.estimators.training import Training
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.errors import Refusal
-from gengm._support.linalg import EPS, eigen
+from gengm._support.types import Array, Indices
 from gengm.estimators.observations import Observations, mean_square
 from gengm.estimators.specification import Specification
 from gengm.estimators.training import Fit, Rows, Training
+from gengm.numerics.linalg import EPS, eigen
 
 
 @dataclass(frozen=True, eq=False)

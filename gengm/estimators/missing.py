@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gengm._support.arrays import Array
+from gengm._support.types import Array
 
 
 class Completion(NamedTuple):

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gengm._support.arrays import Array, Indices, as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names, quote
-from gengm._support.scaling import Columns
+from gengm._support.types import Array, Indices
+from gengm.data.arrays import as_matrix
+from gengm.data.labels import Names, quote
+from gengm.data.scaling import Columns
 
 # A value this many standard deviations of the other rows away from them is a slip, not a tail.
 OUTLYING = 100

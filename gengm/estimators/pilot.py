@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.linalg import splu
 
-from gengm._support.arrays import Array, Indices
+from gengm._support.types import Array, Indices
 from gengm.estimators.held_out import Split
 from gengm.estimators.observations import mean_square
 from gengm.penalties import Penalty

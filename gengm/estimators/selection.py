@@ -7,17 +7,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gengm._support.arrays import Array
 from gengm._support.checks import check_between, check_choice
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
-from gengm.estimators import criteria, degrees, pilot, policy
+from gengm._support.types import Array
+from gengm.estimators import criteria, degrees, pilot
 from gengm.estimators.base import GenGMBase, store
 from gengm.estimators.fixed import GenGM
 from gengm.estimators.held_out import HeldOut, Split
 from gengm.estimators.specification import SHARED
 from gengm.estimators.training import Fit, Training
+from gengm.tuning import policy
 from gengm.tuning.folds import split
 from gengm.tuning.grids import as_grid, warn_at_edge
 from gengm.tuning.search import Fold, Step, best, table

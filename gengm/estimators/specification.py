@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices, Mask, as_symmetric
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names, align, align_square
+from gengm._support.types import Array, Indices, Mask
+from gengm.data.arrays import as_symmetric
+from gengm.data.labels import Names, align, align_square
 from gengm.estimators.covariates import Coding, structure_without
 from gengm.estimators.observations import Observations
 from gengm.penalties import L1, Penalty

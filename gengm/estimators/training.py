@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import Array, Mask
 from gengm._support.errors import Refusal
-from gengm._support.labels import quote
-from gengm._support.linalg import root
+from gengm._support.types import Array, Mask
+from gengm.data.labels import quote
 from gengm.estimators.covariates import CovariateBasis
 from gengm.estimators.missing import complete
 from gengm.estimators.observations import Observations, named
 from gengm.estimators.specification import Specification, some
+from gengm.numerics.linalg import root
 from gengm.penalties.weights import Place
 from gengm.problem import Problem
 from gengm.solvers import walk

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.extmath import randomized_svd
 
-from gengm._support.arrays import Array
 from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
-from gengm._support.scaling import Columns
+from gengm._support.types import Array
+from gengm.data.scaling import Columns
 
 MOST_QUANTILES = 200
 MOST_AXES = 10

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from fastnumbers import try_array, try_float
 
-from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.errors import Refusal
-from gengm._support.labels import listed
+from gengm._support.types import Array, Indices, Mask
+from gengm.data.labels import listed
 from gengm.files.text import MISSING, TRUTH, clean, is_number
 
 _WORDS = dict.fromkeys(MISSING, np.nan) | TRUTH

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gengm._support.errors import Refusal
-from gengm._support.labels import listed
+from gengm.data.labels import listed
 
 # A code stands for the counts of the second parent's allele that it allows.
 Coding = dict[str, tuple[int, ...]]

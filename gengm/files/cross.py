@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
-from gengm._support.labels import listed
+from gengm._support.types import Array, Indices, Mask
+from gengm.data.labels import listed
 from gengm.files import coding
 from gengm.files.cells import Sheet
 from gengm.files.genotypes import SWITCHES, intercross_x, posterior

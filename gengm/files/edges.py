@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gengm._support.errors import Refusal
-from gengm._support.labels import listed
+from gengm.data.labels import listed
 from gengm.files.sheets import Reader
 from gengm.files.text import key, respell
 

@@ -7,7 +7,7 @@ and says which states agree with what was typed.
 import numpy as np
 from scipy import special
 
-from gengm._support.arrays import Array, Indices, Mask
+from gengm._support.types import Array, Indices, Mask
 
 # The chance that a typed genotype is wrong, as in R/qtl. It reconciles markers at one position.
 _ERROR = 1e-4

@@ -5,8 +5,8 @@ import re
 import numpy as np
 from fastnumbers import try_array
 
-from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
+from gengm._support.types import Array
 from gengm.files.cells import Sheet
 from gengm.files.text import MISSING, clean, is_number, key
 

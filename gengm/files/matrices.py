@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
-from gengm._support.labels import listed
+from gengm._support.types import Array
+from gengm.data.labels import listed
 from gengm.files.sheets import Reader
 from gengm.files.text import is_number, respell
 

@@ -14,9 +14,10 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 import gengm
-from gengm._support.arrays import Array, as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.labels import (
+from gengm._support.types import Array
+from gengm.data.arrays import as_matrix
+from gengm.data.labels import (
     align_columns,
     as_frame,
     column_names,

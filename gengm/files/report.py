@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from gengm import plots, structures
 from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
-from gengm._support.labels import align_columns, as_frame, check_rows, is_frame, row_labels
+from gengm.data.labels import align_columns, as_frame, check_rows, is_frame, row_labels
 from gengm.estimators.base import GenGMBase
 from gengm.estimators.observations import as_responses
 from gengm.files.model import describe

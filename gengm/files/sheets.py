@@ -13,7 +13,7 @@ import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from gengm._support.errors import Refusal
-from gengm._support.labels import listed
+from gengm.data.labels import listed
 from gengm.files.cells import Sheet
 from gengm.files.text import TRUTH, clean, is_number
 

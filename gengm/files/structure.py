@@ -10,9 +10,9 @@ import numpy as np
 from fastnumbers import try_real
 
 from gengm import structures
-from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
-from gengm._support.labels import listed
+from gengm._support.types import Array
+from gengm.data.labels import listed
 from gengm.files.cells import Sheet
 from gengm.files.matrices import read_matrix
 from gengm.files.sheets import Reader

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from gengm._support.errors import Refusal
-from gengm._support.labels import listed
+from gengm.data.labels import listed
 from gengm.files import layout
 from gengm.files.cells import Sheet
 from gengm.files.sheets import Reader

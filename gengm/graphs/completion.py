@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gengm._support.arrays import Array, Mask
-from gengm._support.regression import log_determinant
-from gengm.solvers.columns import sweeps
+from gengm._support.types import Array, Mask
+from gengm.numerics.regression import log_determinant
+from gengm.solvers.columns.sweeps import sweeps
 
 
 @dataclass(frozen=True, eq=False)

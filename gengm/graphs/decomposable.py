@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.kernels import kernel
-from gengm._support.regression import DEPENDENT, eliminate
-from gengm.solvers.closed_form import all_joined
+from gengm._support.types import Array, Indices, Mask
+from gengm.numerics.regression import DEPENDENT, eliminate
+from gengm.solvers.columns.closed_form import all_joined
 
 # Sweeps need hundreds of rounds to fit a graph that leaves its median column less variance.
 COLLINEAR = 0.01

@@ -8,13 +8,13 @@ from itertools import combinations
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.kernels import kernel
-from gengm._support.linalg import cholesky, partial_correlations
-from gengm._support.regression import DEPENDENT, eliminate
+from gengm._support.types import Array, Indices, Mask
 from gengm.graphs.completion import Completion
 from gengm.graphs.likelihood import fitted
 from gengm.graphs.sample import flip, from_pairs
+from gengm.numerics.linalg import cholesky, partial_correlations
+from gengm.numerics.regression import DEPENDENT, eliminate
 
 _GAIN = 1e-6  # Any smaller gain could be the error of a fit.
 _SLACK = 2e-3  # The length of the move that such an error stands for.

@@ -8,10 +8,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from gengm._support.arrays import Array, Mask, as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.labels import Label, align, distinct_names, labels, positions, quote
-from gengm._support.regression import unit_columns
+from gengm._support.types import Array, Mask
+from gengm.data.arrays import as_matrix
+from gengm.data.covariates import unit_columns
+from gengm.data.labels import Label, align, distinct_names, labels, positions, quote
 from gengm.graphs.sample import as_adjacency, as_sample, edge_list
 from gengm.inference.support import Procedure, SupportTest, as_regression, only
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.kernels import kernel
-from gengm._support.labels import labels, quote
-from gengm._support.regression import DEPENDENT
+from gengm._support.types import Array, Indices
+from gengm.data.labels import labels, quote
 from gengm.graphs.sample import Sample
+from gengm.numerics.regression import DEPENDENT
 
 # A row decides an edge if its correlation falls by half without it, and by this many standard
 # errors. An edge needs about four to be chosen, and one Gaussian row seldom moves it by one.

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from gengm._support.arrays import Array, Mask
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
-from gengm._support.labels import Label, labels, quote
-from gengm._support.linalg import partial_correlations
-from gengm._support.regression import log_determinant
+from gengm._support.types import Array, Mask
+from gengm.data.labels import Label, labels, quote
 from gengm.graphs.completion import Completion, completions
-from gengm.graphs.estimators.base import edge_table, to_networkx
+from gengm.graphs.edges import edge_table, to_networkx
 from gengm.graphs.sample import Sample, as_adjacency, as_sample, edge_list
+from gengm.numerics.linalg import partial_correlations
+from gengm.numerics.regression import log_determinant
 from gengm.problem import Problem
 from gengm.solvers import solve
 from gengm.solvers.solution import Solution

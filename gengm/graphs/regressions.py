@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.kernels import kernel
-from gengm._support.regression import DEPENDENT
-from gengm.solvers.box_lasso import admit, combine, keep_nonzero, regress
+from gengm._support.types import Array, Indices
+from gengm.numerics.box_lasso import admit, combine, keep_nonzero, regress
+from gengm.numerics.regression import DEPENDENT
 
 
 @kernel

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from gengm._support.arrays import Array, Mask, as_matrix, is_symmetric
 from gengm._support.errors import Refusal
-from gengm._support.labels import (
+from gengm._support.types import Array, Mask
+from gengm.data.arrays import as_matrix, is_symmetric
+from gengm.data.labels import (
     Names,
     align_square,
     as_frame,
@@ -19,9 +20,9 @@ from gengm._support.labels import (
     quote,
     row_labels,
 )
-from gengm._support.linalg import root
-from gengm._support.regression import DEPENDENT
-from gengm._support.scaling import Columns
+from gengm.data.scaling import Columns
+from gengm.numerics.linalg import root
+from gengm.numerics.regression import DEPENDENT
 
 MOST_DENSE_COLUMNS = 15_000  # One matrix of this size takes 1.8 GB, and a method holds several.
 

@@ -8,12 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from gengm._support.arrays import Array, Indices, as_count, as_matrix
+from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names, labels
 from gengm._support.parallel import run_all
 from gengm._support.seeds import as_generator
-from gengm.graphs.estimators.base import edge_table
+from gengm._support.types import Array, Indices
+from gengm.data.arrays import as_matrix
+from gengm.data.labels import Names, labels
+from gengm.graphs.edges import edge_table
 from gengm.graphs.influence import DecisiveRowWarning
 from gengm.graphs.sample import as_sample, edge_list
 

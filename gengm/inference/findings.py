@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.checks import check_between, check_size
 from gengm._support.errors import Refusal
-from gengm._support.labels import labels, quote
 from gengm._support.parallel import progress
-from gengm._support.regression import span, unit_columns, with_intercept, without
-from gengm._support.table import Table
 from gengm._support.threads import one_thread
+from gengm._support.types import Array, Indices
+from gengm.data.covariates import span, unit_columns, with_intercept, without
+from gengm.data.labels import labels, quote
+from gengm.data.table import Table
 from gengm.inference.stepwise import LEAST_FREE, Link, Regression, select
 from gengm.inference.study import Study, as_study
 from gengm.inference.support import fresh_generator

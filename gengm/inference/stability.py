@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from gengm._support.arrays import Array, Indices, Mask, as_count
-from gengm._support.checks import check_between
+from gengm._support.checks import as_count, check_between
 from gengm._support.errors import Refusal
-from gengm._support.labels import labels
 from gengm._support.parallel import run_all
 from gengm._support.seeds import as_generator
+from gengm._support.types import Array, Indices, Mask
+from gengm.data.labels import labels
 from gengm.estimators.base import GenGMBase
 from gengm.estimators.fixed import GenGM, subsample_path
 from gengm.estimators.observations import as_responses

@@ -11,10 +11,11 @@ from functools import cached_property
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
-from gengm._support.regression import DEPENDENT, span, unit_columns, without
+from gengm._support.types import Array, Indices
+from gengm.data.covariates import span, unit_columns, without
 from gengm.inference.support import monte_carlo
 from gengm.inference.windows import largest_squares, squared_lengths
+from gengm.numerics.regression import DEPENDENT
 
 Term = tuple[int, int]  # A predictor, and the number of neighbours that join it.
 

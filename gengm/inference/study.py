@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gengm._support.arrays import Array, as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.labels import (
+from gengm._support.types import Array
+from gengm.data.arrays import as_matrix
+from gengm.data.covariates import unit_columns, with_intercept
+from gengm.data.labels import (
     Label,
     Names,
     align_square,
@@ -19,7 +21,6 @@ from gengm._support.labels import (
     labels,
     row_labels,
 )
-from gengm._support.regression import unit_columns, with_intercept
 from gengm.estimators.covariates import Coding, CovariateBasis, structure_without
 from gengm.estimators.observations import as_responses
 from gengm.problem.structure import Csr, as_structure

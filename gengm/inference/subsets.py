@@ -13,9 +13,9 @@ from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lars_path
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.kernels import kernel
-from gengm._support.regression import DEPENDENT, eliminate
+from gengm._support.types import Array, Indices
+from gengm.numerics.regression import DEPENDENT, eliminate
 
 MOST_SUBSETS = 10**10
 

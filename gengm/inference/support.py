@@ -13,10 +13,13 @@ from typing import Any
 import numpy as np
 from scipy import linalg, special
 
-from gengm._support.arrays import Array, Indices, Mask, as_count, as_matrix
-from gengm._support.checks import check_choice, check_size
+from gengm._support.checks import as_count, check_choice, check_size
 from gengm._support.errors import Refusal
-from gengm._support.labels import (
+from gengm._support.seeds import as_generator
+from gengm._support.types import Array, Indices, Mask
+from gengm.data.arrays import as_matrix
+from gengm.data.covariates import span, unit_columns, without
+from gengm.data.labels import (
     Label,
     align,
     check_rows,
@@ -25,10 +28,9 @@ from gengm._support.labels import (
     positions,
     row_labels,
 )
-from gengm._support.regression import DEPENDENT, span, unit_columns, without
-from gengm._support.seeds import as_generator
 from gengm.inference.subsets import MOST_SUBSETS, best_subsets, count_subsets, lasso_subsets
 from gengm.inference.tails import far_from_gaussian, untied_scores
+from gengm.numerics.regression import DEPENDENT
 
 _SEARCHES = {"all": best_subsets, "lasso": lasso_subsets}
 _MOST_PATHS = 10**6

@@ -9,8 +9,8 @@ import warnings
 import numpy as np
 from scipy import special, stats
 
-from gengm._support.arrays import Array, Mask
-from gengm._support.regression import DEPENDENT
+from gengm._support.types import Array, Mask
+from gengm.numerics.regression import DEPENDENT
 
 # The level of each check. It is low, so that Gaussian residuals nearly always keep Fisher's test.
 DOUBT = 0.004

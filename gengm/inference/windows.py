@@ -8,8 +8,8 @@ import heapq
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.kernels import kernel
+from gengm._support.types import Array, Indices
 from gengm.problem.structure import Csr
 
 # A longer run is found in pieces. Time grows in proportion to this width.

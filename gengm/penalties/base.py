@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.cached import cached
-from gengm._support.display import Symbols, function_name
 from gengm._support.errors import Refusal
+from gengm._support.markup import function_name
+from gengm._support.types import Array, Indices, Mask
 from gengm.penalties.term import Term, grip_of, where_zero
-from gengm.penalties.weights import Place, Weights
+from gengm.penalties.weights import Place, Symbols, Weights
 
 
 class Penalty:

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
-from gengm._support.display import Symbols, number
 from gengm._support.errors import Refusal
+from gengm._support.markup import number
+from gengm._support.types import Array, Indices
 from gengm.penalties.base import Penalty
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.term import Term
-from gengm.penalties.weights import Place, Weights
+from gengm.penalties.weights import Place, Symbols, Weights
 
 
 @dataclass(frozen=True)

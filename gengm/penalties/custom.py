@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array
 from gengm._support.cones import evaluate
-from gengm._support.display import function_name
 from gengm._support.errors import Refusal
+from gengm._support.markup import function_name
+from gengm._support.types import Array
 from gengm.penalties.base import Penalty, as_parts
 
 

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
-from gengm._support.linalg import EPS
+from gengm._support.types import Array, Indices, Mask
+from gengm.numerics.lasso import weighted_l1
+from gengm.numerics.linalg import EPS
 from gengm.penalties.term import Term, each_alone, grip_of, where_zero
 
 _NO_BOUNDS = np.full((1, 1), -np.inf), np.full((1, 1), np.inf)
@@ -199,18 +200,6 @@ def _entries(matrix: Array, rows: Indices, columns: Indices) -> Array:
     for e in range(len(rows)):
         values[e] = matrix[rows[e] if height > 1 else 0, columns[e] if width > 1 else 0]
     return values
-
-
-@kernel
-def weighted_l1(weights: Array, values: Array) -> float:
-    """``Σ weights·|values|``, in which an infinite weight on a zero counts for nothing."""
-    total = 0.0
-    for i in range(len(values)):
-        row, part = weights[i % len(weights)], 0.0
-        for j, value in enumerate(values[i]):
-            part += row[j] * abs(value) if value != 0 else 0.0
-        total += part
-    return total
 
 
 @kernel

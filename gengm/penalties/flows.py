@@ -5,9 +5,9 @@ Each takes one response in each row. ``weights`` has as many rows, or one that t
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.kernels import kernel
-from gengm._support.linalg import EPS
+from gengm._support.types import Array, Indices
+from gengm.numerics.linalg import EPS
 
 # `nearest` ends when no flow moves by this share of the values, or after so many steps.
 SETTLED = 1e-14

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.cached import cached
-from gengm._support.display import Symbols
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names, as_frame, is_frame, positions
-from gengm._support.linalg import EPS
+from gengm._support.types import Array, Indices, Mask
+from gengm.data.labels import Names, as_frame, is_frame, positions
+from gengm.numerics.linalg import EPS
 from gengm.penalties import flows
 from gengm.penalties.base import Penalty
 from gengm.penalties.term import Term, grip_of, where_zero
-from gengm.penalties.weights import Place, Weights
+from gengm.penalties.weights import Place, Symbols, Weights
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.cached import cached
-from gengm._support.display import Symbols
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
-from gengm._support.labels import Names, align
-from gengm._support.linalg import EPS
+from gengm._support.types import Array, Indices, Mask
+from gengm.data.labels import Names, align
+from gengm.numerics.linalg import EPS
 from gengm.penalties.base import Penalty
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.term import Term, grip_of, where_zero
-from gengm.penalties.weights import Place, Weights
+from gengm.penalties.weights import Place, Symbols, Weights
 
 
 @dataclass(frozen=True)

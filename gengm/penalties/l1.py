@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gengm._support.display import Symbols
 from gengm.penalties.base import Penalty
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.term import Term
-from gengm.penalties.weights import Weights
+from gengm.penalties.weights import Symbols, Weights
 
 
 @dataclass(frozen=True)

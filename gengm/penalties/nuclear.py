@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array
 from gengm._support.cones import matrix_frac
+from gengm._support.types import Array
 from gengm.penalties.base import Penalty
 
 

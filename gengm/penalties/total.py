@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.cached import cached
+from gengm._support.types import Array, Indices, Mask
 from gengm.penalties.base import Penalty, terms_of
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.term import Term

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names, align, align_square
+from gengm._support.markup import number
+from gengm._support.types import Array
+from gengm.data.labels import Names, align, align_square
 
 
 @dataclass(frozen=True)
@@ -87,3 +88,28 @@ class Weights:
 
     def __repr__(self) -> str:
         return f"{self.level:.4g}" if self.pattern is None else "weights"
+
+
+@dataclass(frozen=True)
+class Symbols:
+    """What a penalty's formula is written with, such as T and ``0.5μ``."""
+
+    matrix: str
+    weight: str
+    weights: Weights
+
+    @classmethod
+    def of(cls, weights: Weights, factor: float = 1.0) -> "Symbols":
+        """The symbols for ``factor`` times ``weights``."""
+        matrix, weight = ("A", r"\lambda") if weights.place.is_precision else ("T", r"\mu")
+        return cls(matrix, rf"{number(factor)}\," * (factor != 1) + weight, weights)
+
+    @property
+    def is_array(self) -> bool:
+        """Whether each entry has its own weight."""
+        return self.weights.pattern is not None
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether a norm under these weights charges nothing."""
+        return bool(np.isin(self.weights.given, (0, np.inf)).all())

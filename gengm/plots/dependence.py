@@ -8,8 +8,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
-from gengm._support.arrays import Array, Indices, as_count
-from gengm._support.linalg import correlation, partial_correlations
+from gengm._support.checks import as_count
+from gengm._support.types import Array, Indices
+from gengm.numerics.linalg import correlation, partial_correlations
 from gengm.plots import style
 from gengm.plots.estimate import as_estimate
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
-from gengm._support.labels import align
+from gengm._support.types import Array
+from gengm.data.labels import align
 from gengm.estimators.base import GenGMBase
 from gengm.inference.study import among
 from gengm.solvers.solution import Solution

@@ -10,9 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from gengm._support.arrays import Array, as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.labels import positions
+from gengm._support.types import Array
+from gengm.data.arrays import as_matrix
+from gengm.data.labels import positions
 from gengm.plots import style
 from gengm.plots.estimate import as_estimate
 from gengm.structures import map_of

@@ -13,9 +13,9 @@ from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
-from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
-from gengm._support.labels import align
+from gengm._support.types import Array
+from gengm.data.labels import align
 from gengm.plots.graph_layout import layout
 from gengm.plots.style import (
     GREY,

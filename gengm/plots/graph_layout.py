@@ -6,8 +6,8 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.kernels import kernel
+from gengm._support.types import Array, Indices
 
 _MOST_BY_DISTANCE = 60  # Among more nodes, all distances are short and tell nothing of clusters.
 _ROUNDS = 400

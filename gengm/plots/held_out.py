@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from gengm._support.errors import Refusal
-from gengm._support.labels import Label, positions
+from gengm.data.labels import Label, positions
 from gengm.plots import style
 from gengm.plots.estimate import as_estimate
 

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gengm._support.arrays import Array, as_count, as_matrix
+from gengm._support.checks import as_count
+from gengm._support.types import Array
+from gengm.data.arrays import as_matrix
 from gengm.plots import style
 from gengm.plots.estimate import Estimate, as_estimate
 

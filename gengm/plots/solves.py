@@ -12,7 +12,7 @@ from scipy import sparse
 
 from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
-from gengm._support.labels import as_frame, is_frame
+from gengm.data.labels import as_frame, is_frame
 from gengm.plots import style
 from gengm.plots.estimate import as_estimate
 from gengm.solvers.solution import Progress, Solution

@@ -2,5 +2,6 @@
 
 from gengm.problem.definition import Problem
 from gengm.problem.point import Block, Point, Residual
+from gengm.problem.posed import Posed
 
-__all__ = ["Block", "Point", "Problem", "Residual"]
+__all__ = ["Block", "Point", "Posed", "Problem", "Residual"]

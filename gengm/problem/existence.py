@@ -7,20 +7,17 @@ its entries of Ωyy carry no penalty, and neither do the predictors that fit it.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.errors import Refusal
-from gengm._support.labels import quote
-from gengm._support.linalg import cholesky, log_det, scales
+from gengm._support.types import Array, Indices, Mask
+from gengm.data.labels import quote
+from gengm.numerics.linalg import cholesky, log_det, scales
 from gengm.penalties.term import each_alone
 from gengm.problem.free import refit
 from gengm.problem.point import Point, Residual
-
-if TYPE_CHECKING:
-    from gengm.problem.definition import Problem
+from gengm.problem.posed import Posed
 
 # A residual below this share of the terms that left it is nothing but the rounding of the data.
 EXACT_FIT = 1e-14
@@ -29,7 +26,7 @@ SINGULAR = 1e-14
 MAX_UNPENALISED = 4000
 
 
-def require_optimum(problem: Problem) -> None:
+def require_optimum(problem: Posed) -> None:
     """Refuse, naming the responses at fault, if no minimiser can exist."""
     _require_convex_prior(problem)
     free, loose = problem.links.unpenalised, problem.precision.penalty.unpenalised
@@ -84,7 +81,7 @@ def require_bounded_along(point: Point) -> None:
         )
 
 
-def _require_convex_prior(problem: Problem) -> None:
+def _require_convex_prior(problem: Posed) -> None:
     L = problem.L
     if (
         L.is_indefinite
@@ -96,7 +93,7 @@ def _require_convex_prior(problem: Problem) -> None:
         )
 
 
-def _unpenalised_groups(problem: Problem, loose: Mask) -> Iterator[Indices]:
+def _unpenalised_groups(problem: Posed, loose: Mask) -> Iterator[Indices]:
     """Single responses, then the largest sets of them with no penalty on any pair."""
     members = np.flatnonzero(loose.diagonal())
     if problem.links.unpenalised is not None:
@@ -112,7 +109,7 @@ def _unpenalised_groups(problem: Problem, loose: Mask) -> Iterator[Indices]:
             yield members[np.sort(clique)]
 
 
-def _dependent(problem: Problem, group: Indices, free: Indices | None) -> tuple[Indices, bool]:
+def _dependent(problem: Posed, group: Indices, free: Indices | None) -> tuple[Indices, bool]:
     """The members of ``group`` in a combination that the ``free`` predictors leave no variance.
 
     The flag says that it has none beyond the rounding of the data, rather than just too little.

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.cached import cached
-from gengm._support.linalg import ROUNDOFF, root, scales
-from gengm.problem.data import dense
+from gengm._support.types import Array, Indices
+from gengm.data.moments import dense
+from gengm.numerics.linalg import ROUNDOFF, root, scales
 from gengm.problem.point import Block, Residual, regather
 
 # A direction with less than this share of its length left is taken to depend on the others.

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array
 from gengm._support.cones import separate
+from gengm._support.types import Array
 from gengm.penalties.total import Total
 from gengm.problem.free import refit
 from gengm.problem.point import Residual
-
-if TYPE_CHECKING:
-    from gengm.problem.definition import Problem
+from gengm.problem.posed import Posed
 
 
-def largest_level(problem: Problem) -> float:
+def largest_level(problem: Posed) -> float:
     """The least level at which the penalty holds back the slope that no links leave."""
     links = problem.at_level(1.0).links
     residual = Residual.of_no_links(problem, problem.eta if problem.beta == 1 else 0.0)
@@ -38,7 +36,7 @@ def largest_level(problem: Problem) -> float:
     return high if links.only and first.is_sharp else _by_bisection(problem, slope, high)
 
 
-def _by_bisection(problem: Problem, slope: Array, high: float) -> float:
+def _by_bisection(problem: Posed, slope: Array, high: float) -> float:
     """The terms together hold the slope from some level on, and the first alone from ``high``."""
     low, zeros = 0.0, np.zeros(slope.shape)
     step = 1e-9 / np.abs(slope).max() / problem.units[1].max()  # Too short to reach a bound.
@@ -51,7 +49,7 @@ def _by_bisection(problem: Problem, slope: Array, high: float) -> float:
     return high
 
 
-def _by_program(problem: Problem, links: Total, slope: Array) -> float | None:
+def _by_program(problem: Posed, links: Total, slope: Array) -> float | None:
     """The most that the slope gains within one unit of the penalty: for a norm, its dual."""
     import cvxpy as cp
 

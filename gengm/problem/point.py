@@ -8,22 +8,20 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.cached import cached
 from gengm._support.cones import evaluate
 from gengm._support.kernels import kernel
-from gengm._support.linalg import EPS, cholesky, inverse, log_det
+from gengm._support.types import Array, Indices
+from gengm.data.moments import dense
+from gengm.numerics.linalg import EPS, cholesky, inverse, log_det
 from gengm.penalties.total import Total
-from gengm.problem.data import dense
+from gengm.problem.posed import Posed
 from gengm.problem.structure import Csr, add_multiple_of, add_product, restrict
-
-if TYPE_CHECKING:
-    from gengm.problem.definition import Problem
 
 # Up to this many columns, a compensated product may take L as a dense matrix.
 MAX_DENSE_STRUCTURE = 2000
@@ -33,13 +31,13 @@ MAX_DENSE_STRUCTURE = 2000
 class Block:
     """Some predictors of a problem, gathered once: all links outside them are zero."""
 
-    problem: Problem
+    problem: Posed
     columns: Indices
     Xt: Any
     L: Csr
 
     @classmethod
-    def of(cls, problem: Problem, columns: Indices) -> Block:
+    def of(cls, problem: Posed, columns: Indices) -> Block:
         """Gather the sorted ``columns`` of ``problem``."""
         whole = len(columns) == problem.p
         L = problem.L if whole else Csr(*restrict(columns, *problem.L))
@@ -112,7 +110,7 @@ class Residual:
         return cls(block, data.product(-Bt, block.Xt, data.Y.T) if Bt.size else data.Y.T, Bt, w)
 
     @classmethod
-    def of_no_links(cls, problem: Problem, w: float) -> Residual:
+    def of_no_links(cls, problem: Posed, w: float) -> Residual:
         """The residual ``E = Y`` that ``B = 0`` leaves."""
         return cls.of(Block.of(problem, np.arange(0)), np.zeros((problem.q, 0)), w)
 
@@ -215,7 +213,7 @@ class Point:
         return cls(A, T, factor, residual, u, penalty, objective)
 
     @classmethod
-    def of(cls, problem: Problem, A: Array, T: Array, penalty: float | None = None) -> Point | None:
+    def of(cls, problem: Posed, A: Array, T: Array, penalty: float | None = None) -> Point | None:
         """As `at`, for a full q×p matrix ``T``."""
         columns = np.flatnonzero(T.any(axis=0))
         return cls.at(Block.of(problem, columns), A, T.take(columns, axis=1), penalty)
@@ -226,7 +224,7 @@ class Point:
         return self.residual.block
 
     @property
-    def problem(self) -> Problem:
+    def problem(self) -> Posed:
         """The problem that was evaluated."""
         return self.residual.block.problem
 
@@ -248,7 +246,7 @@ class Point:
         size = _size_of_terms(self.A, self.T, residual.Bt, problem.data.y_scale, x_squares)
         return 4 * EPS * (size + abs(self.objective))
 
-    def under(self, problem: Problem, penalty: float | None = None) -> Point:
+    def under(self, problem: Posed, penalty: float | None = None) -> Point:
         """This point in another problem. A mere change of penalty keeps the pass over X."""
         old = self.problem
         same = problem.data is old.data and problem.L is old.L

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, as_symmetric
 from gengm._support.errors import Refusal
-from gengm._support.labels import align_square
-from gengm._support.linalg import cholesky, inverse, scales
+from gengm._support.types import Array
+from gengm.data.arrays import as_symmetric
+from gengm.data.labels import align_square
+from gengm.data.moments import Data
+from gengm.numerics.linalg import cholesky, inverse, scales
 from gengm.penalties.total import Total
-from gengm.problem.data import Data
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from gengm._support.errors import Refusal
-from gengm._support.labels import align_square
+from gengm.data.labels import align_square
+from gengm.data.moments import Data
 from gengm.penalties import L1, Penalty
 from gengm.penalties.base import as_parts
 from gengm.penalties.total import Total
 from gengm.penalties.weights import Place, Weights
-from gengm.problem.data import Data
 from gengm.problem.precision import Precision, as_precision
 from gengm.problem.structure import Csr, as_structure
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import Array, Indices, as_matrix
 from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel, tuple_kernel
-from gengm._support.linalg import EPS, scales, sparse_factors
+from gengm._support.types import Array, Indices
+from gengm.data.arrays import as_matrix
+from gengm.numerics.linalg import EPS, scales, sparse_factors
 
 # Shares of the diagonal to try adding to L. A matrix that needs more is refused.
 SHIFTS = (4 * EPS, 1e-14, 1e-12)

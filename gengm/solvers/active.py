@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.kernels import kernel, tuple_kernel
+from gengm._support.types import Array, Indices
 from gengm.penalties.group import GroupNorms
 from gengm.problem import Block, Point
 

@@ -7,9 +7,12 @@ import numpy as np
 
 from gengm.certificate.bound import certify_point
 from gengm.problem import Block, Point
-from gengm.solvers import cd, groups, newton, proximal
+from gengm.solvers.cd import rounds as cd
 from gengm.solvers.loop import Iterate, describe
+from gengm.solvers.newton import entrywise as newton
+from gengm.solvers.newton import groups
 from gengm.solvers.solution import Solution
+from gengm.solvers.splitting import proximal
 
 # Costs are rough milliseconds for a loose solve, fitted to paths on real data. Only their ratios
 # matter. Where Newton's method costs less than this, it is taken without a look at the others.

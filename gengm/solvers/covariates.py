@@ -10,10 +10,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import Indices
+from gengm._support.types import Indices
+from gengm.data.moments import Data
 from gengm.penalties.term import each_alone
-from gengm.problem import Block, Point, Problem, Residual
-from gengm.problem.data import Data
+from gengm.problem import Block, Point, Posed, Residual
 from gengm.problem.free import Basis, refit
 from gengm.problem.point import regather
 from gengm.solvers.loop import Iterate, Route, Run, until_near
@@ -36,7 +36,7 @@ def iterates(start: Point, run: Run, route: Route) -> Iterator[Iterate]:
     return _through(start, run, route, problem.posed(data), columns)
 
 
-def _regressed(problem: Problem, columns: Indices) -> Data | None:
+def _regressed(problem: Posed, columns: Indices) -> Data | None:
     """The data with an orthonormal basis in ``columns``, and the rest orthogonal to it."""
     if not len(columns):
         return None
@@ -56,7 +56,7 @@ def _regressed(problem: Problem, columns: Indices) -> Data | None:
 
 
 def _through(
-    start: Point, run: Run, route: Route, better: Problem, columns: Indices
+    start: Point, run: Run, route: Route, better: Posed, columns: Indices
 ) -> Iterator[Iterate]:
     problem = start.problem.posed(start.problem.rows.precise)
     T, goal = start.full_links(), run.goal(problem)

@@ -11,6 +11,7 @@ from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm.certificate.bound import Certificate, certify_point
 from gengm.problem import Problem
+from gengm.problem.candidates import as_candidate, as_point
 from gengm.problem.existence import require_optimum
 from gengm.solvers.loop import Run, conclude, describe
 from gengm.solvers.routes import CONIC, SOLVERS, routes
@@ -63,7 +64,9 @@ def solve(
     if options and solver in SOLVERS and solver not in CONIC:
         raise TypeError(f"solve has no option {next(iter(options))!r} for solver={solver!r}.")
     if hasattr(problem, "assembled") and (solver in CONIC or solver not in SOLVERS):
-        from gengm.solvers.joint import solve_formulation  # CVXPY takes a second to import.
+        from gengm.solvers.reference.joint import (
+            solve_formulation,  # CVXPY takes a second to import.
+        )
 
         solution = solve_formulation(problem, solver, run)  # type: ignore[arg-type]
     else:
@@ -73,7 +76,7 @@ def solve(
         elif isinstance(start, Solution):
             point = resume(problem, start)
         else:
-            A, T = problem.as_candidate(*start)
+            A, T = as_candidate(problem, *start)
             point = warm_start(problem, A, T[:, T.any(axis=0)], np.flatnonzero(T.any(axis=0)))
         solution, _ = conclude(point, routes(solver, problem), run, solver)
     solution.warn_if_failed()
@@ -157,14 +160,14 @@ def certify(
         Ωyx; zero by default.
     """
     problem = as_problem(problem)
-    point = problem.point(precision, direct_links)
+    point = as_point(problem, precision, direct_links)
     if not problem.precision.admits(point.A):
         raise Refusal("precision differs from the problem's known_precision.")
     if problem.precision.is_fixed:
-        point = problem.point(problem.known_precision, direct_links)
+        point = as_point(problem, problem.known_precision, direct_links)
     if problem.has_dual:
         return certify_point(point, goal=Run(1e-10).enough(problem))
-    from gengm.solvers.joint import certify_by_minorant
+    from gengm.solvers.reference.joint import certify_by_minorant
 
     return certify_by_minorant(point)
 

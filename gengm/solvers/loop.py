@@ -3,17 +3,17 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from time import perf_counter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from gengm._support.arrays import Array, as_count
-from gengm._support.checks import check_between
+from gengm._support.checks import as_count, check_between
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
+from gengm._support.types import Array
 from gengm.certificate.bound import NO_HINT, Certificate, certify_point, estimate
 from gengm.certificate.witness import Hint, Witness
-from gengm.problem import Point, Problem
+from gengm.problem import Point, Posed, Problem
 from gengm.problem.existence import require_bounded_along
 from gengm.solvers.solution import Progress, Solution
 
@@ -69,11 +69,11 @@ class Run:
         self.steps += allowed
         return allowed
 
-    def enough(self, problem: Problem) -> float:
+    def enough(self, problem: Posed) -> float:
         """The gap that counts as converged: ``tol`` in the objective's own unit."""
         return self.tol * problem.precision.objective_unit(problem.data)
 
-    def goal(self, problem: Problem) -> float:
+    def goal(self, problem: Posed) -> float:
         """The gap to aim for. It is below ``tol`` as well, unless that is far stricter."""
         enough = self.enough(problem)
         return min(enough, max(self.tol, enough / 1000))
@@ -179,7 +179,7 @@ def conclude(
 
 
 def describe(
-    problem: Problem,
+    problem: Posed,
     point: Point,
     certificate: Certificate | None,
     solver: str,
@@ -189,7 +189,7 @@ def describe(
     """The `Solution` at ``point``; ``failure`` says why it missed the tolerance, if it did."""
     used = point.T.any(axis=0)
     return Solution(
-        problem=problem,
+        problem=cast(Problem, problem),
         precision=point.A.copy(),
         linked=point.block.columns[used],
         compact_links=point.T.compress(used, axis=1) + 0.0,

@@ -10,16 +10,21 @@ import numpy as np
 from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm.certificate.bound import estimate
-from gengm.problem import Point, Problem
-from gengm.solvers import auto, cd, covariates, graph, groups, owlqn, proximal, working_set
+from gengm.problem import Point, Posed
+from gengm.solvers import auto, covariates, working_set
+from gengm.solvers.cd import rounds as cd
+from gengm.solvers.columns import graph
 from gengm.solvers.loop import Iterate, Route, Run, conclude, precisely
+from gengm.solvers.newton import groups
+from gengm.solvers.reference import owlqn
+from gengm.solvers.splitting import proximal
 from gengm.solvers.start import warm_start
 
 SOLVERS = ("auto", "cd", "newton", "proximal", "clarabel", "scs", "owlqn", "alternating-conic")
 CONIC = ("clarabel", "scs")
 
 
-def covers(solver: str, problem: Problem) -> bool:
+def covers(solver: str, problem: Posed) -> bool:
     """Whether ``solver`` can take the penalties and constraints of ``problem``."""
     links, of_A = problem.links, problem.precision.penalty
     if solver not in ("cd", "newton", "proximal", "owlqn", "alternating-conic"):
@@ -39,7 +44,7 @@ def covers(solver: str, problem: Problem) -> bool:
     return links.is_entrywise or (groups.can_sweep if solver == "cd" else groups.covers)(links)
 
 
-def routes(solver: str, problem: Problem) -> Iterator[Route]:
+def routes(solver: str, problem: Posed) -> Iterator[Route]:
     """The routes of ``solver``, to be taken in turn while they stall."""
     check_choice(solver, "solver", SOLVERS)
     if not covers(solver, problem):
@@ -50,7 +55,7 @@ def routes(solver: str, problem: Problem) -> Iterator[Route]:
     return _automatic(problem) if solver == "auto" else iter([_named(solver)])
 
 
-def _automatic(problem: Problem) -> Iterator[Route]:
+def _automatic(problem: Posed) -> Iterator[Route]:
     special = covers("newton", problem)
     if problem.added is not None:
         yield _relaxed
@@ -88,7 +93,7 @@ def _stepping(name: str, make: Callable[[Run], Any]) -> Route:
 def _proximal(start: Point, run: Run) -> Iterator[Iterate]:
     if start.problem.has_dual:
         return iter(_stepping("proximal", lambda _: proximal.Stepper())(start, run))
-    from gengm.solvers import joint  # CVXPY takes a second to import.
+    from gengm.solvers.reference import joint  # CVXPY takes a second to import.
 
     return joint.with_minorant(start, run, run.memory.setdefault("proximal", proximal.Stepper()))
 
@@ -100,7 +105,7 @@ def _reference(solver: str, start: Point, run: Run) -> Iterator[Iterate]:
         conclude(start, _automatic(problem), replace(run), "auto")
     if solver == "owlqn":
         return owlqn.iterates(start, run)
-    from gengm.solvers import alternating, joint
+    from gengm.solvers.reference import alternating, joint
 
     if solver == "alternating-conic":
         return alternating.iterates(start, run)

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from gengm._support import display
-from gengm._support.arrays import Array, Indices, Mask
-from gengm._support.labels import Names
-from gengm._support.linalg import partial_correlations
+import gengm
+from gengm._support.types import Array, Indices, Mask
 from gengm.certificate.bound import NO_HINT, Certificate, certify_point
 from gengm.certificate.duality import Multipliers, conditions
 from gengm.certificate.proof import Proof
 from gengm.certificate.witness import Witness
+from gengm.data.labels import Names
+from gengm.numerics.linalg import partial_correlations
 from gengm.problem import Block, Point, Problem
 from gengm.solvers.correlations import link_correlations
 
@@ -184,7 +184,7 @@ class Solution:
             warnings.warn(f"{message} {self.failure}", ConvergenceWarning, stacklevel=3)
 
     def _repr_html_(self) -> str:
-        return display.of_solution(self)
+        return gengm.display.of_solution(self)
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "not converged"

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.errors import Refusal
-from gengm._support.linalg import cholesky
-from gengm.problem import Block, Point, Problem
+from gengm._support.types import Array, Indices
+from gengm.numerics.linalg import cholesky
+from gengm.problem import Block, Point, Posed
 from gengm.solvers.solution import Solution
 
 
-def starting_point(problem: Problem) -> Point:
+def starting_point(problem: Posed) -> Point:
     """No links, and a cheap guess at the precision that suits none. It may break a constraint."""
     T: Array
     columns, T = np.arange(0), np.zeros((problem.q, 0))
@@ -24,7 +24,7 @@ def starting_point(problem: Problem) -> Point:
     return min(points, key=lambda point: point.objective)
 
 
-def warm_start(problem: Problem, A: Array, T: Array, columns: Indices) -> Point:
+def warm_start(problem: Posed, A: Array, T: Array, columns: Indices) -> Point:
     """The estimate with links ``T`` on ``columns``, moved within the problem's bounds."""
     block = Block.of(problem, columns)
     if block.links is None:
@@ -36,7 +36,7 @@ def warm_start(problem: Problem, A: Array, T: Array, columns: Indices) -> Point:
     return Point.at(block, A, T) or starting_point(problem)
 
 
-def resume(problem: Problem, solution: Solution) -> Point:
+def resume(problem: Posed, solution: Solution) -> Point:
     """The `warm_start` at an earlier solution, with no dense copy of its links."""
     shape, wanted = (solution.problem.q, solution.problem.p), (problem.q, problem.p)
     if shape != wanted:

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import Indices
+from gengm._support.types import Indices
 from gengm.certificate.witness import Hint
-from gengm.problem import Block, Point, Problem, Residual
+from gengm.problem import Block, Point, Posed, Residual
 from gengm.solvers.active import working_set
 from gengm.solvers.loop import Iterate, Run, until_near
 
@@ -61,7 +61,7 @@ def _is_far(point: Point) -> bool:
     )
 
 
-def _lifted(inner: Iterate, problem: Problem, columns: Indices) -> Iterate | None:
+def _lifted(inner: Iterate, problem: Posed, columns: Indices) -> Iterate | None:
     """An iterate of the problem on ``columns``, as one of the whole ``problem``."""
     part, given = inner.point, inner.hint.residual
     point = Point.at(Block.of(problem, columns[part.support]), part.A, part.links_on(part.support))

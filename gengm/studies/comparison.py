@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, KFold, ShuffleSplit
 from threadpoolctl import threadpool_limits
 
-from gengm._support.arrays import as_count
+from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
 from gengm._support.parallel import run_all
 from gengm.datasets import Scenario

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from gengm._support.arrays import as_count
+from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
 from gengm._support.staging import staging
 from gengm.studies import distributions, real, simulated

@@ -11,8 +11,9 @@ from sklearn.multioutput import MultiOutputRegressor
 from sklearn.utils import get_tags
 from threadpoolctl import threadpool_limits
 
-from gengm._support.arrays import Array, as_matrix
 from gengm._support.errors import Refusal
+from gengm._support.types import Array
+from gengm.data.arrays import as_matrix
 from gengm.datasets import Scenario
 from gengm.studies.trials import Draw, Trial
 

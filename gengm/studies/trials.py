@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing, indexable
 
-from gengm._support.arrays import as_matrix
-from gengm._support.labels import check_rows
+from gengm.data.arrays import as_matrix
+from gengm.data.labels import check_rows
 from gengm.datasets import Scenario
 
 

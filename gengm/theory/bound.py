@@ -5,7 +5,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 
-from gengm._support.arrays import as_count
+from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
 from gengm.theory.truth import Noise, Truth
 

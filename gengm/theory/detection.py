@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from gengm._support.arrays import Array, Indices, as_count, as_matrix
-from gengm._support.checks import check_between, check_choice, check_size
+from gengm._support.checks import as_count, check_between, check_choice, check_size
 from gengm._support.errors import Refusal
-from gengm._support.regression import unit_columns
+from gengm._support.types import Array, Indices
+from gengm.data.arrays import as_matrix
+from gengm.data.covariates import unit_columns
 from gengm.inference.subsets import MOST_SUBSETS, best_subsets, count_subsets
 from gengm.inference.support import as_regression
 

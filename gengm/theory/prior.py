@@ -6,10 +6,12 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import gammaln
 
-from gengm._support.arrays import Array, as_count, as_matrix, as_symmetric
+from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
-from gengm._support.linalg import cholesky, log_det, sparse_factors
 from gengm._support.seeds import as_generator
+from gengm._support.types import Array
+from gengm.data.arrays import as_matrix, as_symmetric
+from gengm.numerics.linalg import cholesky, log_det, sparse_factors
 from gengm.theory.spectrum import RESOLUTION, as_square
 
 

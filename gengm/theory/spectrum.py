@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.linalg import sparse_factors
+from gengm.data.arrays import as_matrix
+from gengm.numerics.linalg import sparse_factors
 
 MAX_DENSE_SIDE = 1000
 RESOLUTION = 1e-12  # As a share of the largest eigenvalue; anything less counts as zero.

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, as_matrix, as_symmetric
 from gengm._support.errors import Refusal
-from gengm._support.labels import align, align_columns, align_square, check_rows, matrix_names
+from gengm._support.types import Array
+from gengm.data.arrays import as_matrix, as_symmetric
+from gengm.data.labels import align, align_columns, align_square, check_rows, matrix_names
 from gengm.theory.spectrum import as_square, extreme_eigenvalues
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, check_cv
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.errors import Refusal
+from gengm._support.types import Array, Indices
 
 
 def split(

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
+from gengm._support.types import Array
 
 
 def as_grid(given: Any, name: str, *, positive: bool = False) -> Array:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
+from gengm._support.types import Array
 from gengm.problem import Problem
 from gengm.solvers import solve
 from gengm.solvers.entry import as_problem

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import Array, as_matrix, is_symmetric
 from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names, align, check_rows, column_names, listed, matrix_names
-from gengm._support.scaling import Columns
+from gengm._support.types import Array
+from gengm.data.arrays import as_matrix, is_symmetric
+from gengm.data.labels import Names, align, check_rows, column_names, listed, matrix_names
+from gengm.data.moments import Data, dense, from_rows
+from gengm.data.scaling import Columns
 from gengm.penalties import L1, Bounds, Group, Penalty
 from gengm.problem import Problem
-from gengm.problem.data import Data, dense, from_rows
 
 _SKLEARN = {"Lasso", "ElasticNet", "MultiTaskLasso", "MultiTaskElasticNet", "GraphicalLasso"}
 

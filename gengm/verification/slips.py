@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from gengm._support.arrays import Array
 from gengm._support.errors import Refusal
-from gengm._support.linalg import log_det, scales
+from gengm._support.types import Array
 from gengm.certificate.bound import certify_point
+from gengm.data.moments import from_moments, from_rows
+from gengm.numerics.linalg import log_det, scales
 from gengm.penalties import L1
 from gengm.problem import Point, Problem
-from gengm.problem.data import from_moments, from_rows
+from gengm.problem.candidates import as_point
 from gengm.solvers.loop import Iterate, Run, conclude
 from gengm.solvers.routes import routes
 from gengm.solvers.solution import Solution
@@ -110,7 +111,7 @@ def _decimals_kept(best: Solution, A: Array, T: Array) -> int | None:
 def _excess(problem: Problem, A: Array, T: Array, enough: float) -> float:
     """A proved bound on the excess, or infinity as soon as any point beats it by ``enough``."""
     A = (A + A.T) / 2
-    start, run = problem.point(A, T), Run(enough / 1000)
+    start, run = as_point(problem, A, T), Run(enough / 1000)
     if not problem.precision.admits(A):
         return np.inf
 
@@ -207,7 +208,7 @@ def _centred(
         centred = factor * (rows - rows.mean(axis=0))
         return centred if ddof is None else centred / scales(rows.var(axis=0, ddof=ddof))
 
-    return problem.on_data(from_rows(*map(prepared, (problem.X, problem.Y), ddofs))), A, T
+    return problem.posed(from_rows(*map(prepared, (problem.X, problem.Y), ddofs))).replace(), A, T
 
 
 def _unbiased_moments(problem: Problem, A: Array, T: Array) -> Case:
@@ -217,4 +218,8 @@ def _unbiased_moments(problem: Problem, A: Array, T: Array) -> Case:
     lacking = problem.q - _rate(problem, A, T)
     if not 0 < 4 * lacking < trace:
         raise Refusal("No number of rows gives this candidate.")
-    return problem.on_data(from_moments(S * (1 + 1 / round(trace / lacking)), None, None)), A, T
+    return (
+        problem.posed(from_moments(S * (1 + 1 / round(trace / lacking)), None, None)).replace(),
+        A,
+        T,
+    )

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gengm._support.arrays import Mask
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
+from gengm._support.types import Mask
 from gengm.certificate.bound import certify_point
 from gengm.penalties.entrywise import Entrywise
 from gengm.problem import Problem

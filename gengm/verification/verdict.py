@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gengm._support import display
-from gengm._support.arrays import Array, Mask, as_matrix, asymmetry
+import gengm
 from gengm._support.errors import Refusal
-from gengm._support.labels import Label, align, align_square, labels
 from gengm._support.threads import one_thread
+from gengm._support.types import Array, Mask
 from gengm.certificate.bound import NO_HINT, certify_point
 from gengm.certificate.duality import NEGLIGIBLE, conditions
 from gengm.certificate.proof import Proof
+from gengm.data.arrays import as_matrix, asymmetry
+from gengm.data.labels import Label, align, align_square, labels
 from gengm.problem import Point, Problem
+from gengm.problem.candidates import fault, repaired
 from gengm.solvers.entry import as_problem
 from gengm.solvers.loop import Run
 from gengm.solvers.solution import Solution
@@ -99,7 +101,7 @@ class Verdict:
         )
 
     def _repr_html_(self) -> str:
-        return display.of_verdict(self)
+        return gengm.display.of_verdict(self)
 
     def __repr__(self) -> str:
         low, high = self.excess_interval
@@ -161,8 +163,8 @@ def verify(
     enough = Run(tol).enough(problem)
     given_A, given_T = _as_matrices(problem, precision, direct_links, coefficients)
     A, T = (given_A + given_A.T) / 2, given_T if len(given_T) == problem.q else given_T.T
-    point = Point.of(problem, A, T) or Point.of(problem, *problem.repaired(A, T))
-    faults = _faults(problem, given_A, tol) + [problem.fault(A, T)] * (point is None)
+    point = Point.of(problem, A, T) or Point.of(problem, *repaired(problem, A, T))
+    faults = _faults(problem, given_A, tol) + [fault(problem, A, T)] * (point is None)
     if T is not given_T:
         faults.append(f"direct_links has shape {given_T.shape}, so it was read transposed")
     solution = sharpest(problem, tol)

@@ -233,6 +233,6 @@ def test_a_bug_inside_a_path_is_not_taken_for_bad_input(monkeypatch):
     def broken(*_):
         raise np.linalg.LinAlgError
 
-    monkeypatch.setattr("gengm.solvers.newton.step", broken)
+    monkeypatch.setattr("gengm.solvers.newton.entrywise.step", broken)
     with pytest.raises(np.linalg.LinAlgError):
         gengm.solve_path(small.problem())

@@ -8,7 +8,7 @@ import gengm
 from examples import change_the_model as variants
 from gengm.conic import formulate, formulate_links, formulate_precision
 from gengm.conic.program import Program
-from gengm.solvers import joint
+from gengm.solvers.reference import joint
 from tests import small, sweep
 
 

@@ -8,9 +8,10 @@ from sklearn.model_selection import GroupKFold, cross_val_predict, cross_validat
 
 from gengm import GenGM, GenGMCV, GenGMIC
 from gengm._support.errors import Refusal
-from gengm.estimators import Las, pilot, policy
+from gengm.estimators import Las, pilot
 from gengm.estimators.held_out import Split
 from gengm.structures import differences
+from gengm.tuning import policy
 from gengm.tuning.folds import split
 from gengm.tuning.search import Outcome, Step
 from tests import small

@@ -13,7 +13,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import gengm
-from gengm.solvers import lasso, newton
+from gengm.numerics import lasso
+from gengm.solvers.newton import entrywise as newton
 from tests import small, sweep
 
 

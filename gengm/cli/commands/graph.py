@@ -96,7 +96,7 @@ def graph(
     """
     import pandas as pd
 
-    from gengm._support.arrays import is_symmetric
+    from gengm.data.arrays import is_symmetric
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
     from gengm.files.sheets import Reader
@@ -170,7 +170,7 @@ def _results(model: Any, shares: "pd.DataFrame | None", groups: Any) -> dict[str
 
 def _read_groups(reader: "Reader", path: Path, nodes: list[str]) -> list[str | None]:
     """Each node's group, from the last two columns. Lines that name no node are passed over."""
-    from gengm._support.labels import listed
+    from gengm.data.labels import listed
     from gengm.files.text import respell
 
     sheet = reader.sheet(path)

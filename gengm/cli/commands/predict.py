@@ -82,7 +82,7 @@ def _predictions(
     import numpy as np
     import pandas as pd
 
-    from gengm._support.labels import listed
+    from gengm.data.labels import listed
 
     def by_response(values: np.ndarray) -> np.ndarray:
         return values.reshape(len(X), -1).T

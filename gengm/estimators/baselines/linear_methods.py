@@ -7,9 +7,11 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.linear_model import ridge_regression
 
-from gengm._support.arrays import Array, as_count, as_matrix
+from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
-from gengm._support.scaling import Columns
+from gengm._support.types import Array
+from gengm.data.arrays import as_matrix
+from gengm.data.scaling import Columns
 from gengm.estimators.linear import LinearModel
 from gengm.estimators.observations import Observations, mean_square, named
 from gengm.penalties import L1, Group, Penalty

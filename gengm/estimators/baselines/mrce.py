@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array
 from gengm._support.convergence import ConvergenceWarning
+from gengm._support.types import Array
 from gengm.estimators.baselines.linear_methods import Baseline, Fit, mu_path
 from gengm.problem import Problem
 from gengm.solvers import solve

@@ -10,10 +10,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gengm._support.arrays import Array, Indices, Mask, as_matrix
 from gengm._support.errors import Refusal
-from gengm._support.labels import Label, Names, is_frame, labels, text_named
 from gengm._support.threads import one_thread
+from gengm._support.types import Array, Indices, Mask
+from gengm.data.arrays import as_matrix
+from gengm.data.labels import Names, is_frame, labels, text_named
+from gengm.graphs.edges import edge_table, to_networkx
 from gengm.graphs.influence import decisive_rows, examine
 from gengm.graphs.sample import Sample, as_sample
 
@@ -127,21 +129,3 @@ class GraphEstimator(BaseEstimator):
     def _matrix(self, values: Any) -> Any:
         upper = sparse.coo_array((values, self._ends), shape=(len(self.nodes_),) * 2)
         return (upper + upper.T).toarray()
-
-
-def edge_table(nodes: list[Label], a: Indices, b: Indices, /, **values: Array) -> pd.DataFrame:
-    """The edges from ``a`` to ``b`` by label, by falling size of the first of their ``values``."""
-    ends = pd.Index(nodes)
-    table = pd.DataFrame({"source": ends[a], "target": ends[b]} | values)
-    first = next(iter(values))
-    return table.sort_values(first, key=abs, ascending=False, kind="stable", ignore_index=True)
-
-
-def to_networkx(table: pd.DataFrame, nodes: list[Label]) -> nx.Graph:
-    """The graph on ``nodes`` whose edges and their attributes are the rows of ``table``."""
-    graph = nx.empty_graph(nodes)
-    graph.add_edges_from(
-        (row.pop("source"), row.pop("target"), {k: v for k, v in row.items() if v == v})
-        for row in table.to_dict("records")
-    )
-    return graph

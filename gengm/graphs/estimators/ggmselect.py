@@ -10,16 +10,16 @@ import networkx as nx
 import numpy as np
 from scipy import optimize, special
 
-from gengm._support.arrays import Array, Mask
 from gengm._support.checks import check_between, check_choice
 from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
-from gengm._support.regression import log_determinant, residual_variance
+from gengm._support.types import Array, Mask
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.estimators.multiple_testing import zero_one_scores
 from gengm.graphs.estimators.neighbourhood import best_neighbourhoods, is_quick
 from gengm.graphs.regressions import lasso_path
 from gengm.graphs.sample import Sample, edge_list, flip
+from gengm.numerics.regression import log_determinant, residual_variance
 
 _FAMILIES = ("QE", "C01", "LA")
 _MOST_OPTIONAL_EDGES = 20

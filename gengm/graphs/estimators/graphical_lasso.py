@@ -12,20 +12,21 @@ from scipy import sparse
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gengm._support.arrays import Array, as_count, as_matrix, as_symmetric
-from gengm._support.checks import check_between, check_choice
+from gengm._support.checks import as_count, check_between, check_choice
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
-from gengm._support.labels import Names, align_columns, align_square, is_frame, matrix_names, quote
-from gengm._support.linalg import correlation
 from gengm._support.parallel import progress
 from gengm._support.threads import one_thread
+from gengm._support.types import Array
+from gengm.data.arrays import as_matrix, as_symmetric
+from gengm.data.labels import Names, align_columns, align_square, is_frame, matrix_names, quote
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.influence import no_decisive_rows
 from gengm.graphs.lasso import choice
 from gengm.graphs.lasso.blocks import Fit, Lasso
 from gengm.graphs.lasso.ebic import ExtendedBIC
 from gengm.graphs.sample import Sample, as_adjacency, as_sample, normal_scores
+from gengm.numerics.linalg import correlation
 from gengm.penalties import L1, Penalty
 from gengm.penalties.weights import Place
 from gengm.solvers.solution import Solution

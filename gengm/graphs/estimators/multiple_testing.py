@@ -6,15 +6,15 @@ import warnings
 import numpy as np
 from scipy import optimize, special, stats
 
-from gengm._support.arrays import Array, Indices, Mask, as_count
-from gengm._support.checks import check_between, check_size
+from gengm._support.checks import as_count, check_between, check_size
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.kernels import kernel
-from gengm._support.linalg import partial_correlations
 from gengm._support.parallel import progress
-from gengm._support.regression import DEPENDENT, eliminate, log_determinant
+from gengm._support.types import Array, Indices, Mask
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.sample import Sample, edge_list, from_pairs
+from gengm.numerics.linalg import partial_correlations
+from gengm.numerics.regression import DEPENDENT, eliminate, log_determinant
 
 _FEWEST_PAIRS = 200
 _QUICK_TESTS, _MOST_TESTS = 10**7, 10**9

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy import special
 
-from gengm._support.arrays import Array, Mask, as_count
-from gengm._support.checks import check_between, check_choice, check_size
+from gengm._support.checks import as_count, check_between, check_choice, check_size
 from gengm._support.parallel import progress
+from gengm._support.types import Array, Mask
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.regressions import lassos
 from gengm.graphs.sample import Sample

@@ -6,17 +6,17 @@ from collections import deque
 
 import numpy as np
 
-from gengm._support.arrays import Array, Mask
 from gengm._support.checks import check_between, check_choice
 from gengm._support.convergence import ConvergenceWarning
-from gengm._support.linalg import partial_correlations
 from gengm._support.parallel import progress
+from gengm._support.types import Array, Mask
 from gengm.graphs.decomposable import COLLINEAR, best_decomposable
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.flips import branch_and_bound, climb
 from gengm.graphs.likelihood import certified_fit
 from gengm.graphs.sample import Sample, check_enumerable
-from gengm.solvers.closed_form import earlier_neighbours, regressions
+from gengm.numerics.linalg import partial_correlations
+from gengm.solvers.columns.closed_form import earlier_neighbours, regressions
 
 _FEW_COLUMNS = 20  # Up to here, Newton's method makes the local search quick on any data.
 _UNPROVED = (

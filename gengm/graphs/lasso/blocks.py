@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
-from gengm._support.labels import Names, labels
 from gengm._support.parallel import progress
+from gengm._support.types import Array, Indices
+from gengm.data.labels import Names, labels
 from gengm.graphs.sample import MOST_DENSE_COLUMNS
 from gengm.penalties import L1, Penalty
 from gengm.penalties.total import Total
 from gengm.penalties.weights import Place, Weights
 from gengm.problem import Problem
 from gengm.solvers import refine, solve
-from gengm.solvers.columns import blocks, components
+from gengm.solvers.columns.sweeps import blocks, components
 from gengm.solvers.solution import Solution
 
 _BLOCK = 64  # Small components are joined up to this size, where a solve costs more than its setup.

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices
 from gengm._support.errors import Refusal
-from gengm._support.linalg import correlation
 from gengm._support.parallel import progress
 from gengm._support.seeds import as_generator
+from gengm._support.types import Array, Indices
 from gengm.graphs.lasso.blocks import Fit, Lasso
 from gengm.graphs.lasso.ebic import SLACK, ExtendedBIC
 from gengm.graphs.sample import pairwise_correlation
+from gengm.numerics.linalg import correlation
 from gengm.tuning.folds import split
 from gengm.tuning.search import Fold, Outcome, Path, Setting, Step, best, descend
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices, Mask
-from gengm._support.linalg import cholesky, correlation
-from gengm._support.regression import DEPENDENT
+from gengm._support.types import Array, Indices, Mask
 from gengm.graphs.completion import Completion, completions
 from gengm.graphs.decomposable import COLLINEAR
 from gengm.graphs.lasso.blocks import Fit, Lasso
-from gengm.solvers.closed_form import earlier_neighbours, is_decomposable, regressions
+from gengm.numerics.linalg import cholesky, correlation
+from gengm.numerics.regression import DEPENDENT
+from gengm.solvers.columns.closed_form import earlier_neighbours, is_decomposable, regressions
 
 # A search needs graphs, not digits: a block of m columns may have a gap of this times m².
 SLACK = 1e-9

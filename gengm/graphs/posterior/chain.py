@@ -11,10 +11,10 @@ import math
 
 import numpy as np
 
-from gengm._support.arrays import Array, Indices, Mask
 from gengm._support.kernels import kernel
-from gengm._support.regression import coefficients, eliminate, neighbours_then
+from gengm._support.types import Array, Indices, Mask
 from gengm.graphs.posterior.wishart import propose
+from gengm.numerics.regression import coefficients, eliminate, neighbours_then
 
 # A draw from the prior is exact if rejection succeeds this soon; if not, Gibbs sweeps make it.
 _REJECTION_TRIES, _GIBBS_SWEEPS = 20, 10

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from gengm._support.arrays import Array, Mask, as_count
-from gengm._support.checks import check_between, check_choice
+from gengm._support.checks import as_count, check_between, check_choice
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
 from gengm._support.seeds import as_generator
+from gengm._support.types import Array, Mask
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.posterior import chain
 from gengm.graphs.posterior.wishart import Constants, Peeled, peel

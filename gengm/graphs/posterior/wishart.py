@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import special
 
-from gengm._support.arrays import Array, Mask
 from gengm._support.kernels import kernel
+from gengm._support.types import Array, Mask
 from gengm.graphs.likelihood import fitted
 
 # The (clique, separator) of each node peeled off, and the graph that is left, () if none is.

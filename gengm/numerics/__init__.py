@@ -1,0 +1,1 @@
+"""Linear algebra and small solvers that know nothing of the model."""

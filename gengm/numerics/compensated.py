@@ -1,0 +1,39 @@
+"""Products as if computed in twice the precision, then rounded (Ogita, Rump and Oishi, 2005)."""
+
+from typing import Any
+
+import numpy as np
+from numba.extending import intrinsic
+
+from gengm._support.kernels import strict_kernel
+from gengm._support.types import Array
+
+
+def product(left: Array, right: Array, start: Array | None = None) -> Array:
+    """``start + left @ right``. Over k terms it errs by ``ε·|result| + (kε)²·Σ|terms|`` at most."""
+    total = np.zeros((len(left), right.shape[1])) if start is None else np.array(start, order="C")
+    _accumulate(total, np.array(left, order="C"), np.array(right, order="C"))
+    return total
+
+
+def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """``a·b + c`` with a single rounding."""
+    return a(a, b, c), lambda context, builder, signature, values: builder.fma(*values)
+
+
+_fused: Any = intrinsic(_fma)
+
+
+@strict_kernel
+def _accumulate(total: Array, left: Array, right: Array) -> None:
+    for i in range(len(left)):
+        row, lost = total[i], np.zeros(total.shape[1])
+        for k, a in enumerate(left[i]):
+            for j in range(len(row) if a != 0 else 0):
+                term = a * right[k, j]
+                new = row[j] + term
+                kept = new - row[j]
+                lost[j] += (row[j] - (new - kept)) + (term - kept) + _fused(a, right[k, j], -term)
+                row[j] = new
+        for j in range(len(row)):
+            row[j] += lost[j]

@@ -1,0 +1,102 @@
+"""Factorisations of symmetric matrices.
+
+LAPACK is called directly: for a 3×3 matrix, SciPy's checks cost ten times the factorisation.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.sparse.linalg import splu
+
+from gengm._support.types import Array
+
+EPS = float(np.finfo(np.float64).eps)
+# One rounding errs by half of EPS. The hundredth more covers the products of such errors.
+ROUNDOFF = 0.505 * EPS
+
+
+def cholesky(matrix: Array, overwrite: bool = False) -> Array | None:
+    """The lower Cholesky factor, or ``None`` if ``matrix`` is not positive definite."""
+    if (
+        len(matrix) > 50
+        and not overwrite
+        and not matrix[0, 1:].any()
+        and _is_positive_diagonal(matrix)
+    ):
+        return np.diag(np.sqrt(matrix.diagonal()))
+    factor, info = lapack.dpotrf(matrix, lower=1, overwrite_a=overwrite)
+    return factor if info == 0 and math.isfinite(factor[-1, -1] if len(factor) else 0) else None
+
+
+def _is_positive_diagonal(matrix: Array) -> bool:
+    diagonal = matrix.diagonal()
+    positive = bool(((diagonal > 0) & (diagonal < np.inf)).all())
+    return positive and np.count_nonzero(matrix) == len(matrix)
+
+
+def sparse_factors(matrix: Any) -> Any:
+    """SciPy's LU of a CSC matrix, which is an LDLᵀ; ``None`` unless it is positive definite."""
+    try:  # Without pivoting, U's diagonal has the signs of the eigenvalues.
+        lu = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    except RuntimeError:
+        return None
+    return lu if (lu.U.diagonal() > 0).all() and (lu.perm_r == lu.perm_c).all() else None
+
+
+def log_det(factor: Array) -> float:
+    """``logdet(C Cᵀ)`` from the Cholesky factor ``C``."""
+    return 2 * sum(map(math.log, factor.diagonal().tolist()))
+
+
+def inverse(factor: Array) -> Array:
+    """``(C Cᵀ)⁻¹`` from the Cholesky factor ``C``, exactly symmetric."""
+    lower = lapack.dpotri(factor, lower=1)[0]
+    full = np.add(lower, lower.T, order="C")
+    full.flat[:: len(full) + 1] /= 2
+    return full
+
+
+def eigen(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues in rising order, and the eigenvectors in columns."""
+    values, vectors, info = lapack.dsyevd(matrix, lower=1)
+    if info:
+        raise np.linalg.LinAlgError("The eigenvalues did not converge.")
+    return values, np.ascontiguousarray(vectors)
+
+
+def scales(squares: Array) -> Array:
+    """The square roots of ``squares``, with 1 in place of 0, so that one can divide by them."""
+    return np.sqrt(np.where(squares > 0, squares, 1.0))
+
+
+def root(matrix: Array) -> Array:
+    """``D`` with ``DᵀD = matrix`` and as few rows as the rank allows.
+
+    ``matrix`` is positive semidefinite. Pivoted Cholesky keeps a banded matrix's root sparse.
+    """
+    if not matrix.diagonal().any():
+        return np.zeros((0, len(matrix)))
+    scale = scales(matrix.diagonal())
+    factor, order, rank, _ = lapack.dpstrf(matrix / np.outer(scale, scale), tol=16 * EPS)
+    return np.triu(factor[:rank])[:, np.argsort(order)] * scale
+
+
+def correlation(covariance: Array) -> Array:
+    """A covariance matrix with its units taken out."""
+    scale = np.sqrt(covariance.diagonal())
+    return covariance / np.outer(scale, scale)
+
+
+def partial_correlations(precision: Array) -> Array:
+    """``−Ω_ab / √(Ω_aa Ω_bb)``, with a zero diagonal."""
+    return np.where(np.eye(len(precision)), 0.0, 0.0 - correlation(precision))
+
+
+def power(base: float, exponent: float) -> float:
+    """``base ** exponent`` for ``base ≥ 0``; infinite where Python would raise an error."""
+    try:
+        return float(base) ** exponent
+    except OverflowError:
+        return math.inf

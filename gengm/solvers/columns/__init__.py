@@ -1,0 +1,1 @@
+"""The graphical lasso, by sweeps over the columns of the covariance."""

@@ -1,0 +1,1 @@
+"""Proximal Newton steps, for entrywise penalties and for groups."""

@@ -1,0 +1,1 @@
+"""The independent references: conic solvers, and the paper's own alternation."""

@@ -1,0 +1,1 @@
+"""Splitting methods, which need only a proximal map of each term."""
