@@ -7,10 +7,10 @@ from gengm.graphs.estimators.multiple_testing import PCSkeleton, SchaferStrimmer
 from gengm.graphs.estimators.neighbourhood import NeighbourhoodLasso, NeighbourhoodSubsets
 from gengm.graphs.estimators.penalised import PenalisedLikelihood
 from gengm.graphs.goodness import GraphTest, direct_links_test, goodness_of_fit, neighbourhood_test
-from gengm.graphs.influence import DecisiveRowWarning
 from gengm.graphs.likelihood import GraphFit, fit_graph
 from gengm.graphs.posterior.estimator import BayesianGraph, log_marginal_likelihood
 from gengm.graphs.stability import edge_stability
+from gengm.inference.influence import DecisiveRowWarning
 from gengm.inference.support import SupportTest, support_test
 
 __all__ = [

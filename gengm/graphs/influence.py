@@ -11,17 +11,11 @@ from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
 from gengm.data.labels import labels, quote
 from gengm.graphs.sample import Sample
+from gengm.inference.influence import DecisiveRowWarning, judge, judge_correlation
 from gengm.numerics.regression import DEPENDENT
 
-# A row decides an edge if its correlation falls by half without it, and by this many standard
-# errors. An edge needs about four to be chosen, and one Gaussian row seldom moves it by one.
-_STANDARD_ERRORS = 2.0
 _WORK_PER_CALL = 10**8  # Multiplications between two chances to notice Ctrl-C.
 _MOST_NAMED = 3
-
-
-class DecisiveRowWarning(UserWarning):
-    """An edge of an estimated graph rests on a single row of the data."""
 
 
 class Examination(NamedTuple):
@@ -101,6 +95,7 @@ def _examine(
     """
     p, n = Z.shape
     work, gain, after = 0, np.empty(n), np.empty(n)
+    centring = np.full(n, n / (n - 1))
     for a in range(first, p):
         if work > _WORK_PER_CALL:
             return a
@@ -109,15 +104,7 @@ def _examine(
         for at in range(starts[a], starts[a + 1]):
             b = neighbours[at]
             if b > a:
-                r, c = 0.0, n / (n - 1)
-                for i in range(n):
-                    r += Z[a, i] * Z[b, i]
-                for i in range(n):
-                    x, y = Z[a, i], Z[b, i]
-                    x_left, y_left = 1 - c * x * x, 1 - c * y * y
-                    rest = (r - c * x * y) / np.sqrt(x_left * y_left)
-                    after[i] = rest if min(x_left, y_left) > 1e-14 else 0.0
-                _judge(r, after, n - 3, found[edges[at]])
+                judge_correlation(Z[a], Z[b], centring, n - 3, after, found[edges[at]])
         if m == 0 or (2 * m > n and not weigh):
             continue
         family = np.empty((m + 1, n))
@@ -141,7 +128,7 @@ def _examine(
                 for i in range(n):
                     u, v, g = U[k, i], U[m, i], gain[i]
                     after[i] = -(Pkm + g * u * v) / np.sqrt((Pkk + g * u * u) * (Pmm + g * v * v))
-                _judge(r, after, n - m - 2, found[edge])
+                judge(r, after, n - m - 2, found[edge])
     return p
 
 
@@ -159,18 +146,3 @@ def _inverse(G: Array) -> Array:
                 for j in range(len(G)):
                     G[i, j] -= factor * G[k, j]
     return G
-
-
-@kernel
-def _judge(r: float, after: Array, freedom: int, found: Array) -> None:
-    """Keep in ``found`` the row whose removal lowers ``|r|`` most, if that row is decisive."""
-    sign, halved = (1.0 if r > 0 else -1.0), 0
-    for i in range(len(after)):
-        halved += sign * after[i] < abs(r) / 2
-    if halved and freedom > 0:
-        row = 0
-        for i in range(len(after)):
-            row = i if sign * after[i] < sign * after[row] else row
-        fall = np.arctanh(min(abs(r), 1 - DEPENDENT)) - np.arctanh(max(sign * after[row], 0.0))
-        if fall * np.sqrt(freedom) > _STANDARD_ERRORS and fall > found[0]:
-            found[0], found[1], found[2], found[3] = fall, row, r, after[row]

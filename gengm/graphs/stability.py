@@ -16,8 +16,8 @@ from gengm._support.types import Array, Indices
 from gengm.data.arrays import as_matrix
 from gengm.data.labels import Names, labels
 from gengm.graphs.edges import edge_table
-from gengm.graphs.influence import DecisiveRowWarning
 from gengm.graphs.sample import as_sample, edge_list
+from gengm.inference.influence import DecisiveRowWarning
 
 
 def edge_stability(
