@@ -1,7 +1,8 @@
 """`solve`, `solve_path`, `certify`, and one module for each algorithm."""
 
 from gengm.solvers.auto import refine
-from gengm.solvers.entry import certify, solve, solve_path, walk
+from gengm.solvers.entry import certify, solve
+from gengm.solvers.path import solve_path, walk
 from gengm.solvers.routes import SOLVERS
 
 __all__ = ["SOLVERS", "certify", "refine", "solve", "solve_path", "walk"]
