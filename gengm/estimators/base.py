@@ -17,11 +17,11 @@ from gengm.data.arrays import as_matrix
 from gengm.data.labels import check_rows, column_names, labels, positions, quote, row_labels
 from gengm.estimators.held_out import HeldOut, Split
 from gengm.estimators.linear import LinearModel
-from gengm.estimators.missing import mean_log_density
 from gengm.estimators.observations import Observations
 from gengm.estimators.specification import Specification
 from gengm.estimators.training import Fit, Training
 from gengm.estimators.uncertainty import Domain, Intervals
+from gengm.numerics.gaussian import mean_log_density
 from gengm.solvers.solution import link_table
 from gengm.tuning.folds import split
 from gengm.tuning.policy import fold_tolerance

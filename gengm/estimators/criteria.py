@@ -10,9 +10,9 @@ from scipy import special
 from gengm._support.types import Array
 from gengm.estimators.degrees import link_degrees, other_degrees
 from gengm.estimators.held_out import Split
-from gengm.estimators.missing import mean_log_density
 from gengm.estimators.observations import mean_square
 from gengm.estimators.training import Fit, Training
+from gengm.numerics.gaussian import mean_log_density
 from gengm.solvers import walk
 from gengm.solvers.loop import Run
 from gengm.tuning.search import Outcome, Setting

@@ -12,8 +12,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix
+from gengm.data.covariates import Coding
 from gengm.data.labels import align_columns, check_rows, column_names, is_frame, text_named
-from gengm.estimators.covariates import Coding
 from gengm.estimators.observations import Observations, as_responses, as_sample_weight
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices, Mask
 from gengm.data.arrays import as_symmetric
+from gengm.data.covariates import Coding, structure_without
 from gengm.data.labels import Names, align, align_square
-from gengm.estimators.covariates import Coding, structure_without
 from gengm.estimators.observations import Observations
 from gengm.penalties import L1, Penalty
 from gengm.problem.settings import as_added
@@ -54,7 +54,7 @@ class Specification:
         as_added(model.constraints)
         coding, q = model.coding_, rows.Y.shape[1]
         everything = np.arange(coding.width)
-        unnamed = np.setdiff1d(everything, coding.covariates)
+        unnamed = coding.others
         if not unnamed.size:
             raise Refusal("Every column of X is a covariate, which leaves no link to find.")
         weights, linked = None, unnamed

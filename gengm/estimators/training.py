@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from gengm._support.errors import Refusal
-from gengm._support.types import Array, Mask
+from gengm._support.types import Array
+from gengm.data.covariates import Covariates
 from gengm.data.labels import quote
-from gengm.estimators.covariates import CovariateBasis
-from gengm.estimators.missing import complete
 from gengm.estimators.observations import Observations, named
 from gengm.estimators.specification import Specification, some
+from gengm.numerics.gaussian import complete
 from gengm.numerics.linalg import root
 from gengm.penalties.weights import Place
 from gengm.problem import Problem
@@ -22,9 +22,6 @@ from gengm.solvers import walk
 from gengm.solvers.loop import Run
 from gengm.solvers.solution import Solution
 from gengm.tuning.search import Setting
-
-# The covariates determine a column if they leave less than this share of its length.
-DETERMINED = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,23 +66,18 @@ class Training:
         self.linked = np.flatnonzero(~spec.free) if spec.free.any() else slice(None)
         self.names = some(rows.x_names, np.flatnonzero(~spec.free)), rows.y_names
         self.x, self.y = rows.scaled(spec.standardize, self.linked)
-        self.basis = CovariateBasis.of(rows.X[:, spec.free], rows.weights)
-        self.roots = np.sqrt(rows.weights / rows.weights.mean())[:, None]
-        self.terms = self.roots * self.basis.terms(rows.X[:, spec.free])
+        self.given = Covariates.of(rows.X[:, spec.free], rows.weights)
+        self.roots = self.given.weighted[:, :1]
         self.missing = np.isnan(rows.Y) & (self.roots > 0)
 
-        self.X, self.dead = self.x.values, self.x.constant
-        self.x_base = np.zeros((self.terms.shape[1], self.X.shape[1]))
-        if spec.free.any():
-            self.x_base, self.X = self._regress(self.x.values)
-            self.dead = _determined(self.X, self.x.values)
-            self.X[:, self.dead] = 0.0
-        self.base, self.Y = self._regress(self.y.values)
-        for i in np.flatnonzero(self.missing.any(axis=0)):
-            seen = ~self.missing[:, i]
-            self.base[:, i] = np.linalg.lstsq(self.terms[seen], self.y.values[seen, i])[0]
-            self.Y[:, i] = seen * (self.y.values[:, i] - self.terms @ self.base[:, i])
-        if (exact := np.flatnonzero(_determined(self.Y, self.y.values) & ~self.y.constant)).size:
+        self.X = self.x.values
+        self.x_base: Array = np.zeros((1, self.X.shape[1]))
+        if self.given.rank > 1:
+            self.x_base, self.X = self.given.regress(self.X)
+        self.dead = ~self.X.any(axis=0)
+        self.base, Y = self.given.regress(np.where(self.missing, np.nan, self.y.values))
+        self.Y = np.where(self.missing, 0.0, Y)
+        if (exact := np.flatnonzero(~self.Y.any(axis=0) & ~self.y.constant)).size:
             raise Refusal(
                 f"The covariates fit response {quote(rows.y_names, exact)} exactly, so no optimum "
                 "exists. Use fewer covariates or more rows."
@@ -121,7 +113,7 @@ class Training:
 
     def rows(self, X: Array) -> Rows:
         """Prepare rows of the design for `predict`."""
-        terms = self.basis.terms(X[:, self.spec.free])
+        terms = self.given.terms(X[:, self.spec.free])
         return Rows(
             terms, np.ascontiguousarray((self.x.apply(X[:, self.linked]) - terms @ self.x_base).T)
         )
@@ -137,18 +129,12 @@ class Training:
 
     def coefficients(self, fit: Fit) -> tuple[Array, Array]:
         """B over the whole design, (p, q), and the intercepts, in the user's units."""
-        scaled, z = fit.solution.coefficients, self.basis.columns
-        own = fit.base - self.x_base @ scaled
+        scaled = fit.solution.coefficients
         B = np.zeros((len(self.spec.free), len(self.y.scale)))
         B[self.linked] = scaled / self.x.scale[:, None]
-        B[self.spec.free] = self.basis.rotation @ own[1:] / z.scale[:, None]
-        intercept = own[0] - self.x.mean @ B[self.linked] - z.mean @ B[self.spec.free]
+        intercept, B[self.spec.free] = self.given.in_units(fit.base - self.x_base @ scaled)
+        intercept -= self.x.mean @ B[self.linked]
         return B * self.y.scale, self.y.mean + self.y.scale * intercept
-
-    def _regress(self, values: Array) -> tuple[Array, Array]:
-        """The coefficients of weighted columns on the terms, and their residuals."""
-        base = np.linalg.solve(self.terms.T @ self.terms, self.terms.T @ values)
-        return base, values - self.terms @ base
 
     def _settings(self) -> dict[str, Any]:
         """The specification on the scaled columns, as arguments of `Problem`."""
@@ -193,11 +179,12 @@ class Training:
     def _em(self, others: Setting, level: float, tol: float, fit: Fit | None) -> Fit:
         """Alternate E-steps and certified M-steps, until a round gains no more than ``tol``."""
         n, before = len(self.Y), np.inf
+        means: Array
         roots = np.where(self.roots > 0, self.roots, 1.0)
-        rows = Rows(self.terms, np.ascontiguousarray(self.X.T))
+        rows = Rows(self.given.weighted, np.ascontiguousarray(self.X.T))
         for rounds in range(1, max(self.spec.max_iter, 1) + 1):
             if fit is None:
-                means = self.terms @ self.base
+                means = self.given.weighted @ self.base
                 precision = np.diag(
                     (~self.missing).sum(axis=0) / (self.Y**2).sum(axis=0).clip(1e-300)
                 )
@@ -205,7 +192,7 @@ class Training:
                 means, precision = _means(fit, rows), fit.solution.precision
             residuals = np.where(self.missing, np.nan, (self.y.values - means) / roots)
             expected = complete(residuals, precision, self.weights)
-            base, Y = self._regress(means + self.roots * expected.residuals)
+            base, Y = self.given.regress(means + self.roots * expected.residuals)
             # Further rows, in which X is zero, add the conditional covariance to Syy.
             extra = np.sqrt(n) * root(expected.covariance)
             factor = np.sqrt(1 + len(extra) / n)
@@ -241,7 +228,3 @@ def _means(fit: Fit, rows: Rows) -> Array:
         rows.terms @ fit.base
         - (fit.solution.compact_links @ rows.Xt[fit.solution.linked]).T @ fit.solution.covariance
     )
-
-
-def _determined(left: Array, whole: Array) -> Mask:
-    return np.linalg.norm(left, axis=0) <= DETERMINED * np.linalg.norm(whole, axis=0)

@@ -17,6 +17,7 @@ import gengm
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix
+from gengm.data.covariates import Coding
 from gengm.data.labels import (
     align_columns,
     as_frame,
@@ -27,7 +28,6 @@ from gengm.data.labels import (
     text_named,
 )
 from gengm.estimators.base import GenGMBase
-from gengm.estimators.covariates import Coding
 from gengm.estimators.selection import GenGMSearch
 from gengm.estimators.uncertainty import Domain, Intervals
 from gengm.structures import map_of

@@ -8,20 +8,22 @@ import pandas as pd
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
-from gengm.data.arrays import as_matrix
-from gengm.data.covariates import unit_columns, with_intercept
+from gengm.data.covariates import (
+    Coding,
+    Covariates,
+    separate,
+    structure_without,
+    unit_columns,
+    with_intercept,
+)
 from gengm.data.labels import (
     Label,
     Names,
     align_square,
     check_rows,
-    column_names,
     distinct_names,
-    is_frame,
     labels,
-    row_labels,
 )
-from gengm.estimators.covariates import Coding, CovariateBasis, structure_without
 from gengm.estimators.observations import as_responses
 from gengm.problem.structure import Csr, as_structure
 from gengm.structures import map_of
@@ -43,13 +45,10 @@ class Study:
 def as_study(X: Any, Y: Any, structure: Any, covariates: Any, groups: Any) -> Study:
     """Check the arguments, match their labels, and part the covariates from the predictors."""
     names, responses = distinct_names(X), distinct_names(Y)
-    apart = _is_table(covariates, X)
-    check_rows(X=X, Y=Y, covariates=covariates if apart else None, groups=groups)
-    X = X if is_frame(X) else as_matrix(X, "X")
-    coding = Coding.of(X, None if apart else covariates)
-    design, Y = coding.design(X), as_responses(Y, "Y")
-    X, Z = design[:, ~coding.free], _coded(covariates) if apart else design[:, coding.free]
-    for label, part in {"Y": Y, "covariates": Z, "groups": groups}.items():
+    check_rows(X=X, Y=Y, covariates=covariates, groups=groups)
+    coding, X, Z = separate(X, covariates)
+    Y = as_responses(Y, "Y")
+    for label, part in {"Y": Y, "groups": groups}.items():
         if part is not None and len(part) != len(X):
             raise Refusal(f"X has {len(X)} rows and {label} has {len(part)}. They must agree.")
     if not X.size or not Y.size:
@@ -59,7 +58,7 @@ def as_study(X: Any, Y: Any, structure: Any, covariates: Any, groups: Any) -> St
         x for j, x in enumerate(labels(names, coding.width)) if j not in coding.covariates
     ]
     L, places = among(structure, coding)
-    fixed = with_intercept(CovariateBasis.of(Z).terms(Z)[:, 1:])
+    fixed = Covariates.of(Z).basis
     study = Study(X, Y, fixed, as_structure(L, X.shape[1]), predictors, responses, places)
     return study if groups is None else _allow_for_groups(study, groups)
 
@@ -77,26 +76,6 @@ def among(structure: Any, coding: Coding) -> tuple[Any, tuple[Any, Any] | None]:
         return structure, None
     inside = kept[covered]
     return structure_without(structure, ~inside), places and (places[0][inside], places[1][inside])
-
-
-def _is_table(covariates: Any, X: Any) -> bool:
-    """Whether these are the covariates' values, and not their names."""
-    if is_frame(covariates) or row_labels(covariates) is not None:
-        return True
-    vector = hasattr(covariates, "dtype") and np.shape(covariates) == np.shape(X)[:1]
-    return vector or np.ndim(covariates) == 2
-
-
-def _coded(covariates: Any) -> Array:
-    if hasattr(covariates, "to_frame"):
-        covariates = covariates.to_frame()
-    elif not is_frame(covariates):
-        covariates = pd.DataFrame(covariates).infer_objects()
-    everything = column_names(covariates) or range(covariates.shape[1])
-    try:
-        return Coding.of(covariates, everything).design(covariates)
-    except Refusal as refusal:
-        raise Refusal(str(refusal).replace("X has", "covariates has", 1)) from None
 
 
 def _allow_for_groups(study: Study, groups: Any) -> Study:

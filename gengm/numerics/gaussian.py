@@ -1,4 +1,4 @@
-"""Missing responses: their Gaussian law given the observed ones, which is EM's E-step."""
+"""The Gaussian likelihood of rows that may have missing cells, and the law of those cells."""
 
 from typing import NamedTuple
 
@@ -35,9 +35,16 @@ def complete(residuals: Array, precision: Array, weights: Array) -> Completion:
     return Completion(filled, (covariance + covariance.T) / 2, log_dets)
 
 
-def mean_log_density(residuals: Array, precision: Array, weights: Array) -> float:
-    """The weighted mean over rows of the Gaussian log-density of their observed cells."""
-    filled, _, log_dets = complete(residuals, precision, weights)
+def mean_log_density(residuals: Array, precision: Array, weights: Array | None = None) -> float:
+    """The weighted mean over rows of the Gaussian log-density of their observed cells.
+
+    ``residuals`` (n, q) are the rows less their means. On held-out rows, this is the likelihood
+    that every search takes. It adds up over the blocks of a block-diagonal ``precision``.
+    """
+    weights = np.ones(len(residuals)) if weights is None else weights
+    log_dets: Array | float = 0.0
+    if np.isnan(residuals).any():
+        residuals, _, log_dets = complete(residuals, precision, weights)
     factor = np.linalg.cholesky(precision / (2 * np.pi))
-    whole = np.log(factor.diagonal()).sum() - np.pi * ((filled @ factor) ** 2).sum(axis=1)
-    return float(np.average(whole + log_dets / 2, weights=weights))
+    whole = np.log(factor.diagonal()).sum() - np.pi * ((residuals @ factor) ** 2).sum(axis=1)
+    return float(weights @ (whole + log_dets / 2) / weights.sum())
