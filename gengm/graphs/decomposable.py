@@ -7,10 +7,6 @@ from scipy.sparse.csgraph import connected_components
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices, Mask
 from gengm.numerics.regression import DEPENDENT, eliminate
-from gengm.solvers.columns.closed_form import all_joined
-
-# Sweeps need hundreds of rounds to fit a graph that leaves its median column less variance.
-COLLINEAR = 0.01
 
 
 def best_decomposable(R: Array, charge: float, most: int) -> Mask:
@@ -104,7 +100,7 @@ def _try_flips(
         stale = changed[a] or changed[b]
         if stale and _gain(R, order[: k + 2], joined, charge, most) < gains[a, b] - 1e-10:
             continue
-        if all_joined(adjacency, order[:k]) if joined else _apart(neighbours, degrees, order, k):
+        if _all_joined(adjacency, order[:k]) if joined else _apart(neighbours, degrees, order, k):
             adjacency[a, b] = adjacency[b, a] = not joined
             merged = parts[b]
             for c in range(len(R)):
@@ -115,6 +111,15 @@ def _try_flips(
                     if adjacency[end, c]:
                         neighbours[end, degrees[end]] = c
                         degrees[end] += 1
+
+
+@kernel
+def _all_joined(adjacency: Mask, nodes: Indices) -> bool:
+    for i in range(len(nodes)):
+        for j in range(i):
+            if not adjacency[nodes[i], nodes[j]]:
+                return False
+    return True
 
 
 @kernel

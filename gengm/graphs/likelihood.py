@@ -24,7 +24,7 @@ from gengm.solvers import solve
 from gengm.solvers.solution import Solution
 
 _MOST_STEPS = 200
-_COMPARED = 1e-9  # The gap to which graphs are fitted for a comparison.
+_COMPARED, _TOL = 1e-9, 1e-6  # The gap that a comparison of graphs aims at, and that it needs.
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ def certified_fit(
     """The fit of a graph to the correlations, or a refusal that names the columns at fault."""
     n, R = sample.n, sample.correlation
     # The start has every digit. From a cold one, the gap would accept half as many.
-    start = next((step for step in completions(R, adjacency, 1e-24) if step.gap < 1), None)
+    start = next((step for step in completions(R, adjacency, 1e-24) if step.rough < 1), None)
     if start is None:
         _require_regular_cliques(sample, adjacency)
     solution = _solve(R, adjacency, start, tol, max_iter)
@@ -143,23 +143,23 @@ def fitted(
     """
     step = None
     for step in completions(R, adjacency, _COMPARED if ceiling == math.inf else 0.01, start):
-        if step.gap <= _COMPARED or step.floor > ceiling:
+        if (step.rough <= _COMPARED and step.gap <= _TOL) or step.floor > ceiling:
             return step
     try:
-        solution = _solve(R, adjacency, step, 1e-6)
+        solution = _solve(R, adjacency, step, _TOL)
     except Refusal:  # The problem is proved to have no optimum.
         return None
     if not solution.converged:
         return None
     floor = solution.lower_bound - len(R)
-    return Completion(solution.precision, solution.covariance, floor, solution.gap)
+    return Completion(solution.precision, solution.covariance, floor, solution.gap, solution.gap)
 
 
 def _solve(
     R: Array, adjacency: Mask, near: Completion | None, tol: float, max_iter: int = _MOST_STEPS
 ) -> Solution:
     problem = Problem.from_moments(R, lam=np.where(adjacency, 0.0, np.inf))
-    start = None if near is None or near.gap == math.inf else (near.precision, None)
+    start = None if near is None or near.rough == math.inf else (near.precision, None)
     # A failure may mean that there is no fit, which each caller reports in its own way.
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         return solve(problem, tol=tol, start=start, max_iter=max_iter)

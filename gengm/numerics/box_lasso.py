@@ -1,63 +1,149 @@
-"""One column's regression from second moments, with its fitted covariances held in a box.
+"""The lasso of each column on the others, from second moments alone.
 
 Given ``W`` with a unit diagonal, find ``b`` such that ``low ≤ Wb ≤ high``, with ``Wb`` at ``low``
 where ``b > 0`` and at ``high`` where ``b < 0``. For the box ``s ∓ α`` these are the optimality
-conditions of the lasso ``bᵀWb/2 − sᵀb + α‖b‖₁``. Every kernel returns its multiplications.
+conditions of the lasso ``bᵀWb/2 − sᵀb + α‖b‖₁``.
+
+The model's own lasso serves one large regression. Here there are thousands of small ones, which
+are far faster in one compiled loop, and `sweep` changes ``W`` after each of them.
 """
 
 import numpy as np
+from numba import njit
 
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
 
+# On stock returns, genes, spectra and simulated graphs, the gap after a sweep was 0.003 to 0.06
+# times that sweep's squared move.
+GAP_PER_MOVE = 0.06
 # Descent stops when an epoch's squared steps have fallen to this share of the first epoch's.
 _REDUCTION = 3e-3
 _ROUNDING = 1e-31  # A squared step that is only rounding.
 _DEPENDENT = 1e-12  # The variance left to a column that others determine.
-_MOST_FACTORISATIONS = 30
+
+# numba optimises a kernel again within each one that calls it. A step is compiled only there.
+_step = njit(inline="always")
 
 
 @kernel
-def combine(W: Array, b: Array, active: Indices, fitted: Array) -> int:
-    """Set ``fitted`` to ``Wb``, four rows at a time; ``b`` is zero off ``active``."""
-    p, m = len(fitted), len(active)
-    fitted[:] = 0.0
-    for a in range(0, m - 3, 4):
-        r0, r1, r2, r3 = W[active[a]], W[active[a + 1]], W[active[a + 2]], W[active[a + 3]]
-        b0, b1, b2, b3 = b[active[a]], b[active[a + 1]], b[active[a + 2]], b[active[a + 3]]
+def sweep(
+    W: Array,
+    B: Array,
+    R: Array,
+    down: Array,
+    up: Array,
+    left: Array,
+    relaxation: float,
+    first: int,
+    last: int,
+    factor: Array | None,
+) -> float:
+    """Move the columns ``first:last`` of ``W`` to their best place in ``[R − down, R + up]``.
+
+    Row ``j`` of ``B`` is that column's regression, and ``left[j]`` the variance that it leaves.
+    The result is the sum of the squared moves, each over that variance, or NaN on a breakdown.
+    ``factor`` (p²,) is room for linear solves. With ``None`` they are not even compiled.
+    """
+    p, move = len(W), 0.0
+    fitted, excess, low, high = np.empty(p), np.empty(p), np.empty(p), np.empty(p)
+    active = np.empty(p, np.intp)
+    for j in range(first, last):
+        w, b, m = W[j], B[j], 0
         for k in range(p):
-            fitted[k] += b0 * r0[k] + b1 * r1[k] + b2 * r2[k] + b3 * r3[k]
-    for a in range(m - m % 4, m):
-        r0, b0 = W[active[a]], b[active[a]]
+            low[k], high[k] = R[j, k] - down[j, k], R[j, k] + up[j, k]
+        low[j], high[j] = -np.inf, np.inf
         for k in range(p):
-            fitted[k] += b0 * r0[k]
-    return m * p
+            # An entry at its limit is an edge that the column at its other end has found.
+            if (b[k] != 0) | (min(w[k] - low[k], high[k] - w[k]) <= 0):
+                active[m] = k
+                m += 1
+        rest, moved = left[j], 0.0
+        for _ in range(60):
+            slack = _slack(rest)
+            m = _regress(W, low, high, b, active, m, slack, fitted, factor)
+            rest, fitted[j], moved, outside = 1.0, 1.0, 0.0, 0.0
+            for a in range(m):
+                k = active[a]
+                limit = low[k] if b[k] > 0 else high[k]
+                miss, fitted[k] = fitted[k] - limit, limit
+                moved += miss * miss / GAP_PER_MOVE  # The precision errs though W stands still.
+                rest -= b[k] * limit
+            for k in range(p):
+                excess[k] = max(low[k] - fitted[k], fitted[k] - high[k], 0.0)
+                outside += excess[k] * excess[k]
+                moved += (fitted[k] - w[k]) * (fitted[k] - w[k])
+            allowed = 10 * _slack(rest)
+            if slack <= allowed and outside <= min(0.05 * moved, allowed) + 1e-28:
+                break
+            m = _admit(excess, active, m)
+        if not rest > 1e-13:
+            return np.nan
+        left[j] = rest
+        move += moved / (rest * rest)
+        for k in range(p):
+            relaxed = min(max(w[k] + relaxation * (fitted[k] - w[k]), low[k]), high[k])
+            w[k] = relaxed if b[k] == 0 else fitted[k]
+        for k in range(p):
+            W[k, j] = w[k]
+    return move
 
 
 @kernel
-def keep_nonzero(b: Array, active: Indices, m: int) -> int:
-    """Drop the zeros of ``b`` from the first ``m`` of ``active``, and count the rest."""
-    kept = 0
-    for a in range(m):
-        active[kept] = active[a]
-        kept += b[active[a]] != 0
-    return kept
+def lassos(R: Array, first: int, alphas: Array, scaled: bool, B: Array, factor: Array) -> None:
+    """Fill row ``k`` of ``B`` with the lasso of column ``first + k`` at the penalty ``alphas[k]``.
+
+    If ``scaled``, each penalty is replaced by itself times the residual deviation that it leaves.
+    """
+    p = len(R)
+    fitted, excess, low, high = np.empty(p), np.empty(p), np.empty(p), np.empty(p)
+    active = np.empty(p, np.intp)
+    for row in range(len(B)):
+        j, b, chance, m = first + row, B[row], alphas[row], 0
+        while True:
+            for k in range(p):
+                low[k], high[k] = R[j, k] - alphas[row], R[j, k] + alphas[row]
+            low[j], high[j] = -np.inf, np.inf
+            for _ in range(100):
+                kept = _regress(R, low, high, b, active, m, 0.0, fitted, factor)
+                for k in range(p):
+                    outside = max(low[k] - fitted[k], fitted[k] - high[k]) - 1e-14
+                    excess[k] = outside if b[k] == 0 else 0.0
+                m = _admit(excess, active, kept)
+                if m == kept:
+                    break
+            left = 1.0
+            for k in active[:m]:
+                left += b[k] * (fitted[k] - 2 * R[j, k])
+            # The penalties fall to a fixed point; the floor stops an exact fit from reaching 0.
+            following = chance * np.sqrt(max(left, 1e-6))
+            if not (scaled and following < 0.999 * alphas[row]):
+                break
+            alphas[row] = following
 
 
-@kernel
-def admit(excess: Array, active: Indices, m: int) -> int:
+@_step
+def _slack(rest: float) -> float:
+    """The squared error in a column with ``rest`` of its variance left that keeps W definite."""
+    return 1e-3 * rest * rest * rest if rest > 0.02 else 0.0
+
+
+@_step
+def _admit(excess: Array, active: Indices, m: int) -> int:
     """Append the positions of largest positive ``excess`` to the first ``m`` of ``active``.
 
     Correlated columns all leave the box together, and a few of them bring the others back. So
     the set at most doubles.
     """
-    room, level, top = max(m, 12), 0.0, 0.0
-    if _count_above(excess, 0.0) > room:
-        for value in excess:
-            top = max(top, value)
-        for _ in range(7):
-            middle = (level + top) / 2
-            level, top = (middle, top) if _count_above(excess, middle) > room else (level, middle)
+    level = 0.0
+    for _ in range(10):
+        count, total = 0, 0.0
+        for k in range(len(excess)):
+            count += excess[k] > level
+            total += excess[k] if excess[k] > level else 0.0
+        if count <= max(m, 12):
+            break
+        level = 0.999999 * total / count  # Their mean, which equal ones must pass.
     for k in range(len(excess)):
         if excess[k] > level:
             active[m] = k
@@ -65,113 +151,118 @@ def admit(excess: Array, active: Indices, m: int) -> int:
     return m
 
 
-@kernel
-def _count_above(values: Array, level: float) -> int:
-    count = 0
-    for k in range(len(values)):
-        count += values[k] > level
-    return count
+@_step
+def _regress(
+    W: Array,
+    low: Array,
+    high: Array,
+    b: Array,
+    active: Indices,
+    m: int,
+    slack: float,
+    fitted: Array,
+    factor: Array | None,
+) -> int:
+    """Improve ``b`` on the first ``m`` of ``active``, and set ``fitted`` to ``Wb``.
 
-
-@kernel
-def regress(W: Array, low: Array, high: Array, b: Array, active: Indices, slack: float) -> int:
-    """Improve ``b`` on ``active`` until an epoch's squared steps are small, and below ``slack``.
-
-    Coordinate descent gives way to a linear solve when it is slow, and at once if ``slack`` is 0.
+    Those that stay nonzero are kept in ``active``, and counted. Coordinate descent goes on until
+    an epoch's squared steps are small, and below ``slack``. It gives way to a linear solve when it
+    is slow, and at once if ``slack`` is 0.
     """
-    m = len(active)
-    G, vectors = np.empty((m, m)), np.empty((4, m))
-    x, fitted, lo, hi = vectors[0], vectors[1], vectors[2], vectors[3]
+    G, order = np.empty((m, m)), np.empty(m, np.intp)
     for a in range(m):
-        x[a], lo[a], hi[a] = b[active[a]], low[active[a]], high[active[a]]
-        row = W[active[a]]
+        total, order[a] = 0.0, a
         for c in range(m):
-            G[a, c] = row[np.uintp(active[c])]
-    _multiply(G, x, fitted)
-    order, state = np.arange(m), np.uint64(1)
+            G[a, c] = entry = W[np.uintp(active[a]), np.uintp(active[c])]
+            total += entry * b[np.uintp(active[c])]
+        fitted[a] = total
     patience = 6 + m // 4 if slack else 2  # About the cost of a factorisation, in epochs.
-    work, goal = 2 * m * m, _ROUNDING * m
-    for epoch in range(patience * _MOST_FACTORISATIONS):
-        # A fixed order is far slower than a random one when the columns share a factor.
-        for a in range(m - 1, 0, -1):
-            state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-            other = ((state >> np.uint64(32)) * np.uint64(a + 1)) >> np.uint64(32)
-            order[a], order[other] = order[other], order[a]
+    goal, state = _ROUNDING * m, 1
+    for epoch in range(30 * patience):
         moved = 0.0
         for turn in range(m):
-            a = order[turn]
-            rest = fitted[a] - x[a]
-            new = min(max(rest, lo[a]), hi[a]) - rest
-            if new != x[a]:
-                step, x[a] = new - x[a], new
+            # A fixed order is far slower than a random one when the columns share a factor.
+            state = (state * 1103515245 + 12345) & 0x7FFFFFFF
+            other = turn + (state * (m - turn) >> 31)
+            a = order[other]
+            order[other], order[turn], k = order[turn], a, active[a]
+            rest = fitted[a] - b[k]
+            new = min(max(rest, low[k]), high[k]) - rest
+            if new != b[k]:
+                step, b[k] = new - b[k], new
                 moved += step * step
                 for c in range(m):
                     fitted[c] += step * G[a, c]
-                work += m
         if not goal < moved < 1e30:
             break
         if epoch == 0:
             goal = max(goal, min(moved * _REDUCTION, slack))
-        if epoch % patience == patience - 1:
-            work += _solve_face(G, lo, hi, x)
-            _multiply(G, x, fitted)
-            goal = max(goal, 1e3 * _ROUNDING * m * np.sum(x * x))
+        if factor is not None and epoch % patience == patience - 1:
+            square = _solve_face(G, low, high, b, active, fitted, factor)
+            goal = max(goal, 1e3 * _ROUNDING * m * square)
+    kept = 0
     for a in range(m):
-        b[active[a]] = x[a]
-    return work
+        active[kept] = active[a]
+        kept += b[active[a]] != 0
+    for k in range(len(W)):
+        fitted[k] = 0.0
+    for a in range(0, kept, 4):  # Four rows in one pass, the last of them filled up with zeros.
+        i0, i1 = active[a], active[min(a + 1, kept - 1)]
+        i2, i3 = active[min(a + 2, kept - 1)], active[min(a + 3, kept - 1)]
+        b0, b1, b2, b3 = b[i0], b[i1] * (i1 != i0), b[i2] * (i2 != i1), b[i3] * (i3 != i2)
+        for k in range(len(W)):
+            fitted[k] += b0 * W[i0, k] + b1 * W[i1, k] + b2 * W[i2, k] + b3 * W[i3, k]
+    return kept
 
 
 @kernel
-def _multiply(G: Array, x: Array, product: Array) -> None:
-    for a in range(len(x)):
-        total = 0.0
-        for c in range(len(x)):
-            total += G[a, c] * x[c]
-        product[a] = total
+def _solve_face(
+    G: Array, low: Array, high: Array, b: Array, active: Indices, Gb: Array, factor: Array
+) -> float:
+    """Move ``b`` to the optimum that its signs allow, dropping each entry that reaches zero.
 
-
-@kernel
-def _solve_face(G: Array, lo: Array, hi: Array, x: Array) -> int:
-    """Move ``x`` to the optimum that its signs allow, dropping each entry that reaches zero.
-
-    At the first column that depends on those before it, the step follows that dependence.
+    At the first column that depends on those before it, the step follows that dependence. ``Gb``
+    is kept up to date, and the result is ``‖b‖²``.
     """
-    face = np.arange(len(x))
-    m, work, valid = keep_nonzero(x, face, len(x)), 0, 0
-    L, y, fitted = np.empty((m, m)), np.empty(m), np.empty(len(x))
+    face, L, y = np.empty(len(G), np.intp), factor[: G.size].reshape(G.shape), np.empty(len(G))
+    m, valid, square = 0, 0, 0.0
+    for a in range(len(G)):
+        face[m] = a
+        m += b[active[a]] != 0
     while m:
         size, regular = valid, True
         while size < m and regular:  # Cholesky's method by rows: those before a dropped one stand.
             for c in range(size + 1):
                 total = G[face[size], face[c]]
-                for k in range(c):
-                    total -= L[size, k] * L[c, k]
+                for i in range(c):
+                    total -= L[size, i] * L[c, i]
                 regular = total > _DEPENDENT
                 L[size, c] = total * L[c, c] if c < size else 1 / np.sqrt(max(total, _DEPENDENT))
             size += 1
-        work += (size**3 - valid**3) // 6 + 2 * len(x) ** 2
-        _multiply(G, x, fitted)
         for a in range(size):
-            total = (lo[face[a]] if x[face[a]] > 0 else hi[face[a]]) - fitted[face[a]]
-            for k in range(a):
-                total -= L[a, k] * y[k]
+            k = active[face[a]]
+            total = (low[k] if b[k] > 0 else high[k]) - Gb[face[a]]
+            for i in range(a):
+                total -= L[a, i] * y[i]
             y[a] = total * L[a, a]
+        share, valid, square = 1.0, size - 1, 0.0
         for a in range(size - 1, -1, -1):
-            y[a] *= L[a, a]
-            solved = y[a]
-            for k in range(a):
-                y[k] -= L[a, k] * solved
-        share, valid = 1.0, size - 1
+            y[a] = solved = y[a] * L[a, a]
+            for i in range(a):
+                y[i] -= L[a, i] * solved
+            k = active[face[a]]
+            if 0 <= -b[k] / solved < share and low[k] < high[k]:
+                share, valid = -b[k] / solved, a
         for a in range(size):
-            if 0 <= -x[face[a]] / y[a] < share and lo[face[a]] < hi[face[a]]:
-                share, valid = -x[face[a]] / y[a], a
-        for a in range(size):
-            x[face[a]] += share * y[a]
-        if share < 1:
-            x[face[valid]] = 0.0
-        elif regular:
+            k, row = active[face[a]], face[a]
+            step = -b[k] if a == valid and share < 1 else share * y[a]
+            b[k] += step
+            square += b[k] * b[k]
+            for i in range(len(G)):
+                Gb[i] += step * G[row, i]
+        if share == 1 and regular:
             break
         m -= 1
         for a in range(valid, m):
             face[a] = face[a + 1]
-    return work
+    return square

@@ -1,3 +1,4 @@
+from fractions import Fraction
 from itertools import combinations, compress, product
 
 import networkx as nx
@@ -10,6 +11,7 @@ from scipy import stats
 
 from gengm import ConvergenceWarning
 from gengm.graphs import PenalisedLikelihood, fit_graph, flips
+from gengm.graphs.completion import completions
 from gengm.graphs.likelihood import fitted
 from gengm.graphs.sample import flip, from_pairs
 from tests.graphs.tables import ORACLES, autoregressive, cycle, draw, oracle, path, spectra
@@ -197,3 +199,12 @@ def test_polars_edges_are_read_by_row():
     X = pl.DataFrame(draw(30, 4, []), schema=list("abcd"))
     edges = pl.DataFrame({"source": ["a", "b"], "target": ["c", "d"]})
     assert fit_graph(X, edges).edges == [(0, 2), (1, 3)]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_bounds_of_a_comparison_allow_for_rounding(seed):
+    R = np.corrcoef(autoregressive(40, 12, 1 - 1e-7, seed).T)
+    R = np.where(np.eye(12), 1.0, (R + R.T) / 2)
+    exact = sum(np.log(float(1 - Fraction(r) ** 2)) for r in np.diag(R, 1))  # A Markov chain.
+    (fit,) = completions(R, np.eye(12, k=1) + np.eye(12, k=-1) > 0, 1e-9)
+    assert fit.floor < exact < fit.floor + fit.gap < exact + 1e-5

@@ -17,7 +17,7 @@ from gengm._support.types import Array, Mask
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.estimators.multiple_testing import zero_one_scores
 from gengm.graphs.estimators.neighbourhood import best_neighbourhoods, is_quick
-from gengm.graphs.regressions import lasso_path
+from gengm.graphs.homotopy import lasso_path
 from gengm.graphs.sample import Sample, edge_list, flip
 from gengm.numerics.regression import log_determinant, residual_variance
 

@@ -23,7 +23,7 @@ from gengm.data.labels import Names, align_columns, align_square, is_frame, matr
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.influence import no_decisive_rows
 from gengm.graphs.lasso import choice
-from gengm.graphs.lasso.blocks import Fit, Lasso
+from gengm.graphs.lasso.blocks import Lasso, Solutions
 from gengm.graphs.lasso.ebic import ExtendedBIC
 from gengm.graphs.sample import Sample, as_adjacency, as_sample, normal_scores
 from gengm.numerics.linalg import correlation
@@ -77,8 +77,8 @@ class GraphicalLasso(GraphEstimator):
     solver, max_iter
         As in `gengm.solve`: ``"clarabel"`` and ``"scs"`` take the conic route.
     tol : float, optional
-        The gap to prove. The default aims at 1e-8, and gives way to rounding on collinear
-        columns (up to 1e-6) and on m > 500 connected ones (4e-14·m²).
+        The gap to prove. By default it is 1e-6 for each block of connected columns, and the
+        solver goes on to 1e-8 or beyond where rounding allows.
     random_state : int or None
         The seed of the folds and the subsamples.
 
@@ -202,8 +202,7 @@ class GraphicalLasso(GraphEstimator):
         self._check_shape(X, reset=False)
         rows = as_matrix(X, "X", allow_missing=True)
         rows = rows if self._table is None else normal_scores(rows, among=self._table)
-        constant = np.count_nonzero(~np.isnan(rows)) / len(rows) * math.log(2 * math.pi)
-        return -(choice.gaussian_loss(rows - self.location_, self._parts) + constant) / 2
+        return choice.log_density(rows - self.location_, self._parts)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -224,6 +223,8 @@ class GraphicalLasso(GraphEstimator):
         scale = sample.scale
         units = scale if self.standardize else np.ones(sample.p)
         lasso = self._lasso(sample.names, units)
+        if sample.observed is not None:
+            lasso = replace(lasso, missing=int(np.count_nonzero(~sample.observed)))
         plain = lasso.weights is None and sample.observed is None and self.criterion == "ebic"
         if plain and lasso.rates and sample.p > _MOST_STORED and not stored:
             rows = np.multiply(sample.columns.T, (scale / units)[:, None], order="C")
@@ -271,16 +272,16 @@ class GraphicalLasso(GraphEstimator):
 
     def _search(
         self, lasso: Lasso, sample: Sample | None, units: Array, grid: Array | None
-    ) -> tuple[float, Fit, list[Step]]:
+    ) -> tuple[float, Solutions, list[Step]]:
         """The chosen penalty, its fit on all rows to the full tolerance, and the steps to it."""
         if grid is None and not lasso.has_level:
             grid = np.zeros(1)
         if grid is not None and len(grid) == 1:
-            fit = lasso.solve(grid[0]).refined()
+            fit = lasso.solve(grid[0])
             steps = [chosen := Step({"alpha": grid[0]}, [choice.outcome(fit)], math.nan)]
         else:
             steps, chosen = self._choose(lasso, sample, units, grid)
-            fit = lasso.solve(chosen.setting["alpha"], chosen.outcomes[0].kept).refined()
+            fit = lasso.solve(chosen.setting["alpha"], chosen.outcomes[0].kept)
         for step in steps:
             step.outcomes = [replace(outcome, kept=None) for outcome in step.outcomes]
         return float(chosen.setting["alpha"]), fit, steps
@@ -307,7 +308,7 @@ class GraphicalLasso(GraphEstimator):
 
 
 def graphical_lasso_path(X: Any, alphas: Any = None, **settings: Any) -> list[Solution]:
-    """Solve the graphical lasso at each of ``alphas``, each from the solution at the next larger.
+    """Solve the graphical lasso at each of ``alphas``.
 
     By default they are 21 values, from that of the empty graph down to a tenth of it. ``X`` and
     ``settings`` are as for `GraphicalLasso`. The solutions follow the order of ``alphas``, each

@@ -9,9 +9,9 @@ from gengm._support.checks import as_count, check_between, check_choice, check_s
 from gengm._support.parallel import progress
 from gengm._support.types import Array, Mask
 from gengm.graphs.estimators.base import GraphEstimator
-from gengm.graphs.regressions import lassos
 from gengm.graphs.sample import Sample
 from gengm.inference.subsets import MOST_SUBSETS, best_subsets, count_subsets
+from gengm.numerics.box_lasso import lassos
 from gengm.problem import Problem
 from gengm.solvers import solve
 from gengm.solvers.solution import Solution
@@ -69,10 +69,10 @@ class NeighbourhoodLasso(GraphEstimator):
         self.coef_, self.alpha_ = np.zeros((p, p)), np.full(p, float(self.alpha or chance))
         self.dual_gap_ = 0.0
         rows = sample.root if n > 4 * p else sample.columns
-        Z = rows * math.sqrt(len(rows))
+        Z, room = rows * math.sqrt(len(rows)), np.empty(p * p)
         for first in progress(range(0, p, _BATCH), "Regressing columns"):
             batch = slice(first, first + _BATCH)
-            lassos(R, first, self.alpha_[batch], self.alpha is None, self.coef_[batch])
+            lassos(R, first, self.alpha_[batch], self.alpha is None, self.coef_[batch], room)
             solution = self._certified(Z, batch)
             self.coef_[batch] = 0.0 - solution.direct_links
             self.dual_gap_ = max(self.dual_gap_, solution.gap)

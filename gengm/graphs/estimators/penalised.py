@@ -10,13 +10,14 @@ from gengm._support.checks import check_between, check_choice
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.parallel import progress
 from gengm._support.types import Array, Mask
-from gengm.graphs.decomposable import COLLINEAR, best_decomposable
+from gengm.graphs.completion import COLLINEAR
+from gengm.graphs.decomposable import best_decomposable
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.flips import branch_and_bound, climb
 from gengm.graphs.likelihood import certified_fit
 from gengm.graphs.sample import Sample, check_enumerable
 from gengm.numerics.linalg import partial_correlations
-from gengm.solvers.columns.closed_form import earlier_neighbours, regressions
+from gengm.solvers.columns.closed_form import Ordered, regressions
 
 _FEW_COLUMNS = 20  # Up to here, Newton's method makes the local search quick on any data.
 _UNPROVED = (
@@ -70,7 +71,7 @@ class PenalisedLikelihood(GraphEstimator):
         charge = 4 * self.K * math.log(p) / n
         # As a clique nears n columns its fit becomes exact, and any edge would seem to pay.
         adjacency = best_decomposable(R, charge, n // 2)
-        left = regressions(R, earlier_neighbours(adjacency))[1]
+        left = regressions(R, Ordered.of(adjacency).earlier)[1]
         self.search_ = self.search
         if self.search == "auto":
             collinear = p > _FEW_COLUMNS and np.median(left) < COLLINEAR
@@ -81,9 +82,7 @@ class PenalisedLikelihood(GraphEstimator):
             adjacency = deque(steps, maxlen=1).pop()
         if self.search_ == "exhaustive":
             adjacency = branch_and_bound(R, charge, adjacency)
-        if (
-            self.search_ == "decomposable"
-        ):  # Its fit is a formula: only rounding is left in the gap.
+        if self.search_ == "decomposable":  # The fit is a formula, so its gap is only rounding.
             fit = certified_fit(sample, adjacency, 1e-6, max_iter=0)
             if fit.gap == math.inf:
                 warnings.warn(_UNPROVED, ConvergenceWarning, stacklevel=3)

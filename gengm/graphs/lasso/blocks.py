@@ -4,38 +4,43 @@ Between components every ``|S_ab|`` is within its penalty. So the blocks' dual p
 between them, are a dual point of the whole, and the blocks' gaps add up to its gap.
 """
 
-import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
-from gengm._support.kernels import kernel
 from gengm._support.parallel import progress
 from gengm._support.types import Array, Indices
 from gengm.data.labels import Names, labels
+from gengm.data.moments import from_moments
 from gengm.graphs.sample import MOST_DENSE_COLUMNS
+from gengm.numerics.linalg import cholesky
 from gengm.penalties import L1, Penalty
 from gengm.penalties.total import Total
 from gengm.penalties.weights import Place, Weights
 from gengm.problem import Problem
-from gengm.solvers import refine, solve
-from gengm.solvers.columns.sweeps import blocks, components
+from gengm.solvers import solve
+from gengm.solvers.columns import graph
+from gengm.solvers.columns.components import SMALL, blocks, components, pairs, take
+from gengm.solvers.loop import Run, conclude
+from gengm.solvers.routes import routes
 from gengm.solvers.solution import Solution
+from gengm.solvers.start import resume, starting_point
 
-_BLOCK = 64  # Small components are joined up to this size, where a solve costs more than its setup.
 _BAND = 256  # The rows of S that are formed at a time, where the whole is not.
-# The default aims at the first gap. Where rounding forbids that, it accepts that of `solve`.
-_TOL, _ACCEPTED = 1e-8, 1e-6
+# By default the gap of `solve` is proved, and the sweeps aim further: on a few columns, at the
+# square of the error that their entries may have.
+_TOL, _AIM, _FULL_AIM = 1e-6, 1e-8, 1e-17
+_FEW = 100
 _ROUNDING = 4e-14  # Times the square of a block's size: ten times what its certificate allows for.
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class Solutions:
     """The certified solution on each block of columns. Every column is in one of them."""
 
     parts: list[tuple[Indices, Solution]]
@@ -61,35 +66,16 @@ class Fit:
         found = []
         for members, solution in self.parts:
             K, scale = solution.precision, np.sqrt(solution.precision.diagonal())
-            i, j = np.nonzero(K != 0)
+            i, j = pairs(K != 0)
             i, j = i[i < j], j[i < j]
             found.append((members[i], members[j], -K[i, j] / (scale[i] * scale[j])))
         a, b, weights = map(np.concatenate, zip(*found, strict=True))
-        order = np.lexsort((b, a))
+        order = np.argsort(a, kind="stable")
         return a[order], b[order], weights[order]
 
-    def refined(self) -> "Fit":
-        """With entries at full precision, where that is cheap."""
-        return Fit([(at, refine(part)) for at, part in self.parts]) if len(self.parts) < 9 else self
-
-    def start(self, members: Indices) -> Any:
-        """A warm start for the block ``members``."""
-        owners, places = self._places
-        K = np.zeros((len(members),) * 2)
-        for owner in np.unique(owners[members]):
-            theirs, solution = self.parts[owner]
-            if np.array_equal(theirs, members):
-                return solution
-            here = np.flatnonzero(owners[members] == owner)
-            K[np.ix_(here, here)] = solution.precision[np.ix_(*[places[members[here]]] * 2)]
-        return K, None
-
-    @cached_property
-    def _places(self) -> Indices:
-        places = np.empty((2, sum(len(members) for members, _ in self.parts)), dtype=np.intp)
-        for k, (members, _) in enumerate(self.parts):
-            places[0, members], places[1, members] = k, np.arange(len(members))
-        return places
+    def on(self, members: Indices) -> Solution | None:
+        """The solution on just these columns, if they are a block."""
+        return next((part for at, part in self.parts if np.array_equal(at, members)), None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +83,7 @@ class Lasso:
     """A matrix ``S``, or ``rows`` (p, n) with ``S = rows·rowsᵀ``, and how to solve its lasso.
 
     ``weights`` (p, p) multiply the ``penalty``. They need ``S``, and so does a penalty with no
-    `rates`. ``settings`` is the estimator.
+    `rates`. ``settings`` is the estimator, and ``missing`` counts the missing cells behind ``S``.
     """
 
     settings: Any
@@ -106,6 +92,7 @@ class Lasso:
     rows: Any = None
     weights: Array | None = None
     penalty: Penalty = field(default_factory=L1)
+    missing: int = 0
 
     @cached_property
     def rates(self) -> tuple[float, float] | None:
@@ -113,9 +100,10 @@ class Lasso:
 
         It is ``None`` unless the penalty treats all pairs alike, and bounds only their signs.
         """
-        pair = Weights(Place((2, 2), is_precision=True), 1.0)
+        if self.penalty == L1():
+            return 1.0, 1.0
         try:
-            total = Total.of(self.penalty, pair)
+            total = Total.of(self.penalty, Weights(Place((2, 2), is_precision=True), 1.0))
         except Refusal:  # Bounds for each entry, or no penalty at all, which `Problem` will say.
             return None
         if not total.is_entrywise or not np.isin(total.only.limits, (-np.inf, 0, np.inf)).all():
@@ -127,12 +115,6 @@ class Lasso:
     def has_level(self) -> bool:
         """Whether alpha matters, as it does not to bounds alone."""
         return self.rates is None or any(0 < rate < np.inf for rate in self.rates)
-
-    @property
-    def _pulls(self) -> tuple[float, float]:
-        """The alpha that a positive and a negative ``S_ab`` of size 1 need to be held at zero."""
-        above, below = (1 / rate if rate else 1.0 for rate in self.rates or (1.0, 1.0))
-        return above, below
 
     @property
     def p(self) -> int:
@@ -150,59 +132,76 @@ class Lasso:
             return rows @ rows.T
         return take(self.S, members)
 
-    def solve(self, alpha: float, start: Fit | None = None, slack: float = 0.0) -> Fit:
+    def solve(self, alpha: float, start: Solutions | None = None, slack: float = 0.0) -> Solutions:
         """The fit at ``alpha``, with no warning. A block of m columns may keep a gap slack·m²."""
-        parts = []
-        for members in progress(self._blocks(alpha), "Solving"):
-            warm = None if start is None else start.start(members)
-            parts.append((members, self.solve_block(alpha, members, warm, slack)))
-        return Fit(parts)
+        found, parts = self._blocks(alpha), []
+        for members in progress(found, "Solving") if len(found) > 1 else found:
+            solution = self.solve_block(alpha, members, start.on(members) if start else None, slack)
+            parts.append((members, solution))
+        return Solutions(parts)
 
     def solve_block(
-        self, alpha: float, members: Indices, start: Any = None, slack: float = 0.0
+        self, alpha: float, members: Indices, start: Solution | None = None, slack: float = 0.0
     ) -> Solution:
         """The solution on the columns ``members``, to their share of the tolerance."""
-        how, size = self.settings, len(members)
-        if isinstance(start, Solution):
-            problem = start.problem.replace(lam=self._penalty(alpha, members))
+        how, size, lam = self.settings, len(members), self._penalty(alpha, members)
+        if how.tol is not None:
+            tol = aim = max(how.tol * size / self.p, slack * size**2)
         else:
-            problem = self._problem(members, self._penalty(alpha, members))
-        tol = (_TOL if how.tol is None else how.tol) * size / self.p
-        tol = max(tol, max(slack, _ROUNDING * (how.tol is None)) * size**2)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            solution = solve(problem, how.solver, tol, start=start, max_iter=how.max_iter)
-            if how.tol is None and solution.failure and solution.gap <= _ACCEPTED:
-                return replace(solution, failure=None)
-            return solution
+            aim = max(_AIM * size / self.p, max(slack, _ROUNDING) * size**2)
+            tol, aim = max(_TOL, aim), _FULL_AIM if size <= _FEW and not slack else aim
+        try:
+            problem = (
+                self._problem(members, lam) if start is None else start.problem.replace(lam=lam)
+            )
+            ways = routes(how.solver, problem)
+            if how.solver == "auto" and self.rates and graph.suits(problem):
+                # A warm start saves the sweeps less than its inversion costs.
+                ways, start = chain([partial(graph.iterates, aim=aim)], ways), None
+            point = starting_point(problem) if start is None else resume(problem, start)
+            return conclude(point, ways, Run(tol, how.max_iter), how.solver)[0]
+        except Refusal:
+            if not self.missing or cholesky(self.moments(members)) is not None:
+                raise
+            raise Refusal(
+                f"X has {self.missing:,} missing cells, so its correlations come from different "
+                f"rows. They contradict each other by more than alpha={alpha:.3g} makes up for, "
+                "and no optimum exists. Raise alpha, or drop the columns with most missing cells."
+            ) from None
 
     @cached_property
     def thresholds(self) -> Array:
         """About the ``alpha`` below which each penalised pair can be an edge, in no order.
 
-        Where ``S`` is not stored, only the largest is given.
+        Where ``S`` is not stored, only the largest in each band of its rows is given.
         """
         if self.S is None:
-            return np.array([self._screen(np.inf)[1]])
-        upper, slope, (above, below) = ~np.tri(self.p, dtype=bool), self.S, self._pulls
-        if self.weights is not None:
-            if (upper & (self.weights == 0)).any():
-                lam = np.where(self.weights > 0, np.inf, 0.0)
-                slope = slope - solve(self._problem(np.arange(self.p), lam)).covariance
-            upper &= self.weights > 0
-        sizes = np.maximum(above * slope[upper], -below * slope[upper])
-        return sizes if self.weights is None else sizes / self.weights[upper]
+            return np.array([np.triu(self._pulls(band), 1).max() for _, band in self._bands()])
+        upper, slope = ~np.tri(self.p, dtype=bool), self.S
+        if self.weights is None:
+            return self._pulls(slope[upper])
+        if (upper & (self.weights == 0)).any():
+            lam = np.where(self.weights > 0, np.inf, 0.0)
+            slope = slope - solve(self._problem(np.arange(self.p), lam)).covariance
+        upper &= self.weights > 0
+        return self._pulls(slope[upper]) / self.weights[upper]
 
     @property
     def largest_alpha(self) -> float:
         """The penalty from which on no penalised pair is an edge."""
         return float(self.thresholds.max(initial=0.0)) * (1 + 1e-9) or 1.0
 
+    def _pulls(self, entries: Array) -> Array:
+        """The alpha that these entries of ``S`` need to be held at zero."""
+        above, below = (1 / rate if rate else 1.0 for rate in self.rates or (1.0, 1.0))
+        return np.maximum(above * entries, -below * entries)
+
     def _problem(self, members: Indices, lam: Any) -> Problem:
-        S = self.moments(members)
+        data = from_moments(self.moments(members), None, None)
         if self.names is not None or len(members) < self.p:  # For messages to name the columns.
             names = labels(self.names, self.p)
-            S = pd.DataFrame(S, columns=[str(names[j]) for j in members], copy=False)
-        return Problem.from_moments(S, lam=lam, precision_penalty=self.penalty)
+            data = replace(data, y_names=tuple(str(names[j]) for j in members.tolist()))
+        return Problem(data, None, lam=lam, precision_penalty=self.penalty)
 
     def _penalty(self, alpha: float, members: Indices) -> Any:
         if self.weights is None:
@@ -211,61 +210,26 @@ class Lasso:
         return np.multiply(alpha, weights, out=weights.copy(), where=np.isfinite(weights))
 
     def _blocks(self, alpha: float) -> list[Indices]:
-        everyone = np.arange(self.p)
-        if self.p <= 2 * _BLOCK or self.rates is None:
+        found = everyone = np.arange(self.p)
+        if self.p <= SMALL or self.rates is None:
             return [everyone]
-        if self.S is None:
-            found = self._screen(alpha if self.has_level else 0.0)[0]
-        else:
-            lam = self._penalty(alpha, everyone)
-            with np.errstate(invalid="ignore"):  # An infinite rate or weight stands, even times 0.
-                above, below = (np.where(np.isnan(x := lam * r), np.inf, x) for r in self.rates)
-            found = components(self.S, *(np.broadcast_to(x, self.S.shape) for x in (-above, below)))
-        sizes = np.bincount(found)[found]
-        if sizes.max() > MOST_DENSE_COLUMNS:
+        lam = self._penalty(alpha, everyone)
+        with np.errstate(invalid="ignore"):  # An infinite rate or weight stands, even times 0.
+            above, below = (np.where(np.isnan(x := lam * r), np.inf, x) for r in self.rates)
+        for first, band in self._bands():
+            a, b = pairs((band > above) | (band < -below))
+            found = components(found[first + a], found[first + b], self.p)[found]
+        if (largest := np.bincount(found).max()) > MOST_DENSE_COLUMNS:
             raise Refusal(
-                f"At alpha={alpha:.3g}, {sizes.max():,} columns are connected, and the limit is "
+                f"At alpha={alpha:.3g}, {largest:,} columns are connected, and the limit is "
                 f"{MOST_DENSE_COLUMNS:,}. Raise alpha."
             )
-        alone = everyone[sizes == 1]
-        lone = [alone[k : k + _BLOCK] for k in range(0, len(alone), _BLOCK)]
-        return [np.sort(members) for members in blocks(found, _BLOCK)] + lone
+        return blocks(found, SMALL)
 
-    def _screen(self, alpha: float) -> tuple[Indices, float]:
-        """The components at ``alpha`` and the largest ``|S_ab|``, from ``S`` a band at a time."""
-        leaders, largest = np.arange(self.p), 0.0
+    def _bands(self) -> Iterator[tuple[int, Array]]:
+        """``S``, or else a few rows at a time from the diagonal on, each with its first row."""
+        if self.S is not None:
+            yield 0, self.S
+            return
         for first in progress(range(0, self.p, _BAND), "Finding components"):
-            band = self.rows[first : first + _BAND] @ self.rows[first:].T
-            largest = max(largest, _join(band, first, *self._pulls, float(alpha), leaders))
-        while (leaders != leaders[leaders]).any():
-            leaders = leaders[leaders]
-        return leaders, largest
-
-
-def take(matrix: Array, members: Indices) -> Array:
-    """The block of a square matrix on the sorted ``members``, which may be the matrix itself."""
-    return matrix if len(members) == len(matrix) else matrix[np.ix_(members, members)]
-
-
-@kernel
-def _join(
-    band: Array, first: int, above: float, below: float, alpha: float, leaders: Indices
-) -> float:
-    """Unite the ends of each entry above ``alpha``, and return the largest off the diagonal."""
-    largest = 0.0
-    for i in range(len(band)):
-        for j in range(i + 1, band.shape[1]):
-            size = max(above * band[i, j], -below * band[i, j])
-            if size > largest:
-                largest = size
-            if size > alpha:
-                leaders[_leader(leaders, first + j)] = _leader(leaders, first + i)
-    return largest
-
-
-@kernel
-def _leader(leaders: Indices, a: int) -> int:
-    while leaders[a] != a:
-        leaders[a] = leaders[leaders[a]]
-        a = leaders[a]
-    return a
+            yield first, self.rows[first : first + _BAND] @ self.rows[first:].T

@@ -11,9 +11,10 @@ from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
 from gengm._support.seeds import as_generator
 from gengm._support.types import Array, Indices
-from gengm.graphs.lasso.blocks import Fit, Lasso
+from gengm.graphs.lasso.blocks import Lasso, Solutions
 from gengm.graphs.lasso.ebic import SLACK, ExtendedBIC
 from gengm.graphs.sample import pairwise_correlation
+from gengm.numerics.gaussian import mean_log_density
 from gengm.numerics.linalg import correlation
 from gengm.tuning.folds import split
 from gengm.tuning.search import Fold, Outcome, Path, Setting, Step, best, descend
@@ -42,14 +43,18 @@ def default_grid(lasso: Lasso) -> Array:
 def by_ebic(lasso: Lasso, grid: Array | None, score: ExtendedBIC) -> tuple[list[Step], Step]:
     """The path on all rows, and its step of least extended BIC."""
 
-    def judge(fit: Fit) -> Outcome:
+    def judge(fit: Solutions) -> Outcome:
         value, exact = score(fit)
         return outcome(fit, value, exact=exact)
 
     def hopeless(steps: Sequence[Step]) -> bool:
-        # Past a graph with more edges than columns that loses to the first, solves only get dearer.
-        dense = steps[-1].count("n_edges") > lasso.p and steps[-1].score > steps[0].score
-        return dense or steps[-1].score == math.inf or _no_gain(steps)
+        last, lowest = steps[-1], _lowest(steps)
+        if last.count("n_edges") > lasso.p:  # From here on, solves only get dearer.
+            added = last.count("n_edges") - lowest.count("n_edges")
+            lost = last.score - lowest.score > added * score.charge / 2 > 0
+            if last.score > steps[0].score or (lost and last.setting["alpha"] < score.weak):
+                return True
+        return last.score == math.inf or _no_gain(steps)
 
     steps = _descend([Fold(partial(_walk, lasso, judge))], lasso, grid, hopeless)
     if (chosen := _lowest(steps)).score == math.inf:
@@ -65,9 +70,10 @@ def by_cv(
 ) -> tuple[list[Step], Step]:
     """The path in each fold of ``rows``, and the step that gives held-out rows most likelihood."""
 
-    def judge(test: Array, fit: Fit) -> Outcome:
+    def judge(test: Array, fit: Solutions) -> Outcome:
         parts = [(members, solution.precision) for members, solution in fit.parts]
-        return outcome(fit, gaussian_loss(test, parts))
+        constant = np.count_nonzero(~np.isnan(test)) / len(test) * math.log(2 * math.pi)
+        return outcome(fit, -2 * log_density(test, parts) - constant)
 
     folds = []
     for train, test in split(cv, rows, random_state=random_state):
@@ -110,26 +116,15 @@ def by_stars(
     return steps, stable[-1] if stable else best(steps[:1])
 
 
-def outcome(fit: Fit, loss: float = math.nan, **counts: float) -> Outcome:
+def outcome(fit: Solutions, loss: float = math.nan, **counts: float) -> Outcome:
     """One fit as the search records it. One that has no bound has no score."""
     loss = loss if fit.gap < math.inf else math.nan
     return Outcome(loss, {"n_edges": len(fit.edges[0]), **counts}, fit.gap, fit.failure, fit)
 
 
-def gaussian_loss(centred: Array, parts: Iterable[tuple[Indices, Array]]) -> float:
-    """The mean of ``xᵀΩx − logdet Ω`` over ``centred`` rows, where ``Ω`` has the blocks ``parts``.
-
-    A row with missing cells is judged by the distribution of the others.
-    """
-    total = 0.0
-    for members, K in parts:
-        missing, rows = np.isnan(centred[:, members]), np.nan_to_num(centred[:, members])
-        slopes = rows @ K
-        total += np.vdot(slopes, rows) - len(rows) * np.linalg.slogdet(K)[1]
-        for i in np.flatnonzero(missing.any(axis=1)):
-            block, slope = K[np.ix_(missing[i], missing[i])], slopes[i, missing[i]]
-            total += np.linalg.slogdet(block)[1] - slope @ np.linalg.solve(block, slope)
-    return float(total / len(centred))
+def log_density(centred: Array, parts: Iterable[tuple[Indices, Array]]) -> float:
+    """The mean log-density of ``centred`` rows under a precision with the blocks ``parts``."""
+    return sum(mean_log_density(centred[:, members], K) for members, K in parts)
 
 
 def _moments(rows: Array, chosen: Indices) -> tuple[Array, Array]:
@@ -147,14 +142,14 @@ def _moments(rows: Array, chosen: Indices) -> tuple[Array, Array]:
     return S, mean
 
 
-def _fits(lasso: Lasso, settings: Iterable[Setting]) -> Iterator[Fit]:
+def _fits(lasso: Lasso, settings: Iterable[Setting]) -> Iterator[Solutions]:
     fit = None
     for setting in settings:
         yield (fit := lasso.solve(setting["alpha"], fit, SLACK))
 
 
 def _walk(
-    lasso: Lasso, judge: Callable[[Fit], Outcome], settings: Sequence[Setting], _: Any
+    lasso: Lasso, judge: Callable[[Solutions], Outcome], settings: Sequence[Setting], _: Any
 ) -> Iterator[Outcome]:
     return map(judge, _fits(lasso, settings))
 

@@ -5,17 +5,16 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gengm._support.types import Array, Indices, Mask
-from gengm.graphs.completion import Completion, completions
-from gengm.graphs.decomposable import COLLINEAR
-from gengm.graphs.lasso.blocks import Fit, Lasso
+from gengm._support.types import Array, Mask
+from gengm.graphs.completion import ROUNDING, Completion, by_sweeps, is_in_reach
+from gengm.graphs.lasso.blocks import Lasso, Solutions
 from gengm.numerics.linalg import cholesky, correlation
 from gengm.numerics.regression import DEPENDENT
-from gengm.solvers.columns.closed_form import earlier_neighbours, is_decomposable, regressions
+from gengm.solvers.columns.closed_form import Ordered, regressions
+from gengm.solvers.columns.components import take
 
 # A search needs graphs, not digits: a block of m columns may have a gap of this times m².
 SLACK = 1e-9
-_ROUNDING = 1e-6  # A variance this small may be what rounding leaves of collinear columns.
 _BEATEN = 0.05  # A beaten graph is scored to within this share of its distance from the best.
 
 
@@ -28,70 +27,78 @@ class ExtendedBIC:
 
     def __init__(self, lasso: Lasso, n: float, gamma: float | None) -> None:
         log_n, log_p = math.log(n), math.log(lasso.p)
-        self.gamma = max(0.5, 1 - log_n / (2 * log_p)) if gamma is None else gamma
-        self._n, self._charge = n, log_n + 4 * self.gamma * log_p
+        gamma = max(0.5, 1 - log_n / (2 * log_p)) if gamma is None else gamma
+        self.charge, self._n = log_n + 4 * gamma * log_p, n
+        # With more columns than rows, edges that enter below this alpha seldom repay their charge:
+        # it is about the least correlation that does.
+        wide = lasso.p > n and lasso.settings.standardize
+        self.weak = 1.2 * math.sqrt(-math.expm1(-self.charge / n)) if wide else 0.0
         self._lasso = lasso
         self._best = math.inf
-        self._last: tuple[Fit, float, bool] | None = None
+        self._last: tuple[Solutions, float, bool] | None = None
 
-    def __call__(self, fit: Fit) -> tuple[float, bool]:
+    def __call__(self, fit: Solutions) -> tuple[float, bool]:
         """The score, and whether it is that of the graph's own likelihood."""
         if self._last is None or not all(map(np.array_equal, fit.edges[:2], self._last[0].edges)):
             self._last = fit, *self._score(fit)
             self._best = min(self._best, self._last[1])
         return self._last[1:]
 
-    def _score(self, fit: Fit) -> tuple[float, bool]:
-        cost = self._charge * len(fit.edges[0])
-        improving = self._last is None or self._last[1] <= self._best
-        refits = [
-            self._refit(members, solution.precision != 0, improving)
-            for members, solution in fit.parts
-            if np.count_nonzero(solution.precision) > len(members)
-        ]
+    def _score(self, fit: Solutions) -> tuple[float, bool]:
+        cost, refits = self.charge * len(fit.edges[0]), []
+        for members, solution in fit.parts:
+            adjacency = solution.precision != 0
+            np.fill_diagonal(adjacency, False)
+            if adjacency.any():
+                R = correlation(self._lasso.moments(members))
+                refits.append(_Refit(R, adjacency, self._n))
+        if (guess := self._n * sum(refit.log_det for refit in refits) + cost) < math.inf:
+            for refit in refits:
+                refit.begin(promising=guess < self._best)
         while True:
             score = self._n * sum(refit.log_det for refit in refits) + cost
-            unsettled = [refit for refit in refits if refit.gap > refit.tol]
-            doubt = self._n * sum(refit.gap for refit in unsettled)
-            if not unsettled or doubt <= _BEATEN * (score - self._best):
+            doubt = self._n * sum(refit.doubt for refit in refits)
+            if not doubt or doubt <= _BEATEN * (score - self._best):
                 return score, all(refit.exact for refit in refits)
-            max(unsettled, key=lambda refit: refit.gap).improve()
-
-    def _refit(self, members: Indices, adjacency: Mask, improving: bool) -> "_Refit":
-        np.fill_diagonal(adjacency, False)
-        return _Refit(correlation(self._lasso.moments(members)), adjacency, self._n, improving)
+            max(refits, key=lambda refit: refit.doubt).improve()
 
 
 class _Refit:
-    """``logdet`` of one block's unpenalised fit, from below and to within ``gap``.
+    """``logdet`` of one block's unpenalised fit, from below and to within ``doubt``.
 
     Where that fit does not exist or is out of the sweeps' reach, the regressions of each column
     on its earlier neighbours stand in for it. They have as many parameters, and for a
     decomposable graph they are the same fit.
     """
 
-    def __init__(self, R: Array, adjacency: Mask, n: float, improving: bool) -> None:
-        self._R, earlier = R, earlier_neighbours(adjacency)
-        B, left = regressions(R, earlier)
-        self._stand_in = float(np.log(np.maximum(left, DEPENDENT)).sum())
+    def __init__(self, R: Array, adjacency: Mask, n: float) -> None:
+        self._R, self._adjacency, ordered = R, adjacency, Ordered.of(adjacency)
+        self._stand_in, self.doubt, self.exact, self._swept = math.inf, 0.0, False, False
+        most = np.flatnonzero(ordered.earlier[ordered.earlier.sum(axis=1).argmax()])
         # So many columns fit anything, and only indefinite moments leave less than nothing.
-        if np.count_nonzero(B, axis=1).max() >= n - 1 or left.min() < -_ROUNDING:
-            self._stand_in = math.inf
-        self.log_det, self.gap, self.tol = self._stand_in, 0.0, SLACK * len(R) ** 2
-        self.exact = is_decomposable(adjacency, earlier) and left.min() > DEPENDENT
+        if len(most) < n - 1 or np.linalg.matrix_rank(take(R, most), DEPENDENT) < n - 1:
+            left = regressions(R, ordered.earlier)[1]
+            if left.min() >= -ROUNDING:
+                self._stand_in = float(np.log(np.maximum(left, DEPENDENT)).sum())
+                self.exact = left.min() > DEPENDENT and ordered.is_decomposable
+                self._swept = not self.exact and is_in_reach(left)
+        self.log_det, self._tol = self._stand_in, SLACK * len(R) ** 2
         self._steps: Iterator[Completion] = iter(())
-        reachable = left.min() > _ROUNDING and np.median(left) > COLLINEAR
-        if not self.exact and reachable and self._stand_in < math.inf:
-            self._steps = completions(R, adjacency, self.tol if improving else 0.01 * len(R))
+
+    def begin(self, promising: bool) -> None:
+        """Take the first step: to the end if the graph is ``promising``, and else a rough one."""
+        if self._swept:
+            tol = self._tol if promising else 0.01 * len(self._R)
+            self._steps = by_sweeps(self._R, self._adjacency, tol)
             self.improve()
 
     def improve(self) -> None:
-        """Narrow the gap."""
-        if (step := next(self._steps, None)) is None:
+        """Narrow the doubt."""
+        if (step := next(self._steps, None)) is None or step.floor == -math.inf:
             # Indefinite moments may leave a graph with no fit, and the stand-in would flatter it.
-            definite = cholesky(self._R + _ROUNDING * np.eye(len(self._R))) is not None
+            definite = cholesky(self._R + ROUNDING * np.eye(len(self._R))) is not None
             self.log_det = self._stand_in if definite else math.inf
-            self.gap = 0.0
-            self.exact = False
+            self.doubt, self.exact = 0.0, False
         else:
-            self.log_det, self.gap, self.exact = step.floor, step.gap, True
+            self.log_det, self.exact = step.floor, True
+            self.doubt = 0.0 if step.rough <= self._tol else step.gap

@@ -1,13 +1,15 @@
 """The fit of a decomposable graph: one regression for each column, however collinear they are."""
 
-import numpy as np
-from scipy import sparse
+from dataclasses import dataclass
 
-from gengm._support.kernels import kernel
+import numpy as np
+
 from gengm._support.types import Array, Indices, Mask
-from gengm.numerics.box_lasso import combine
 from gengm.numerics.linalg import cholesky, inverse
-from gengm.numerics.regression import DEPENDENT, coefficients, eliminate, neighbours_then
+from gengm.numerics.regression import DEPENDENT
+
+_RIDGE = 1e-14  # Lets a column be regressed on copies of another, and is lost in rounding.
+_BATCH = 10**5  # The entries of the systems that are solved at a time.
 
 
 def closed_form(S: Array, adjacency: Mask) -> tuple[Array, Array] | None:
@@ -20,81 +22,66 @@ def closed_form(S: Array, adjacency: Mask) -> tuple[Array, Array] | None:
         if factor is None or (factor.diagonal() ** 2 <= DEPENDENT * S.diagonal()).any():
             return None
         return inverse(factor), S.copy()
-    if not is_decomposable(adjacency, earlier := earlier_neighbours(adjacency)):
+    if not (ordered := Ordered.of(adjacency)).is_decomposable:
         return None
-    B, left = regressions(S, earlier)
+    B, left = regressions(S, ordered.earlier)
     if not (left > DEPENDENT * S.diagonal()).all():
         return None
-    rows = sparse.csr_array((np.eye(len(S)) - B) / np.sqrt(left)[:, None])
     W = np.zeros(S.shape)
-    _complete(S, B, earlier, np.argsort(_visits(adjacency)), W)
-    return (rows.T @ rows).toarray(), W
+    for a in ordered.order.tolist():  # Each column follows the others through its regression.
+        (known,) = ordered.earlier[a].nonzero()
+        row = B[a, known] @ W[known]
+        row[known], row[a] = S[a, known], S[a, a]
+        W[a] = W[:, a] = row
+    rows = (np.eye(len(S)) - B) / np.sqrt(left)[:, None]
+    return rows.T @ rows, W
 
 
-@kernel
-def _complete(S: Array, B: Array, earlier: Mask, order: Indices, W: Array) -> None:
-    """Fill in ``W`` column by column: each follows the others through its regression alone."""
-    for a in order:
-        neighbours = neighbours_then(earlier[a], a)
-        combine(W, B[a], neighbours[:-1], W[a])
-        for b in neighbours:
-            W[a, b] = S[a, b]
-        for b in range(len(S)):
-            W[b, a] = W[a, b]
+@dataclass(frozen=True, eq=False)
+class Ordered:
+    """A graph's nodes in the ``order`` of a maximum cardinality search.
 
-
-def earlier_neighbours(adjacency: Mask) -> Mask:
-    """Row ``a`` marks the neighbours that a maximum cardinality search visits before ``a``.
-
-    In a decomposable graph these are all joined (Tarjan and Yannakakis, 1984).
+    Row ``a`` of ``earlier`` marks the neighbours that come before ``a``. The graph is decomposable
+    exactly when these are all joined (Tarjan and Yannakakis, 1984).
     """
-    visits = _visits(adjacency)
-    return adjacency & (visits < visits[:, None])
+
+    order: Indices
+    earlier: Mask
+
+    @classmethod
+    def of(cls, adjacency: Mask) -> "Ordered":
+        """Visit next the node with most visited neighbours."""
+        p = len(adjacency)
+        turns, counts = np.empty(p, dtype=np.int16), np.zeros(p, dtype=np.int16)
+        for turn in range(p):
+            a = counts.argmax()
+            turns[a], counts[a] = turn, -p - 1
+            counts += adjacency[a]
+        return cls(np.argsort(turns), adjacency & (turns < turns[:, None]))
+
+    @property
+    def is_decomposable(self) -> bool:
+        """Whether each node's last earlier neighbour is joined to the others."""
+        backwards = self.order[::-1]
+        last = backwards[self.earlier.take(backwards, axis=1).argmax(axis=1)]
+        return bool((np.count_nonzero(self.earlier > self.earlier[last], axis=1) <= 1).all())
 
 
-@kernel
-def _visits(adjacency: Mask) -> Indices:
-    p = len(adjacency)
-    visits, counts = np.empty(p, dtype=np.intp), np.zeros(p, dtype=np.intp)
-    for turn in range(p):
-        a = counts.argmax()
-        visits[a], counts[a] = turn, -p - 1
-        for b in range(p):
-            counts[b] += adjacency[a, b]
-    return visits
-
-
-@kernel
-def is_decomposable(adjacency: Mask, earlier: Mask) -> bool:
-    """Whether a graph with these `earlier_neighbours` has a chord in every cycle."""
-    chordal = True
-    for a in range(len(adjacency)):
-        chordal = chordal and all_joined(adjacency, neighbours_then(earlier[a], a))
-    return chordal
-
-
-@kernel
-def all_joined(adjacency: Mask, nodes: Indices) -> bool:
-    """Whether ``nodes`` are a clique."""
-    for i in range(len(nodes)):
-        for j in range(i):
-            if not adjacency[nodes[i], nodes[j]]:
-                return False
-    return True
-
-
-def regressions(S: Array, earlier: Mask) -> tuple[Array, Array]:
-    """Each column's coefficients on its ``earlier`` neighbours (p, p), and the variance left."""
-    B, left = np.zeros(S.shape), S.diagonal().copy()
-    for a in np.flatnonzero(earlier.any(axis=1)).tolist():
-        left[a] = _regress(S, earlier[a], a, B[a])
-    return B, left
-
-
-@kernel
-def _regress(S: Array, row: Mask, a: int, beta: Array) -> float:
-    order = neighbours_then(row, a)
-    block = eliminate(S, order, len(order) - 1)
-    for k, value in enumerate(coefficients(block)):
-        beta[order[k]] = value
-    return block[-1, -1]
+def regressions(S: Array, chosen: Mask) -> tuple[Array, Array]:
+    """Each column's coefficients on those ``chosen`` in its row (p, p), and the variance left."""
+    p, sizes = len(S), chosen.sum(axis=1)
+    # Systems are solved in batches of a few widths, filled up with columns that are independent.
+    widths, padded = -(-sizes // 8) * 8, np.zeros((p + 8, p + 8))
+    padded[:p, :p] = S
+    np.fill_diagonal(padded, np.append(S.diagonal() * (1 + _RIDGE), np.ones(8)))
+    chosen = np.hstack([chosen, np.arange(8) < (widths - sizes)[:, None]])
+    B, left = np.zeros(chosen.shape), S.diagonal().copy()
+    for width in set(widths.tolist()) - {0}:
+        alike, step = np.flatnonzero(widths == width), 1 + _BATCH // width**2
+        for a in (alike[k : k + step] for k in range(0, len(alike), step)):
+            at = (np.flatnonzero(chosen[a]) % (p + 8)).reshape(-1, width)
+            moments = padded.take(at[:, :, None] * (p + 8) + at[:, None, :])
+            cross = padded[a[:, None], at]
+            B[a[:, None], at] = slopes = np.linalg.solve(moments, cross[:, :, None])[:, :, 0]
+            left[a] -= (slopes * cross).sum(axis=1)
+    return B[:, :p], left

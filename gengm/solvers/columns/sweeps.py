@@ -1,55 +1,52 @@
 """The graphical lasso by sweeps over the columns of the covariance, which never invert a matrix.
 
-They maximise ``logdet W`` subject to ``lower ≤ W − S ≤ upper``, which is the dual of
+They maximise ``logdet W`` subject to ``−down ≤ W − S ≤ up``, which is the dual of
 
-    minimise tr(SK) − logdet K + Σ_{a≠b} max(lower_ab·K_ab, upper_ab·K_ab).
+    minimise tr(SK) − logdet K + Σ_{a≠b} max(−down_ab·K_ab, up_ab·K_ab).
 
 The best column of ``W`` given the rest is the fit of a lasso, whose coefficients give ``K``.
 """
 
+import math
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
+from scipy import linalg
 
-from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
-from gengm.solvers.columns.closed_form import closed_form
-from gengm.solvers.columns.updates import GAP_PER_MOVE, Part
+from gengm.numerics.box_lasso import GAP_PER_MOVE, sweep
+from gengm.numerics.linalg import cholesky, correlation
+from gengm.solvers.columns.components import SMALL, blocks, components, pairs, take
 
-_LEAST_BLOCK = 32  # Below this many columns, a call costs more than a sweep.
+_PATIENCE = 40  # The sweeps are too slow if this many do not shorten the move tenfold.
+_WORK_PER_CALL = 10**8  # Multiplications between two chances to notice Ctrl-C.
+Pair = tuple[Array, Array]
 
 
 def sweeps(
     S: Array,
-    lower: Any,
-    upper: Any,
+    down: Array,
+    up: Array,
     tol: float,
-    precision: Array | None = None,
-    covariance: Array | None = None,
+    start: Pair | None = None,
     proceed: Callable[[], bool] = lambda: True,
-) -> Iterator[tuple[Array, Array]]:
+) -> Iterator[Pair]:
     """Pairs ``(K, W)`` of rising accuracy, the first of them likely to have a gap below ``tol``.
 
-    ``lower ≤ 0 ≤ upper`` are numbers or symmetric matrices, and may be infinite. Their diagonals
-    are ignored: ``W`` has the diagonal of ``S``, which must be positive. ``W − S`` is within the
-    limits up to rounding, and at a limit wherever ``K`` is not zero. Neither matrix is known to
-    be positive definite until it has been factorised.
+    ``down`` and ``up`` are symmetric, not negative, and may be infinite. Their diagonals are
+    ignored: ``W`` has the diagonal of ``S``, which must be positive. ``W − S`` is within the limits
+    up to rounding, and at a limit wherever ``K`` is not zero. Neither matrix is known to be
+    positive definite until it has been factorised.
 
-    ``precision`` is a warm start, and ``covariance`` its inverse if that is at hand. ``proceed``
-    is asked before each sweep. When it says no, or the sweeps are too slow or have reached
-    rounding, the last pair is given as it stands. Nothing more is given once they break down,
-    as they do where no ``W`` within the limits is positive definite.
+    ``start`` is such a pair for a similar problem. ``proceed`` is asked before each sweep. When it
+    says no, or the sweeps are too slow or have reached rounding, the last pair is given as it
+    stands. Nothing more is given once they break down, as they do where no ``W`` within the limits
+    is positive definite.
     """
-    # A given graph with no penalty on its edges may need no sweep.
-    if np.ndim(upper) and (exact := _of_given_graph(S, lower, upper)) is not None:
-        yield exact
-        return
-    lower, upper = (np.broadcast_to(np.asarray(limit, float), S.shape) for limit in (lower, upper))
-    parts = [
-        Part(S, lower, upper, members, precision, covariance)
-        for members in blocks(components(S, lower, upper))
-    ]
+    groups = [np.arange(len(S))]
+    if len(S) > SMALL:  # Between these components, the optimal K and W are zero.
+        groups = blocks(components(*pairs((down < S) | (up < -S)), len(S)), SMALL)
+    parts = [_Part(S, down, up, members, start) for members in groups]
     goal, fresh = tol / GAP_PER_MOVE, False
     while proceed():
         behind = [part for part in parts if part.move > goal * len(part.members) / len(S)]
@@ -59,54 +56,148 @@ def sweeps(
         if any(part.stalled for part in behind):
             break
         if (move := sum(part.move for part in parts)) <= goal:
-            yield _assemble(S, parts)
+            yield _assemble(len(S), parts)
             goal, fresh = move / 10, False
             if move < 1e-30:
                 return
     if fresh:
-        yield _assemble(S, parts)
+        yield _assemble(len(S), parts)
 
 
-def _of_given_graph(S: Array, lower: Any, upper: Array) -> tuple[Array, Array] | None:
-    off, free = ~np.eye(len(S), dtype=bool), (lower == 0) & (upper == 0)
-    given = (free | (np.isinf(lower) & np.isinf(upper)))[off].all()
-    return closed_form(S, free & off) if given else None
-
-
-@kernel
-def components(S: Array, lower: Array, upper: Array) -> Indices:
-    """A label for each column. Between different labels, the optimal ``K`` and ``W`` are zero."""
-    p, count = len(S), 0
-    labels, queue = np.full(p, -1), np.empty(p, np.intp)
-    for first in range(p):
-        if labels[first] < 0:
-            labels[first], queue[0], size = count, first, 1
-            while size:
-                size -= 1
-                a = queue[size]
-                for b in range(first, p):
-                    if labels[b] < 0 and not lower[a, b] <= -S[a, b] <= upper[a, b]:
-                        labels[b], queue[size] = count, b
-                        size += 1
-            count += 1
-    return labels
-
-
-def blocks(labels: Indices, least: int = _LEAST_BLOCK) -> list[Indices]:
-    """The components of two or more columns, with small ones joined up to about ``least``."""
-    sizes = np.bincount(labels)[labels]
-    order = np.lexsort((labels, sizes))[np.count_nonzero(sizes == 1) :]
-    groups, start, end = [], 0, 0
-    while end < len(order):
-        end += sizes[order[end]]
-        if end == len(order) or end - start + sizes[order[end]] > least:
-            groups.append(order[start:end])
-            start = end
-    return groups
-
-
-def _assemble(S: Array, parts: list[Part]) -> tuple[Array, Array]:
-    K, W = np.diag(1 / S.diagonal()), np.diag(S.diagonal())
+def _assemble(p: int, parts: list["_Part"]) -> Pair:
+    if len(parts) == 1:
+        return parts[0].estimate()
+    K, W = np.zeros((p, p)), np.zeros((p, p))
     for part in parts:
-        part.write(K, W)
+        block = part.members[:, None], part.members
+        K[block], W[block] = part.estimate()
     return K, W
+
+
+class _Part:
+    """The sweeps on some whole components, in the units of correlations."""
+
+    def __init__(
+        self, S: Array, down: Array, up: Array, members: Indices, start: Pair | None
+    ) -> None:
+        self.members, scale = members, np.sqrt(S.diagonal()[members])
+        self.units = None if np.abs(scale - 1).max() < 1e-15 else np.outer(scale, scale)
+        self.R, self.down = self._scaled(S), self._scaled(down)
+        self.up = self.down if up is down else self._scaled(up)
+        self.move, self.stalled = math.inf, False
+        # On a few columns far from collinear, descent alone is as fast, and compiles sooner.
+        root = cholesky(self.R) if len(members) <= SMALL else None
+        easy = root is not None and root.diagonal().min() > 0.25
+        self._factor = None if easy else np.empty(self.R.size)
+        self._starts = [_Part._start_shrunken, _Part._start_cold]  # Tried after each breakdown.
+        if start is None:
+            self._starts.pop()(self)
+        else:
+            K, W = (take(matrix, members) for matrix in start)
+            self._begin(self._towards(correlation(W), roughly=True)[0])
+            self.B = K * np.outer(-1 / (K.diagonal() * scale), scale)
+            np.fill_diagonal(self.B, 0.0)
+
+    def _scaled(self, matrix: Array) -> Array:
+        block = take(matrix, self.members)
+        return np.require(block if self.units is None else block / self.units, float, ["C", "W"])
+
+    def _towards(self, target: Array | float, roughly: bool = False) -> tuple[Array, float]:
+        """As far from ``R`` towards ``target`` as the limits allow, and the share of the way.
+
+        Such a mixture is positive definite. ``roughly`` just clips the entries that have no room.
+        """
+        step = np.subtract(target, self.R, order="C")
+        with np.errstate(divide="ignore", invalid="ignore"):
+            need = step / self.up
+            need = (
+                np.abs(need, out=need) if self.up is self.down else np.fmax(need, -step / self.down)
+            )
+        np.fill_diagonal(need, 0.0)
+        if roughly:
+            need[need == np.inf] = 0.0
+        # An entry at its limit is taken for an edge, which suits only a warm start.
+        share = (1.0 if roughly else 0.999) / np.fmax.reduce(need, axis=None, initial=1.0)
+        step *= share
+        if roughly:
+            np.clip(step, -self.down, self.up, out=step)
+        return np.add(step, self.R, out=step), share
+
+    def _begin(self, W: Array) -> None:
+        np.fill_diagonal(W, 1.0)
+        self.W, self._left = W, np.ones(len(W))
+        self._moves: list[float] = []
+        self._relaxation = 1.0
+
+    def _start_cold(self) -> bool:
+        """Towards independence, which makes a singular ``R`` regular."""
+        W, share = self._towards(0.0)
+        if not share and self.up is not self.down:  # Limits on one side may allow equal entries.
+            W = self._towards(np.triu(self.R, 1).max())[0]
+        self._begin(W)
+        self.B = np.zeros(W.shape)
+        return True
+
+    def _start_shrunken(self) -> bool:
+        """For an indefinite ``R``: solve with all correlations shrunk, and let them grow back.
+
+        Each sweep raises the least eigenvalue, and the next growth spends most of it.
+        """
+        self._start_cold()
+        share = 1.0
+        for _ in range(_PATIENCE):
+            least = linalg.eigvalsh(self.W, subset_by_index=(0, 0), check_finite=False)[0]
+            if share < 1 and least < 1e-3:
+                break
+            kept = 0.3 if share == 1 else least / 5
+            grown = min(share * (1 - kept) / max(1 - least, 1e-9), 0.99 if share == 1 else 1.0)
+            self._begin(self.W * (grown / share))
+            if (share := grown) == 1:
+                return True
+            if math.isnan(self._pass(self.R * share, self.down * share, self.up * share)):
+                break
+        return False
+
+    def _pass(self, R: Array, down: Array, up: Array) -> float:
+        p, move = len(R), 0.0
+        state = self.W, self.B, R, down, up, self._left, self._relaxation
+        for first in range(0, p, step := 1 + _WORK_PER_CALL // p**2):
+            if math.isnan(move := move + sweep(*state, first, min(first + step, p), self._factor)):
+                break
+        return move
+
+    def sweep(self) -> bool:
+        """Update every column once. False if no start keeps ``W`` positive definite."""
+        while math.isnan(move := self._pass(self.R, self.down, self.up)):
+            if not (self._starts and self._starts.pop()(self)):
+                return False
+        self.move, moves = move, self._moves
+        moves.append(move)
+        self.stalled = len(moves) > _PATIENCE and move > moves[-1 - _PATIENCE] / 10
+        self._relaxation = _relaxation(self._relaxation, moves)
+        return True
+
+    def estimate(self) -> Pair:
+        """``K`` and ``W`` in the units of ``S``. An edge's two regressions are averaged."""
+        at = a, b = pairs(self.B != 0)
+        w, r, slopes = self.W[at], self.R[at], self.B[at]
+        diagonal = 1 / (1 - np.bincount(a, slopes * w, len(self.W)))
+        values = (slopes * diagonal[a] + self.B[b, a] * diagonal[b]) / -2
+        room = np.where(values < 0, w - r + self.down[at], r + self.up[at] - w)
+        K = np.diag(diagonal)
+        K[a, b] = K[b, a] = np.where(room < 1e-14, values, 0.0)  # Edges are at their limit.
+        return (K, self.W.copy()) if self.units is None else (K / self.units, self.W * self.units)
+
+
+def _relaxation(last: float, moves: list[float]) -> float:
+    """The factor by which to overshoot each column's update, from the squared moves so far.
+
+    Young's theory of successive over-relaxation gives the best factor from the rate observed
+    under another. Rates are taken over two sweeps, and only while they exceed ``last − 1``.
+    """
+    if len(moves) < 4 or len(moves) % 2 or not moves[-3]:
+        return max(last, 1.3)
+    rate = (moves[-1] / moves[-3]) ** 0.25
+    if not (last - 1) ** 0.75 < rate < 1:
+        return last
+    return min(2 / (1 + math.sqrt(1 - (rate + last - 1) ** 2 / (rate * last**2))), 1.97)

@@ -9,7 +9,7 @@ from sklearn.linear_model import Lasso, lars_path
 from gengm.graphs import GGMSelect, NeighbourhoodLasso, NeighbourhoodSubsets
 from gengm.graphs.estimators import ggmselect
 from gengm.graphs.estimators.ggmselect import ggmselect_penalty
-from gengm.graphs.regressions import lasso_path
+from gengm.graphs.homotopy import lasso_path
 from tests.graphs.tables import ORACLES, SHARED_ORACLES, cycle, draw, oracle, pairs, rss
 
 

@@ -48,7 +48,7 @@ def test_other_penalties_split_the_columns_in_their_own_way(monkeypatch, stored,
     assert len(model.edges_) > 100
 
 
-def test_the_choice_of_alpha_carries_its_starts_across_merging_blocks():
+def test_the_choice_of_alpha_goes_on_across_merging_blocks():
     X, groups = clusters(150, 200)
     model = GraphicalLasso().fit(X)
     assert (

@@ -9,6 +9,7 @@ from sklearn.utils import get_tags
 
 from gengm import ConvergenceWarning
 from gengm.graphs import GraphicalLasso, fit_graph, graphical_lasso_path
+from gengm.graphs.lasso.choice import GRID
 from tests.graphs.tables import autoregressive, cycle, draw, path, spectra
 
 
@@ -29,6 +30,13 @@ def test_wide_noise_gives_the_empty_graph_in_a_few_steps():
     model = GraphicalLasso().fit(np.random.default_rng(0).normal(size=(15, 600)))
     assert not model.edges_
     assert len(model.path_) < 8
+
+
+def test_a_wide_search_ends_once_new_edges_lose_most_of_their_charge():
+    X = autoregressive(50, 150, 0.8)
+    model = GraphicalLasso().fit(X)
+    assert len(model.path_) <= 5
+    assert GraphicalLasso(model.path_["alpha"][0] * GRID[:10]).fit(X).edges_ == model.edges_
 
 
 def test_strong_correlations_do_not_hide_the_sparse_graphs():
@@ -84,6 +92,13 @@ def test_missing_cells_give_the_fit_of_the_pairwise_correlations():
 def test_every_criterion_takes_missing_cells(criterion):
     model = GraphicalLasso(criterion=criterion, nonparanormal=True).fit(gappy(0.2))
     assert len(set(path(15)) - set(model.edges_)) <= 1
+
+
+def test_contradictory_pairs_are_blamed_on_the_missing_cells():
+    X = draw(60, 25, []) + 2 * draw(60, 1, [], seed=1)
+    X[np.random.default_rng(0).random(X.shape) < 0.4] = np.nan
+    with pytest.raises(ValueError, match=rf"{np.isnan(X).sum()} missing cells.* Raise alpha"):
+        GraphicalLasso(0.02).fit(X)
 
 
 def test_columns_that_are_never_seen_together_are_named():

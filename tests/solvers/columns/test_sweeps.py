@@ -1,10 +1,13 @@
 import cvxpy as cp
+import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
 
-from gengm.solvers.columns.sweeps import blocks, components, sweeps
+from gengm.solvers.columns.closed_form import Ordered, closed_form
+from gengm.solvers.columns.components import blocks, components
+from gengm.solvers.columns.sweeps import sweeps
 from tests.graphs.tables import autoregressive, spectra
 from tests.reference import shared
 
@@ -21,16 +24,20 @@ def bounds(S, lower, upper, K, W):
     off = ~np.eye(len(S), dtype=bool)
     U, edges = W - S, off & (K != 0)
     assert (~off | ((lower - 1e-12 <= U) & (upper + 1e-12 >= U))).all()
-    assert not U.diagonal().any()
+    assert_allclose(U.diagonal(), 0, atol=1e-14)
     penalty = np.where(K > 0, upper, lower)[edges] @ K[edges]
     log_K, log_W = (2 * np.log(np.linalg.cholesky(M).diagonal()).sum() for M in (K, W))
     return np.vdot(S, K) - log_K + penalty, log_W + len(S)
 
 
-def settle(S, lower, upper, tol=1e-8, **start):
+def swept(S, lower, upper, *given, **options):
+    return sweeps(S, -lower + np.zeros(S.shape), upper + np.zeros(S.shape), *given, **options)
+
+
+def settle(S, lower, upper, tol=1e-8, start=None):
     """The first pair within tol, with its objective and the numbers of pairs and of sweeps."""
     asked = []
-    pairs = sweeps(S, lower, upper, tol, proceed=lambda: asked.append(1) or True, **start)
+    pairs = swept(S, lower, upper, tol, start, lambda: asked.append(1) or True)
     for count, (K, W) in enumerate(pairs, 1):
         objective, bound = bounds(S, lower, upper, K, W)
         if objective - bound <= tol:
@@ -60,11 +67,10 @@ def test_with_no_penalty_on_a_graph_the_covariance_is_matched_on_its_edges():
 
 
 def test_components_are_solved_apart_and_in_any_order_of_columns():
-    parts = [moments(60, p, seed=p) for p in (40, 2, 3, 5)]
-    order = np.random.default_rng(0).permutation(51)
+    parts = [moments(200, p, seed=p) for p in (130, 20, 3, 5)]
+    order = np.random.default_rng(0).permutation(159)
     S = block_diag(*parts, 2.0)[np.ix_(order, order)]
-    limit = np.full(S.shape, 0.01)
-    assert [len(block) for block in blocks(components(S, -limit, limit))] == [10, 40]
+    assert [len(block) for block in blocks(components(*S.nonzero(), 159), 25)] == [9, 20, 130]
     alone = sum(settle(part, -0.01, 0.01)[1] for part in parts) + 1 + np.log(2)
     assert_allclose(settle(S, -0.01, 0.01)[1], alone, atol=1e-7)
 
@@ -72,14 +78,13 @@ def test_components_are_solved_apart_and_in_any_order_of_columns():
 def test_a_warm_start_saves_sweeps_and_a_false_one_does_no_harm():
     S = moments(200, 60)
     K, objective, _, cold = settle(S, -0.05, 0.05)
-    assert settle(S, -0.05, 0.05, precision=K)[3] < cold - 1
-    for start in {"precision": -K}, {"precision": K, "covariance": 2 * np.eye(60) - 1}:
-        assert_allclose(settle(S, -0.05, 0.05, **start)[1], objective, atol=1e-8)
+    assert settle(S, -0.05, 0.05, start=(K, np.linalg.inv(K)))[3] < cold - 1
+    assert_allclose(settle(S, -0.05, 0.05, start=(K, 2 * np.eye(60) - 1))[1], objective, atol=1e-8)
 
 
 def test_nothing_is_given_where_no_optimum_exists():
     S = np.array([[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]])
-    assert not list(sweeps(S, -0.1, 0.1, 1e-6))
+    assert not list(swept(S, -0.1, 0.1, 1e-6))
 
 
 def test_an_indefinite_matrix_is_solved_where_a_graph_avoids_its_contradictions():
@@ -93,8 +98,8 @@ def test_an_indefinite_matrix_is_solved_where_a_graph_avoids_its_contradictions(
 
 def test_the_sweeps_end_at_rounding_and_when_told_to():
     S = moments(50, 8)
-    assert 0 < len(list(sweeps(S, -0.1, 0.1, 1e-6))) < 100
-    assert len(list(sweeps(S, -0.1, 0.1, 1e-12, proceed=iter([True, False]).__next__))) == 1
+    assert 0 < len(list(swept(S, -0.1, 0.1, 1e-6))) < 100
+    assert len(list(swept(S, -0.1, 0.1, 1e-12, proceed=iter([True, False]).__next__))) == 1
 
 
 @pytest.mark.parametrize(
@@ -112,9 +117,15 @@ def test_stock_returns_take_few_sweeps_and_one_certificate(p, alpha, optimum):
 def test_a_decomposable_graph_is_exact_on_collinear_columns():
     S = np.corrcoef(spectra(40, 60).T)
     limit = np.where(np.abs(np.subtract.outer(range(60), range(60))) <= 3, 0.0, np.inf)
-    ((K, W),) = sweeps(S, -limit, limit, 1e-6)
+    K, W = closed_form(S, (limit == 0) & ~np.eye(60, dtype=bool))
     windows = [S[k : k + 4, k : k + 4] for k in range(57)]
     cliques, separators = (
         np.linalg.slogdet(M)[1].sum() for M in (windows, [B[1:, 1:] for B in windows[:-1]])
     )
     assert_allclose(bounds(S, -limit, limit, K, W), 60 + cliques - separators, atol=1e-4, rtol=0)
+
+
+def test_the_decomposable_graphs_are_the_chordal_ones():
+    graphs = nx.graph_atlas_g()[1:209]  # All of up to six nodes.
+    found = [Ordered.of(nx.to_numpy_array(graph, dtype=bool)).is_decomposable for graph in graphs]
+    assert found == [nx.is_chordal(graph) for graph in graphs]

@@ -1,4 +1,4 @@
-"""The lasso of one column on the others, from the correlation matrix alone."""
+"""The knots of one column's lasso path, in order, which a solver at given penalties would skip."""
 
 from collections.abc import Iterator
 
@@ -6,44 +6,7 @@ import numpy as np
 
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
-from gengm.numerics.box_lasso import admit, combine, keep_nonzero, regress
 from gengm.numerics.regression import DEPENDENT
-
-
-@kernel
-def lassos(R: Array, first: int, alphas: Array, scaled: bool, B: Array) -> None:
-    """Fill row ``k`` of ``B`` with the lasso of column ``first + k`` at the penalty ``alphas[k]``.
-
-    If ``scaled``, each penalty is replaced by itself times the residual deviation that it leaves.
-    """
-    p = len(R)
-    fitted, excess, low, high = np.empty(p), np.empty(p), np.empty(p), np.empty(p)
-    active = np.empty(p, np.intp)
-    for row in range(len(B)):
-        a, b, chance, m = first + row, B[row], alphas[row], 0
-        fitted[:] = 0.0
-        while True:
-            for k in range(p):
-                low[k], high[k] = R[a, k] - alphas[row], R[a, k] + alphas[row]
-            low[a], high[a] = -np.inf, np.inf
-            for attempt in range(100):
-                for k in range(p):
-                    outside = max(low[k] - fitted[k], fitted[k] - high[k]) - 1e-14
-                    excess[k] = outside if b[k] == 0 else 0.0
-                grown = admit(excess, active, m)
-                if attempt and grown == m:
-                    break
-                regress(R, low, high, b, active[:grown], 0.0)
-                m = keep_nonzero(b, active, grown)
-                combine(R, b, active[:m], fitted)
-            left = 1.0
-            for k in active[:m]:
-                left += b[k] * (fitted[k] - 2 * R[a, k])
-            # The penalties fall to a fixed point; the floor stops an exact fit from reaching 0.
-            following = chance * np.sqrt(max(left, 1e-6))
-            if not (scaled and following < 0.999 * alphas[row]):
-                break
-            alphas[row] = following
 
 
 def lasso_path(R: Array, a: int, most: int) -> Iterator[tuple[float, int, int, bool]]:
@@ -112,7 +75,11 @@ def _homotopy(R: Array, a: int, penalties: Array, columns: Indices) -> int:
             direction[active[i]] = solved = y[i] / L[i, i]
             for j in range(i):
                 y[j] -= L[i, j] * solved
-        combine(R, direction, active[:m], rate)
+        rate[:] = 0.0
+        for j in active[:m]:
+            solved = direction[j]
+            for k in range(p):
+                rate[k] += solved * R[j, k]
     return count
 
 
