@@ -30,7 +30,7 @@ ONE_THREAD = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 GLMNET = """
 arguments <- commandArgs(TRUE); size <- as.numeric(arguments[2:4]); n <- size[1]; p <- size[2]
 cells <- matrix(readBin(arguments[1], "double", n * (p + size[3])), n, byrow = TRUE)
-X <- cells[, 1:p]; Y <- cells[, -(1:p)]
+X <- cells[, 1:p]; Y <- cells[, -(1:p), drop = FALSE]
 seconds <- function(X, y, family, ...) {
   set.seed(0); start <- Sys.time()
   tuned <- glmnet::cv.glmnet(X, y, family = family, nfolds = 5, ...)
