@@ -5,12 +5,19 @@ import sys
 from collections.abc import Callable
 from functools import cache, partial, wraps
 from pathlib import Path
+from time import perf_counter
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import is_jitted
+from numba.core import event
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+LIBERTIES = {"reassoc", "contract"}
+# After this many seconds of compiling, a line says so. It can only speak between two kernels.
+SILENCE = 0.3
 
 
 def kernel(function: Function, reorder: bool = True) -> Function:
@@ -22,12 +29,18 @@ def kernel(function: Function, reorder: bool = True) -> Function:
     # numba notices a change in a kernel's own file only, although it compiles in what the kernel
     # calls. It names the cache after the kernel, so the name carries a digest of the rest.
     function.__qualname__ += f"_{_digest(function.__module__)}"
-    liberties = {"reassoc", "contract"} if reorder else False
-    jit = partial(numba.njit, fastmath=liberties, error_model="numpy", nogil=True)
+    options = {"error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
+    jit = partial(numba.njit, fastmath=LIBERTIES if reorder else False, **options)
     try:
         return cast(Function, jit(cache=True)(function))
     except RuntimeError:  # A read-only installation with no writable home.
         return cast(Function, jit(cache=False)(function))
+
+
+def inner_kernel(function: Function) -> Function:
+    """A function that is compiled as a part of the kernels that call it, which takes less time."""
+    function.__qualname__ += f"_{_digest(function.__module__)}"
+    return cast(Function, register_jitable(fastmath=LIBERTIES, error_model="numpy")(function))
 
 
 def strict_kernel(function: Function) -> Function:
@@ -43,8 +56,8 @@ def _digest(name: str) -> str:
     for value in list(vars(module).values()):
         if isinstance(value, int | float):
             digest.update(repr(value).encode())
-        elif is_jitted(value):
-            digest.update(value.py_func.__qualname__.encode())
+        elif isinstance(function := getattr(value, "py_func", value), FunctionType):
+            digest.update(function.__qualname__.encode())
     return digest.hexdigest()[:8]
 
 
@@ -66,3 +79,31 @@ def tuple_kernel(function: Function) -> Function:
             raise cause from None
 
     return cast(Function, call)
+
+
+class _Notice(event.Listener):
+    """Says once that kernels are being compiled. numba tells it of no kernel that was cached."""
+
+    def __init__(self) -> None:
+        self.depth, self.last, self.spent = 0, 0.0, 0.0
+
+    def on_start(self, happened: Any) -> None:
+        self._count(happened, 1)
+
+    def on_end(self, happened: Any) -> None:
+        self._count(happened, -1)
+
+    def _count(self, happened: Any, change: int) -> None:
+        if not str(happened.data["dispatcher"].py_func.__module__).startswith("gengm."):
+            return
+        now, before = perf_counter(), self.spent
+        self.spent += (now - self.last) * (self.depth > 0)
+        self.depth, self.last = self.depth + change, now
+        if before <= SILENCE < self.spent:
+            from gengm._support.parallel import announce  # A run that compiles nothing is spared.
+
+            announce("gengm is compiling its loops for this machine. Later runs will not wait.")
+
+
+NOTICE = _Notice()
+event.register("numba:compile", NOTICE)

@@ -34,9 +34,7 @@ def run_all(
 
 def progress(items: Iterable[Result], label: str, total: int | None = None) -> Iterator[Result]:
     """``items``, counted by a bar. ``total`` is by default their length, if they have one."""
-    console = _console()
-    visible = console.is_terminal and multiprocessing.parent_process() is None
-    if not (visible and _bar.acquire(blocking=False)):
+    if (console := _console()) is None or not _bar.acquire(blocking=False):
         yield from items
         return
     try:
@@ -45,9 +43,15 @@ def progress(items: Iterable[Result], label: str, total: int | None = None) -> I
         _bar.release()
 
 
-def _console() -> Console:
-    """Standard error. A notebook draws a terminal's bar well enough, and then needs no widgets."""
+def announce(line: str) -> None:
+    """Say what a wait is for."""
+    if (console := _console()) is not None:
+        console.print(line, style="dim", highlight=False)
+
+
+def _console() -> Console | None:
+    """Standard error, if it is the main process's terminal or notebook."""
     console = Console(stderr=True)
-    if console.is_jupyter:
-        return Console(stderr=True, force_jupyter=False, force_terminal=True)
-    return console
+    if console.is_jupyter:  # It draws a terminal's bar well enough, and then needs no widgets.
+        console = Console(stderr=True, force_jupyter=False, force_terminal=True)
+    return console if console.is_terminal and multiprocessing.parent_process() is None else None

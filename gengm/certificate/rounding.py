@@ -106,10 +106,10 @@ class Rounding:
         d = s * drift
         left = [data.gamma(len(data.Y)) * e, self.of_L * b, of_sum * b, d, data.error * s * f]
         right = [y + e / 2, b / 2, c, y + e + b + d / 2, y + s * f / 2]
-        error = np.array(left).T @ np.array(right)
-        error += 6 * ROUNDOFF * s[:, None] * (np.abs(residual.cross) + np.abs(residual.energy) / 2)
         # Rows that stand in for the moments miss Syy as well.
-        return error + error.T + data.error * np.outer(y, y) + ROUNDOFF * np.abs(data.offset)
+        error = np.array([*left, data.error * y]).T @ np.array([*right, y / 2])
+        error += 6 * ROUNDOFF * s[:, None] * (np.abs(residual.cross) + np.abs(residual.energy) / 2)
+        return error + error.T + ROUNDOFF * np.abs(data.offset)
 
 
 def distance_to_exact_fit(
@@ -170,23 +170,15 @@ def _size_of_logs(factor: Array) -> float:
     return 2 * sum(abs(math.log(value)) for value in factor.diagonal().tolist())
 
 
-@kernel
 def _perturbation(matrix: Array, inverse: Array, error: Array) -> tuple[float, float]:
     """Bounds on ``|tr(M⁻¹Δ)|`` and ``‖M^(−1/2) Δ M^(−1/2)‖``, where the factor is of M + Δ."""
-    q = len(matrix)
-    own, other = np.empty(q), np.empty(q)
-    for i in range(q):
-        own[i], other[i] = np.sqrt(matrix[i, i]), np.sqrt(abs(inverse[i, i]))
-    first, size = 0.0, 0.0
-    for i in range(q):
-        for j in range(q):
-            change = (q + 4) * ROUNDOFF * own[i] * own[j] + (
-                error[i, j] if len(error) == q else 0.0
-            )
-            change += ROUNDOFF * abs(matrix[i, j])  # It is a rounded sum.
-            first += change * abs(inverse[i, j])
-            size += change * other[i] * other[j]
-    return first, size
+    own, size = np.sqrt(matrix.diagonal()), np.abs(inverse)
+    other = np.sqrt(size.diagonal())
+    share = (len(matrix) + 6) * ROUNDOFF  # Of own·ownᵀ: for the factor, and for M as a rounded sum.
+    first, norm = share * (own @ size @ own), share * (own @ other) ** 2
+    if error.size:
+        first, norm = first + np.vdot(error, size), norm + other @ error @ other
+    return float(first), float(norm)
 
 
 @kernel

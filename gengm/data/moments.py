@@ -8,7 +8,7 @@ from scipy import sparse
 
 from gengm._support.cached import cached
 from gengm._support.errors import Refusal
-from gengm._support.kernels import kernel
+from gengm._support.threads import one_thread
 from gengm._support.types import Array, Indices
 from gengm.data.arrays import as_matrix, as_symmetric
 from gengm.data.labels import (
@@ -51,23 +51,17 @@ class Data:
         return vars(self) | {"memo": {}}
 
     @cached
-    def _survey(self) -> Array:
-        """The sum of squares and a checksum of each predictor, taken before anything else is."""
-        X = self.X
-        if sparse.issparse(X):
-            return np.array([X.power(2).sum(axis=0), _probe(X.shape[0]) @ X])
-        return (
-            _by_columns(X.T, _probe(len(X)))
-            if X.flags.f_contiguous
-            else _by_rows(X, _probe(len(X)))
-        )
+    @one_thread()  # The same X must give the same bits.
+    def _checksum(self) -> Array:
+        """A weighted sum of each predictor, taken before anything else is computed from it."""
+        return _probe(self.X.shape[0]) @ self.X
 
     def current(self) -> "Data":
         """These data, or new ones if ``X``, which belongs to the user, has changed in place."""
-        if "_survey" not in vars(self) or self.moments is not None:
+        if "_checksum" not in vars(self) or self.moments is not None:
             return self
         fresh = replace(self)
-        if np.array_equal(fresh._survey, self._survey):
+        if np.array_equal(fresh._checksum, self._checksum):
             return self
         as_matrix(self.X, "X", allow_sparse=True)
         return fresh
@@ -80,13 +74,15 @@ class Data:
     @cached
     def Syx(self) -> Array:
         """Cross moments, shape (q, p)."""
-        _ = self._survey
+        _ = self._checksum
         return (self.Y.T / self.n) @ self.X
 
     @cached
     def x_squares(self) -> Array:
         """The diagonal of ``Sxx``, shape (p,)."""
-        return self._survey[0] / self.n
+        X, _ = self.X, self._checksum
+        squares = X.power(2).sum(axis=0) if sparse.issparse(X) else np.einsum("ij,ij->j", X, X)
+        return squares / self.n
 
     @cached
     def x_scale(self) -> Array:
@@ -102,6 +98,13 @@ class Data:
     def y_norm(self) -> Array:
         """The root mean square of each response's rows, without the offset, shape (q,)."""
         return np.sqrt(np.einsum("ij,ij->j", self.Y, self.Y) / self.n)
+
+    def repeated(self, times: int) -> "Data":
+        """The same predictors, with so many copies of the responses side by side."""
+        offset = np.kron(np.eye(times), self.offset) if np.ndim(self.offset) else self.offset
+        data = replace(self, Y=np.tile(self.Y, times), offset=offset, y_names=None, moments=None)
+        vars(data).update(_checksum=self._checksum, x_squares=self.x_squares)  # Cached properties.
+        return data
 
     def take(self, columns: Indices) -> Any:
         """The chosen predictors, one in each row of a new matrix; sparse if ``X`` is."""
@@ -140,7 +143,7 @@ class Data:
         X, Y, q = self.X, self.Y, self.Y.shape[1]
         if len(Y) <= 2 * (X.shape[1] + q) or self.is_compensated:
             return replace(self, X=dense(X))
-        _ = self._survey
+        _ = self._checksum
         cross = Y.T @ X
         rows, error = _rows_of(np.block([[Y.T @ Y, cross], [cross.T, dense(X.T @ X)]]))
         error += self.error + self.gamma(len(Y))
@@ -211,27 +214,3 @@ def _rows_of(joint: Array) -> tuple[Array, float]:
 def _probe(n: int) -> Array:
     """Weights for the checksum, with no pattern that a change to the rows would share."""
     return np.arange(1, n + 1) ** 2 * 0.6180339887498949 % 1 + 0.5
-
-
-@kernel
-def _by_rows(X: Array, probe: Array) -> Array:
-    squares, sums = np.zeros(X.shape[1]), np.zeros(X.shape[1])
-    for first in range(0, X.shape[1], 4096):  # So that the running sums stay in the cache.
-        a, b = squares[first : first + 4096], sums[first : first + 4096]
-        for i, weight in enumerate(probe):
-            row = X[i, first : first + 4096]
-            for j in range(len(row)):
-                a[j] += row[j] ** 2
-                b[j] += weight * row[j]
-    return np.stack((squares, sums))
-
-
-@kernel
-def _by_columns(Xt: Array, probe: Array) -> Array:
-    survey = np.empty((2, len(Xt)))
-    for j in range(len(Xt)):
-        square, total = 0.0, 0.0
-        for i in range(len(probe)):
-            square, total = square + Xt[j, i] ** 2, total + probe[i] * Xt[j, i]
-        survey[0, j], survey[1, j] = square, total
-    return survey

@@ -1,6 +1,6 @@
 """Training rows as a `Problem`: centred, scaled and freed of covariates; and the way back."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -169,7 +169,7 @@ class Training:
         return Problem(named(X, self.names[0]), named(Y, self.names[1]), **self.settings)
 
     def _solutions(
-        self, problem: Problem, levels: Iterable[float], tol: float, start: Fit | None
+        self, problem: Problem, levels: Sequence[float], tol: float, start: Fit | None
     ) -> Iterator[Solution]:
         run = Run(tol, self.spec.max_iter)
         return walk(

@@ -1,62 +1,81 @@
-"""An exact active-set method for the model that a Newton step minimises.
+"""An exact active-set method for a quadratic under an ℓ1 penalty and bounds.
 
     gᵀd + ½·dᵀHd + Σ weights·|x + d|,   with lower ≤ x + d ≤ upper
 
-A few coordinate sweeps guess the support. After that, each pivot solves on the support, stops at
-the first sign change or bound, and updates the Cholesky factor instead of computing it again.
+That is a Newton step's model, and at x = 0 the lasso itself. A few coordinate sweeps guess the
+support. After that, each pivot solves on the support, stops at the first sign change or bound, and
+updates the Cholesky factor instead of computing it again. So collinear columns do not slow it.
+
+The kernels allocate and slice nothing, which halves the time to compile them. Their inner loops
+count in unsigned integers, so that they vectorise.
 """
 
 import numpy as np
+from numpy import uintp
 
-from gengm._support.kernels import kernel
-from gengm._support.types import Array, Indices, Mask
+from gengm._support.kernels import inner_kernel, kernel
+from gengm._support.types import Array, Indices
 from gengm.numerics.linalg import cholesky
 
-# H is singular when links outnumber rows, so its diagonal is raised by this share.
+# H is singular when links outnumber rows, so the factor is of H with this share more diagonal.
 DAMPING = 1e-12
 # Multiplications in one compiled call, so that Ctrl-C gets its turn.
 WORK_PER_CALL = 5e8
+ONCE = np.ones(1)
 
 
 class Lasso:
-    """The model for one ``H``, which it overwrites. The factor carries over between calls."""
+    """The problem for one ``H``. Its factor carries over from one call to the next."""
 
     def __init__(self, H: Array) -> None:
         self._H, self._U = H, np.empty(H.shape)
-        self._support, self._count, self._move = np.zeros(len(H), np.intp), -1, np.zeros(len(H))
+        self._move: Array = np.zeros(len(H))
+        self._support, self._count = np.zeros(len(H), np.intp), -1
 
-    def minimise(
-        self, g: Array, weights: Array, x: Array, lower: Array, upper: Array, warm: bool = False
-    ) -> Array:
+    def minimise(self, g: Array, weights: Array, x: Array, lower: Array, upper: Array) -> Array:
         """The minimiser ``d``, with ``x + d`` at zero or at a bound off its support.
 
-        With ``warm``, ``x`` is that of the last call, and the search starts from that call's ``d``.
+        A later call must have the same ``x``, and starts from the ``d`` of the call before.
         """
-        H, d = self._H, self._move.copy() if warm else np.zeros(len(x))
-        self._move, room = d, (lower - x, upper - x)
+        self._walk(np.array([g, weights, x, lower - x, upper - x]), ONCE, len(x))
+        return self._move.copy()
+
+    def path(self, g: Array, weights: Array, start: Array, levels: Array, most: int) -> Array:
+        """The minimisers at x = 0 with no bounds, under each of ``levels`` times the ``weights``.
+
+        The path begins at ``start``, and ends with the first point that has over ``most`` nonzeros.
+        """
+        model, self._move = np.zeros((5, len(g))), start.copy()
+        model[0], model[1], model[3], model[4] = g, weights, -np.inf, np.inf
+        return self._walk(model, np.array(levels), most)
+
+    def _walk(self, model: Array, levels: Array, most: int) -> Array:
+        H, d, support = self._H, self._move, self._support
+        found, work, done = np.empty((len(levels), len(d))), np.zeros((4, len(d))), 0
         if self._count < 0:
-            count = _guess_support(H, g, weights, x, d, *room, self._support)
+            for _ in range(3):
+                count = _sweep(H, model, levels[0], d, work, support, 0)[0]
             if not self._factorise(count):
-                return d
-        pivots = min(int(WORK_PER_CALL / len(x) ** 2), 10 * len(x))
-        for _ in range(20):
-            self._count, done = _pivot(
-                H, g, weights, x, d, *room, self._U, self._support, self._count, pivots
-            )
-            if done:
-                break
-        return d
+                return found[:0]
+        pivots = min(int(WORK_PER_CALL / len(d) ** 2) + 1, 10 * len(d) * len(levels))
+        idle = 0
+        while done < len(levels) and idle < 20 and not (done and self._count > most):
+            work[0] = model[0] + H @ d
+            self._count, more = _pivot(
+                H, model, levels[done:], d, work, self._U, support, self._count,
+                found[done:], pivots, most,
+            )  # fmt: skip
+            done, idle = done + more, 0 if more else idle + 1
+        return found[:done]
 
     def _factorise(self, count: int) -> bool:
-        H, extra = self._H, DAMPING
-        packed = self._U.ravel()[: count**2].reshape(count, count)  # LAPACK works in place.
-        while cholesky(_gather(H, self._support, packed).T, overwrite=True) is None:
-            if (extra := 100 * extra) > 1:
-                return False
-            H.flat[:: len(H) + 1] *= 1 + extra
-        _unpack(self._U, packed)
-        self._count = count
-        return True
+        part = np.empty((count, count))
+        for damping in (DAMPING * 100.0**tries for tries in range(7)):
+            _gather(self._H, self._support, damping, part)
+            if (factor := cholesky(part.T, overwrite=True)) is not None:
+                self._U[:count, :count], self._count = factor.T, count
+                return True
+        return False
 
 
 def decrease(g: Array, weights: Array, x: Array, d: Array) -> float:
@@ -65,202 +84,154 @@ def decrease(g: Array, weights: Array, x: Array, d: Array) -> float:
     return float(g @ d) + after - before
 
 
-@kernel
-def _sweep(
-    H: Array,
-    slope: Array,
-    weights: Array,
-    x: Array,
-    d: Array,
-    low: Array,
-    high: Array,
-    chosen: Mask,
-) -> bool:
-    """Minimise in each chosen coordinate, keeping ``slope = g + Hd``. Say whether any moved."""
-    moved = False
-    for j in range(len(x)):
-        if H[j, j] <= 0 or not chosen[j]:
-            continue
-        value = x[j] + d[j]
-        target = shrink(value, slope[j], H[j, j], weights[j] * (1 + 1e-13))
-        new = min(max(-x[j] if target == 0 else d[j] + (target - value), low[j]), high[j])
-        if new != d[j]:
-            add_multiple(slope, new - d[j], H[j])
-            d[j], moved = new, True
-    return moved
-
-
-@kernel
-def _is_loose(weight: float, x: float, d: float, low: float, high: float) -> bool:
-    """Whether a variable is held neither by a kink nor by a bound."""
-    return (x + d != 0 or weight == 0) and low < d < high
-
-
-@kernel
+@inner_kernel
 def shrink(value: float, slope: float, curvature: float, weight: float) -> float:
     """The ``z`` that minimises ``slope·(z − value) + curvature·(z − value)²/2 + weight·|z|``."""
     pull = value * curvature - slope
     if abs(pull) <= weight:
         return 0.0
-    return value - (slope + np.copysign(weight, pull)) / curvature
+    return value - (slope + (weight if pull > 0 else -weight)) / curvature
 
 
 @kernel
-def _guess_support(
-    H: Array,
-    g: Array,
-    weights: Array,
-    x: Array,
-    d: Array,
-    low: Array,
-    high: Array,
-    support: Indices,
-) -> int:
-    """Damp ``H``, sweep a few times, list the loose variables and return their number."""
-    slope, count, everyone = g.copy(), 0, np.ones(len(x), np.bool_)
-    for j in range(len(x)):
-        H[j, j] *= 1 + DAMPING
-    for _ in range(3):
-        _sweep(H, slope, weights, x, d, low, high, everyone)
-    for j in range(len(x)):
-        if _is_loose(weights[j], x[j], d[j], low[j], high[j]) and H[j, j] > 0:
+def _gather(H: Array, support: Indices, damping: float, part: Array) -> None:
+    """Fill the upper triangle of ``part`` with that of the damped H on the support."""
+    for k in range(len(part)):
+        j = support[k]
+        for m in range(uintp(k), uintp(len(part))):
+            part[k, m] = H[j, uintp(support[m])]
+        part[k, k] *= 1 + damping
+
+
+@kernel
+def _sweep(
+    H: Array, model: Array, level: float, d: Array, work: Array, support: Indices, count: int
+) -> tuple[int, bool]:
+    """Minimise in each variable off the support, and list those that no kink or bound holds.
+
+    The rows of ``model`` are g, the weights, x, and the bounds on d. The first row of ``work``
+    receives the slope ``g + Hd``. The result is the longer list's length, and whether any moved.
+    """
+    size, moved = len(d), False
+    for j in range(size):
+        work[0, j], work[3, j] = model[0, j], H[j, j]
+    for j in range(size):
+        value = d[j]
+        if value != 0:
+            for m in range(size):
+                work[0, m] += value * H[j, m]
+    for k in range(count):
+        work[3, support[k]] = 0.0
+    for j in range(size):
+        if not work[3, j] > 0:
+            continue
+        weight, x, low, high = level * model[1, j], model[2, j], model[3, j], model[4, j]
+        value = x + d[j]
+        target = shrink(value, work[0, j], work[3, j], weight * (1 + 1e-13))
+        new = -x if target == 0 else d[j] + (target - value)
+        new = low if new < low else high if new > high else new
+        change = new - d[j]
+        if change != 0:
+            d[j], moved = new, True
+            for m in range(size):
+                work[0, m] += change * H[j, m]
+        if (x + new != 0 or weight == 0) and low < new < high:
             support[count] = j
             count += 1
-    return count
-
-
-@kernel
-def _gather(H: Array, support: Indices, part: Array) -> Array:
-    """Fill the upper triangle of ``part`` with that of H on the support."""
-    for k in range(len(part)):
-        row, out, wanted = H[support[k]], part[k, k:], support[k:]
-        for m in range(len(out)):
-            out[m] = row[np.uintp(wanted[m])]
-    return part
-
-
-@kernel
-def _unpack(U: Array, packed: Array) -> None:
-    """Spread the triangle ``packed``, which lies at the start of U's memory, over U's rows."""
-    for k in range(len(packed) - 1, 0, -1):
-        _copy(U[k, k : len(packed)], packed[k, k:].copy())
+    return count, moved
 
 
 @kernel
 def _pivot(
     H: Array,
-    g: Array,
-    weights: Array,
-    x: Array,
+    model: Array,
+    levels: Array,
     d: Array,
-    low: Array,
-    high: Array,
+    work: Array,
     U: Array,
     support: Indices,
     count: int,
+    found: Array,
     pivots: int,
-) -> tuple[int, bool]:
-    """Pivot with ``UᵀU = H`` on the support. Return its size, and whether ``d`` is final."""
-    slope, pull, step = np.empty(len(x)), np.empty(len(x)), np.empty(len(x))
-    stale = True
+    most: int,
+) -> tuple[int, int]:
+    """Pivot with ``UᵀU = H`` on the support. Return its size, and how many levels are ``found``.
+
+    The rows of ``work`` are the slope, the pull ``U⁻ᵀ·slope`` on the support, and the step.
+    """
+    pull, step, done, leaving = work[1], work[2], 0, -1
     for _ in range(pivots):
-        if stale:
+        if leaving < 0:
             for k in range(count):
                 j = support[k]
-                pull[k] = -g[j] - dot(H[j], d) - np.copysign(weights[j], x[j] + d[j])
+                weight = levels[done] * model[1, j]
+                pull[k] = -work[0, j] - (weight if model[2, j] + d[j] > 0 else -weight)
             _solve_lower(U, pull, count)
-        for k in range(count - 1, -1, -1):
-            step[k] = (pull[k] - dot(U[k, k + 1 : count], step[k + 1 : count])) / U[k, k]
         length, leaving, stop = 1.0, -1, 0.0
-        for k in range(count):
-            j = support[k]
-            value, limit = x[j] + d[j], high[j] if step[k] > 0 else low[j]
-            if weights[j] > 0 and value * (value + length * step[k]) <= 0:
-                length, leaving, stop = (-value / step[k] if value != 0 else 0.0), k, -x[j]
-            if abs(limit - d[j]) < length * abs(step[k]):
-                length, leaving, stop = abs((limit - d[j]) / step[k]), k, limit
+        for k in range(count - 1, -1, -1):
+            j, move = support[k], pull[k]
+            for m in range(uintp(k + 1), uintp(count)):
+                move -= U[k, m] * step[m]
+            step[k] = move = move / U[k, k]
+            value, limit = model[2, j] + d[j], model[4 if move > 0 else 3, j]
+            if model[1, j] > 0 and value * (value + length * move) <= 0:
+                length, leaving, stop = (-value / move if value != 0 else 0.0), k, -model[2, j]
+            if abs(limit - d[j]) < length * abs(move):
+                length, leaving, stop = abs((limit - d[j]) / move), k, limit
         for k in range(count):
             d[support[k]] += length * step[k]
             pull[k] *= 1 - length
-        stale = leaving < 0
         if leaving >= 0:
             d[support[leaving]] = stop
-            _remove(U, pull, support, count, leaving)
             count -= 1
+            _remove(U, pull, support, count, leaving + 0)  # No literal, so it compiles once.
             continue
-        outside = np.ones(len(x), np.bool_)
-        for k in range(count):
-            outside[support[k]] = False
-        for j in range(len(x)):
-            slope[j] = g[j] + dot(H[j], d) if outside[j] else 0.0
-        moved = _sweep(H, slope, weights, x, d, low, high, outside)
-        before = count
-        for j in range(len(x)):
-            if outside[j] and H[j, j] > 0 and _is_loose(weights[j], x[j], d[j], low[j], high[j]):
-                _append(U, H, support, count, j)
-                count += 1
-        if count == before and not moved:
-            return count, True
-    return count, False
+        longer, moved = _sweep(H, model, levels[done], d, work, support, count)
+        if longer == count and not moved:
+            for j in range(len(d)):
+                found[done, j] = d[j]
+            done += 1
+            if done == len(levels) or count > most:
+                break
+        while count < longer:  # Each newcomer adds a column to the factor.
+            j = support[count]
+            for k in range(count):
+                step[k] = H[j, support[k]]
+            _solve_lower(U, step, count)
+            left, least = (1 + DAMPING) * H[j, j], DAMPING * H[j, j]
+            for k in range(count):
+                U[k, count] = step[k]
+                left -= step[k] * step[k]
+            U[count, count] = np.sqrt(left if left > least else least)
+            count += 1
+    return count, done
 
 
-@kernel
-def dot(left: Array, right: Array) -> float:
-    """The inner product of two short vectors, without the cost of calling BLAS."""
-    total = 0.0
-    for k in range(len(left)):
-        total += left[k] * right[k]
-    return total
-
-
-@kernel
-def add_multiple(target: Array, factor: float, source: Array) -> None:
-    """``target += factor·source``, without a temporary array."""
-    for k in range(len(target)):
-        target[k] += factor * source[k]
-
-
-@kernel
-def _copy(target: Array, source: Array) -> None:
-    for k in range(len(target)):
-        target[k] = source[k]
-
-
-@kernel
+@inner_kernel
 def _solve_lower(U: Array, vector: Array, count: int) -> None:
     """Replace ``vector`` by ``U⁻ᵀ vector``."""
     for k in range(count):
-        vector[k] /= U[k, k]
-        add_multiple(vector[k + 1 : count], -vector[k], U[k, k + 1 : count])
+        vector[k] = value = vector[k] / U[k, k]
+        for m in range(uintp(k + 1), uintp(count)):
+            vector[m] -= value * U[k, m]
 
 
-@kernel
-def _append(U: Array, H: Array, support: Indices, count: int, j: int) -> None:
-    """Extend the factor by variable ``j``."""
-    column = np.empty(count)
-    for k in range(count):
-        column[k] = H[j, support[k]]
-    _solve_lower(U, column, count)
-    for k in range(count):
-        U[k, count] = column[k]
-    U[count, count] = np.sqrt(max(H[j, j] - dot(column, column), DAMPING * H[j, j]))
-    support[count] = j
-
-
-@kernel
+@inner_kernel
 def _remove(U: Array, pull: Array, support: Indices, count: int, gone: int) -> None:
-    """Delete column ``gone`` and restore the triangle by rotations, which ``pull`` shares."""
-    for k in range(count):
-        first = max(gone, k - 1)
-        _copy(U[k, first : count - 1], U[k, first + 1 : count])
-    for k in range(gone, count - 1):
+    """Delete column ``gone``, which leaves ``count``. Rotations restore U, and act on ``pull``."""
+    for k in range(count + 1):
+        for m in range(uintp(k - 1 if k > gone else gone), uintp(count)):
+            U[k, m] = U[k, m + uintp(1)]
+    for k in range(gone, count):
         support[k] = support[k + 1]
-        upper, lower = U[k, k : count - 1], U[k + 1, k : count - 1]
-        radius = np.hypot(upper[0], lower[0])
-        c, s = upper[0] / radius, lower[0] / radius
-        for m in range(len(upper)):
-            upper[m], lower[m] = c * upper[m] + s * lower[m], c * lower[m] - s * upper[m]
-        pull[k], pull[k + 1] = c * pull[k] + s * pull[k + 1], c * pull[k + 1] - s * pull[k]
+        a, b = U[k, k], U[k + 1, k]
+        radius = np.sqrt(a * a + b * b)
+        c, s = a / radius, b / radius
+        for m in range(uintp(k), uintp(count)):
+            a, b = U[k, m], U[k + 1, m]
+            U[k, m], U[k + 1, m] = c * a + s * b, c * b - s * a
+        a, b = pull[k], pull[k + 1]
+        pull[k], pull[k + 1] = c * a + s * b, c * b - s * a
 
 
 @kernel
@@ -268,8 +239,8 @@ def weighted_l1(weights: Array, values: Array) -> float:
     """``Σ weights·|values|``, in which an infinite weight on a zero counts for nothing."""
     total = 0.0
     for i in range(len(values)):
-        row, part = weights[i % len(weights)], 0.0
-        for j, value in enumerate(values[i]):
-            part += row[j] * abs(value) if value != 0 else 0.0
+        row, part = i % len(weights), 0.0
+        for j in range(values.shape[1]):
+            part += weights[row, j] * abs(values[i, j]) if values[i, j] != 0 else 0.0
         total += part
     return total

@@ -19,21 +19,18 @@ ROUNDOFF = 0.505 * EPS
 
 def cholesky(matrix: Array, overwrite: bool = False) -> Array | None:
     """The lower Cholesky factor, or ``None`` if ``matrix`` is not positive definite."""
-    if (
-        len(matrix) > 50
-        and not overwrite
-        and not matrix[0, 1:].any()
-        and _is_positive_diagonal(matrix)
-    ):
+    if not overwrite and _is_large_and_diagonal(matrix):
         return np.diag(np.sqrt(matrix.diagonal()))
     factor, info = lapack.dpotrf(matrix, lower=1, overwrite_a=overwrite)
     return factor if info == 0 and math.isfinite(factor[-1, -1] if len(factor) else 0) else None
 
 
-def _is_positive_diagonal(matrix: Array) -> bool:
+def _is_large_and_diagonal(matrix: Array) -> bool:
+    if len(matrix) <= 50 or matrix[1:, 0].any():
+        return False
     diagonal = matrix.diagonal()
     positive = bool(((diagonal > 0) & (diagonal < np.inf)).all())
-    return positive and np.count_nonzero(matrix) == len(matrix)
+    return positive and np.count_nonzero(matrix != 0) == len(matrix)
 
 
 def sparse_factors(matrix: Any) -> Any:
@@ -52,6 +49,8 @@ def log_det(factor: Array) -> float:
 
 def inverse(factor: Array) -> Array:
     """``(C Cᵀ)⁻¹`` from the Cholesky factor ``C``, exactly symmetric."""
+    if _is_large_and_diagonal(factor):
+        return np.diag(factor.diagonal() ** -2)
     lower = lapack.dpotri(factor, lower=1)[0]
     full = np.add(lower, lower.T, order="C")
     full.flat[:: len(full) + 1] /= 2

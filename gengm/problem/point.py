@@ -171,7 +171,8 @@ class Residual:
         if not len(data.Y) and not self.w:
             return data.Syy
         s = np.ones(len(self.Et)) if s is None else s
-        return _scaled_moment(self.energy, self.cross, s) + data.offset
+        half = s[:, None] * (self.cross - self.energy * (s / 2))
+        return half + half.T + data.offset
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,9 +243,9 @@ class Point:
     def noise(self) -> float:
         """The usual rounding error in ``objective``, for solvers. Proofs use a bound instead."""
         problem, residual = self.problem, self.residual
-        x_squares = problem.curvature(residual.w, self.block.columns)
-        size = _size_of_terms(self.A, self.T, residual.Bt, problem.data.y_scale, x_squares)
-        return 4 * EPS * (size + abs(self.objective))
+        x, y = np.sqrt(problem.curvature(residual.w, self.block.columns)), problem.data.y_scale
+        size = (np.abs(self.T) @ x) @ (y + np.abs(residual.Bt) @ x) + y @ np.abs(self.A) @ y
+        return 4 * EPS * (float(size) + abs(self.objective))
 
     def under(self, problem: Posed, penalty: float | None = None) -> Point:
         """This point in another problem. A mere change of penalty keeps the pass over X."""
@@ -298,27 +299,3 @@ def inner(left: Array, right: Array) -> float:
             part += left[i, j] * right[i, j]
         total += part
     return total
-
-
-@kernel
-def _scaled_moment(square: Array, cross: Array, s: Array) -> Array:
-    W = np.empty(square.shape)
-    for i in range(len(s)):
-        for j in range(i + 1):
-            W[i, j] = W[j, i] = s[i] * cross[i, j] + s[j] * cross[j, i] - s[i] * s[j] * square[i, j]
-    return W
-
-
-@kernel
-def _size_of_terms(A: Array, T: Array, Bt: Array, y: Array, x_squares: Array) -> float:
-    """What the objective's terms would sum to if nothing cancelled."""
-    size = 0.0
-    for i in range(len(A)):
-        links, fitted = 0.0, y[i]
-        for k in range(len(x_squares)):
-            links += abs(T[i, k]) * np.sqrt(x_squares[k])
-            fitted += abs(Bt[i, k]) * np.sqrt(x_squares[k])
-        size += links * fitted
-        for j in range(len(A)):
-            size += abs(A[i, j]) * y[i] * y[j]
-    return size

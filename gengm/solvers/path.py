@@ -1,16 +1,19 @@
 """`solve_path`: the solutions at falling values of μ."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
+from gengm._support.types import Array
 from gengm.problem import Problem
 from gengm.problem.existence import require_optimum
+from gengm.solvers import lassos
 from gengm.solvers.entry import as_problem
 from gengm.solvers.loop import Run, conclude, describe
 from gengm.solvers.routes import SOLVERS, routes
@@ -21,6 +24,29 @@ if TYPE_CHECKING:
     from gengm.conic import Formulation
 
 
+# A point of a path, with its proof: a solution, or what builds one.
+Certified = Solution | Callable[[], Solution]
+
+
+class Solutions(Sequence[Solution]):
+    """The points of a path. All are certified, and each becomes a `Solution` when it is read."""
+
+    def __init__(self, points: list[Certified]) -> None:
+        self._points = points
+
+    def __len__(self) -> int:
+        return len(self._points)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return [self[k] for k in range(len(self))[index]]
+        solution = self._points[index] = _built(self._points[index])
+        return solution
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+
 def solve_path(
     problem: "Problem | Formulation",
     mus: Iterable[float] | None = None,
@@ -29,7 +55,7 @@ def solve_path(
     *,
     max_iter: int = 1000,
     time_limit: float | None = None,
-) -> list[Solution]:
+) -> Sequence[Solution]:
     """Solve at each of ``mus``, from the largest down, each from the solution before it.
 
     ``mus`` are values of ``mu``, or factors on it where it is an array of weights. The default is
@@ -38,7 +64,7 @@ def solve_path(
 
     Returns
     -------
-    list of Solution
+    sequence of Solution
         In the order of ``mus``, each with its own gap and with its links stored sparsely.
     """
     problem = as_problem(problem)
@@ -47,22 +73,36 @@ def solve_path(
         raise Refusal("mus must be a sequence of numbers, none of them negative or NaN.")
     order = np.argsort(-levels, kind="stable")
     with one_thread():
-        path = list(walk(problem, levels[order], solver, Run(tol, max_iter, time_limit)))
-    for solution in path:
-        solution.warn_if_failed()
-    return [path[k] for k in np.argsort(order)]
+        points = list(_points(problem, levels[order], solver, Run(tol, max_iter, time_limit)))
+    for point in points:
+        if isinstance(point, Solution):
+            point.warn_if_failed()
+    return Solutions([points[k] for k in np.argsort(order).tolist()])
 
 
 def walk(
     problem: Problem,
-    levels: Iterable[float],
+    levels: Sequence[float],
     solver: str,
     limits: Run,
     start: Solution | None = None,
 ) -> Iterator[Solution]:
     """The solutions at decreasing ``levels`` of ``mu``, one at a time and with no warnings."""
+    return map(_built, _points(problem, np.array(levels, float), solver, limits, start))
+
+
+def _points(
+    problem: Problem, levels: Array, solver: str, limits: Run, start: Solution | None = None
+) -> Iterator[Certified]:
+    """Whole stretches of the path where it is a lasso's, and then one point at a time."""
     check_choice(solver, "solver", SOLVERS)
-    point = None
+    limits, point = replace(limits), None
+    if solver == "auto" and not limits.is_spent and np.inf not in levels and lassos.suits(problem):
+        for stretch in lassos.stretches(problem, levels[levels > 0], limits, start):
+            yield from (partial(stretch.solution, k) for k in range(len(stretch.levels)))
+            if not len(levels := levels[len(stretch.levels) :]):
+                return
+            start = stretch.solution(-1)
     for level in levels:
         run, here = replace(limits), problem.at_level(level)
         ways = routes(solver, here)
@@ -78,3 +118,7 @@ def walk(
             history = [Progress(run.seconds, point.objective, np.inf)]
             solution = describe(here, point, None, solver, history, str(refusal))
         yield solution
+
+
+def _built(point: Certified) -> Solution:
+    return point if isinstance(point, Solution) else point()

@@ -6,10 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
 import gengm
+from gengm._support import kernels
+from gengm.numerics.lasso import shrink
 from gengm.problem.structure import restrict
 from gengm.structures import differences
 
@@ -53,3 +56,18 @@ def test_the_cache_follows_a_kernel_and_a_constant_in_other_files(tmp_path):
         return [*map(int, out.split())]
 
     assert [run(2, 0), run(2, 0), run(3, 0), run(3, 1)] == [[4, 0], [4, 1], [9, 0], [10, 0]]
+
+
+@pytest.mark.parametrize(("terminal", "lines"), [(True, 1), (False, 0)])
+def test_a_long_compilation_is_announced_once_and_only_on_a_terminal(
+    monkeypatch, capsys, terminal, lines
+):
+    monkeypatch.setattr("rich.console.Console.is_terminal", terminal)
+    monkeypatch.setattr("multiprocessing.parent_process", lambda: None)
+    monkeypatch.setattr(kernels, "SILENCE", 0.0)
+    monkeypatch.setattr(kernels.NOTICE, "spent", 0.0)
+    numba.njit(lambda: 0)()
+    assert kernels.NOTICE.spent == 0  # That was not ours.
+    for number in 1, 1.0:
+        numba.njit(shrink)(number, 1.0, 1.0, 1.0)
+    assert capsys.readouterr().err.count("gengm is compiling") == lines

@@ -6,10 +6,26 @@ holds one predictor in each row, and ``indptr``, ``indices`` and ``data`` hold L
 
 import numpy as np
 
-from gengm._support.kernels import kernel, tuple_kernel
+from gengm._support.kernels import inner_kernel, kernel, tuple_kernel
 from gengm._support.types import Array, Indices
-from gengm.numerics.lasso import add_multiple, dot, shrink
+from gengm.numerics.lasso import shrink
 from gengm.penalties.group import shrink_group
+
+
+@inner_kernel
+def dot(left: Array, right: Array) -> float:
+    """The inner product of two short vectors, without the cost of calling BLAS."""
+    total = 0.0
+    for k in range(len(left)):
+        total += left[k] * right[k]
+    return total
+
+
+@inner_kernel
+def add_multiple(target: Array, factor: float, source: Array) -> None:
+    """``target += factor·source``, without a temporary array."""
+    for k in range(len(target)):
+        target[k] += factor * source[k]
 
 
 @tuple_kernel

@@ -8,13 +8,14 @@ Each step minimises that model plus the ℓ1 terms exactly, then searches along 
 """
 
 import numpy as np
+from scipy.linalg import blas
 
 from gengm._support.errors import Refusal
-from gengm._support.kernels import kernel, tuple_kernel
+from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
 from gengm.numerics.lasso import Lasso, decrease
 from gengm.problem import Block, Point
-from gengm.solvers.active import Links
+from gengm.solvers.active import Links, excess
 from gengm.solvers.loop import Iterate
 
 # The Hessian is dense: at this size it takes 500 MB, and its factor as much again.
@@ -79,30 +80,14 @@ def _precision_entries(point: Point) -> tuple[Indices, Indices]:
     problem = point.problem
     if problem.precision.is_fixed:
         return np.arange(0), np.arange(0)
-    up, down = problem.precision.penalty.only.rates
-    a, b, excess = _movable(point.A, point.slope_A, up, down, point.R)
+    A, spread = point.A, np.sqrt(point.R.diagonal())
+    over = np.where(A != 0, np.inf, excess(point.slope_A, problem.precision.penalty.only))
+    a, b = (over >= 0).nonzero()
+    a, b = a[upper := a <= b], b[upper]
     if len(a) > (most := precision_unknowns(point) * 3 // 2 + 100):
-        worst = np.argpartition(excess, -most)[-most:]
+        worst = np.argpartition(over[a, b] / (spread[a] * spread[b]), -most)[-most:]
         a, b = a[worst], b[worst]
     return a, b
-
-
-@tuple_kernel
-def _movable(
-    A: Array, slope: Array, up: Array, down: Array, R: Array
-) -> tuple[Indices, Indices, Array]:
-    """The entries that are nonzero or violate their condition, and by how much they do."""
-    a, b, excess = np.empty(A.size, np.intp), np.empty(A.size, np.intp), np.empty(A.size)
-    count = 0
-    for i in range(len(A)):
-        for j in range(i, len(A)):
-            over = (
-                np.inf if A[i, j] != 0 else max(-slope[i, j] - up[i, j], slope[i, j] - down[i, j])
-            )
-            if over >= 0:
-                a[count], b[count], excess[count] = i, j, over / np.sqrt(R[i, i] * R[j, j])
-                count += 1
-    return a[:count], b[:count], excess[:count]
 
 
 def curvature(
@@ -123,28 +108,23 @@ def curvature(
     M, RC = block.moment(w), R @ C
     Bt = -RC.T @ T  # CᵀBᵀ: all that concerns A is in the basis C.
     BtM, P = Bt @ M, C.T @ RC
-    hessian = _hessian(rows, at, a, b, R, M, RC, BtM, P, P / 2 + BtM @ Bt.T)
+    hessian = np.empty((len(rows) + len(a),) * 2)
+    _fill(hessian, rows, at, a, b, R, M, RC, BtM, P, P / 2 + BtM @ Bt.T)
     if problem.beta > 1 and point.u > 0:
         TL = block.times_L(T)
         du = _flatten((2 * R @ TL)[rows, at], RC.T @ TL @ Bt.T, a, b)
-        _add_outer(hessian, (problem.beta - 1) * w / point.u, du)
+        blas.dger((problem.beta - 1) * w / point.u, du, du, a=hessian.T, overwrite_a=1)
     return hessian
 
 
-@kernel
 def _flatten(of_links: Array, of_precision: Array, a: Indices, b: Indices) -> Array:
     """A linear form in the unknowns. An off-diagonal entry stands in the precision twice."""
-    count = len(of_links)
-    vector = np.empty(count + len(a))
-    for e in range(count):
-        vector[e] = of_links[e]
-    for e in range(len(a)):
-        vector[count + e] = of_precision[a[e], b[e]] * (1 if a[e] == b[e] else 2)
-    return vector
+    return np.concatenate([of_links, of_precision[a, b] * ((a != b) + 1)])
 
 
 @kernel
-def _hessian(
+def _fill(
+    H: Array,
     rows: Indices,
     at: Indices,
     a: Indices,
@@ -155,14 +135,13 @@ def _hessian(
     BtM: Array,
     P: Array,
     Q: Array,
-) -> Array:
+) -> None:
     """The first two terms of the second derivative, with ``P = CᵀRC``, ``Q = Cᵀ(R/2 + BᵀMB)C``."""
     count = len(rows)
-    H = np.empty((count + len(a), count + len(a)))
     for e in range(count):
-        R_row, M_row, out = R[rows[e]], M[at[e]], H[e]
+        i, j = rows[e], at[e]
         for f in range(count):
-            out[f] = 2 * R_row[np.uintp(rows[f])] * M_row[np.uintp(at[f])]  # Unsigned is faster.
+            H[e, f] = 2 * R[i, np.uintp(rows[f])] * M[j, np.uintp(at[f])]  # Unsigned is faster.
     for e in range(len(a)):
         i, j = a[e], b[e]
         twice = 1.0 if i == j else 2.0
@@ -175,12 +154,3 @@ def _hessian(
             k, m = a[f], b[f]
             both = P[i, k] * Q[j, m] + P[i, m] * Q[j, k] + P[j, k] * Q[i, m] + P[j, m] * Q[i, k]
             H[count + e, count + f] = twice * both * (0.5 if k == m else 1.0)
-    return H
-
-
-@kernel
-def _add_outer(H: Array, factor: float, vector: Array) -> None:
-    """``H += factor·vector·vectorᵀ``."""
-    for e in range(len(H)):
-        for f in range(len(H)):
-            H[e, f] += factor * vector[e] * vector[f]

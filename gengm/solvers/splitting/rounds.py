@@ -176,7 +176,7 @@ class _Exact(Splitting):
         values, weights, lower, upper = self.limits
         own = self.slope if slope is self.model.point.slope_A else self.model.basis.flatten(slope)
         own = own + self.S @ np.matmul(self.P, pull[:, :, None]).ravel()
-        unknowns = self.lasso.minimise(own, weights, values, lower, upper, warm=True)
+        unknowns = self.lasso.minimise(own, weights, values, lower, upper)
         a = (unknowns @ self.S).reshape(slope.shape)
         return self.solve(pull) - np.matmul(a[:, None], self.P)[:, 0], a, unknowns
 
