@@ -37,7 +37,9 @@ model = gengm.GenGMCV(L).fit(X, Y)
 gengm.plots.genetic_map(model).figure.savefig("brassica.png", bbox_inches="tight")
 
 # %% [markdown]
-# `discover` keeps the chance of any false finding to about 5%, over all markers and traits.
+# `discover` keeps the chance of any false locus to about 5%, over all markers and traits. It then
+# says which traits each locus `affects`, and which of them it acts on directly. On the real data it
+# also warns that a few survival scores are 0, far below the rest, since 0 could mean "missing".
 
 # %%
 findings = gengm.discover(X, Y, L)
@@ -48,5 +50,6 @@ findings
 gengm.plots.findings(findings, L).figure.savefig("findings.png", bbox_inches="tight")
 
 # %% [markdown]
-# **Answer.** In the real cross, chromosome 2 bears on flowering and chromosome 8 on survival. Each
-# finding is a stretch of candidate markers, because neighbours can stand for one another.
+# **Answer.** In the real cross, a locus on chromosome 2 moves all three flowering times, and one on
+# chromosome 8 moves survival in one winter. Each finding is a stretch of candidate markers, because
+# neighbours can stand for one another.

@@ -1,14 +1,16 @@
 """How often does `gengm.discover` find what is there, and what is not?
 
-    python examples/measure_findings.py [--runs 500] [--hyper hyper.csv] [--only noise,chain]
+    python examples/measure_findings.py [--runs 500] [--only noise,chain] [FILE ...]
 
-Responses are simulated on real markers: Brassica's, and those of R/qtl's cross hyper if its file
-is given. --quick takes a few runs on simulated markers, and needs no data.
+Responses are simulated on real markers: Brassica's, and those of each FILE. That is a cross in
+R/qtl's CSV format, or an .npz file with markers X, traits Y and perhaps their chromosome and
+position. --quick takes a few runs on simulated markers, and needs no data.
 """
 
 import argparse
-import time
 import warnings
+from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -25,13 +27,22 @@ NOISES = {
 SIZES = (0.3, 0.4, 0.6)
 
 
-def markers(X, structure):
+def markers(X, structure, traits=None):
     X = np.asarray(X, dtype=float)
     X = X - X.mean(axis=0)
     spread = X.std(axis=0)
-    return SimpleNamespace(
-        X=X / np.where(spread > 0, spread, 1), L=structure, varying=np.flatnonzero(spread)
-    )
+    X /= np.where(spread > 0, spread, 1)
+    return SimpleNamespace(X=X, L=structure, varying=np.flatnonzero(spread), Y=traits)
+
+
+def read(path):
+    if path.suffix == ".csv":
+        cross = gengm.files.read_cross(path)
+        return markers(cross.X, cross.structure, cross.Y)
+    with np.load(path) as saved:
+        mapped = "chromosome" in saved
+        L = structures.genetic_map(saved["chromosome"], saved["position"]) if mapped else None
+        return markers(saved["X"], L, saved["Y"])
 
 
 def simulated_markers():
@@ -63,35 +74,55 @@ def blank(rng, Y, share):
 
 
 def judge(table, truth):
-    """The true links that some finding holds, and the number of findings that hold none."""
-    held, false = np.zeros_like(truth), 0
-    for i, candidates in zip(table.response, map(list, table.candidates), strict=True):
-        held[i, candidates] = True
-        false += not truth[i, candidates].any()
-    return held & truth, false
+    """The true links that one call's findings hold, and its mistakes.
 
-
-def scan(rng, data, y):
-    """A single-marker scan with a permutation threshold, as R/qtl's scanone and lodint.
-
-    It returns the markers that pass, and those within 3 LOD of a chromosome's peak that passes.
+    A locus is false if no candidate has a link. A link is misplaced if its locus is true, but has
+    no link to that response.
     """
-    y = (y - y.mean()) / y.std()
-    traits = np.vstack([y, rng.permuted(np.tile(y, (1999, 1)), axis=1)])
-    lods = -len(y) / 2 * np.log10(1 - (traits @ data.X / len(y)) ** 2)
-    passes = lods[0] > np.sort(lods[1:].max(axis=1))[-round(LEVEL * len(lods))]
-    chromosomes, near = structures.map_of(data.L)[0], np.zeros_like(passes)
-    for on in (chromosomes == name for name in set(chromosomes[passes])):
-        near |= on & (lods[0] >= lods[0, on].max() - 3)
-    return passes, near
+    held, false, misplaced = np.zeros_like(truth), set(), 0
+    for row in table.itertuples():
+        candidates = list(row.candidates)
+        held[row.response, candidates] = True
+        if not truth[:, candidates].any():
+            false.add(row.predictor)
+        elif row.kind != "shared":
+            misplaced += not truth[row.response, candidates].any()
+    held &= truth
+    return Counter(
+        calls=1,
+        links=truth.sum(),
+        held=held.sum(),
+        responses_held=held.any(axis=1).sum(),
+        false_calls=bool(false),
+        misplaced_calls=bool(misplaced),
+    )
+
+
+def rates(tally):
+    return (
+        f"power {tally['held'] / tally['links']:.3f}; a false locus in "
+        f"{tally['false_calls'] / tally['calls']:.1%} of calls, and a misplaced link in "
+        f"{tally['misplaced_calls'] / tally['calls']:.1%}"
+    )
+
+
+def scan(rng, X, Y):
+    """Each marker's LOD for each trait alone, (q, p), and a permutation threshold for them all."""
+    Y = (Y - Y.mean(axis=0)) / Y.std(axis=0)
+
+    def lods(Y):
+        return -len(Y) / 2 * np.log10(1 - (Y.T @ X / len(Y)) ** 2)
+
+    largest = [lods(rng.permutation(Y)).max() for _ in range(1000)]
+    return lods(Y), np.quantile(largest, 1 - LEVEL)
 
 
 def generators(runs, *study):
     return (np.random.default_rng([run, *"".join(map(str, study)).encode()]) for run in range(runs))
 
 
-def find(rng, data, Y):
-    return gengm.discover(data.X, Y, data.L, level=LEVEL, random_state=rng)
+def find(rng, data, Y, **options):
+    return gengm.discover(data.X, Y, data.L, level=LEVEL, random_state=rng, **options)
 
 
 def noise(data, runs):
@@ -101,104 +132,133 @@ def noise(data, runs):
             len(find(rng, data, blank(rng, errors(rng, len(data.X), q, kind), missing))) > 0
             for rng in generators(runs, "noise", q, kind, missing)
         ]
-        yield f"q = {q}, {kind}, {missing:.0%} missing: a finding in {np.mean(hits):.1%} of runs"
+        yield f"q = {q}, {kind}, {missing:.0%} missing: a finding in {np.mean(hits):.1%} of calls"
 
 
 def links(data, runs):
     cases = [(size, "Gaussian", 0) for size in SIZES]
     for size, kind, missing in [*cases, (0.6, "t with 2 df", 0), (0.6, "Gaussian", 0.3)]:
-        found = false = total = 0
+        tally = Counter()
         for rng in generators(runs, "links", size, kind, missing):
             Y, truth = linked(rng, data, 3, size, kind)
-            table = find(rng, data, blank(rng, Y, missing))
-            held, wrong = judge(table, truth)
-            found, false, total = found + held.sum(), false + wrong, total + len(table)
-        yield (
-            f"q = 3, size {size}, {kind}, {missing:.0%} missing: power {found / (6 * runs):.3f}; "
-            f"{false / max(total, 1):.1%} of {total} findings false"
-        )
+            tally += judge(find(rng, data, blank(rng, Y, missing)), truth)
+        yield f"q = 3, size {size}, {kind}, {missing:.0%} missing: {rates(tally)}"
 
 
 def power(data, runs):
+    """A scan is credited with every link within 3 LOD of a chromosome's peak that passes."""
+    chromosomes = structures.map_of(data.L)[0]
     for size in SIZES:
-        found, false, total = np.zeros(3), 0, 0
+        tally, scanned = Counter(), 0
         for rng in generators(runs, "power", size):
             Y, truth = linked(rng, data, 1, size)
-            table = find(rng, data, Y)
-            held, wrong = judge(table, truth)
-            found += [(mask & truth).sum() for mask in (held, *scan(rng, data, Y[:, 0]))]
-            false, total = false + wrong, total + len(table)
-        ours, passing, near = found / (2 * runs)
-        yield (
-            f"q = 1, size {size}: power {ours:.3f}; a scan has {passing:.3f} at the marker and "
-            f"{near:.3f} by its intervals; {false / max(total, 1):.1%} of {total} findings false"
-        )
+            tally += judge(find(rng, data, Y), truth)
+            (lods,), threshold = scan(rng, data.X, Y)
+            for on in (chromosomes == name for name in set(chromosomes[lods > threshold])):
+                scanned += np.sum(truth[0] & on & (lods >= lods[on].max() - 3))
+        yield f"q = 1, size {size}: {rates(tally)}; a scan's power {scanned / (2 * runs):.3f}"
 
 
 def chain(data, runs):
+    """A marker acts on y1, and on y2 only through y1."""
     for kind, missing in [("Gaussian", 0), ("log-normal", 0), ("Gaussian", 0.3)]:
-        hits = np.zeros(2)
+        tally = Counter()
         for rng in generators(runs, "chain", kind, missing):
             first, second = NOISES[kind](rng, (2, len(data.X)))
-            first = first + data.X[:, rng.choice(data.varying)]
-            table = find(rng, data, blank(rng, np.column_stack([first, first + second]), missing))
-            hits += np.isin([0, 1], table.response) / runs
-        yield f"{kind}, {missing:.0%} missing: y1 linked in {hits[0]:.1%}, y2 in {hits[1]:.1%}"
+            truth = np.zeros((2, data.X.shape[1]), bool)
+            truth[0, rng.choice(data.varying)] = True
+            first = first + data.X @ truth[0]
+            Y = blank(rng, np.column_stack([first, first + second]), missing)
+            tally += judge(find(rng, data, Y), truth)
+        yield f"{kind}, {missing:.0%} missing: {rates(tally)}"
+
+
+def polygenic(data, runs):
+    """All markers together give each trait a share of its variance, and one has a link too."""
+    (n, p), size = data.X.shape, 9 / len(data.X) ** 0.5
+    for shares in [0.5], [0.0, 0.3, 0.7]:
+        tallies = {"auto": Counter(), None: Counter()}
+        for rng in generators(runs, "polygenic", shares):
+            q, truth = len(shares), np.zeros((len(shares), p), bool)
+            truth[range(q), rng.choice(data.varying, q, replace=False)] = True
+            background = data.X @ rng.standard_normal((p, q))
+            Y = background / background.std(axis=0) * np.sqrt(shares) + size * data.X @ truth.T
+            Y += rng.standard_normal((n, q)) * np.sqrt(np.subtract(1, shares))
+            for kinship, tally in tallies.items():
+                tally += judge(find(rng, data, Y, kinship=kinship), truth)
+        for kinship, tally in tallies.items():
+            yield f"shares {shares}, size {size:.2f}, kinship={kinship}: {rates(tally)}"
+
+
+def unrelated(data, runs):
+    """What the default costs in a simple cross, also where its markers' order is lost."""
+    order = np.random.default_rng(0).permutation(data.X.shape[1])
+    for label, each in {"mapped": data, "shuffled": markers(data.X[:, order], None)}.items():
+        tallies = {"auto": Counter(), None: Counter()}
+        for rng in generators(runs, "unrelated"):
+            Y, truth = linked(rng, each, 1, 0.5)
+            for kinship, tally in tallies.items():
+                tally += judge(find(0, each, Y, kinship=kinship), truth)
+        for kinship, tally in tallies.items():
+            yield f"{label}, kinship={kinship}: {rates(tally)}"
+
+
+def peaks(data, runs):
+    """The real traits. A peak passes the scan, and beats every marker correlated with it by 0.4."""
+    Y = np.asarray(data.Y, dtype=float)
+    lods, threshold = scan(np.random.default_rng(0), data.X, Y)
+    near = np.abs(data.X.T @ data.X / len(Y)) >= 0.4
+    found = [j for i, j in np.argwhere(lods > threshold) if lods[i, j] >= lods[i, near[j]].max()]
+    table = find(0, data, Y)
+    held = sum(any(j in candidates for candidates in table.candidates) for j in found)
+    yield f"{held} of a scan's {len(found)} peaks lie in the {table.predictor.nunique()} loci"
 
 
 def scenario(runs):
     for label in ("with its structure", "without"):
-        found = false = total = 0
+        tally = Counter()
         for rng in generators(runs, "scenario"):
             data = datasets.make_scenario(2, n_test=0, seed=rng)
             L = None if label == "without" else data.structure
             table = gengm.discover(data.X, data.Y, L, level=LEVEL, random_state=rng)
-            held, wrong = judge(table, data.direct_links != 0)
-            found, false, total = found + held.any(axis=1).sum(), false + wrong, total + len(table)
-        yield (
-            f"{label}: {found / (3 * runs):.1%} of the runs of links found; "
-            f"{false / max(total, 1):.1%} of {total} findings false"
-        )
+            tally += judge(table, data.direct_links != 0)
+        yield f"{label}: {tally['responses_held'] / (3 * runs):.1%} of runs found; {rates(tally)}"
 
 
 def spectra(runs):
-    X = datasets.make_spectra(60, 100, n_test=0).X
-    data = markers(X, structures.differences(100))
+    data = markers(datasets.make_spectra(60, 100, n_test=0).X, structures.differences(100))
     hits = [len(find(rng, data, errors(rng, 60, 3))) > 0 for rng in generators(runs, "spectra")]
-    return f"q = 3, Gaussian: a finding in {np.mean(hits):.1%} of runs"
+    yield f"q = 3, Gaussian noise: a finding in {np.mean(hits):.1%} of calls"
 
 
 def main():
+    on_markers, alone = (
+        (noise, links, power, chain, polygenic, unrelated, peaks),
+        (scenario, spectra),
+    )
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("files", nargs="*", type=Path, metavar="FILE")
     parser.add_argument("--runs", type=int, default=500)
-    parser.add_argument("--hyper", help="R/qtl's cross hyper, as write.cross saves it in CSV")
-    parser.add_argument("--only", default="noise,links,power,chain,spectra,scenario,time")
+    parser.add_argument("--only", default=",".join(s.__name__ for s in on_markers + alone))
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "The other responses")  # Heavy tails can make them so.
-    runs, only = (2 if options.quick else options.runs), options.only.split(",")
+    warnings.simplefilter("ignore", UserWarning)  # Heavy tails make single rows decisive.
+    runs, only = (1 if options.quick else options.runs), options.only.split(",")
 
     if options.quick:
         sets = {"simulated": simulated_markers()}
     else:
         brassica = datasets.fetch_brassica()
-        sets = {"Brassica": markers(brassica.X, brassica.structure)}
-    if options.hyper:
-        cross = gengm.files.read_cross(options.hyper)
-        sets["hyper"] = markers(cross.X, cross.structure)
-    for study in (noise, links, power, chain):
+        sets = {"Brassica": markers(brassica.X, brassica.structure, brassica.Y)}
+    sets |= {path.stem: read(path) for path in options.files}
+    for study in (study for study in on_markers if study.__name__ in only):
         for name, data in sets.items():
-            for line in study(data, runs) if study.__name__ in only else ():
+            unfit = (study is peaks and data.Y is None) or (study is power and data.L is None)
+            for line in () if unfit else study(data, runs):
                 print(f"{study.__name__}, {name}, {line}", flush=True)
-    if "spectra" in only:
-        print(f"noise, simulated spectra, {spectra(runs)}", flush=True)
-    for line in scenario(runs) if "scenario" in only else ():
-        print(f"scenario 2, {line}", flush=True)
-    if "time" in only and not options.quick:
-        for _ in range(2):  # The first call loads the compiled kernels.
-            start = time.perf_counter()
-            table = gengm.discover(brassica.X, brassica.Y, brassica.structure)
-        print(f"Brassica's traits: {len(table)} findings in {time.perf_counter() - start:.2f} s")
+    for study in (study for study in alone if study.__name__ in only):
+        for line in study(runs):
+            print(f"{study.__name__}, {line}", flush=True)
 
 
 if __name__ == "__main__":

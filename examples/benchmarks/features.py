@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measure import QUICK, row, timed
+from measure import QUICK, peak_bytes, row, timed
 from search import simulated
 
 import gengm
@@ -124,6 +124,25 @@ def seconds(work, size):
             return timed(lambda: work(X, Y), 1, warm_up=False)[0]
 
 
+def genome_scan(related):
+    """One trait with five loci, on 20,000 markers of 2,000 lines that may be in 100 families."""
+    (n, p), rng = (200, 400) if QUICK else (2000, 20_000), np.random.default_rng(0)
+    family = np.arange(n) // (20 if related else 1)
+    parents = rng.integers(0, 2, (2, family.max() + 1, p), dtype=np.int8)[:, family]
+    X = np.where(rng.random((n, p)) < 0.5, *parents).astype(float)
+    background = X @ rng.standard_normal(p) * related * 2 / p**0.5
+    y = 0.5 * X[:, : p // 4 : p // 20].sum(axis=1) + background + rng.standard_normal(n)
+    quarter = timed(partial(gengm.discover, X[:, : p // 4].copy(), y), 1)[0]
+    whole = timed(partial(gengm.discover, X, y), 1, warm_up=False)[0]
+    memory = peak_bytes(partial(gengm.discover, X, y)) / X.nbytes
+    return row(
+        f"discover, {n}×{p}, {'related' if related else 'unrelated'} rows",
+        f"{whole:.1f} s, {memory:.1f} times X; {quarter:.1f} s on a quarter of the markers",
+        "10 s, 2 times X",
+        whole <= 10 and memory <= 2,
+    )
+
+
 def rows():
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--only", type=lambda words: words.split(","), default=["gengm " * QUICK])
@@ -134,3 +153,5 @@ def rows():
             sizes = SIZES[: 3 if name in GRAPHS else 4]
             times = [warm_up] if QUICK else [seconds(work, size) for size in sizes]
             yield row(name, ", ".join(f"{time:.2f}" for time in times) + " s", "", None)
+    if any(word in "discover" for word in only):
+        yield from map(genome_scan, (False, True))

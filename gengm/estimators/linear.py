@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix
+from gengm.data.codes import warn_of_codes
 from gengm.data.covariates import Coding
 from gengm.data.labels import align_columns, check_rows, column_names, is_frame, text_named
 from gengm.estimators.observations import Observations, as_responses, as_sample_weight
@@ -89,6 +90,7 @@ class LinearModel(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.coding_ = coding or Coding.of(design, covariates)
         self.predictor_names_, self.response_names_ = self.coding_.design_names, column_names(y)
         self._flat = np.asarray(y).ndim == 1
+        warn_of_codes(Y[weights > 0], self.response_names_, stacklevel=4)
         return Observations(design, Y, weights, self.predictor_names_, self.response_names_)
 
     def _keep_coefficients(self, B: Array, intercept: Array) -> None:

@@ -1,187 +1,152 @@
-"""Stepwise selection for one response, with each step judged by permutation.
-
-A term is the sum of the predictors in one window, and most windows hold one predictor. Its
-evidence is the likelihood ratio ``−df·log(1 − r²)``, where ``r`` is its partial correlation with
-the response. A term passes if it beats the best of all terms under permuted residuals.
-"""
+"""Stepwise selection of loci, with each step judged by permutation."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from gengm._support.types import Array, Indices
-from gengm.data.covariates import span, unit_columns, without
-from gengm.inference.support import monte_carlo
-from gengm.inference.windows import largest_squares, squared_lengths
+from gengm._support.types import Array
+from gengm.inference.scan import Scan, Term
 from gengm.numerics.regression import DEPENDENT
 
-Term = tuple[int, int]  # A predictor, and the number of neighbours that join it.
-
-# Wide windows pay this much evidence, so that nearly all of the level goes to single predictors.
-WINDOW_PRICE = 6.0
 # Candidates lie within 3 LOD of the lead. With the customary 2, a weak link that only just passes
 # is often lost, since the lead was then lucky.
 DROP = 6 * math.log(10)
 # A rival less correlated with the lead than this is separate evidence, and cannot stand for it.
 LEAST_CORRELATION = 0.4
-# The forward pass admits terms up to this p-value, since one link can hide another.
+# The forward pass admits terms up to this p-value, since one locus can hide another.
 LENIENT = 0.3
-# With fewer degrees of freedom, the residuals have too few distinct permutations.
-LEAST_FREE = 5
 # Predictors have a common baseline if their mean correlation is above this.
 SHARED = 0.5
 
 
 @dataclass(frozen=True)
-class Link:
-    """A term that passed, by the positions of its predictors."""
+class Locus:
+    """A term that passed, and its ``candidates``, of which the first is the lead."""
 
-    lead: int
-    members: Indices
+    term: Term
     candidates: list[int]
-    partial_correlation: float
+    evidence: float
     p_value: float
 
 
-@dataclass(frozen=True, eq=False)
-class Regression:
-    """The response ``y`` (n,) and the predictors ``X`` (n, p), given the span of ``basis``."""
+class _Choice(NamedTuple):
+    """A term, the scan that chose it, its evidence there, and that of each single predictor."""
 
-    X: Array
-    y: Array
-    basis: Array
-    windows: Indices
-
-    def given(self, terms: list[Term]) -> "Regression":
-        """What is left once ``terms`` are fitted too."""
-        if not terms:
-            return self
-        return self.less(np.column_stack([self.column(term) for term in terms]))
-
-    def less(self, columns: Array) -> "Regression":
-        """What is left once ``columns``, which are combinations of ``X``, are fitted too."""
-        more = span(unit_columns(columns, centre=False)[0])
-        basis = np.hstack([self.basis, more])
-        return Regression(without(more, self.X), without(more, self.y), basis, self.windows)
-
-    def members(self, term: Term) -> Indices:
-        """The predictors of ``term``."""
-        return self.windows[term[0], : term[1] + 1]
-
-    def column(self, term: Term) -> Array:
-        """The sum of the predictors of ``term``."""
-        return self.X[:, self.members(term)].sum(axis=1)
-
-    @property
-    def free(self) -> int:
-        """The residual degrees of freedom."""
-        return len(self.y) - self.basis.shape[1]
-
-    @property
-    def testable(self) -> bool:
-        """Whether enough of the response is left to test another term."""
-        return self.free >= LEAST_FREE and bool(self.y @ self.y > DEPENDENT)
-
-    def correlations(self, column: Array) -> Array:
-        """The correlation of ``column`` (n,) with every term, shaped like ``windows``."""
-        sums = (column @ self.X)[self.windows].cumsum(axis=1)
-        return (sums * np.sqrt(self._weights / max(float(column @ column), DEPENDENT))).clip(-1, 1)
-
-    @cached_property
-    def evidence(self) -> Array:
-        """The evidence for every term, less its price."""
-        wide = np.arange(self.windows.shape[1]) > 0
-        return self._ratio(self.correlations(self.y) ** 2) - WINDOW_PRICE * wide
-
-    @property
-    def best(self) -> Term:
-        """The term with the most evidence."""
-        return divmod(int(self.evidence.argmax()), self.windows.shape[1])
-
-    def p_value(self, draws: int, rng: np.random.Generator) -> float:
-        """How often permuted residuals give some term as much evidence as `best` has."""
-
-        def simulate(count: int) -> Array:
-            shuffled = rng.permuted(np.tile(self.y, (count, 1)), axis=1).T
-            shuffled = without(self.basis, shuffled)
-            shuffled /= np.sqrt(np.maximum(np.einsum("ij,ij->j", shuffled, shuffled), DEPENDENT))
-            squares = largest_squares(self.X.T @ shuffled, self.windows, self._weights)
-            single, wide = self._ratio(squares)
-            return -np.maximum(single, wide - WINDOW_PRICE)
-
-        # Discrete data tie, and a tie must count against the finding whichever way it rounds.
-        observed = self.evidence.max() * (1 - 1e-8) - 1e-8
-        return monte_carlo(-observed, simulate, draws, batch=1 + 10**6 // max(self.X.shape))
-
-    @cached_property
-    def _weights(self) -> Array:
-        squares = squared_lengths(np.ascontiguousarray(self.X.T), self.windows)
-        return np.divide(1, squares, out=np.zeros_like(squares), where=squares > DEPENDENT)
-
-    def _ratio(self, squares: Array) -> Array:
-        return -self.free * np.log(np.maximum(1 - squares, DEPENDENT))
+    term: Term
+    scan: Scan
+    evidence: float
+    rivals: Array
 
 
-def select(start: Regression, level: float, draws: int, rng: np.random.Generator) -> list[Link]:
-    """The terms that pass at ``level``, each given the others; none unless a first step passes."""
+def select(start: Scan, level: float, draws: int, rng: np.random.Generator) -> list[Locus]:
+    """The loci that pass at ``level``, each given the others; none unless a first step passes."""
     openings = _openings(start)
-    first = [len(openings) * opening.p_value(draws, rng) for opening in openings]
+    first = [len(openings) * _first_p_value(opening, draws, rng) for opening in openings]
     if min(first) > level:
         return []
-    terms = [openings[np.argmin(first)].best]
-    while (rest := start.given(terms)).testable and rest.p_value(99, rng) <= LENIENT:
-        terms = _rechoose(start, [*terms, rest.best])
-    terms = _rechoose(start, terms)
+    terms = _forward(start, openings[np.argmin(first)], rng)
     while terms:
-        links = []
-        for k, rest in sorted(enumerate(_each_out(start, terms)), key=_strength):
-            p_value = rest.p_value(draws, rng) if len(terms) > 1 else first[0]
-            if p_value > level:
-                terms = _rechoose(start, terms[:k] + terms[k + 1 :])
-                break
-            links.append(_describe(rest, terms[k], p_value))
-        else:
-            return links
-    return []
+        choices = _rechoose(start, terms)
+        # The weakest term's permutations serve them all, since their scans differ by one column.
+        weakest = min(choices, key=lambda choice: choice.evidence)
+        judge, tries = weakest.scan, len(openings) if len(terms) == 1 else 1
+        if tries * judge.p_value(weakest.evidence, draws, rng) <= level:
+            break
+        terms = [choice.term for choice in choices if choice is not weakest]
+    else:
+        return []
+    threshold = float(np.quantile(judge.drawn, 1 - level / tries, method="higher"))
+    peaks = np.where(start.total_evidence > threshold, start.total_evidence, np.nan)
+    return [
+        Locus(
+            c.term, _candidates(c, peaks), c.evidence, tries * judge.p_value(c.evidence, draws, rng)
+        )
+        for c in [*choices, *_overlooked(start, choices, threshold, level)]
+    ]
 
 
-def _openings(start: Regression) -> list[Regression]:
+def _openings(start: Scan) -> list[Scan]:
     """Where to look for a first term.
 
     A baseline that all predictors share, as spectra do, can hide every one of them until a second
     term cancels it. So they are then also tried without it.
     """
-    total, squares = start.X.sum(axis=1, keepdims=True), np.sum(start.X**2)
-    shared = np.sum(total**2) - squares > SHARED * (start.X.shape[1] - 1) * squares + DEPENDENT
-    return [start, rest] if shared and (rest := start.less(total)).testable else [start]
+    p, total, squares = len(start.X.rows), start.X.rows.sum(axis=0), start.X.squares[:, 0].sum()
+    if total @ total - squares <= SHARED * (p - 1) * squares + DEPENDENT:
+        return [start]
+    return [start, rest] if (rest := start.given([tuple(range(p))])).testable else [start]
 
 
-def _each_out(start: Regression, terms: list[Term]) -> list[Regression]:
-    return [start.given(terms[:k] + terms[k + 1 :]) for k in range(len(terms))]
+def _first_p_value(scan: Scan, draws: int, rng: np.random.Generator) -> float:
+    """The best term's p-value. If it beats all of a fifth of the draws, no more are needed."""
+    evidence, few = scan.evidence.max(), draws // 5
+    p_value = scan.p_value(evidence, few, rng)
+    return p_value if p_value == 1 / (few + 1) else scan.p_value(evidence, draws, rng)
 
 
-def _strength(numbered: tuple[int, Regression]) -> float:
-    return float(numbered[1].evidence.max())
-
-
-def _rechoose(start: Regression, terms: list[Term]) -> list[Term]:
-    """Replace each term by the best given the others, until none changes."""
-    terms, k, settled = list(terms), 0, 0
-    while settled < len(terms):  # Each change raises the priced likelihood, so this ends.
-        rest = start.given(terms[:k] + terms[k + 1 :])
-        if rest.evidence[rest.best] > rest.evidence[terms[k]] + 1e-6:
-            terms[k], settled = rest.best, 0
-        k, settled = (k + 1) % len(terms), settled + 1
+def _forward(start: Scan, judge: Scan, rng: np.random.Generator) -> list[Term]:
+    """The best term of ``judge``, then more. One that beats all its draws needs no new ones."""
+    terms = [judge.best]
+    while (rest := start.given(terms)).testable:
+        if (evidence := rest.evidence.max()) <= max(judge.drawn):
+            judge = rest
+            if judge.p_value(evidence, 99, rng) > LENIENT:
+                break
+        terms = [*terms, rest.best]
     return terms
 
 
-def _describe(rest: Regression, term: Term, p_value: float) -> Link:
-    members, with_response = rest.members(term), rest.correlations(rest.y)
-    lead = members[(with_response[members, 0] * with_response[term]).argmax()]
-    close = rest.evidence[:, 0] >= rest.evidence[term] - DROP
-    alike = np.abs(rest.correlations(rest.column(term))[:, 0]) >= LEAST_CORRELATION
-    candidates = np.union1d(members, np.flatnonzero(close & alike)).tolist()
-    candidates.sort(key=lambda j: (j != lead, -rest.evidence[j, 0]))
-    return Link(int(lead), members, candidates, float(with_response[term]), p_value)
+def _rechoose(start: Scan, terms: list[Term]) -> list[_Choice]:
+    """Replace each term by the best given the others, until none changes."""
+    terms, scans, tried = list(terms), [start] * len(terms), {frozenset(terms)}
+    k = settled = 0
+    while settled < len(terms):
+        others = terms[:k] + terms[k + 1 :]
+        scan = scans[k] = start.given(others)
+        better = scan.evidence.max() > scan.evidence_for(terms[k]) + 1e-6
+        # Terms may be best for different responses, so changes could go round in a circle.
+        if better and (chosen := frozenset([*others, scan.best])) not in tried:
+            terms[k], settled = scan.best, 0
+            tried.add(chosen)
+        k, settled = (k + 1) % len(terms), settled + 1
+    pairs = zip(terms, scans, strict=True)
+    return [_Choice(term, s, s.evidence_for(term), s.evidence[:, 0]) for term, s in pairs]
+
+
+def _overlooked(
+    start: Scan, choices: list[_Choice], threshold: float, level: float
+) -> Iterator[_Choice]:
+    """Total effects that pass alone, and given the loci that move their response.
+
+    With few rows, the loci of other responses can hide them by chance.
+    """
+    q, terms = start.residuals.shape[1], [choice.term for choice in choices]
+    moving = special.chdtri(1, level) - 2 * math.log(q)
+    for i in np.flatnonzero(start.total_evidence.max(axis=0) > threshold):
+        movers = [c.term for c in choices if c.scan.total_evidence[c.term, i].max() > moving]
+        if len(movers) == len(choices):
+            continue
+        scan = start.given(movers)
+        rivals = scan.total_evidence[:, i]
+        j = int(rivals.argmax())
+        known = any(abs(start.correlations(term)[j]) >= LEAST_CORRELATION for term in terms)
+        if min(rivals[j], start.total_evidence[j, i]) > threshold and not known:
+            terms.append((j,))
+            yield _Choice((j,), scan, rivals[j], rivals)
+
+
+def _candidates(choice: _Choice, peaks: Array) -> list[int]:
+    """The lead, and then all the predictors that could stand for it, best first.
+
+    Among them is each response's own best predictor there, if its evidence is in ``peaks`` (p, q).
+    """
+    term, scan, evidence, rivals = choice
+    alike = np.flatnonzero(np.abs(scan.correlations(term)) >= LEAST_CORRELATION)
+    highest = np.fmax.reduce(peaks[alike], initial=-np.inf)
+    close = (rivals[alike] >= evidence - DROP) | (peaks[alike] >= highest - 1e-6).any(axis=1)
+    lead = max(term, key=rivals.__getitem__)
+    return sorted(np.union1d(term, alike[close]).tolist(), key=lambda j: (j != lead, -rivals[j]))

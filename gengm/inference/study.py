@@ -1,5 +1,7 @@
-"""The arguments of `discover` as plain arrays, whose rows are independent."""
+"""The arguments of `discover` as plain arrays."""
 
+import re
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,14 +9,16 @@ import numpy as np
 import pandas as pd
 
 from gengm._support.errors import Refusal
-from gengm._support.types import Array
+from gengm._support.types import Array, Mask
+from gengm.data.arrays import as_symmetric
+from gengm.data.codes import warn_of_codes
 from gengm.data.covariates import (
     Coding,
     Covariates,
     separate,
+    span,
     structure_without,
     unit_columns,
-    with_intercept,
 )
 from gengm.data.labels import (
     Label,
@@ -23,44 +27,100 @@ from gengm.data.labels import (
     check_rows,
     distinct_names,
     labels,
+    row_labels,
 )
 from gengm.estimators.observations import as_responses
+from gengm.inference.kinship import as_root
 from gengm.problem.structure import Csr, as_structure
 from gengm.structures import map_of
+
+# The key in a frame's ``attrs`` under which `read_cross` leaves each row's sex and direction.
+CLASSES = "sex_and_direction"
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """``X`` (n, p), ``Y`` (n, q) with NaN where missing, and the intercept and covariates."""
+    """``X`` (n, p), ``Y`` (n, q) with NaN where missing, and the basis of the covariates.
+
+    ``root`` (n, m) is a root of the user's kinship matrix, if there is one. ``rows`` holds their
+    labels, and ``notes`` says what was adjusted for unasked.
+    """
 
     X: Array
     Y: Array
     fixed: Array
+    root: Array | None
+    rows: pd.Index
     L: Csr
     predictors: list[Label]
     responses: Names
     map: tuple[Any, Any] | None
+    notes: tuple[str, ...]
 
 
-def as_study(X: Any, Y: Any, structure: Any, covariates: Any, groups: Any) -> Study:
-    """Check the arguments, match their labels, and part the covariates from the predictors."""
+def as_study(X: Any, Y: Any, structure: Any, covariates: Any, groups: Any, kinship: Any) -> Study:
+    """Check the arguments, match their labels, and part the covariates from the predictors.
+
+    ``kinship`` is a matrix or ``None``.
+    """
     names, responses = distinct_names(X), distinct_names(Y)
     check_rows(X=X, Y=Y, covariates=covariates, groups=groups)
+    index = next((i for i in map(row_labels, (X, Y)) if i is not None), None)
+    classes = _classes(X)
     coding, X, Z = separate(X, covariates)
     Y = as_responses(Y, "Y")
     for label, part in {"Y": Y, "groups": groups}.items():
         if part is not None and len(part) != len(X):
             raise Refusal(f"X has {len(X)} rows and {label} has {len(part)}. They must agree.")
-    if not X.size or not Y.size:
+    if not X.size or np.isnan(Y).all():
         raise Refusal("There is nothing to test: give rows, a response and a predictor.")
+    warn_of_codes(Y, responses, stacklevel=3)
 
-    predictors = [
-        x for j, x in enumerate(labels(names, coding.width)) if j not in coding.covariates
-    ]
     L, places = among(structure, coding)
-    fixed = Covariates.of(Z).basis
-    study = Study(X, Y, fixed, as_structure(L, X.shape[1]), predictors, responses, places)
+    notes: tuple[str, ...] = ()
+    if classes is not None and (places is None or is_x(places[0]).any()):
+        Z = np.hstack([Z, classes])
+        notes = ("The findings are adjusted for sex and direction, as the X chromosome needs.",)
+    study = Study(
+        X,
+        Y,
+        Covariates.of(Z).basis,
+        None if kinship is None else _root(kinship, index, len(X)),
+        pd.RangeIndex(len(X)) if index is None else index.to_flat_index(),
+        as_structure(L, X.shape[1]),
+        [x for j, x in enumerate(labels(names, coding.width)) if j not in coding.covariates],
+        responses,
+        places,
+        notes,
+    )
     return study if groups is None else _allow_for_groups(study, groups)
+
+
+def is_x(chromosomes: Any) -> Mask:
+    """Which of these names of chromosomes mean the X."""
+    return np.array([bool(re.fullmatch(r"(?i)(chr)?[\W_]*x", name)) for name in chromosomes])
+
+
+def _classes(X: Any) -> Array | None:
+    """Indicators of sex and direction, if ``X`` holds rows of a cross in which those vary."""
+    if (known := getattr(X, "attrs", {}).get(CLASSES)) is None:
+        return None
+    rows, classes = list(map(str, X.index)), known["classes"]
+    if rows != known["rows"]:
+        classes = list(map(dict(zip(known["rows"], classes, strict=True)).get, rows))
+    if None in classes:
+        warnings.warn(
+            "The rows of this cross have new labels, so their sex and direction are lost. Give "
+            "those as covariates, or they may pass for a locus on the X chromosome.",
+            stacklevel=4,
+        )
+        return None
+    return np.equal.outer(classes, np.unique(classes)).astype(float)
+
+
+def _root(kinship: Any, index: Any, n: int) -> Array:
+    names = None if index is None else tuple(map(str, index))
+    return as_root(as_symmetric(align_square(kinship, "kinship", names), "kinship", n))
 
 
 def among(structure: Any, coding: Coding) -> tuple[Any, tuple[Any, Any] | None]:
@@ -88,7 +148,30 @@ def _allow_for_groups(study: Study, groups: Any) -> Study:
         return pd.DataFrame(values).groupby(codes).mean().to_numpy()
 
     X = unit_columns(study.X)[0]
-    if np.sum(means(X)[codes] ** 2) < np.sum(X**2) / 2:
-        return replace(study, fixed=np.hstack([study.fixed, np.eye(len(found))[codes]]))
-    fixed = with_intercept(means(study.fixed[:, 1:]).round(12))
-    return replace(study, X=means(study.X), Y=means(study.Y), fixed=fixed)
+    if np.bincount(codes) @ np.sum(means(X) ** 2, axis=1) < np.vdot(X, X) / 2:
+        indicators = np.equal.outer(codes, range(len(found)))
+        return replace(
+            study, fixed=Covariates.of(np.hstack([study.fixed[:, 1:], indicators])).basis
+        )
+    return replace(
+        study,
+        X=means(study.X),
+        Y=means(study.Y),
+        fixed=Covariates.of(means(study.fixed[:, 1:]).round(12)).basis,
+        root=None if study.root is None else means(study.root),
+        rows=pd.Index(found, name="group"),
+    )
+
+
+def observed(study: Study) -> Study:
+    """The study without the rows in which every response is missing."""
+    if (kept := ~np.isnan(study.Y).all(axis=1)).all():
+        return study
+    return replace(
+        study,
+        X=study.X[kept],
+        Y=study.Y[kept],
+        fixed=span(study.fixed[kept]),
+        root=None if study.root is None else study.root[kept],
+        rows=study.rows[kept],
+    )

@@ -18,6 +18,7 @@ from gengm._support.errors import Refusal
 from gengm._support.seeds import as_generator
 from gengm._support.types import Array, Indices, Mask
 from gengm.data.arrays import as_matrix
+from gengm.data.codes import warn_of_codes
 from gengm.data.covariates import span, unit_columns, without
 from gengm.data.labels import (
     Label,
@@ -283,8 +284,9 @@ def support_test(
     procedure = Procedure(
         max_size, min_size, collection, calibration, n_simulations, random_state, ranks
     )
-    names = distinct_names(X)
+    names, response = distinct_names(X), distinct_names(y)
     X, y = as_regression(X, y)
+    warn_of_codes(y, response, stacklevel=2)
     n, p = X.shape
     if row_labels(support) is not None and support.dtype == bool:
         support = align(support, "support", None, names)

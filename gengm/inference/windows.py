@@ -21,6 +21,8 @@ def nearest_neighbours(L: Csr) -> Indices:
 
     On a genetic map that length is about the distance between the two markers.
     """
+    if not (L.data < 0).any():
+        return np.arange(len(L.indptr) - 1)[:, None]
     edges = []
     for start, end in zip(L.indptr[:-1], L.indptr[1:], strict=True):
         pairs = zip(L.data[start:end].tolist(), L.indices[start:end].tolist(), strict=True)
@@ -58,20 +60,50 @@ def squared_lengths(rows: Array, windows: Indices) -> Array:
 
 
 @kernel
-def largest_squares(products: Array, windows: Indices, weights: Array) -> Array:
-    """The largest ``weight · (sum over a window)²`` for each column of ``products`` (p, B).
-
-    Row 0 of the result is for single predictors, and row 1 for wider windows.
-    """
-    largest, total = np.zeros((2, products.shape[1])), np.zeros(products.shape[1])
+def largest_by_window(rows: Array, windows: Indices) -> Array:
+    """The largest square in the sum of ``rows`` (p, c) over each window; 0 for the padding."""
+    largest, total = np.zeros(windows.shape), np.zeros(rows.shape[1])
     for j in range(len(windows)):
         total[:] = 0.0
         for k in range(windows.shape[1]):
             if windows[j, k] < 0:
                 break
-            row, best, weight = products[windows[j, k]], largest[min(k, 1)], weights[j, k]
-            for b in range(len(total)):
-                total[b] += row[b]
-                square = weight * total[b] * total[b]
-                best[b] = square if square > best[b] else best[b]
+            for c in range(len(total)):
+                total[c] += rows[windows[j, k], c]
+                largest[j, k] = max(largest[j, k], total[c] * total[c])
+    return largest
+
+
+@kernel
+def largest_by_draw(products: Array, singles: int, windows: Indices, weights: Array) -> Array:
+    """The largest weighted squares of the windows' sums, for each draw of ``products`` (p, c, B).
+
+    The result is (2, 2, B). Its first index is 0 for the squares of the first ``singles`` of the
+    ``c`` directions, and 1 for the sum of the others' squares. Its second index is 0 for single
+    predictors, and 1 for wider windows.
+    """
+    _, directions, draws = products.shape
+    largest = np.zeros((2, 2, draws), products.dtype)
+    totals, joint = np.zeros((directions, draws), products.dtype), np.zeros(draws, products.dtype)
+    for j in range(len(windows)):
+        totals[:] = 0
+        for k in range(windows.shape[1]):
+            if windows[j, k] < 0:
+                break
+            best, weight = largest[0, min(k, 1)], weights[j, k]
+            for c in range(singles):
+                row, total = products[windows[j, k], c], totals[c]
+                for b in range(draws):
+                    total[b] += row[b]
+                    square = weight * total[b] * total[b]
+                    best[b] = square if square > best[b] else best[b]
+            if singles < directions:
+                joint[:], best = 0, largest[1, min(k, 1)]
+                for c in range(singles, directions):
+                    row, total = products[windows[j, k], c], totals[c]
+                    for b in range(draws):
+                        total[b] += row[b]
+                        joint[b] += weight * total[b] * total[b]
+                for b in range(draws):
+                    best[b] = joint[b] if joint[b] > best[b] else best[b]
     return largest

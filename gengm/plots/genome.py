@@ -1,7 +1,9 @@
 """Findings and fitted links along a genetic map."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,15 +16,25 @@ from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix
 from gengm.data.labels import positions
+from gengm.inference.listing import KINDS
 from gengm.plots import style
 from gengm.plots.estimate import as_estimate
 from gengm.structures import map_of
 
 MOST_NAMED = 20  # With more responses, the rows are too close for names.
+MARKS: dict[str, dict[str, Any]] = {
+    KINDS["direct"]: {"marker": "o", "ms": 7},
+    KINDS["conditional"]: {"marker": "o", "ms": 7, "mfc": "white", "mew": 1.5},
+    KINDS["shared"]: {"marker": "D", "ms": 6},
+    (MOVED := "also moved by the locus"): {"marker": "D", "ms": 4, "c": style.GREY},
+}
 
 
 def findings(table: pd.DataFrame, structure: Any, ax: Axes | None = None) -> Axes:
     """Draw each finding's lead marker by name, and a bar across its candidates.
+
+    The lead's mark shows the finding's kind, and its colour the sign. A small grey mark stands on
+    each other response that the locus moves.
 
     Parameters
     ----------
@@ -34,20 +46,29 @@ def findings(table: pd.DataFrame, structure: Any, ax: Axes | None = None) -> Axe
     """
     if (places := map_of(structure)) is None:
         raise Refusal("structure must come from structures.genetic_map.")
-    responses = list(dict.fromkeys(table.response))
+    responses = list(dict.fromkeys(chain(table.response, *table.affects)))
     ax, x = _genome(ax, list(map(str, responses)), *places)
-    for row, response in enumerate(responses):
-        own = table[table.response == response]
-        leads = np.array(positions(own.predictor, structure.names, len(x)))
-        for turn, k in enumerate(np.argsort(x[leads])):
-            found, lead = own.iloc[k], leads[k]
-            near = np.array(positions(found.candidates, structure.names, len(x)))
-            near = x[near[places[0][near] == places[0][lead]]]
-            colour = style.POSITIVE if found.partial_correlation > 0 else style.NEGATIVE
-            ax.plot([near.min(), near.max()], [row, row], c=colour, lw=5, alpha=0.4)
-            ax.plot(x[lead], row, "o", c=colour, ms=6)
-            name = f"{style.short(str(found.predictor))}, {places[1][lead]:.0f} cM"
-            _name(ax, name, x[lead], row, above=turn % 2 == 0)
+    table = table.assign(lead=np.array(positions(table.predictor, structure.names, len(x)), int))
+    shown, turns = set(), Counter[int]()
+    for found in table.iloc[np.argsort(x[table.lead], kind="stable")].itertuples():
+        row, lead, words = responses.index(found.response), found.lead, KINDS[found.kind]
+        near = np.array(positions(found.candidates, structure.names, len(x)))
+        near = x[near[places[0][near] == places[0][lead]]]
+        effect = found.total_effect if found.kind == "shared" else found.partial_correlation
+        colour = style.POSITIVE if effect > 0 else style.NEGATIVE
+        ax.plot([near.min(), near.max()], [row, row], c=colour, lw=5, alpha=0.4)
+        ax.plot(x[lead], row, c=colour, zorder=3, **MARKS[words])
+        name = f"{style.short(str(found.predictor))}, {places[1][lead]:.0f} cM"
+        _name(ax, name, x[lead], row, above=turns[row] % 2 == 0)
+        turns[row] += 1
+        shown.add(words)
+        for other in set(found.affects) - set(table.response[table.lead == lead]):
+            ax.plot(x[lead], responses.index(other), **MARKS[MOVED])
+            shown.add(MOVED)
+    if names := [words for words in MARKS if words in shown]:
+        keys = [Line2D([], [], ls="", **{"c": "#444444", **MARKS[words]}) for words in names]
+        above: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": len(keys)}
+        ax.legend(keys, names, frameon=False, fontsize="small", handletextpad=0.2, **above)
     style.say_if_empty(ax, len(table))
     return ax
 
@@ -113,7 +134,7 @@ def _genome(
 ) -> tuple[Axes, Array]:
     """Axes with a row for each response and a tick for each marker, and the markers' places."""
     q = max(len(responses), 1)
-    ax = style.canvas(ax, 9.5 + style.inches(responses), min(1.3 + 0.46 * q, 12))
+    ax = style.canvas(ax, 9.5 + style.inches(responses), min(1.4 + 0.46 * q, 12))
     x = _lay_out_genome(ax, chromosomes, positions_cm)
     ax.plot(x, np.full(len(x), q - 0.32), "|", color="#555555", markersize=5, markeredgewidth=0.5)
     style.name_ticks(ax.yaxis, responses)

@@ -10,10 +10,18 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 from gengm import Refusal, datasets, discover, structures
-from gengm.inference.windows import largest_squares, nearest_neighbours, squared_lengths
+from gengm.graphs import DecisiveRowWarning
+from gengm.inference.windows import (
+    largest_by_draw,
+    largest_by_window,
+    nearest_neighbours,
+    squared_lengths,
+)
 from gengm.problem.structure import as_structure
+from tests.reference import shared
 
 COLUMNS = ["response", "predictor", "candidates", "partial_correlation", "p_value"]
+COLUMNS += ["kind", "total_effect", "affects"]
 
 
 def normal(seed, *shape):
@@ -28,6 +36,7 @@ def within_level(hits):
     return sum(hits) <= stats.binom.isf(0.001, len(hits), 0.05)
 
 
+@pytest.mark.filterwarnings("ignore:Single rows")
 def test_the_p_value_is_that_of_all_permutations():
     X, y = normal(0, 7, 3), np.array([0, 0, 0, 1, 1, 3, 9.0])
     X[:, 0] += 0.5 * y
@@ -48,6 +57,90 @@ def test_the_partial_correlation_is_that_of_the_inverse_covariance():
     assert_allclose(table.partial_correlation, -K[0, 1:3] / np.sqrt(K[0, 0] * K.diagonal()[1:3]))
 
 
+def test_the_total_effect_is_the_slope_in_the_datas_units():
+    X, Y, z = 50 + 7 * normal(0, 120, 30), normal(1, 120, 2), normal(2, 120)
+    Y[:, 0] = 1e3 * (Y[:, 0] + (X[:, 3] - X[:, 8]) / 7 + z)
+    Y[:9, 0] = np.nan
+    table = discover(X, Y, covariates=z).sort_values("predictor")
+    design = np.column_stack([X[:, [3, 8]], z, np.ones(120)])
+    assert_allclose(table.total_effect, np.linalg.lstsq(design[9:], Y[9:, 0])[0][:2])
+
+
+def test_a_locus_that_moves_every_response_is_shared():
+    X = np.sign(normal(0, 160, 100))
+    Y = X[:, [7]] * np.linspace(0.95, 1.05, 10) + (normal(1, 160, 1) + normal(2, 160, 10)) / 2**0.5
+    (row,) = discover(X, Y).itertuples()
+    strongest = np.argsort([-np.corrcoef(X[:, 7], y)[0, 1] for y in Y.T])
+    assert (row.predictor, row.kind, row.response) == (7, "shared", strongest[0])
+    assert row.affects == tuple(strongest)
+
+
+def test_a_link_that_only_conditioning_creates_is_marked():
+    X, noise = np.sign(normal(0, 160, 100)), normal(1, 160, 2) + normal(2, 160, 1)
+    table = discover(X, noise + np.outer(X[:, 7], [1.4, 0]))
+    assert table[["response", "kind", "affects"]].values.tolist() == [
+        [0, "direct", (0,)],
+        [1, "conditional", (0,)],
+    ]
+    assert_allclose(table.total_effect, [1.4, 0], atol=0.25)
+
+
+def test_a_weak_effect_on_many_responses_is_found_jointly():
+    X, signs = normal(0, 200, 50), np.resize([1, -1], 30)
+    Y = normal(1, 200, 30) + 0.12 * np.outer(X[:, 5], signs)
+    assert (
+        np.abs(stats.zscore(Y).T @ stats.zscore(X[:, 5])).max() / 200**0.5 < 4
+    )  # No scan sees it.
+    assert set(discover(X, Y).predictor) == {5}
+
+
+def test_more_responses_than_rows_give_total_effects():
+    X, Y = normal(0, 30, 20), normal(1, 30, 40)
+    Y[:, [3, 9]] += np.outer(X[:, 2], [3, 2])
+    table = discover(X, Y)
+    assert table[["response", "predictor", "kind", "affects"]].values.tolist() == [
+        [3, 2, "shared", (3, 9)]
+    ]
+    assert table.partial_correlation.isna().all()
+    assert "only total effects were tested" in repr(table)
+
+
+@pytest.mark.parametrize(("name", "threshold"), [("real/mice", 4.65), ("cases/brassica", 3.8)])
+@pytest.mark.filterwarnings("ignore:The value")
+def test_the_peaks_of_a_scan_of_real_traits_are_candidates(name, threshold):
+    """The thresholds are LOD scores that the best of all traits passes in 5% of permutations."""
+    with np.load(shared(f"{name}.npz")) as saved:
+        X, Y = stats.zscore(saved["X"]), stats.zscore(saved["Y"])
+    lods = -len(X) / 2 * np.log10(1 - (Y.T @ X / len(X)) ** 2)
+    peaks = {trait.argmax() for trait in lods if trait.max() > threshold}
+    assert len(peaks) >= 4
+    assert peaks <= set().union(*discover(X, Y).candidates)
+
+
+def test_a_finding_that_one_row_decides_names_it():
+    X = pd.DataFrame(np.random.default_rng(0).binomial(2, 0.5, (250, 20)) - 1.0).add_prefix("m")
+    X = X.assign(m4=X.m3).set_axis([f"mouse{k}" for k in range(250)])
+    y = 0.6 * X.m9 + normal(1, 250)
+    X.loc["mouse7", ["m3", "m4"]], y["mouse7"] = (1, 0), 9.0
+    X["rare"] = 1.0 * (X.index == "mouse7")
+    with pytest.warns(DecisiveRowWarning, match="'rare' with .* to 0.00 without row mouse7"):
+        table = discover(X, y)
+    assert dict(zip(table.predictor, table.decisive_row, strict=True)) == {
+        "rare": "mouse7",
+        "m9": None,
+    }
+
+
+def test_a_response_that_is_observed_where_predictors_vary_most_keeps_the_level():
+    X, hits = normal(0, 120, 30) * np.repeat([4, 1], [30, 90])[:, None], []
+    for seed in range(20):
+        Y = normal([seed, 1], 120, 2)
+        Y[30:, 0] = np.nan
+        hits.append(len(discover(X, Y)) > 0)
+    assert within_level(hits)
+
+
+@pytest.mark.filterwarnings("ignore:Single rows")
 def test_skewed_noise_on_skewed_predictors_keeps_the_level():
     X = np.exp(2 * normal(0, 40, 30))
     assert within_level([len(discover(X, np.exp(2 * normal(k, 40, 2)))) > 0 for k in range(1, 81)])
@@ -97,8 +190,10 @@ def test_windows_are_the_nearest_markers_of_one_chromosome():
     rows = normal(0, 5, 4)
     sums = rows[windows].cumsum(axis=1) * (windows >= 0)[..., None]
     assert_allclose(squared_lengths(rows, windows), (sums**2).sum(axis=2))
-    expected = [(sums[:, part] ** 2).max(axis=(0, 1)) for part in (slice(1), slice(1, 3))]
-    assert_allclose(largest_squares(rows, windows, np.ones((5, 3))), expected)
+    assert_allclose(largest_by_window(rows, windows), (sums**2).max(axis=2))
+    single, joint = (sums[..., :2] ** 2).max(axis=2), (sums[..., 2:] ** 2).sum(axis=2)
+    expected = [[part[:, 0].max(), part[:, 1:].max()] for part in (single, joint)]
+    assert_allclose(largest_by_draw(rows[..., None], 2, windows, np.ones((5, 3)))[..., 0], expected)
 
 
 def test_labels_carry_the_map_and_a_category_removes_confounding():
@@ -134,19 +229,26 @@ def test_replicates_are_not_independent_evidence():
 
 def test_responses_that_cannot_be_tested_are_named():
     X = normal(0, 50, 4)
-    Y = pd.DataFrame({"u": 2 * X[:, 0] + normal(1, 50), "flat": 1.0, "empty": np.nan})
+    Y = pd.DataFrame({"u": 2 * X[:, 0] + normal(2, 50), "flat": 1.0, "empty": np.nan})
     with pytest.warns(UserWarning, match="response 'flat' and 'empty'"):
         assert pairs(discover(X, Y)) == [("u", 0)]
     with pytest.warns(UserWarning, match="0 and 1 are hardly ever observed together"):
-        discover(X, np.where(np.arange(50)[:, None] % 2 == [0, 1], Y[["u", "u"]], np.nan))
-    with pytest.raises(Refusal, match="shares of a total"):
-        discover(X, np.column_stack([Y.u, 1 - Y.u]))
+        apart = discover(X, np.where(np.arange(50)[:, None] % 2 == [0, 1], Y[["u", "u"]], np.nan))
+    with pytest.warns(UserWarning, match="shares of a total"):
+        shares = discover(X, np.column_stack([Y.u, 1 - Y.u]))
+    for table in apart, shares:
+        (row,) = table.itertuples()
+        assert (row.predictor, row.kind, sorted(row.affects)) == (0, "shared", [0, 1])
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"Y": normal(1, 20, 25)}, "24 other responses.*one at a time"),
+        ({"covariates": normal(2, 20, 16)}, "16 terms .* takes 22 independent rows"),
+        ({"Y": np.ones(20)}, "Nothing is left to test in response 0"),
+        ({"kinship": "yes"}, "must be one of 'auto'"),
+        ({"kinship": np.eye(3)}, r"shape \(20, 20\)"),
+        ({"kinship": 1 - np.eye(20)}, "not their distances"),
         ({"Y": normal(1, 19)}, "20 rows and Y has 19"),
         ({"Y": np.full(20, np.inf)}, "infinity in row 0"),
         ({"level": 5}, "level must be"),

@@ -191,6 +191,25 @@ def test_a_fitted_map_places_and_names_the_markers_without_the_covariates():
     }
 
 
+def test_each_kind_of_finding_has_its_mark_and_its_words():
+    L = gengm.structures.genetic_map([1, 1, 2], [0, 20, 5], markers=list("abc"))
+    rows = [
+        ("u", "a", ("a", "b"), 0.5, "direct", 1.0, ("u",)),
+        ("v", "a", ("a", "b"), -0.4, "conditional", 0.1, ("u",)),
+        ("v", "c", ("c",), np.nan, "shared", 2.0, ("v", "w")),
+    ]
+    names = "response predictor candidates partial_correlation kind total_effect affects"
+    ax = plots.findings(pd.DataFrame(rows, columns=names.split()), L)
+    marks = [line for line in ax.lines if line.get_marker() in ("o", "D")]
+    assert [(m.get_ydata()[0], m.get_marker(), m.get_mfc()) for m in marks] == [
+        (0, "o", plots.style.POSITIVE),
+        (1, "o", "white"),
+        (1, "D", plots.style.POSITIVE),
+        (2, "D", plots.style.GREY),
+    ]
+    assert ax.get_legend().get_texts()[1].get_text() == "only given the other responses"
+
+
 def test_predictions_are_the_held_out_ones(model):
     dots = plots.predictions(model, "_hidden").lines[0].get_xydata()
     assert np.array_equal(dots[:, 0], Y["_hidden"][model.held_out_.rows])
