@@ -81,12 +81,16 @@ def from_glmnet(
     if family == "gaussian" and rows.Y.shape[1] > 1:
         raise Refusal("glmnet fits several responses only with family='mgaussian'.")
     columns = Columns.of(rows.X, standardize=standardize)
-    factors = _per(penalty_factor, "penalty_factor", rows.X.shape[1], column_names(X))
+    factors = align(penalty_factor, "penalty_factor", None, column_names(X))
+    # glmnet leaves out a column at Inf, and counts its factor as 1 when it rescales them.
+    excluded = np.ravel(np.equal(factors, np.inf))
+    factors = np.where(excluded, 1.0, np.ravel(factors)) if excluded.any() else factors
+    factors = _per(factors, "penalty_factor", rows.X.shape[1], None)
     rows = _centred(rows) if intercept else rows
     mu, eta = _elastic_net(lambda_, alpha, "lambda_", "alpha")
     if family == "gaussian":  # glmnet scales y, and lambda with it, which suits only the ℓ1 term.
         eta /= rows.y_scale[0]
-    weights = np.where(columns.constant, np.inf, mu * factors * columns.scale)
+    weights = np.where(columns.constant | excluded, np.inf, mu * factors * columns.scale)
     return Problem(
         rows,
         None,

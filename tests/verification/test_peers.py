@@ -45,6 +45,7 @@ def test_the_graphs_of_r_are_optimal(name):
         ("unscaled", {"standardize": False}),
         ("no-intercept", {"intercept": False}),
         ("factors", {"penalty_factor": [0, 1, 2, 1, 3, 1]}),
+        ("excluded", {"penalty_factor": [np.inf, 1, 2, 0, 3, 1]}),
         ("multi-task-1", {"family": "mgaussian", "alpha": 1}),
         ("multi-task-0.4", {"family": "mgaussian"}),
     ],

@@ -24,6 +24,7 @@ net("unscaled", alpha = 0.4, standardize = FALSE)
 net("no-intercept-default", alpha = 0.4, intercept = FALSE)
 net("no-intercept", alpha = 0.4, intercept = FALSE, thresh = 1e-14)
 net("factors", alpha = 0.4, penalty.factor = c(0, 1, 2, 1, 3, 1))
+net("excluded", alpha = 0.4, penalty.factor = c(Inf, 1, 2, 0, 3, 1))
 for (alpha in c(1, 0.4)) {
   B <- do.call(cbind, coef(glmnet(X, Y, "mgaussian", lambda = 0.3, alpha = alpha)))
   colnames(B) <- colnames(Y)
