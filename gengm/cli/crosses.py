@@ -17,19 +17,18 @@ def open_cross(
     path: Path,
     asked: bool,
     genotypes: list[str] | None,
-    missing: list[str] | None,
     kind: str | None,
     worksheet: str | None,
 ) -> Cross | None:
     """The cross in ``path``, with its notes passed on, or ``None`` if it is an ordinary table."""
     if not asked:
-        if genotypes or missing or kind:
-            raise Refusal("--genotypes, --missing and --kind describe a cross. Add --cross.")
+        if genotypes or kind:
+            raise Refusal("--genotypes and --kind describe a cross. Add --cross.")
         return None
     cross = read_cross(
         path,
         genotypes=names(genotypes) or None,
-        missing=names(missing),
+        missing=reader.missing,
         kind=kind,
         encoding=reader.encoding,
         decimal=reader.decimal,
@@ -61,9 +60,12 @@ def cross_table(
     return table[~dropped]
 
 
-def note_unused_sex(reader: Reader, cross: Cross, named: Sequence[str]) -> None:
-    """Say so if ``sex`` or ``pgm`` varies, and the command has not ``named`` it."""
-    unused = set(DESIGN) - {name.lower() for name in named}
+def pass_on_sex(reader: Reader, cross: Cross, X: pd.DataFrame, named: Sequence[str]) -> None:
+    """Let the findings on ``X`` allow for ``sex`` and ``pgm``, and say if the model does not."""
+    X.attrs, unused = cross.X.attrs, set(DESIGN) - {name.lower() for name in named}
     for name, column in cross.covariates.items():
         if str(name).lower() in unused and column.nunique() > 1:
-            reader.note(f"{name!r} varies, but is not adjusted for. --covariates {name} does that.")
+            reader.note(
+                f"{name!r} varies, but the fitted model is not adjusted for it. "
+                f"--covariates {name} does that."
+            )

@@ -1,10 +1,13 @@
 """Arguments that several commands share, and the exit codes."""
 
 import csv
+import functools
+import inspect
 import math
+from collections.abc import Callable
 from enum import IntEnum, StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
@@ -57,12 +60,21 @@ DropIncomplete = Annotated[
     bool, Option("--drop-incomplete", help="Leave out the rows that have a missing value.")
 ]
 Sheet = Annotated[
-    str | None, Option(metavar="NAME", help="The worksheet of DATA.  [default: the first]")
+    str | None,
+    Option(metavar="NAME", help="The worksheet of DATA.  [default: the first with cells]"),
 ]
 Encoding = Annotated[
     str, Option(metavar="NAME", help="The encoding of the text files, such as cp1252 or utf-16.")
 ]
 Decimal = Annotated[Mark | None, Option(help="The decimal mark, where the files leave it open.")]
+Missing = Annotated[
+    list[str] | None,
+    Option(metavar="CODE", help="Further codes for a missing value in DATA, such as -9."),
+]
+Transpose = Annotated[
+    bool,
+    Option("--transpose", help="DATA has a row for each variable, and a column for each case."),
+]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
 
 Covariates = Annotated[
@@ -75,9 +87,6 @@ Cross = Annotated[
 Genotypes = Annotated[
     list[str] | None,
     Option(metavar="A,H,B", help="The cross's codes for AA, AB, BB, not BB and not AA."),
-]
-Missing = Annotated[
-    list[str] | None, Option(metavar="CODE", help="The cross's codes for a missing value.")
 ]
 Kind = Annotated[
     str | None,
@@ -110,6 +119,34 @@ Seed = Annotated[int, Option(min=0, help="The seed of the random draws.")]
 Jobs = Annotated[
     int, Option(callback=_not_zero, help="The number of parallel workers; -1 is one for each core.")
 ]
+
+
+def _reader(
+    *,
+    transpose: Transpose = False,
+    missing: Missing = None,
+    encoding: Encoding = "utf-8",
+    decimal: Decimal = None,
+) -> Any:
+    from gengm.files.sheets import Reader
+
+    return Reader(encoding, decimal, transpose, tuple(names(missing)))
+
+
+def reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """``command`` with the options for reading in place of its parameter ``reader``."""
+    own, options = (dict(inspect.signature(f).parameters) for f in (command, _reader))
+    del own["reader"]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        reader = _reader(**{name: given.pop(name) for name in options})
+        command(**given, reader=reader)
+
+    parameters = own | options
+    run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    run.__annotations__ = {name: each.annotation for name, each in parameters.items()}
+    return run
 
 
 def names(lists: list[str] | None) -> list[str]:

@@ -3,13 +3,14 @@
 import difflib
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from fastnumbers import try_array, try_float
 
 from gengm._support.errors import Refusal
@@ -41,6 +42,23 @@ class Sheet:
         """Column ``j`` from row ``top`` down, as text."""
         return list(map(clean, self.cells[top:, j]))
 
+    def transposed(self) -> "Sheet":
+        """The sheet with its columns as lines, under a path that says so in messages."""
+        path, lines = Path(f"{self.path} (transposed)"), np.arange(self.cells.shape[1]) + 1
+        return replace(self, path=path, cells=self.cells.T, lines=lines)
+
+    def blank(self, codes: Collection[str], cells: Any) -> None:
+        """Empty those of these ``cells`` that hold one of the ``codes``; -9 is also -9.0."""
+
+        def value(cell: Any) -> Any:
+            text = clean(cell)
+            return float(text.replace(",", ".").replace("−", "-")) if is_number(text) else text
+
+        if wanted := set(map(value, codes)):
+            block = self.cells[cells]
+            at, spellings = pd.factorize(block.ravel(), use_na_sentinel=False)
+            block[np.array([value(s) in wanted for s in spellings])[at].reshape(block.shape)] = ""
+
     def find(self, wanted: Sequence[str]) -> list[int]:
         """The position of each ``wanted`` name, which must stand in the header exactly once."""
         counts, position = Counter(self.names), {name: j for j, name in enumerate(self.names)}
@@ -48,6 +66,8 @@ class Sheet:
             close = difflib.get_close_matches(absent[0], counts.keys() - set(wanted), n=1)
             hint = f"Its header, line {self.lines[0]}, has {listed(self.names)}."
             hint = f"Did you mean {close[0]!r}?" if close else hint
+            if absent[0] in self.column(0):
+                hint = "It has such a row: if the variables are in rows, add --transpose."
             raise Refusal(f"{self.path} has no column {listed(absent)}. {hint}")
         for name in wanted:
             if not name or counts[name] > 1:
@@ -88,7 +108,7 @@ class Sheet:
         """The mark of the first number that settles it: ``1,234`` could be a thousand and more."""
         usual, doubt, passed = "," if self.separator == ";" else ".", None, 0
         for cells in pieces:
-            text = "".join(filter(str.__instancecheck__, cells))
+            text = _text(cells)
             for k, cell in enumerate(cells if "." in text or "," in text else (), passed):
                 if type(cell) is str and ("." in cell or "," in cell) and is_number(clean(cell)):
                     mark = "," if "," in cell else "."
@@ -114,7 +134,17 @@ def _pieces(block: Any, columns: Indices) -> Iterator[list[Any]]:
 def _parse(cells: list[Any], mark: str) -> Array:
     if mark == ",":  # Only text follows the mark.
         cells = [_with_point(cell) if type(cell) is str else cell for cell in cells]
+    if not _text(cells).isascii():  # fastnumbers takes ² and ½ for numbers.
+        cells = [np.inf if type(c) is str and _is_symbol(c.strip()) else c for c in cells]
     return try_array(cells, on_fail=_unusual, on_type_error=np.inf)
+
+
+def _text(cells: list[Any]) -> str:
+    return "".join(filter(str.__instancecheck__, cells))
+
+
+def _is_symbol(text: str) -> bool:
+    return text.isnumeric() and not text.isdecimal()
 
 
 def _with_point(cell: str) -> Any:

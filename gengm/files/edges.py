@@ -38,4 +38,6 @@ def read_edges(reader: Reader, path: Path, nodes: Sequence[str]) -> list[tuple[s
                 f"{path}, line {line}: the data have no column {listed(unknown)}. Give each edge "
                 f"as two of the names {listed(nodes)}."
             )
-    return edges
+    if loops := sum(a == b for a, b in edges):
+        reader.note(f"{path.name} joins a node to itself {loops} times; those lines are skipped.")
+    return [(a, b) for a, b in edges if a != b]

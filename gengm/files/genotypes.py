@@ -4,7 +4,11 @@ Crossovers follow Haldane's map function. ``allowed`` has the shape (markers, in
 and says which states agree with what was typed.
 """
 
+import warnings
+from typing import Any
+
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from gengm._support.types import Array, Indices, Mask
@@ -51,6 +55,14 @@ def posterior(allowed: Mask, centimorgans: Array, kind: str) -> tuple[Array, Arr
         backward /= backward.sum(axis=1, keepdims=True)
         forward[k] *= backward
     return (forward / forward.sum(axis=2, keepdims=True))[np.argsort(order)], log_likelihood
+
+
+def distances_in_order(allowed: Mask, chromosomes: Any) -> Array:
+    """Positions at which each marker has its observed correlation with the one before it."""
+    typed = pd.DataFrame(np.where(allowed.sum(axis=2) == 1, allowed.argmax(axis=2), np.nan))
+    with warnings.catch_warnings(action="ignore"):  # Two markers may have no typed row in common.
+        correlations = typed.corrwith(typed.groupby(chromosomes).shift(), axis=1)
+    return np.cumsum(-50 * np.log(correlations.fillna(0.9).clip(1e-3, 1).to_numpy()))
 
 
 def intercross_x(allowed: Mask, centimorgans: Array, groups: Indices) -> Array:

@@ -1,6 +1,7 @@
 """Which rows and columns of a table are data, and which are its header, labels and summaries."""
 
 import re
+from typing import Any
 
 import numpy as np
 from fastnumbers import try_array
@@ -19,18 +20,22 @@ _SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average", "median
 
 
 def require_header(sheet: Sheet, asked_for: bool) -> None:
-    """One row of names. Numbers count if they are asked for, or evenly spaced like wavelengths."""
+    """One row of names. Numbers count if they are asked for, or are an axis like wavelengths."""
     names, where = sheet.names, f"{sheet.path}, line"
     if len(sheet.cells) < 2:
         raise Refusal(f"{sheet.path} has a header but no rows.")
     cells = [cell for cell in names[1:] if cell.lower() not in MISSING]
-    if cells and all(map(is_number, cells)) and not asked_for:
-        steps = np.diff(try_array([c.replace(",", ".") for c in names if is_number(c)], on_fail=0))
-        regular = len(steps) > 2 and steps[0] and np.allclose(steps, steps[0], rtol=0.01, atol=0)
-        if not regular and cells != [str(k + bool(names[0])) for k in range(len(cells))]:
+    if cells and all(map(is_number, cells)):
+        counting = cells == [str(k + bool(names[0])) for k in range(len(cells))]
+        if not (asked_for or counting or _is_axis(sheet, 0)):
             raise Refusal(
                 f"{where} {sheet.lines[0]}: numbers stand where the columns' names should. Add a "
-                "line of names above them."
+                "line of names above them, or --transpose if the names are in the first column."
+            )
+        if _is_axis(sheet, 1):
+            raise Refusal(
+                f"{where} {sheet.lines[1]} runs in order, like the header above it. If it is a "
+                "second axis, remove that line; if it is data, move it down."
             )
     second, last = (list(map(clean, row[:200])) for row in sheet.cells[[1, -1]])
     above = [
@@ -41,6 +46,22 @@ def require_header(sheet: Sheet, asked_for: bool) -> None:
             f"{where} {sheet.lines[1]} holds text such as {above[0]!r} where numbers should "
             "start. If it gives units or is a second header, remove that line."
         )
+
+
+def _is_axis(sheet: Sheet, i: int) -> bool:
+    """Whether the numbers of row ``i`` run in order too well to be data."""
+
+    def steps(row: Any) -> Array:
+        texts = (text.replace(",", ".") for text in map(clean, row) if is_number(text))
+        return np.diff(try_array(list(texts), on_fail=0))
+
+    def in_order(steps: Array) -> bool:
+        return bool(np.count_nonzero(steps) >= 5 and steps.min() * steps.max() >= 0)
+
+    own, others = steps(sheet.cells[i]), sheet.cells[2:][-5:]
+    if i == 0 and len(own) > 2 and own[0] and np.allclose(own, own[0], rtol=0.01, atol=0):
+        return True
+    return in_order(own) and 2 * sum(in_order(steps(row)) for row in others) < len(others)
 
 
 def label_columns(sheet: Sheet, variables: set[int], row_labels: bool | None) -> list[int]:

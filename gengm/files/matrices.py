@@ -7,6 +7,7 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
@@ -56,6 +57,16 @@ def read_matrix(
         or f"{path} has {height} by {width} cells, counting any labels, but the data need "
         f"a {len(down)} by {len(across)} matrix."
     )
+
+
+def read_kinship(reader: Reader, path: Path, rows: pd.Index) -> Array:
+    """The kinship of these ``rows``. One that is labelled like them may hold further rows."""
+    sheet, names = reader.sheet(path), list(map(str, rows))
+    listed_rows = sheet.column(0)
+    if rows.name in ("line", "individual", None) or not set(names) <= set(listed_rows):
+        return read_matrix(reader, path, names, names)
+    at = pd.Index(listed_rows).get_indexer_for(names)
+    return read_matrix(reader, path, listed_rows, listed_rows)[np.ix_(at, at)]
 
 
 def _order(labels: list[str], names: Sequence[str]) -> list[int] | None:

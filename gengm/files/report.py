@@ -4,6 +4,8 @@ import warnings
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
+from itertools import groupby
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -23,10 +25,11 @@ from gengm.estimators.observations import as_responses
 from gengm.files.model import describe
 from gengm.files.output import as_picture
 from gengm.inference.findings import discover
+from gengm.inference.listing import KINDS
 from gengm.plots.estimate import Estimate, as_estimate
 
 MOST_LINKS = 15
-MOST_CANDIDATES = 6
+MOST_NAMED = 12
 MOST_PANELS = 12
 MOST_IN_NETWORK = 30
 # With no structure and no more predictors than this, the order of the columns means nothing.
@@ -43,6 +46,7 @@ def write_report(
     *,
     level: float = 0.05,
     groups: Any = None,
+    kinship: Any = "auto",
     random_state: Any = 0,
     title: str = "Direct links",
     structure: str | None = None,
@@ -56,7 +60,7 @@ def write_report(
     X, Y : arrays or data frames
         The rows that it was fitted on.
     path : str or path
-    level, groups, random_state
+    level, groups, kinship, random_state
         As in `discover`, which also gets the model's structure and covariates.
     title, structure : str
         The heading, and a description of L.
@@ -75,7 +79,7 @@ def write_report(
     with warnings.catch_warnings(record=True, action="always") as caught:
         try:
             arguments = model.structure, saved["covariates"], level, random_state
-            found = discover(X, Y, *arguments, groups=groups)
+            found = discover(X, Y, *arguments, groups=groups, kinship=kinship)
         except Refusal as refusal:
             cautions.append(str(refusal))
     for caution in (cautions := cautions + [str(warning.message) for warning in caught]):
@@ -99,12 +103,15 @@ def write_report(
     page = pages.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
         saved,
         title=title,
+        most=MOST_NAMED,
         notes=notes,
         level=level,
         cautions=cautions,
         figures=figures,
         mapped=estimate.map is not None,
         findings=None if found is None else _findings(found, estimate),
+        adjustments=() if found is None else found.attrs["notes"],
+        related=found is not None and found.attrs["related"],
         errors=None if errors is None else errors.to_dict("records"),
         n_predictors=len(estimate.predictors),
         n_links=len(links),
@@ -133,25 +140,29 @@ def held_out_errors(model: GenGMBase) -> pd.DataFrame | None:
 def _named(model: GenGMBase, saved: dict[str, Any], X: Any, Y: Any, groups: Any) -> tuple[Any, Any]:
     """The tables in the model's order, and under the names that the page uses."""
     check_rows(X=X, Y=Y, groups=groups)
+    attrs = getattr(X, "attrs", {})
     X, Y = align_columns(X, "X", model.coding_.names), align_columns(Y, "Y", model.response_names_)
     model.log_likelihood(X, Y)  # It refuses tables that do not suit the model.
     if model.coding_.names is None or not is_frame(X):
         X = pd.DataFrame(as_frame(X).to_dict(as_series=False) if is_frame(X) else X)
         X = X.set_axis(saved["columns"], axis=1)
+    if attrs:
+        X.attrs = attrs
     return X, pd.DataFrame(as_responses(Y), row_labels(X), saved["responses"])
 
 
-def _findings(found: pd.DataFrame, estimate: Estimate) -> list[dict[str, Any]]:
+def _findings(found: pd.DataFrame, estimate: Estimate) -> list[list[dict[str, Any]]]:
+    """The rows of each locus."""
     rows = found.to_dict("records")
     for row in rows:
         others = [name for name in row["candidates"] if name != row["predictor"]]
-        row.update(others=others[:MOST_CANDIDATES], more=len(others[MOST_CANDIDATES:]))
+        row.update(others=others, words=KINDS[row["kind"]])
         near = np.isin(estimate.predictors, row["candidates"])
         row["ends"] = np.array(estimate.predictors)[near][[0, -1]]
         if estimate.map is not None:
             near = estimate.map[1][near & (estimate.map[0] == row["chromosome"])]
             row.update(first=near.min(), last=near.max())
-    return rows
+    return [list(locus) for _, locus in groupby(rows, itemgetter("predictor", "candidates"))]
 
 
 def _links(
@@ -188,8 +199,8 @@ def _of_findings(found: pd.DataFrame | None, estimate: Estimate) -> Iterator[Fig
         markers = structures.genetic_map(*estimate.map, markers=estimate.predictors)
         yield (
             "Findings on the map",
-            "A dot is a lead marker, and its bar spans the candidates. Blue is a positive partial "
-            "correlation and orange a negative one. Ticks at the foot mark the markers.",
+            "A mark is a lead marker, and its bar spans the candidates. Blue is a positive effect "
+            "and orange a negative one. Ticks at the foot mark the markers.",
             plots.findings(found, markers),
         )
 

@@ -22,10 +22,15 @@ Rows = dict[int, list[Any]]  # By line, as an editor or a spreadsheet numbers th
 
 @dataclass(frozen=True)
 class Reader:
-    """The user's options for reading, and the notes on what was done with their files."""
+    """The user's options for reading, and the notes on what was done with their files.
+
+    ``transpose`` and the codes for a ``missing`` value concern the data alone.
+    """
 
     encoding: str = "utf-8"
     decimal: str | None = None
+    transpose: bool = False
+    missing: tuple[str, ...] = ()
     notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:
@@ -35,6 +40,22 @@ class Reader:
 
     def sheet(self, path: Path, worksheet: str | None = None) -> Sheet:
         """Read a text table, a workbook or an R object, without titles or empty rows."""
+        return self.table(path, *self.rows(path, worksheet))
+
+    def table(
+        self, path: Path, separator: str | None, rows: Rows, titles: int | None = None
+    ) -> Sheet:
+        """The ``rows`` under their ``titles``. If those are counted already, there is no header."""
+        headed = titles is None
+        if titles := _count_titles(list(rows.values())) if headed else titles:
+            rows = dict(list(rows.items())[titles:])
+            self.note(f"The table in {path.name} starts at line {min(rows)}.")
+        widest = min(rows) if headed else max(rows, key=lambda line: _extent(rows[line]))
+        cells = _rectangle(path, rows, widest)
+        return Sheet(path, cells, np.array(list(rows)), separator, self.decimal)
+
+    def rows(self, path: Path, worksheet: str | None) -> tuple[str | None, Rows]:
+        """A text file's separator, and the rows that are not empty."""
         separator, suffix = None, path.suffix.lower()
         if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
             rows = self._workbook(path, worksheet)
@@ -49,10 +70,7 @@ class Reader:
         rows = {line: row for line, row in rows.items() if any(map(clean, row))}
         if not rows:
             raise Refusal(f"{path} is empty.")
-        if titles := _count_titles(list(rows.values())):
-            rows = dict(list(rows.items())[titles:])
-            self.note(f"The table in {path.name} starts at line {min(rows)}.")
-        return Sheet(path, _rectangle(path, rows), np.array(list(rows)), separator, self.decimal)
+        return separator, rows
 
     def _text(self, path: Path) -> tuple[str, Rows]:
         try:
@@ -83,12 +101,15 @@ class Reader:
                 shown = [tab.name for tab in tabs if tab.visible == SheetVisibleEnum.Visible]
                 if worksheet not in (None, *book.sheet_names):
                     raise Refusal(f"{path} has no worksheet {worksheet!r}, only {listed(shown)}.")
-                if worksheet is None and len(shown) > 1:
-                    self.note(f"Of {listed(shown)} in {path.name}, the first is read; see --sheet.")
-                tab = book.get_sheet_by_name(worksheet or shown[0], load_merged_cells=False)
+                for name in [worksheet] if worksheet else shown:
+                    tab = book.get_sheet_by_name(name, load_merged_cells=False)
+                    if cells := tab.to_python(skip_empty_area=False, preserve_errors=True):
+                        break
         except CalamineError:
             raise Refusal(f"{path} is not a readable workbook. Save it again.") from None
-        rows: Any = enumerate(tab.to_python(skip_empty_area=False, preserve_errors=True), 1)
+        if worksheet is None and len(shown) > 1:
+            self.note(f"Of {listed(shown)} in {path.name}, {name!r} is read; see --sheet.")
+        rows: Any = enumerate(cells, 1)
         return {line: [getattr(cell, "value", cell) for cell in row] for line, row in rows}
 
 
@@ -134,10 +155,10 @@ def _count_titles(rows: list[list[Any]]) -> int:
     return len(rows) - 1
 
 
-def _rectangle(path: Path, rows: Rows) -> Any:
-    """The rows at the width of the first, without the columns that are empty throughout."""
+def _rectangle(path: Path, rows: Rows, widest: int) -> Any:
+    """The rows at the width of line ``widest``, without the columns that are empty throughout."""
     first, *body = rows.values()
-    width = _extent(first)
+    width = _extent(rows[widest])
     # R's write.table gives the column of row labels no cell in the header.
     longer = all(len(row) > len(first) for row in body) and any(row[width] for row in body)
     labels = {clean(row[0]) for row in body if longer}
@@ -148,7 +169,7 @@ def _rectangle(path: Path, rows: Rows) -> Any:
         if len(row) < width or any(map(clean, row[width:])):
             raise Refusal(
                 f"{path}, line {line}: its number of cells is {_extent(row)}, but that of line "
-                f"{min(rows)} is {width}. Mend one of these lines, or remove it."
+                f"{widest} is {width}. Mend one of these lines, or remove it."
             )
         del row[width:]
     cells = np.array(list(rows.values()), dtype=object)

@@ -83,9 +83,13 @@ def as_map(sheet: Sheet, rows: Any, columns: Any, markers: Any, chromosomes: lis
     sheet.require(rows, columns, np.isnan(positions), advice)
     if (last := positions.max()) > _LONGEST_CM:
         raise Refusal(f"{sheet.path} has positions up to {last:g}, like base pairs. {advice}")
-    spellings: dict[Any, str] = {}  # So that 1 and 01, or X and x, are one chromosome.
-    chromosomes = [spellings.setdefault(try_real(name.lower()), name) for name in chromosomes]
-    return structures.genetic_map(chromosomes, positions.ravel(), markers=markers)
+    return structures.genetic_map(one_spelling(chromosomes), positions.ravel(), markers=markers)
+
+
+def one_spelling(chromosomes: list[str]) -> list[str]:
+    """The names, with 1 and 01, or X and x, spelt alike."""
+    spellings: dict[Any, str] = {}
+    return [spellings.setdefault(try_real(name.lower()), name) for name in chromosomes]
 
 
 def _column(sheet: Sheet, role: str) -> int:

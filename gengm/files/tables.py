@@ -12,7 +12,7 @@ from gengm.data.labels import listed
 from gengm.files import layout
 from gengm.files.cells import Sheet
 from gengm.files.sheets import Reader
-from gengm.files.text import MISSING, clean, is_number, respell
+from gengm.files.text import MISSING, NO_LEVEL, clean, is_number, respell
 
 
 def read_observations(
@@ -36,6 +36,8 @@ def read_observations(
     if rows were dropped.
     """
     sheet, asked = reader.sheet(path, worksheet), [*wanted, *categories, *text]
+    sheet = sheet.transposed() if reader.transpose else sheet
+    sheet.blank(reader.missing, np.s_[1:])
     names = sheet.names
     names[:] = respell(names, list(dict.fromkeys([*asked, *ignore])))
     layout.require_header(sheet, bool(set(asked) & set(names)))
@@ -50,10 +52,15 @@ def read_observations(
     columns = sheet.find([*wanted, *rest])
     if not columns:
         raise Refusal(f"{path} has no column of numbers, only {listed(names)}.")
-    advice = "Mend it, or use --ignore; gengm fit takes categories as --covariates."
+    advice = (
+        "Mend it, or use --ignore, --missing or, for the first column, --row-labels; gengm fit "
+        "takes categories as --covariates."
+    )
     if _has_map_rows(sheet):
         advice += " If this is a cross in R/qtl's format, gengm fit reads it with --cross."
-    frame = as_table(sheet, 1, columns, categories, text, advice if others else "Mend it.")
+    frame = as_table(
+        sheet, 1, columns, categories, text, advice if others else "Mend it, or use --missing."
+    )
     layout.require_no_summary(sheet, frame.select_dtypes(float).to_numpy(), labels)
     leading = min(set(range(len(names) + 1)) - set(labels))
     if row_labels is None and leading in columns and names[leading] not in asked:
@@ -95,9 +102,10 @@ def as_table(
     names, factors = [sheet.names[j] for j in columns], {}
     for j, name in zip(columns, names, strict=True):
         if name in text or name in categories:
-            cells = pd.Series([None if c.lower() in MISSING else c for c in sheet.column(j, top)])
+            cells = pd.Series([None if c.lower() in NO_LEVEL else c for c in sheet.column(j, top)])
+            words = [not is_number(c) for c in cells.dropna() if c.lower() not in MISSING]
             # A few words among numbers are slips, and are refused.
-            if name in text or cells.dropna().map(lambda c: not is_number(c)).mean() > 0.5:
+            if name in text or 2 * sum(words) > len(words):
                 factors[name] = cells.astype("category")
     numeric = [j for j in columns if sheet.names[j] not in factors]
     values = sheet.numbers(np.s_[top:], numeric, advice)

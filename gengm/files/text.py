@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", ".", "-", "?"})
+MISSING = frozenset({"", "na", "nan", "n/a", "#n/a", "<na>", "null", "none", ".", "-", "?", "*"})
+NO_LEVEL = MISSING - {"none"}  # Among categories, none is the group that had no treatment.
 TRUTH = {"true": 1.0, "false": 0.0}
 is_number = re.compile(r"[-+−]?([0-9]+([.,][0-9]+|\.)?|[.,][0-9]+)([eE][-+−]?[0-9]+)?").fullmatch
 _FORMULA = re.compile(r"'*[-=+@\t\r]")

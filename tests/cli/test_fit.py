@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 from gengm import GenGM, GenGMCV, GenGMIC, check, discover, penalties, structures
+from tests.genotypes import families, reciprocal_cross
 from tests.reference import shared
 
 FIT = "fit data.csv --responses y,z --out out"
@@ -30,7 +31,8 @@ def test_the_files_hold_the_librarys_fit(run, data):
     assert np.allclose(saved_model()["precision"], model.precision_)
     found, written = discover(X, data[["y", "z"]], model.structure), pd.read_csv("out/findings.csv")
     assert len(found) > 0
-    pd.testing.assert_frame_equal(found.assign(candidates=found.candidates.map("; ".join)), written)
+    joined = {name: found[name].map("; ".join) for name in ("candidates", "affects")}
+    pd.testing.assert_frame_equal(found.assign(**joined), written.drop(columns="meaning"))
 
     data.iloc[:, ::-1].assign(remark="text").set_axis(range(100, 140)).to_csv("new.csv", sep=";")
     predicted = pd.read_csv(io.StringIO(run("predict out new.csv").out), index_col=0)
@@ -270,6 +272,52 @@ def test_a_cross_goes_from_its_file_to_a_placed_finding(run):
     quick = "fit cross.csv --cross --responses bp --mu 0.3 --eta 0 --out other --overwrite"
     assert "--covariates sex" in run(quick).err
     assert "--covariates sex" not in run(f"{quick} --covariates sex").err
+
+
+def test_the_command_adjusts_the_x_for_the_direction_of_the_cross(run):
+    printed = run("fit --cross --responses y --mu 0.3 --eta 0 --out out", reciprocal_cross()).out
+    assert list(pd.read_csv("out/findings.csv").chromosome) == [1]
+    assert "adjusted for sex and direction" in printed
+    assert "adjusted for sex and direction" in page()
+
+
+def test_related_rows_are_said_to_flatter_the_held_out_errors(run):
+    X, background = families(np.random.default_rng(0), 12, 10, 80)
+    table = pd.DataFrame(X, [f"line{k}" for k in range(120)]).add_prefix("m")
+    table.assign(y=background + X[:, 5]).to_csv("data.csv")
+    pd.DataFrame(X @ X.T, table.index, table.index).iloc[::-1, ::-1].to_csv("K.csv")
+    found = []
+    for option in "", "--kinship K.csv", "--kinship none":
+        printed = run(f"fit data.csv --responses y --mu 0.5 --out out --overwrite {option}").out
+        assert ("optimistic" in printed) == ("optimistic" in page()) == ("none" not in option)
+        found.append(pd.read_csv("out/findings.csv"))
+    assert list(found[0].predictor) == list(found[1].predictor) == ["m5"]
+    assert found[1].total_effect[0] == pytest.approx(found[0].total_effect[0], rel=0.01)
+
+
+def test_kinds_and_codes_for_missing_values_reach_every_output(run, data):
+    data["z"] += data.y - data.a - data.b
+    data.loc[[3, 9], "y"] = -9
+    data.to_csv("data.csv", index=False)
+    assert "The value -9 stands 2 times in response 'y'" in run(f"{FIT} --mu 0.3").err
+    result = run(f"{FIT} --mu 0.3 --missing -9 --overwrite")
+    assert result.err == "Note: 2 of 80 response values are missing; the others are used.\n"
+    found = pd.read_csv("out/findings.csv").set_index(["predictor", "response"])
+    assert (found.kind["a", "y"], found.kind["a", "z"]) == ("direct", "conditional")
+    assert found.meaning["a", "z"] == "only given the other responses"
+    assert "z: a, only given the other responses" in result.out
+    assert "<td>only given the other responses</td>" in page()
+
+
+def test_variables_in_rows_give_the_same_files(run, data):
+    run(f"{FIT} --mu 0.3")
+    data.rename(index="sample{}".format).T.to_csv("genes.csv", index_label="gene")
+    assert "--transpose" in run("fit genes.csv --responses y,z --out other").err
+    run("fit genes.csv --transpose --responses y,z --mu 0.3 --out other")
+    for name in "findings.csv", "links.csv":
+        pd.testing.assert_frame_equal(pd.read_csv(f"other/{name}"), pd.read_csv(f"out/{name}"))
+    predicted = pd.read_csv(io.StringIO(run("predict out genes.csv --transpose").out))
+    assert np.allclose(predicted.y, pd.read_csv(io.StringIO(run("predict out data.csv").out)).y)
 
 
 def test_hyper_has_the_two_loci_that_r_qtl_finds(run):

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gengm import Refusal, structures
+from gengm import Refusal, discover, structures
 from gengm.files import read_cross
+from tests.genotypes import reciprocal_cross
 from tests.reference import shared
 
 SAVED = Path(__file__).parent / "crosses"
@@ -140,7 +141,6 @@ def test_an_open_coding_is_asked_about(name, codes, message):
         (2, 3, "", "line 3, column 'D1M3'.*centimorgans"),
         (2, 3, "3500000", "base pairs"),
         (0, 3, "D1M1", "2 columns called 'D1M1'"),
-        (2, 0, "1.5", "no positions"),
         (1, 0, "1", "not a cross"),
     ],
 )
@@ -149,6 +149,48 @@ def test_a_wrong_cell_is_named(row, column, cell, message):
     table.iloc[row, column] = cell
     with pytest.raises(Refusal, match=message):
         read_cross(saved(table))
+
+
+def test_a_rotated_cross_keeps_a_first_phenotype_that_is_mostly_empty():
+    table = cells("bc")
+    table.insert(0, "rare", ["rare", "", "", "", "2.5", *[""] * 22])
+    path = Path(saved(table.T))
+    path.write_text("Backcross of 2019,\n" + path.read_text())
+    cross = read_cross(path)
+    assert (cross.Y.rare.dropna().to_dict(), len(cross.Y.columns)) == ({1: 2.5}, 2)
+    assert cross.X.equals(read_cross(SAVED / "bc.csv").X)
+
+
+def test_a_repeated_phenotype_is_numbered_as_in_r():
+    table = cells("bc")
+    table.insert(1, "again", [table.iloc[0, 0], "", "", *range(24)])
+    cross = read_cross(saved(table))
+    assert list(cross.Y) == ["weight", "weight.1"]
+    assert list(cross.Y["weight.1"]) == list(range(24))
+    assert "column 2 is called 'weight.1'" in cross.notes[-1]
+
+
+@pytest.mark.parametrize("name", ["bc", "f2", "riself"])
+def test_a_cross_without_positions_has_no_structure(name):
+    placed, table = read_cross(SAVED / f"{name}.csv"), cells(name).drop(2)
+    for cross in read_cross(saved(table)), read_cross(saved(table.T)):
+        assert (cross.structure, cross.map.position.count()) == (None, 0)
+        assert cross.Y.equals(placed.Y)
+        gaps = (table.iloc[2:, -12:] == "-").to_numpy()
+        assert np.corrcoef(cross.X.to_numpy()[gaps], placed.X.to_numpy()[gaps])[0, 1] > 0.85
+
+
+def test_the_direction_of_a_cross_is_no_locus_on_the_x():
+    cross = read_cross(reciprocal_cross())
+    X, y, L = cross.X, cross.Y, cross.structure
+    assert "X" in set(discover(X.to_numpy(), y, L).chromosome)
+    found = discover(X, y, L)
+    assert list(found.chromosome) == ["1"]
+    assert "sex and direction" in repr(found)
+    assert found.equals(discover(X.to_numpy(), y, L, cross.covariates).assign(**found.iloc[:, 1:3]))
+    assert list(discover(X[::-1][:150], y[::-1][:150], L).chromosome) == ["1"]
+    with pytest.warns(UserWarning, match="sex and direction are lost"):
+        discover(X.rename(index="mouse{}".format), y.to_numpy(), L)
 
 
 def test_hyper_has_the_lod_scores_of_r():

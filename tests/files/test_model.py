@@ -89,10 +89,10 @@ def test_the_report_of_noise_says_so_and_draws_nothing(tmp_path):
 
 
 def test_a_report_tells_untested_from_nothing_found(tmp_path):
-    wide = np.random.default_rng(1).normal(size=(20, 18))
-    model = GenGM(mu=9, lam=9).fit(NUMBERS, wide)
-    with pytest.warns(UserWarning, match="17 other responses"):
-        assert write_report(model, NUMBERS, wide, tmp_path / "page.html") is None
+    few = np.where(np.arange(20) < 5, NUMBERS[:, 0], np.nan)
+    model = GenGM(mu=9).fit(NUMBERS, few)
+    with pytest.warns(UserWarning, match="takes 6 independent rows, and there are 5"):
+        assert write_report(model, NUMBERS, few, tmp_path / "page.html") is None
     assert "could not be tested" in (tmp_path / "page.html").read_text("utf-8")
     with pytest.raises(Refusal, match="shape"):
-        write_report(model, NUMBERS, Y.y, tmp_path / "page.html")
+        write_report(model, NUMBERS, Y, tmp_path / "page.html")

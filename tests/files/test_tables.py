@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from openpyxl.chart import BarChart
 
 from gengm.files.edges import read_edges
 from gengm.files.matrices import read_matrix
@@ -68,6 +69,45 @@ def test_workbooks_are_read_by_sheet():
         read_observations(reader, saved("a,b\n1,2\n").rename("text.xlsx"))
 
 
+def test_a_workbook_is_read_from_its_first_sheet_with_cells():
+    with pd.ExcelWriter("book.xlsx") as book:
+        book.book.create_chartsheet("chart").add_chart(BarChart())
+        book.book.create_sheet("blank")
+        CLEAN.to_excel(book, sheet_name="values", index=False)
+    reader = Reader()
+    assert read_observations(reader, Path("book.xlsx")).equals(CLEAN)
+    assert "'values' is read" in reader.notes[0]
+
+
+def test_variables_may_be_in_rows():
+    path = saved("Doughs\ngene;s1;s2;s3\nfat;1,5;-2;30,25\ndry flour;4;0,125;1e-5\n")
+    table = read_observations(Reader(transpose=True), path)
+    assert table.to_dict() == CLEAN.set_axis(["s1", "s2", "s3"]).to_dict()
+
+
+def test_none_is_a_level_among_categories_and_a_gap_among_numbers():
+    path = saved("dose,age,y\nnone,None,*\nlow,None,-9.0\nNA,3,2\n")
+    reader = Reader(missing=("-9",))
+    table = read_observations(reader, path, categories=["dose", "age"], gaps=True)
+    assert list(table.dose.cat.codes) == [1, 0, -1]
+    assert table[["age", "y"]].fillna(0).to_dict("list") == {"age": [0, 0, 3], "y": [0, 0, 2]}
+
+
+AXES = "cm-1,14706,14368,14045,13736,13441,13158\n", "nm,680,696,712,728,744,760\n"
+SPECTRA = "p,3,1,4,1,5,9\nq,2,6,5,3,5,8\nr,9,7,9,3,2,3\n"
+
+
+def test_numbers_that_run_in_order_are_a_header():
+    table = read_observations(Reader(), saved(AXES[0] + SPECTRA), row_labels=True)
+    assert table["14706"].to_dict() == {"p": 3, "q": 2, "r": 9}
+
+
+def test_an_edge_from_a_node_to_itself_is_skipped():
+    reader = Reader()
+    assert read_edges(reader, saved("source,target\na,a\na,b\nb,b\n"), "ab") == [("a", "b")]
+    assert "itself 2 times" in reader.notes[0]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -80,6 +120,10 @@ def test_workbooks_are_read_by_sheet():
         ("a,b\n1,2\n\n3,NA\n,4\n", "line 4, column 'b'; line 5, column 'a'.*--drop-incomplete"),
         ("a,b\n1,2\n3,inf\n", "line 3, column 'b': 'inf'"),
         ("a,b\n1,2\n3,1_0\n", "line 3, column 'b': '1_0'"),
+        ("a,b\n1,2\n3,²\n", "line 3, column 'b': '²'"),
+        ("a,b\n1,2\n3, ½\n", "line 3, column 'b': '½'"),
+        ("Line,b\n104,2\n014s,3\n", "'014s' is not.*--row-labels"),
+        (AXES[0] + AXES[1] + SPECTRA, "line 2 runs in order.*second axis"),
         ("a,b\n1.5,2\nl.7,3\n", "line 3, column 'a': 'l.7'"),
         ("dose,b\n1.5 mg,2\n2.5 mg,3\n", "'1.5 mg' is not a finite number"),
         ("sex,b\nf,2\nm,3\nf,4\n", "column 'sex'.*--ignore"),

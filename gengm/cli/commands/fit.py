@@ -35,6 +35,7 @@ class Criterion(StrEnum):
     ebic = "ebic"
 
 
+@shared.reads_files
 def fit(
     data: shared.Data,
     responses: shared.Responses,
@@ -44,13 +45,19 @@ def fit(
         str | None,
         typer.Option(metavar="NAME", help="A column that labels related rows, such as replicates."),
     ] = None,
+    kinship: Annotated[
+        str,
+        typer.Option(
+            metavar="FILE",
+            help="For the findings: the rows' n-by-n kinship, none, or auto to use the genotypes.",
+        ),
+    ] = "auto",
     level: Annotated[float, typer.Option(help="The error rate of the findings.")] = 0.05,
     differences: shared.Differences = None,
     map_file: shared.Map = None,
     matrix: shared.Matrix = None,
     cross: shared.Cross = False,
     genotypes: shared.Genotypes = None,
-    missing: shared.Missing = None,
     kind: shared.Kind = None,
     penalty: Penalty = Links.l1,
     mtp2: Mtp2 = False,
@@ -79,9 +86,9 @@ def fit(
     row_labels: shared.RowLabels = None,
     drop_incomplete: shared.DropIncomplete = False,
     sheet: shared.Sheet = None,
-    encoding: shared.Encoding = "utf-8",
-    decimal: shared.Decimal = None,
     overwrite: shared.Overwrite = False,
+    *,
+    reader: "Reader",
 ) -> None:
     """Find direct links and fit a model; write both, and a report.
 
@@ -89,9 +96,9 @@ def fit(
     instead, except that eta is still chosen if there is a structure.
     """
     from gengm._support.checks import check_between
-    from gengm.cli.crosses import cross_table, note_unused_sex, open_cross
+    from gengm.cli.crosses import cross_table, open_cross, pass_on_sex
     from gengm.files import output, save_model, write_report
-    from gengm.files.sheets import Reader
+    from gengm.files.matrices import read_kinship
     from gengm.files.structure import read_structure
     from gengm.files.tables import read_regression
 
@@ -107,12 +114,11 @@ def fit(
     written = (*FILES, PROOF) if proof else FILES
     output.require_free(out, written, overwrite)
 
-    reader = Reader(encoding, decimal)
-    if read := open_cross(reader, data, cross, genotypes, missing, kind, sheet):
+    if read := open_cross(reader, data, cross, genotypes, kind, sheet):
         read, structure = _without_markers(read, ignored, data.name)
         table = cross_table(reader, read, adjusted + grouping, targets, drop_incomplete)
         X, Y = table.drop(columns=targets), table[targets]
-        note_unused_sex(reader, read, adjusted + grouping + targets + ignored)
+        pass_on_sex(reader, read, X, adjusted + grouping + targets + ignored)
     else:
         X, Y = read_regression(
             reader,
@@ -129,6 +135,9 @@ def fit(
         linked = [name for name in X if name not in adjusted + grouping]
         structure = read_structure(reader, linked, differences, map_file, matrix)
     labels = None if groups is None else X.pop(groups).to_numpy()
+    related: Any = None if kinship == "none" else kinship
+    if related not in ("auto", None):
+        related = read_kinship(reader, Path(kinship), X.index)
     if gaps := int(Y.isna().sum().sum()):
         reader.note(f"{gaps} of {Y.size} response values are missing; the others are used.")
 
@@ -168,6 +177,7 @@ def fit(
                 aside / "report.html",
                 level=level,
                 groups=labels,
+                kinship=related,
                 random_state=seed,
                 title=data.name,
                 structure=structure.description,
@@ -188,6 +198,8 @@ def _without_markers(cross: "Cross", ignored: list[str], name: str) -> tuple["Cr
 
     cross.phenotypes([column for column in ignored if column not in cross.X])  # Or it refuses.
     kept = cross.map[~cross.map.marker.isin(ignored)]
+    if cross.structure is None:
+        return replace(cross, X=cross.X[kept.marker]), Structure(None, "the identity")
     L = gengm.structures.genetic_map(kept.chromosome, kept.position, markers=kept.marker)
     return replace(cross, X=cross.X[kept.marker]), Structure(L, f"the map in {name}")
 
@@ -218,14 +230,19 @@ def _as_notes(reader: "Reader") -> Iterator[None]:
 def _as_text(found: "pd.DataFrame | None") -> "pd.DataFrame":
     import pandas as pd
 
+    from gengm.inference.listing import KINDS, columns
+
     if found is None:
-        return pd.DataFrame(
-            columns=["response", "predictor", "candidates", "partial_correlation", "p_value"]
-        )
-    return found.assign(candidates=["; ".join(names) for names in found.candidates])
+        return pd.DataFrame(columns=[*columns(), "meaning"])
+    found = found.assign(**{name: found[name].map("; ".join) for name in ("candidates", "affects")})
+    found["meaning"] = found.kind.map(KINDS)
+    return found.astype(object).where(found.notna(), "")
 
 
 def _of_findings(found: "pd.DataFrame | None", level: float) -> Iterator[str]:
+    from gengm.data.labels import listed
+    from gengm.inference.listing import KINDS
+
     if found is None:
         yield "Findings: the links could not be tested."
         return
@@ -235,12 +252,17 @@ def _of_findings(found: "pd.DataFrame | None", level: float) -> Iterator[str]:
             f" (chromosome {row.chromosome}, {row.position:.1f} cM)" if "position" in found else ""
         )
         run = f" and {row.width - 1} neighbours" if getattr(row, "width", 1) > 1 else ""
-        yield (
-            f"  {row.response}: {row.predictor}{place}{run}, partial correlation "
-            f"{row.partial_correlation:.2f}, p = {row.p_value:.2g}"
-        )
+        size = f"total effect {row.total_effect:.3g}"
+        if row.kind != "shared":
+            size = f"{KINDS[row.kind]}, partial correlation {row.partial_correlation:.2f}, {size}"
+        others = [name for name in row.affects if name != row.response]
+        also = f"; the locus also moves {listed(others)}" if others else ""
+        yield f"  {row.response}: {row.predictor}{place}{run}, {size}, p = {row.p_value:.2g}{also}"
     if len(found) > MOST_PRINTED:
         yield f"  and {len(found) - MOST_PRINTED} more."
+    yield from found.attrs["notes"]
+    if found.attrs["related"]:
+        yield "Held-out rows have relatives in the fit, so their errors are optimistic."
 
 
 def _of_model(model: Any) -> Iterator[str]:

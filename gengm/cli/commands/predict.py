@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 LEVEL = 0.9
 
 
+@shared.reads_files
 def predict(
     model: Annotated[
         Path, typer.Argument(metavar="MODEL", help="A model.json, or the folder that fit wrote.")
@@ -30,14 +31,13 @@ def predict(
     ] = None,
     cross: shared.Cross = False,
     genotypes: shared.Genotypes = None,
-    missing: shared.Missing = None,
     kind: shared.Kind = None,
     row_labels: shared.RowLabels = None,
     drop_incomplete: shared.DropIncomplete = False,
     sheet: shared.Sheet = None,
-    encoding: shared.Encoding = "utf-8",
-    decimal: shared.Decimal = None,
     overwrite: shared.Overwrite = False,
+    *,
+    reader: "Reader",
 ) -> None:
     """Predict the responses of new rows, with intervals, and flag unfamiliar rows.
 
@@ -46,14 +46,13 @@ def predict(
     """
     from gengm.cli.crosses import cross_table, open_cross
     from gengm.files import load_model, output
-    from gengm.files.sheets import Reader
     from gengm.files.tables import read_observations
 
     if out is not None and out.suffix.lower() in (".xlsx", ".xls"):
         raise Refusal(f"Predictions are written as CSV, so name the file {out.stem}.csv.")
-    saved, reader = load_model(model), Reader(encoding, decimal)
+    saved = load_model(model)
     columns = saved.coding.names or ()
-    if read := open_cross(reader, data, cross, genotypes, missing, kind, sheet):
+    if read := open_cross(reader, data, cross, genotypes, kind, sheet):
         covariates = [columns[j] for j in saved.coding.covariates if columns[j] not in read.X]
         X = cross_table(reader, read, covariates, [], drop_incomplete)
     else:
