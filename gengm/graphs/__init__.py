@@ -1,5 +1,6 @@
 """Full Gaussian graphical models: estimate a graph, weigh it, or test it."""
 
+from gengm.graphs.difference import DifferenceTest, difference_test
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.estimators.ggmselect import GGMSelect
 from gengm.graphs.estimators.graphical_lasso import GraphicalLasso, graphical_lasso_path
@@ -9,6 +10,7 @@ from gengm.graphs.estimators.penalised import PenalisedLikelihood
 from gengm.graphs.goodness import GraphTest, direct_links_test, goodness_of_fit, neighbourhood_test
 from gengm.graphs.likelihood import GraphFit, fit_graph
 from gengm.graphs.posterior.estimator import BayesianGraph, log_marginal_likelihood
+from gengm.graphs.serial import SerialCorrelationWarning
 from gengm.graphs.stability import edge_stability
 from gengm.inference.influence import DecisiveRowWarning
 from gengm.inference.support import SupportTest, support_test
@@ -16,6 +18,7 @@ from gengm.inference.support import SupportTest, support_test
 __all__ = [
     "BayesianGraph",
     "DecisiveRowWarning",
+    "DifferenceTest",
     "GGMSelect",
     "GraphEstimator",
     "GraphFit",
@@ -26,8 +29,10 @@ __all__ = [
     "PCSkeleton",
     "PenalisedLikelihood",
     "SchaferStrimmer",
+    "SerialCorrelationWarning",
     "SupportTest",
     "WilleBuhlmann",
+    "difference_test",
     "direct_links_test",
     "edge_stability",
     "fit_graph",

@@ -1,10 +1,14 @@
-"""A graph's edges as a table, and as a NetworkX graph."""
+"""A graph's edges in the forms that users give and get, and as a matrix."""
+
+from typing import Any
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 
-from gengm._support.types import Array, Indices
-from gengm.data.labels import Label
+from gengm._support.errors import Refusal
+from gengm._support.types import Array, Indices, Mask
+from gengm.data.labels import Label, Names, align_square, as_frame, is_frame, positions, quote
 
 
 def edge_table(nodes: list[Label], a: Indices, b: Indices, /, **values: Array) -> pd.DataFrame:
@@ -23,3 +27,76 @@ def to_networkx(table: pd.DataFrame, nodes: list[Label]) -> nx.Graph:
         for row in table.to_dict("records")
     )
     return graph
+
+
+def edges_of(model: Any) -> list[tuple[int, int]]:
+    """The edges of a fitted estimator, which may be another library's."""
+    if hasattr(model, "edges_"):
+        return list(model.edges_)
+    if not hasattr(model, "precision_"):
+        raise Refusal(
+            f"{type(model).__name__} estimates no graph: it has neither edges_ nor precision_. For "
+            "direct links, use gengm.stability_selection or gengm.studies.compare."
+        )
+    return edge_list(model.precision_ != 0)
+
+
+def as_adjacency(edges: Any, names: Names, p: int) -> Mask:
+    """The symmetric (p, p) mask of a graph.
+
+    ``edges`` holds pairs of columns, or is a NetworkX graph, a data frame whose first two
+    columns are the pairs, or a (p, p) matrix of zeros and ones.
+    """
+    if hasattr(edges, "edges") and not is_frame(edges):
+        edges = edges.edges()
+    elif _is_adjacency(edges, p):
+        matrix = np.asarray(align_square(edges, "edges", names), dtype=bool)
+        return (matrix | matrix.T) & ~np.eye(p, dtype=bool)
+    elif is_frame(edges):
+        edges = as_frame(edges)[:, :2].rows()
+    ends: list[Any] = []
+    for edge in edges:
+        if np.shape(edge) != (2,):
+            raise Refusal(f"An edge is a pair of columns, but one is given as {edge!r}.")
+        ends.extend(edge)
+    a, b = np.array(positions(ends, names, p), dtype=np.intp).reshape(-1, 2).T
+    if (a == b).any():
+        raise Refusal(f"An edge joins column {quote(names, a[a == b][:1])} to itself. Drop it.")
+    adjacency = np.zeros((p, p), dtype=bool)
+    adjacency[a, b] = adjacency[b, a] = True
+    return adjacency
+
+
+def _is_adjacency(edges: Any, p: int) -> bool:
+    if is_frame(edges) and edges.shape == (p, p + 1):  # polars keeps row labels in a column.
+        edges = as_frame(edges)[:, 1:].to_numpy()
+    square = getattr(edges, "shape", None) == (p, p)
+    return square and bool(np.isin(np.asarray(edges), (0, 1)).all())
+
+
+def edge_list(adjacency: Mask) -> list[tuple[int, int]]:
+    """The pairs ``(a, b)`` with ``a < b`` that ``adjacency`` joins, sorted."""
+    return [(a, b) for a, b in np.argwhere(np.triu(adjacency, 1)).tolist()]
+
+
+def check_enumerable(p: int, most: int, way_out: str) -> None:
+    """Refuse to go through all graphs on more than ``most`` columns."""
+    if p > most:
+        raise Refusal(
+            f"{p:,} columns have 2^{p * (p - 1) // 2:,} graphs, and the limit for going through "
+            f"them all is {most} columns. {way_out}"
+        )
+
+
+def from_pairs(values: Any, p: int) -> Any:
+    """The symmetric (p, p) matrix with ``values`` above its zero diagonal, row by row."""
+    matrix = np.zeros((p, p), dtype=np.asarray(values).dtype)
+    upper = np.triu_indices(p, 1)
+    matrix[upper] = matrix.T[upper] = values
+    return matrix
+
+
+def flip(adjacency: Mask, a: Any, b: Any) -> Mask:
+    """Add each edge from ``a`` to ``b``, or remove it if it is there, in place."""
+    adjacency[a, b] = adjacency[b, a] = ~adjacency[a, b]
+    return adjacency

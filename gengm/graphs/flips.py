@@ -11,8 +11,8 @@ from scipy.linalg import blas, lapack
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices, Mask
 from gengm.graphs.completion import Completion
+from gengm.graphs.edges import flip, from_pairs
 from gengm.graphs.likelihood import fitted
-from gengm.graphs.sample import flip, from_pairs
 from gengm.numerics.linalg import cholesky, partial_correlations
 from gengm.numerics.regression import DEPENDENT, eliminate
 

@@ -11,9 +11,21 @@ import pandas as pd
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Mask
 from gengm.data.arrays import as_matrix
-from gengm.data.covariates import unit_columns
-from gengm.data.labels import Label, align, distinct_names, labels, positions, quote
-from gengm.graphs.sample import as_adjacency, as_sample, edge_list
+from gengm.data.covariates import Covariates, separate, unit_columns
+from gengm.data.labels import (
+    Label,
+    Names,
+    align,
+    check_rows,
+    distinct_names,
+    labels,
+    positions,
+    quote,
+)
+from gengm.graphs.edges import as_adjacency, edge_list
+from gengm.graphs.observations import Observations
+from gengm.graphs.sample import Sample
+from gengm.graphs.serial import effective_rows, series
 from gengm.inference.support import Procedure, SupportTest, as_regression, only
 
 
@@ -58,7 +70,13 @@ class GraphTest:
 
 
 def goodness_of_fit(
-    X: Any, edges: Any, max_size: int = 1, calibration: str = "bonferroni", **options: Any
+    X: Any,
+    edges: Any,
+    max_size: int = 1,
+    calibration: str = "bonferroni",
+    *,
+    covariates: Any = None,
+    **options: Any,
 ) -> GraphTest:
     """Test that the Gaussian graphical model with these ``edges`` lacks none.
 
@@ -70,35 +88,38 @@ def goodness_of_fit(
     ----------
     X : array or data frame, (n, p)
     edges : pairs of names or positions, an edge table, a NetworkX graph or a (p, p) 0/1 array
+    covariates : columns of ``X``, or a table with the same rows, optional
+        Every regression has them. Positions in ``edges`` count the other columns.
     max_size, calibration, **options
         As in `support_test`: also ``min_size``, ``collection``, ``n_simulations``,
         ``random_state`` and ``ranks``.
     """
     procedure = Procedure(max_size, calibration=calibration, **options)
-    sample = as_sample(X)
-    adjacency = as_adjacency(edges, sample.names, sample.p)
-    names = labels(sample.names, sample.p)
-    return _test_nodes(procedure, sample.columns, names, adjacency, range(sample.p))
+    design = _Design.of(Observations.of(X, covariates))
+    adjacency = as_adjacency(edges, design.names, design.p)
+    return _test_nodes(procedure, design, adjacency)
 
 
-def neighbourhood_test(X: Any, node: Label, neighbours: Any, **options: Any) -> SupportTest:
+def neighbourhood_test(
+    X: Any, node: Label, neighbours: Any, *, covariates: Any = None, **options: Any
+) -> SupportTest:
     """Test that column ``node`` of ``X`` (n, p) is independent of the rest given ``neighbours``.
 
-    Columns are given by name or position. The ``options`` are those of `goodness_of_fit`.
+    Columns are given by name or position. The other arguments are those of `goodness_of_fit`.
     """
-    procedure, sample = Procedure(**options), as_sample(X)
-    (a,) = positions([node], sample.names, sample.p)
+    procedure, design = Procedure(**options), _Design.of(Observations.of(X, covariates))
+    (a,) = positions([node], design.names, design.p)
     neighbours = [neighbours] if np.isscalar(neighbours) else neighbours
-    others = positions(neighbours, sample.names, sample.p)
+    others = positions(neighbours, design.names, design.p)
     if a in others:
-        raise Refusal(f"Column {quote(sample.names, [a])} is among its own neighbours. Drop it.")
-    support = np.isin(np.arange(sample.p), others)
-    names = labels(sample.names, sample.p)
-    outcomes = procedure.run(sample.columns, names, [(a, support)], sample.n - 1)
-    return only(outcomes, f"column {quote(sample.names, [a])}")
+        raise Refusal(f"Column {quote(design.names, [a])} is among its own neighbours. Drop it.")
+    outcomes = design.test(procedure, [(a, np.isin(np.arange(design.p), others))])
+    return only(outcomes, f"column {quote(design.names, [a])}")
 
 
-def direct_links_test(X: Any, Y: Any, direct_links: Any, **options: Any) -> GraphTest:
+def direct_links_test(
+    X: Any, Y: Any, direct_links: Any, *, covariates: Any = None, **options: Any
+) -> GraphTest:
     """Test that no predictor acts directly on a response, beyond the ``direct_links`` stated.
 
     Regressed on the other responses and on ``X``, response ``i`` has the coefficient
@@ -112,7 +133,7 @@ def direct_links_test(X: Any, Y: Any, direct_links: Any, **options: Any) -> Grap
     direct_links : array or data frame, (q, p)
         Nonzero where a link is stated, as in a solution or a fitted model. A data frame is
         matched by its labels.
-    **options
+    covariates, **options
         Those of `goodness_of_fit`.
 
     Returns
@@ -123,6 +144,11 @@ def direct_links_test(X: Any, Y: Any, direct_links: Any, **options: Any) -> Grap
     """
     procedure = Procedure(**options)
     predictors, responses = distinct_names(X), distinct_names(Y)
+    Z: Array = np.empty((len(X), 0))
+    if covariates is not None:
+        check_rows(X=X, Y=Y)
+        coding, X, Z = separate(X, covariates)
+        predictors = predictors and tuple(predictors[j] for j in coding.others)
     X, Y = as_regression(X, Y, several=True)
     p, q = X.shape[1], Y.shape[1]
     direct_links = align(direct_links, "direct_links", responses, predictors)
@@ -131,21 +157,63 @@ def direct_links_test(X: Any, Y: Any, direct_links: Any, **options: Any) -> Grap
         raise Refusal(f"direct_links must have shape {(q, p)}, but has {links.shape}.")
     if set(predictors or ()) & set(responses or ()):  # As in two frames with numbered columns.
         predictors = responses = None
-    names: list[Label] = [
+    names = (
         *(responses or (f"y{i}" for i in range(q))),
         *(predictors or (f"x{j}" for j in range(p))),
-    ]
-    supports = np.hstack([~np.eye(q, dtype=bool), links])
-    return _test_nodes(procedure, unit_columns(np.hstack([Y, X]))[0], names, supports, range(q))
-
-
-def _test_nodes(
-    procedure: Procedure, columns: Array, names: list[Label], supports: Mask, nodes: range
-) -> GraphTest:
-    open_nodes = [a for a in nodes if supports[a].sum() < len(names) - 1]
-    outcomes = procedure.run(
-        columns, names, [(a, supports[a]) for a in open_nodes], len(columns) - 1
     )
+    supports = np.hstack([~np.eye(q, dtype=bool), links])
+    given = Covariates.of(Z)
+    columns = unit_columns(given.regress(np.hstack([Y, X]))[1])[0]
+    free = len(X) - given.rank + 1
+    # Predictors that are series do no harm unless a response is one too.
+    n = effective_rows(columns, free, names) if (series(columns)[0] < q).any() else free
+    return _test_nodes(
+        procedure, _Design(columns, given.basis[:, 1:], names, n, n < free), supports
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Design:
+    """Unit ``columns``, the covariates' ``basis``, and the ``n`` rows that they are then worth."""
+
+    columns: Array
+    basis: Array
+    names: Names
+    n: int
+    is_serial: bool
+
+    @classmethod
+    def of(cls, data: Observations) -> "_Design":
+        sample, basis = Sample.of(data), Covariates.of(data.covariates).basis[:, 1:]
+        return cls(sample.columns, basis, sample.names, sample.n, sample.n < sample.free_rows)
+
+    @property
+    def p(self) -> int:
+        return self.columns.shape[1]
+
+    def test(
+        self, procedure: Procedure, hypotheses: list[tuple[int, Mask]]
+    ) -> list[SupportTest | None]:
+        """`Procedure.run`, with the covariates in every support."""
+        if self.is_serial and procedure.calibration == "monte-carlo":
+            raise Refusal(
+                "The rows are serially correlated, and the simulation draws independent ones. Use "
+                "calibration='bonferroni'."
+            )
+        given = np.ones(self.basis.shape[1], dtype=bool)
+        return procedure.run(
+            np.hstack([self.columns, self.basis]),
+            labels(self.names, self.p),
+            [(a, np.append(support, given)) for a, support in hypotheses],
+            self.n - 1 + len(given),
+        )
+
+
+def _test_nodes(procedure: Procedure, design: _Design, supports: Mask) -> GraphTest:
+    """Test the first columns, one for each row of ``supports``."""
+    names = labels(design.names, design.p)
+    open_nodes = [a for a, support in enumerate(supports) if support.sum() < design.p - 1]
+    outcomes = design.test(procedure, [(a, supports[a]) for a in open_nodes])
     tested = {a: out for a, out in zip(open_nodes, outcomes, strict=True) if out is not None}
     untestable = [a for a in open_nodes if a not in tested]
     if untestable:

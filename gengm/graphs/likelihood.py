@@ -15,8 +15,10 @@ from gengm._support.errors import Refusal
 from gengm._support.types import Array, Mask
 from gengm.data.labels import Label, labels, quote
 from gengm.graphs.completion import Completion, completions
-from gengm.graphs.edges import edge_table, to_networkx
-from gengm.graphs.sample import Sample, as_adjacency, as_sample, edge_list
+from gengm.graphs.edges import as_adjacency, edge_list, edge_table, to_networkx
+from gengm.graphs.observations import Observations
+from gengm.graphs.sample import Sample
+from gengm.graphs.weights import bounds
 from gengm.numerics.linalg import partial_correlations
 from gengm.numerics.regression import log_determinant
 from gengm.problem import Problem
@@ -48,6 +50,8 @@ class GraphFit:
     edges : list of (int, int)
     nodes : list
         The column names, or their positions.
+    effective_rows : int
+        What the rows are worth after covariates and serial correlation. The deviance counts these.
     """
 
     covariance: Array = field(repr=False)
@@ -59,29 +63,43 @@ class GraphFit:
     converged: bool
     edges: list[tuple[int, int]] = field(repr=False)
     nodes: list[Label] = field(repr=False)
+    effective_rows: int = field(repr=False)
 
     @property
     def p_value(self) -> float:
         """The deviance's χ² tail, right for ``n ≫ p`` only; `goodness_of_fit` holds at any size."""
         return float(stats.chi2.sf(self.deviance, self.df)) if self.df else 1.0
 
-    def edge_table(self) -> pd.DataFrame:
-        """The edges as ``source`` and ``target``, with the partial correlation as ``weight``."""
+    def edge_table(self, intervals: float | None = None) -> pd.DataFrame:
+        """The edges as ``source`` and ``target``, with the partial correlation as ``weight``.
+
+        ``intervals``, such as 0.95, adds ``lower`` and ``upper``.
+        """
         a, b = np.array(self.edges, dtype=np.intp).reshape(-1, 2).T
-        return edge_table(self.nodes, a, b, weight=partial_correlations(self.precision)[a, b])
+        values = {"weight": partial_correlations(self.precision)[a, b]}
+        if intervals is not None:
+            values |= bounds(
+                values["weight"], len(self.nodes), a, b, self.effective_rows, intervals
+            )
+        return edge_table(self.nodes, a, b, **values)
 
     def to_networkx(self) -> nx.Graph:
         """The graph, with the partial correlations as ``weight``."""
         return to_networkx(self.edge_table(), self.nodes)
 
 
-def fit_graph(X: Any, edges: Any, *, nonparanormal: bool = False, tol: float = 1e-6) -> GraphFit:
+def fit_graph(
+    X: Any, edges: Any, *, covariates: Any = None, nonparanormal: bool = False, tol: float = 1e-6
+) -> GraphFit:
     """Fit the Gaussian whose precision is zero off ``edges``, by certified maximum likelihood.
 
     Parameters
     ----------
     X : array or data frame, (n, p)
     edges : pairs of names or positions, an edge table, a NetworkX graph or a (p, p) 0/1 array
+    covariates : columns of ``X``, or a table with the same rows, optional
+        They are regressed out, and each takes one row from ``n``. Positions in ``edges`` count
+        the other columns.
     nonparanormal : bool
         Fit the normal scores of each column's ranks.
     tol : float
@@ -92,8 +110,8 @@ def fit_graph(X: Any, edges: Any, *, nonparanormal: bool = False, tol: float = 1
     ValueError
         If a column is constant or the likelihood has no maximum. The message names the columns.
     """
-    sample = as_sample(X, nonparanormal)
-    (n, p), adjacency = sample.columns.shape, as_adjacency(edges, sample.names, sample.p)
+    sample = Sample.of(Observations.of(X, covariates), nonparanormal)
+    n, p, adjacency = sample.free_rows, sample.p, as_adjacency(edges, sample.names, sample.p)
     solution = certified_fit(sample, adjacency, tol)
     solution.warn_if_failed()
     saturated = log_determinant(sample.correlation) if n > p else -math.inf
@@ -104,12 +122,13 @@ def fit_graph(X: Any, edges: Any, *, nonparanormal: bool = False, tol: float = 1
         covariance=solution.covariance * units,
         precision=solution.precision / units,
         log_likelihood=float(-n / 2 * (solution.objective + constant)),
-        deviance=n * excess if math.isfinite(excess) else math.nan,
+        deviance=sample.n * excess if math.isfinite(excess) else math.nan,
         df=math.comb(p, 2) - len(pairs),
         gap=solution.gap,
         converged=solution.converged,
         edges=pairs,
         nodes=labels(sample.names, p),
+        effective_rows=sample.n,
     )
 
 
@@ -117,7 +136,7 @@ def certified_fit(
     sample: Sample, adjacency: Mask, tol: float, max_iter: int = _MOST_STEPS
 ) -> Solution:
     """The fit of a graph to the correlations, or a refusal that names the columns at fault."""
-    n, R = sample.n, sample.correlation
+    n, R = sample.free_rows, sample.correlation
     # The start has every digit. From a cold one, the gap would accept half as many.
     start = next((step for step in completions(R, adjacency, 1e-24) if step.rough < 1), None)
     if start is None:
@@ -166,11 +185,11 @@ def _solve(
 
 
 def _require_regular_cliques(sample: Sample, adjacency: Mask) -> None:
-    if sample.n > sample.p and log_determinant(sample.correlation) > -math.inf:
+    if (n := sample.free_rows) > sample.p and log_determinant(sample.correlation) > -math.inf:
         return
     for clique in map(sorted, nx.find_cliques(nx.from_numpy_array(adjacency))):
         if log_determinant(sample.correlation[np.ix_(clique, clique)]) == -math.inf:
-            why = "collinear" if len(clique) < sample.n else f"too many for {sample.n} rows"
+            why = "collinear" if len(clique) < n else f"too many for {n} rows"
             raise Refusal(
                 f"Columns {quote(sample.names, clique)} are all joined and are {why}, so the "
                 "likelihood has no maximum and the fit does not exist. Remove an edge among them, "

@@ -7,16 +7,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
 from gengm._support.parallel import run_all
 from gengm._support.seeds import as_generator
-from gengm._support.types import Array, Indices
-from gengm.data.arrays import as_matrix
-from gengm.data.labels import Names, labels
-from gengm.graphs.edges import edge_table
-from gengm.graphs.sample import as_sample, edge_list
+from gengm._support.types import Indices
+from gengm.data.covariates import Covariates
+from gengm.data.labels import labels
+from gengm.graphs.edges import edge_table, edges_of
+from gengm.graphs.observations import Observations
+from gengm.graphs.sample import Sample
+from gengm.graphs.serial import SerialCorrelationWarning
 from gengm.inference.influence import DecisiveRowWarning
 
 
@@ -24,6 +27,8 @@ def edge_stability(
     estimator: Any,
     X: Any,
     *,
+    covariates: Any = None,
+    by: Any = None,
     n_subsamples: int = 50,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -39,6 +44,11 @@ def edge_stability(
         Any of `gengm.graphs`, or another that learns ``edges_`` or a sparse ``precision_``. One
         that chooses its penalty chooses it again on each half.
     X : array or data frame, (n, p)
+    covariates : columns of ``X``, or a table with the same rows, optional
+        They are regressed out in each half.
+    by : column of ``X``, or array (n,), optional
+        Each row's group. Every group is halved, and gets its own graph: from one fit if the
+        estimator's ``fit`` takes ``by`` and learns ``graphs_``, and otherwise from its own fit.
     n_subsamples : int
     random_state : int, Generator or None
     n_jobs : int, optional
@@ -48,43 +58,67 @@ def edge_stability(
     -------
     DataFrame
         ``source``, ``target`` and ``frequency`` of every edge that was found, the most frequent
-        first.
+        first. With ``by``, its ``group`` too.
     """
     if getattr(estimator, "precomputed", False):
         raise Refusal("edge_stability needs the rows. Give them, and leave precomputed=False.")
-    names = as_sample(X, allow_missing=True).names
-    values, rng = as_matrix(X, "X", allow_missing=True), as_generator(random_state)
-    (n, p), count = values.shape, as_count(n_subsamples, "n_subsamples", least=2)
-    if n < 10:
-        raise Refusal(f"edge_stability fits halves of the rows and needs 10, but X has {n}.")
-    cuts = [rng.permutation(n)[: n // 2 * 2].reshape(2, -1) for _ in range(-(-count // 2))]
-    halves = np.sort(np.concatenate(cuts)[:count])
-    tasks = [(estimator, values, rows, names) for rows in halves]
-    found: Counter[tuple[int, int]] = Counter()
+    data, rng = Observations.of(X, covariates, by), as_generator(random_state)
+    groups, count = data.groups(), as_count(n_subsamples, "n_subsamples", least=2)
+    if (n := min(map(len, groups.values()))) < 10:
+        what = "X" if by is None else "a group"
+        raise Refusal(f"edge_stability fits halves of the rows and needs 10, but {what} has {n}.")
+    p = Sample.of(data, allow_missing=True).p  # It refuses what no half could mend.
+    cuts = [
+        np.hstack([_halved(rows, rng) for rows in groups.values()]) for _ in range(-(-count // 2))
+    ]
+    tasks = [(estimator, data, rows) for rows in np.sort(np.concatenate(cuts)[:count])]
+    found: Counter[tuple[int, int, Any]] = Counter()
     for edges in run_all(_edges, tasks, "Fitting subsamples", n_jobs):
         found.update(edges)
-    pairs = sorted(found)
-    a, b = np.array(pairs, dtype=np.intp).reshape(-1, 2).T
-    shares = np.array([found[pair] for pair in pairs]) / count
-    return edge_table(labels(names, p), a, b, frequency=shares)
+    listed = sorted(found, key=lambda edge: edge[:2])
+    a, b = np.array([edge[:2] for edge in listed], dtype=np.intp).reshape(-1, 2).T
+    values: dict[str, Any] = {"frequency": np.array([found[edge] for edge in listed]) / count}
+    if by is not None:
+        values["group"] = [edge[2] for edge in listed]
+    return edge_table(labels(data.names, p), a, b, **values)
 
 
-def _edges(estimator: Any, values: Array, rows: Indices, names: Names) -> list[tuple[int, int]]:
-    half = values[rows]
-    # Noise stands in for a flat column, since settings such as weights count on every column.
-    flat = ~(np.fmax.reduce(half) > np.fmin.reduce(half))
-    half[:, flat] = np.random.default_rng(rows).normal(size=(len(rows), flat.sum()))
-    with warnings.catch_warnings(action="ignore", category=DecisiveRowWarning):
+def _halved(rows: Indices, rng: np.random.Generator) -> Indices:
+    return rng.permutation(rows)[: len(rows) // 2 * 2].reshape(2, -1)
+
+
+def _edges(estimator: Any, data: Observations, rows: Indices) -> list[tuple[int, int, Any]]:
+    """The ends and the group of each edge that is found on ``rows``."""
+    half, flat = data.take(rows), {}
+    for label, at in (groups := half.groups()).items():
+        # Noise stands in for a flat column, since settings such as weights count on every column.
+        flat[label] = mask = ~(np.fmax.reduce(half.values[at]) > np.fmin.reduce(half.values[at]))
+        half.values[np.ix_(at, mask)] = np.random.default_rng(rows).normal(
+            size=(len(at), mask.sum())
+        )
+    with warnings.catch_warnings():
+        for kind in DecisiveRowWarning, SerialCorrelationWarning:
+            warnings.simplefilter("ignore", kind)
         try:
-            model = clone(estimator).fit(
-                half if names is None else pd.DataFrame(half, columns=names)
-            )
+            if half.by is not None and has_fit_parameter(estimator, "by"):
+                models = _fit(estimator, half, by=half.by).graphs_
+            else:
+                models = {label: _fit(estimator, half.take(at)) for label, at in groups.items()}
         except Refusal as refusal:
             raise Refusal(f"On a subsample of {len(rows)} rows: {refusal}") from None
-    if not hasattr(model, "edges_") and not hasattr(model, "precision_"):
-        raise Refusal(
-            f"{type(estimator).__name__} estimates no graph. For direct links, use "
-            "gengm.stability_selection."
-        )
-    edges = model.edges_ if hasattr(model, "edges_") else edge_list(model.precision_ != 0)
-    return [(a, b) for a, b in edges if not (flat[a] or flat[b])]
+    return [
+        (a, b, label)
+        for label, model in models.items()
+        for a, b in edges_of(model)
+        if not (flat[label][a] or flat[label][b])
+    ]
+
+
+def _fit(estimator: Any, data: Observations, **more: Any) -> Any:
+    values = data.values
+    if data.covariates.size and has_fit_parameter(estimator, "covariates"):
+        more["covariates"] = data.covariates
+    elif data.covariates.size:
+        values = Covariates.of(data.covariates).regress(values)[1]
+    X = values if data.names is None else pd.DataFrame(values, columns=data.names)
+    return clone(estimator).fit(X, **more)

@@ -12,8 +12,8 @@ from scipy import stats
 from gengm import ConvergenceWarning
 from gengm.graphs import PenalisedLikelihood, fit_graph, flips
 from gengm.graphs.completion import completions
+from gengm.graphs.edges import flip, from_pairs
 from gengm.graphs.likelihood import fitted
-from gengm.graphs.sample import flip, from_pairs
 from tests.graphs.tables import ORACLES, autoregressive, cycle, draw, oracle, path, spectra
 
 

@@ -65,3 +65,18 @@ def test_stars_takes_the_least_penalty_whose_instability_is_allowed():
 def test_stars_goes_past_true_edges_that_enter_together_but_not_into_noise():
     assert set(path(6)) <= set(GraphicalLasso(criterion="stars").fit(draw(500, 6, path(6))).edges_)
     assert len(GraphicalLasso(criterion="stars").fit(draw(200, 6, [])).edges_) <= 1
+
+
+class Together(BaseEstimator):
+    """Fits all groups in one call, and gives each the graph of its own rows."""
+
+    def fit(self, X, by):
+        self.graphs_ = {label: GGMSelect().fit(X[by == label]) for label in set(by)}
+        return self
+
+
+@pytest.mark.parametrize("model", [GGMSelect(), Together()])
+def test_each_group_is_halved_and_has_its_own_frequencies(model):
+    rows = np.vstack([draw(200, 3, [(0, 1)], 0.7), draw(100, 3, [(1, 2)], 0.7, seed=1)])
+    table = edge_stability(model, rows, by=["u"] * 200 + ["v"] * 100, n_subsamples=4)
+    assert table.to_numpy().tolist() == [[0, 1, 1.0, "u"], [1, 2, 1.0, "v"]]

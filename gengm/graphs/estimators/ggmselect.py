@@ -14,11 +14,12 @@ from gengm._support.checks import check_between, check_choice
 from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
 from gengm._support.types import Array, Mask
+from gengm.graphs.edges import edge_list, flip
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.estimators.multiple_testing import zero_one_scores
 from gengm.graphs.estimators.neighbourhood import best_neighbourhoods, is_quick
 from gengm.graphs.homotopy import lasso_path
-from gengm.graphs.sample import Sample, edge_list, flip
+from gengm.graphs.sample import Sample
 from gengm.numerics.regression import log_determinant, residual_variance
 
 _FAMILIES = ("QE", "C01", "LA")

@@ -3,12 +3,14 @@
 import math
 import warnings
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.model_selection import KFold
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -20,15 +22,18 @@ from gengm._support.threads import one_thread
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix, as_symmetric
 from gengm.data.labels import Names, align_columns, align_square, is_frame, matrix_names, quote
+from gengm.graphs.edges import as_adjacency
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.influence import no_decisive_rows
 from gengm.graphs.lasso import choice
 from gengm.graphs.lasso.blocks import Lasso, Solutions
-from gengm.graphs.lasso.ebic import ExtendedBIC
-from gengm.graphs.sample import Sample, as_adjacency, as_sample, normal_scores
+from gengm.graphs.lasso.ebic import SLACK, ExtendedBIC
+from gengm.graphs.observations import Observations
+from gengm.graphs.sample import Sample, normal_scores
 from gengm.numerics.linalg import correlation
 from gengm.penalties import L1, Penalty
 from gengm.penalties.weights import Place
+from gengm.solvers.columns.components import take
 from gengm.solvers.solution import Solution
 from gengm.tuning.grids import as_grid, warn_at_edge
 from gengm.tuning.search import Step, table
@@ -73,7 +78,7 @@ class GraphicalLasso(GraphEstimator):
     precomputed : bool
         ``fit`` is given a covariance matrix, which need not be positive semidefinite.
     n_samples : int, optional
-        The number of rows behind a precomputed matrix. Choosing ``alpha`` needs it.
+        The number of rows behind a precomputed matrix. Choosing ``alpha`` and intervals need it.
     solver, max_iter
         As in `gengm.solve`: ``"clarabel"`` and ``"scs"`` take the conic route.
     tol : float, optional
@@ -85,10 +90,13 @@ class GraphicalLasso(GraphEstimator):
     Attributes
     ----------
     alpha_ : float
+    criterion_ : str
+        ``criterion``, or ``"cv"`` in place of ``"ebic"`` under a penalty that removes no edge.
     covariance_, precision_ : array, (p, p)
-        In the units of the data.
+        The certified optimum, in the units of the data. Unlike ``weights_``, it is shrunk.
     sparse_precision_ : sparse array, (p, p)
     location_ : array, (p,)
+        The columns' means, or with covariates their intercepts.
     objective_, dual_gap_ : float
         The objective, and a proved bound on its excess over the optimum.
     converged_ : bool
@@ -136,15 +144,20 @@ class GraphicalLasso(GraphEstimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit to the rows ``X`` (n, p), or to a covariance (p, p) if ``precomputed``."""
+    def fit(self, X: Any, y: Any = None, *, covariates: Any = None) -> Self:
+        """Fit to the rows ``X`` (n, p), or to a covariance (p, p) if ``precomputed``.
+
+        ``covariates`` are as for every `GraphEstimator`.
+        """
         if self.precomputed and is_frame(X):  # Its rows may be labelled by a first column.
             names = matrix_names(X)[1]
             X = pd.DataFrame(align_square(X, _PRECOMPUTED, names), columns=names)
         self._begin(X)
         check_choice(self.criterion, "criterion", ("ebic", "cv", "stars"))
         grid = None if self.alpha is None else _as_alphas(self.alpha)
-        lasso, sample, units = self._prepare(X, stored=False)
+        data = self._observations(X, covariates)
+        lasso, sample, units = self._prepare(X, data, stored=False)
+        self.criterion_ = self.criterion
         with one_thread():
             self.alpha_, fit, self._steps = self._search(lasso, sample, units, grid)
         if len(self._steps) > 1:
@@ -158,16 +171,28 @@ class GraphicalLasso(GraphEstimator):
         self._parts = [
             (at, part.precision / np.outer(units[at], units[at])) for at, part in fit.parts
         ]
-        self._table = (
-            np.array(as_matrix(X, "X", allow_missing=True)) if self.nonparanormal else None
-        )
+        # An unpenalised fit would undo any other penalty, and all bounds but those on signs.
+        above, below = lasso.rates or (0.0, 0.0)
+        self._refits, self._sign = lasso.rates is not None, (below == np.inf) - (above == np.inf)
+        self._table = np.array(data.values) if data and self.nonparanormal else None
+        self._coding = data.coding if data else None
         self.location_ = np.zeros(lasso.p) if sample is None else sample.mean
+        self._slopes = np.zeros((0, lasso.p)) if sample is None else sample.slopes
         if sample is None:
-            self.decisive_rows_ = no_decisive_rows()
-            self._store(*fit.edges, lasso.names)
+            self._store(*fit.edges, lasso.names, lasso.p)
+            self._moments, self._rows = (
+                partial(take, lasso.moments(np.arange(lasso.p))),
+                self.n_samples,
+            )
         else:
             self._conclude(sample, *fit.edges)
         return self
+
+    @cached_property
+    def decisive_rows_(self) -> pd.DataFrame:
+        """Empty for a precomputed matrix. A fit to rows sets it."""
+        check_is_fitted(self, "edges_")
+        return no_decisive_rows()
 
     @cached_property
     def precision_(self) -> Array:
@@ -200,9 +225,16 @@ class GraphicalLasso(GraphEstimator):
         check_is_fitted(self, "edges_")
         X = align_columns(X, "X", tuple(getattr(self, "feature_names_in_", ())) or None)
         self._check_shape(X, reset=False)
-        rows = as_matrix(X, "X", allow_missing=True)
+        if self._coding is None or not self._slopes.size:
+            rows, shift = as_matrix(X, "X", allow_missing=True), self.location_
+        elif self._coding.covariates:
+            design, free = self._coding.design(X, allow_missing=True), self._coding.free
+            Z = as_matrix(design[:, free], "The table of covariates")
+            rows, shift = design[:, ~free], self.location_ + Z @ self._slopes
+        else:
+            raise Refusal("score needs the new rows' covariates. Fit with them as columns of X.")
         rows = rows if self._table is None else normal_scores(rows, among=self._table)
-        return choice.log_density(rows - self.location_, self._parts)
+        return choice.log_density(rows - shift, self._parts)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -210,16 +242,23 @@ class GraphicalLasso(GraphEstimator):
         tags.input_tags.allow_nan = not self.precomputed
         return tags
 
-    def _prepare(self, X: Any, stored: bool) -> tuple[Lasso, Sample | None, Array]:
+    def _observations(self, X: Any, covariates: Any) -> Observations | None:
+        if self.precomputed and covariates is not None:
+            raise Refusal("covariates need the rows, not a precomputed matrix.")
+        return None if self.precomputed else Observations.of(X, covariates)
+
+    def _prepare(
+        self, X: Any, data: Observations | None, stored: bool
+    ) -> tuple[Lasso, Sample | None, Array]:
         """The lasso, the rows if there are any, and each column's unit in it."""
         if self.tol is not None:
             check_between(self.tol, "tol", 0)
-        if self.precomputed:
+        if data is None:
             S = self._as_covariance(X, names := matrix_names(X)[1])
             units = np.sqrt(S.diagonal()) if self.standardize else np.ones(len(S))
             S = correlation(S) if self.standardize else S
             return self._lasso(names, units).on(S), None, units
-        sample = as_sample(X, self.nonparanormal, allow_missing=True)
+        sample = Sample.of(data, self.nonparanormal, allow_missing=True)
         scale = sample.scale
         units = scale if self.standardize else np.ones(sample.p)
         lasso = self._lasso(sample.names, units)
@@ -289,34 +328,44 @@ class GraphicalLasso(GraphEstimator):
     def _choose(
         self, lasso: Lasso, sample: Sample | None, units: Array, grid: Array | None
     ) -> tuple[list[Step], Step]:
-        if sample is None and (self.criterion != "ebic" or self.n_samples is None):
+        if self.criterion == "ebic" and lasso.rates is None:
+            top = lasso.largest_alpha if grid is None else grid[0]
+            if len(lasso.solve(top, slack=SLACK).edges[0]) == _most_edges(lasso):
+                # This penalty removes no edge, so the extended BIC would score every alpha alike.
+                self.criterion_, grid = "cv", top * choice.DENSE_GRID if grid is None else grid
+        if sample is None and (self.criterion_ != "ebic" or self.n_samples is None):
             raise Refusal(
                 "A precomputed covariance has no rows to choose alpha by. Give one alpha, or give "
-                "n_samples with criterion='ebic'."
+                "n_samples with criterion='ebic' and a penalty that removes edges."
             )
-        if sample is not None and self.criterion != "ebic":
+        if sample is not None and self.criterion_ != "ebic":
             # Every subset keeps the whole table's scale: a column may be flat within one of them.
-            rows = sample.standardised * (sample.scale / units)
-            if self.criterion == "cv":
-                return choice.by_cv(lasso, grid, rows, self.cv, self.random_state)
+            rows, serial = sample.standardised * (sample.scale / units), sample.n < sample.free_rows
+            if self.criterion_ == "cv":
+                # In a series, a shuffled fold would have its neighbours among the fitted rows.
+                cv = KFold(self.cv) if serial and isinstance(self.cv, Integral) else self.cv
+                return choice.by_cv(lasso, grid, rows, cv, self.random_state)
             check_between(self.instability, "instability", 0, 0.5)
-            return choice.by_stars(lasso, grid, rows, self.instability, self.random_state)
+            return choice.by_stars(lasso, grid, rows, self.instability, self.random_state, serial)
         if self.gamma is not None and self.gamma != 0:
             check_between(self.gamma, "gamma", 0)
         n = as_count(self.n_samples, "n_samples", 2) if sample is None else sample.rows_per_pair
         return choice.by_ebic(lasso, grid, ExtendedBIC(lasso, n, self.gamma))
 
 
-def graphical_lasso_path(X: Any, alphas: Any = None, **settings: Any) -> list[Solution]:
+def graphical_lasso_path(
+    X: Any, alphas: Any = None, *, covariates: Any = None, **settings: Any
+) -> list[Solution]:
     """Solve the graphical lasso at each of ``alphas``.
 
-    By default they are 21 values, from that of the empty graph down to a tenth of it. ``X`` and
-    ``settings`` are as for `GraphicalLasso`. The solutions follow the order of ``alphas``, each
-    has its own gap, and they are on the scale of ``S``: the correlations, unless
+    By default they are 21 values, from that of the empty graph down to a tenth of it. ``X``,
+    ``covariates`` and ``settings`` are as for `GraphicalLasso`. The solutions follow the order of
+    ``alphas``, each has its own gap, and they are on the scale of ``S``: the correlations, unless
     ``standardize=False``. A penalty with no optimum repeats the solution before it, with a
     warning, ``converged=False`` and an infinite gap.
     """
-    lasso = GraphicalLasso(**settings)._prepare(X, stored=True)[0]
+    model = GraphicalLasso(**settings)
+    lasso = model._prepare(X, model._observations(X, covariates), stored=True)[0]
     alphas = lasso.largest_alpha * choice.GRID[:21] if alphas is None else alphas
     solutions, last = {}, None
     for alpha in progress(_as_alphas(alphas), "Solving"):

@@ -11,8 +11,9 @@ from gengm._support.convergence import ConvergenceWarning
 from gengm._support.kernels import kernel
 from gengm._support.parallel import progress
 from gengm._support.types import Array, Indices, Mask
+from gengm.graphs.edges import edge_list, from_pairs
 from gengm.graphs.estimators.base import GraphEstimator
-from gengm.graphs.sample import Sample, edge_list, from_pairs
+from gengm.graphs.sample import Sample
 from gengm.numerics.linalg import partial_correlations
 from gengm.numerics.regression import DEPENDENT, eliminate, log_determinant
 
@@ -91,7 +92,7 @@ def _shrinkage(sample: Sample) -> float:
     n, squares = sample.n, sample.columns**2
     signal = np.sum(np.triu(sample.correlation, 1) ** 2) * 2
     fourth = np.sum(squares.sum(axis=1) ** 2) - np.sum(squares**2)
-    noise = (n * fourth - signal) / (n - 1)
+    noise = (len(squares) * fourth - signal) / (n - 1)
     return max(float(noise / signal), DEPENDENT) if noise < signal else 1.0
 
 

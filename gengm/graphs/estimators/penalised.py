@@ -12,10 +12,11 @@ from gengm._support.parallel import progress
 from gengm._support.types import Array, Mask
 from gengm.graphs.completion import COLLINEAR
 from gengm.graphs.decomposable import best_decomposable
+from gengm.graphs.edges import check_enumerable
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.flips import branch_and_bound, climb
 from gengm.graphs.likelihood import certified_fit
-from gengm.graphs.sample import Sample, check_enumerable
+from gengm.graphs.sample import Sample
 from gengm.numerics.linalg import partial_correlations
 from gengm.solvers.columns.closed_form import Ordered, regressions
 

@@ -21,6 +21,7 @@ from gengm.tuning.search import Fold, Outcome, Path, Setting, Step, best, descen
 
 # Shares of the largest penalty: 20 in the first decade, where graphs change fastest, then 10 each.
 GRID = np.concatenate([np.logspace(0, -1, 21), np.logspace(-1.1, -4, 30)])
+DENSE_GRID = np.logspace(2, -4, 25)  # A penalty that removes no edge has no largest alpha.
 _PATIENCE = 10 ** (1 / 3)  # The default grid ends when so large a fall has brought no gain.
 _SUBSAMPLES = 20  # As in Liu, Roeder and Wasserman (2010).
 
@@ -86,15 +87,20 @@ def by_cv(
 
 
 def by_stars(
-    lasso: Lasso, grid: Array | None, rows: Array, level: float, random_state: Any
+    lasso: Lasso, grid: Array | None, rows: Array, level: float, random_state: Any, serial: bool
 ) -> tuple[list[Step], Step]:
     """The path on subsamples of ``rows``, and the last step whose instability is within ``level``.
 
     The instability is the mean over pairs of ``2θ(1 − θ)``, where ``θ`` is the edge's frequency.
+    ``serial`` rows are taken in stretches.
     """
     (n, p), rng, pairs = rows.shape, as_generator(random_state), math.comb(lasso.p, 2)
     size = max(int(min(10 * math.sqrt(n), 0.8 * n)), 2)
-    matrices = [_moments(rows, rng.choice(n, size, replace=False))[0] for _ in range(_SUBSAMPLES)]
+    subsamples = [
+        (rng.integers(n) + np.arange(size)) % n if serial else rng.choice(n, size, replace=False)
+        for _ in range(_SUBSAMPLES)
+    ]
+    matrices = [_moments(rows, chosen)[0] for chosen in subsamples]
     lassos = [lasso.on(correlation(S) if lasso.settings.standardize else S) for S in matrices]
 
     def walk(settings: Sequence[Setting], _: Any) -> Iterator[Outcome]:

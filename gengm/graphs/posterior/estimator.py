@@ -15,17 +15,12 @@ from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
 from gengm._support.seeds import as_generator
 from gengm._support.types import Array, Mask
+from gengm.graphs.edges import as_adjacency, check_enumerable, edge_list, from_pairs
 from gengm.graphs.estimators.base import GraphEstimator
+from gengm.graphs.observations import Observations
 from gengm.graphs.posterior import chain
 from gengm.graphs.posterior.wishart import Constants, Peeled, peel
-from gengm.graphs.sample import (
-    Sample,
-    as_adjacency,
-    as_sample,
-    check_enumerable,
-    edge_list,
-    from_pairs,
-)
+from gengm.graphs.sample import Sample
 
 _BATCHES = 10  # In each chain, after a warm-up half as long as all of them.
 # A default run doubles at most this often, and not after about a minute of Gibbs sweeps.
@@ -200,16 +195,22 @@ class BayesianGraph(GraphEstimator):
 
 
 def log_marginal_likelihood(
-    X: Any, edges: Any, *, df: float = 3.0, n_draws: int = 100_000, random_state: Any = 0
+    X: Any,
+    edges: Any,
+    *,
+    covariates: Any = None,
+    df: float = 3.0,
+    n_draws: int = 100_000,
+    random_state: Any = 0,
 ) -> tuple[float, float]:
     """The evidence for one graph under the prior of `BayesianGraph`, and its standard error.
 
-    ``X`` (n, p) is standardised, and ``edges`` is as in `fit_graph`. The difference between two
-    graphs is their log Bayes factor. For a decomposable graph the value is exact and the error 0;
-    any other takes ``n_draws`` simulations.
+    ``X`` (n, p) is standardised, and ``edges`` and ``covariates`` are as in `fit_graph`. The
+    difference between two graphs is their log Bayes factor. For a decomposable graph the value is
+    exact and the error 0; any other takes ``n_draws`` simulations.
     """
     check_between(df, "df", 2)
-    sample, rng = as_sample(X), as_generator(random_state)
+    sample, rng = Sample.of(Observations.of(X, covariates)), as_generator(random_state)
     evidence = _Evidence(sample, df, as_count(n_draws, "n_draws", least=2), rng)
     return evidence.of(peel(as_adjacency(edges, sample.names, sample.p)))
 

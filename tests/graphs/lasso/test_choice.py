@@ -1,5 +1,6 @@
 """The default penalty, on the inputs that make a search slow or wrong."""
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from sklearn.utils import get_tags
 from gengm import ConvergenceWarning
 from gengm.graphs import GraphicalLasso, fit_graph, graphical_lasso_path
 from gengm.graphs.lasso.choice import GRID
+from gengm.penalties import Custom
 from tests.graphs.tables import autoregressive, cycle, draw, path, spectra
 
 
@@ -111,3 +113,11 @@ def test_columns_that_are_never_seen_together_are_named():
 def test_the_tags_say_what_the_input_is():
     assert get_tags(GraphicalLasso(precomputed=True)).input_tags.pairwise
     assert not get_tags(GraphicalLasso()).input_tags.pairwise
+
+
+def test_a_penalty_that_removes_no_edge_is_tuned_on_held_out_rows():
+    X, grid = draw(30, 4, path(4)), [100, 0.1, 1e-4]
+    ridge = Custom(lambda A: cp.sum_squares(A - np.eye(4)))
+    model = GraphicalLasso(grid, precision_penalty=ridge, cv=2).fit(X)
+    assert (model.criterion_, model.alpha_, model.path_["score"].nunique()) == ("cv", 0.1, 3)
+    assert not model.edge_table()["refitted"].any()

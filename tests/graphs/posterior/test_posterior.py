@@ -8,9 +8,9 @@ from scipy import stats
 
 from gengm import ConvergenceWarning
 from gengm.graphs import BayesianGraph, log_marginal_likelihood
+from gengm.graphs.edges import as_adjacency
 from gengm.graphs.posterior import chain
 from gengm.graphs.posterior.wishart import Constants, peel
-from gengm.graphs.sample import as_adjacency
 from tests.graphs.tables import cycle, draw, oracle, path
 
 X = draw(30, 5, cycle(5), 0.4, seed=1)
