@@ -16,7 +16,7 @@ def comparison(
     ----------
     table : data frame
         One row for each method and repeat, with the columns ``method`` and ``metric``: the table
-        of `gengm.studies.compare`. Methods without a value are left out.
+        of `gengm.studies.compare` or `compare_graphs`. Methods without a value are left out.
     metric : str
     ax : Axes, optional
     """

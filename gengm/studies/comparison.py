@@ -1,9 +1,11 @@
-"""`compare`: run any regressors on the same repeats, in parallel, and resume if interrupted."""
+"""Run any methods on the same repeats, in parallel, and resume if interrupted."""
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import joblib
@@ -13,13 +15,18 @@ from sklearn.base import clone
 from sklearn.model_selection import GroupKFold, GroupShuffleSplit, KFold, ShuffleSplit
 from threadpoolctl import threadpool_limits
 
-from gengm._support.checks import as_count
+from gengm._support.checks import as_count, check_choice
 from gengm._support.errors import Refusal
 from gengm._support.parallel import run_all
+from gengm.data.arrays import as_matrix
+from gengm.data.labels import distinct_names
 from gengm.datasets import Scenario
+from gengm.graphs.edges import as_adjacency, edge_list
 from gengm.studies import storage
+from gengm.studies.graph_scenarios import KINDS, GraphScenario, make_graph
+from gengm.studies.graph_scores import GRAPHS
 from gengm.studies.results import Comparison
-from gengm.studies.scores import METRICS, PENALTIES, Score, score
+from gengm.studies.scores import REGRESSIONS, Measures, Score, score
 from gengm.studies.trials import Draw, Trial, seed_for, seeded, simulations, splits
 
 Methods = Mapping[str, Any]
@@ -68,7 +75,75 @@ def compare(
     folder : path, optional
         Each finished fit is kept here under a hash of its settings and data, and never redone.
     """
-    draws = _draws(data, repeats, cv, groups, as_count(seed, "seed", least=0))
+    if not callable(data) and not (isinstance(data, tuple | list) and len(data) == 2):
+        raise Refusal(
+            "data must be a pair (X, Y), or a function that draws a scenario from a seed, such as "
+            f"functools.partial(make_scenario, 2), but is a {type(data).__name__}."
+        )
+    draws = _draws(data, repeats, cv, groups, seed)
+    return _compare(REGRESSIONS, methods, draws, callable(data), seed, n_jobs, folder)
+
+
+def compare_graphs(
+    methods: Methods | Callable[[Trial], Methods],
+    data: str | Callable[..., GraphScenario] | Any,
+    *,
+    edges: Any = None,
+    repeats: int | None = None,
+    cv: Any = None,
+    groups: Any = None,
+    seed: int = 0,
+    n_jobs: int | None = None,
+    folder: str | PathLike[str] | None = None,
+) -> Comparison:
+    """Do for estimators of a graph what `compare` does for regressors.
+
+    Parameters
+    ----------
+    methods : dictionary from labels to estimators, or a function of the `Trial` that returns one
+        Each learns ``edges_``, as those of `gengm.graphs` do, or a sparse ``precision_``.
+    data : {"chain", "hub", "random", "latent"}, callable, or a table of shape (n, p)
+        A name is that truth of `make_graph`. A callable takes ``seed=`` and returns a
+        `GraphScenario`, as ``functools.partial(make_graph, "hub", n=50, p=100)`` does.
+    edges : optional
+        The true graph of a table, in any form that `fit_graph` takes.
+    repeats, cv, groups, seed, n_jobs, folder
+        As in `compare`.
+
+    Returns
+    -------
+    Comparison
+        Its main metric is ``log_likelihood``, the mean over the test rows. A method with no
+        ``precision_`` in the data's units is judged by the unpenalised fit of its graph. The others
+        are ``true_positive_rate``, ``false_positive_rate`` and ``false_discovery_rate`` where the
+        truth is known, ``n_edges``, ``seconds`` and ``gap``. The table also has each ``alpha``.
+    """
+    truth = None
+    if isinstance(data, str):
+        check_choice(data, "data", KINDS)
+        data = partial(make_graph, data)
+    if not callable(data):
+        p = as_matrix(data, "data", allow_missing=True).shape[1]
+        if edges is not None:
+            truth = SimpleNamespace(edges=edge_list(as_adjacency(edges, distinct_names(data), p)))
+        data = data, None
+    elif edges is not None:
+        raise Refusal(
+            "edges are the truth of a table. A scenario brings its own, so leave them out."
+        )
+    draws = _draws(data, repeats, cv, groups, seed, truth)
+    return _compare(GRAPHS, methods, draws, callable(data), seed, n_jobs, folder)
+
+
+def _compare(
+    measures: Measures,
+    methods: Any,
+    draws: list[Draw],
+    simulated: bool,
+    seed: int,
+    n_jobs: int | None,
+    folder: str | PathLike[str] | None,
+) -> Comparison:
     if folder is not None:
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -77,56 +152,56 @@ def compare(
     with threadpool_limits(1), warnings.catch_warnings():
         for draw in draws:
             trial = draw()
-            if not len(trial.Y_test):
+            if not (tested := np.shape(trial.X_test)[0]):
                 raise Refusal(f"Repeat {trial.repeat} has no test rows to measure errors on.")
-            shares.append(0.0 if callable(data) else len(trial.Y_test) / len(trial.Y))
-            tasks += _tasks(methods, trial, draw, seed, folder)
-        scores = _run(tasks, n_jobs)
+            shares.append(0.0 if simulated else tested / np.shape(trial.X)[0])
+            tasks += _tasks(measures, methods, trial, draw, seed, folder)
+        scores = _run(measures, tasks, n_jobs)
     table = pd.DataFrame(
         [
             {"method": task.method, "repeat": task.repeat, **result.values}
             for task, result in zip(tasks, scores, strict=True)
         ],
-        columns=["method", "repeat", *METRICS, *PENALTIES, "failure"],
+        columns=["method", "repeat", *measures.metrics, *measures.penalties, "failure"],
     )
     _report_failures(table)
     row_errors = None
-    if len(draws) == 1 and not callable(data):
+    if len(draws) == 1 and not simulated and measures is REGRESSIONS:
         row_errors = pd.DataFrame([result.row_errors for result in scores], table.method).T
-    return Comparison(table, float(np.mean(shares)), row_errors)
+    return Comparison(table, float(np.mean(shares)), row_errors, measures.metrics)
 
 
-def _draws(data: Any, repeats: int | None, cv: Any, groups: Any, seed: int) -> list[Draw]:
+def _draws(
+    data: Any, repeats: int | None, cv: Any, groups: Any, seed: int, truth: Any = None
+) -> list[Draw]:
+    as_count(seed, "seed", least=0)
     count = 25 if repeats is None else as_count(repeats, "repeats")
     if callable(data):
         if cv is not None or groups is not None:
             raise Refusal("cv and groups split a data set. For a scenario, give repeats.")
         return simulations(data, count, seed)
-    if not isinstance(data, tuple | list) or len(data) != 2:
-        raise Refusal(
-            "data must be a pair (X, Y), or a function that draws a scenario from a seed, such as "
-            f"functools.partial(make_scenario, 2), but is a {type(data).__name__}."
-        )
     if cv is None:
         cv = (ShuffleSplit if groups is None else GroupShuffleSplit)(count, test_size=0.25)
     elif repeats is not None:
         raise Refusal("cv already decides the number of repeats. Give one of the two.")
     elif isinstance(cv, int | np.integer):
         cv = KFold(cv, shuffle=True) if groups is None else GroupKFold(cv, shuffle=True)
-    if not (draws := splits(data[0], data[1], cv, groups, seed_for(seed))):
+    if not (draws := splits(data[0], data[1], cv, groups, seed_for(seed), truth)):
         raise Refusal("cv gives no split. A generator of splits can be used only once.")
     return draws
 
 
-def _tasks(methods: Any, trial: Trial, draw: Draw, seed: int, folder: Path | None) -> list[_Task]:
+def _tasks(
+    measures: Measures, methods: Any, trial: Trial, draw: Draw, seed: int, folder: Path | None
+) -> list[_Task]:
     labelled = methods(trial) if callable(methods) else methods
     if not isinstance(labelled, Mapping) or not labelled:
-        raise Refusal("methods must give a dictionary of regressors, such as {'Las': Las()}.")
+        raise Refusal(f"methods must give a dictionary of {measures.example}.")
     data_hash = "" if folder is None else joblib.hash(trial)
     tasks = []
     for label, method in labelled.items():
         if isinstance(method, type) or not hasattr(method, "get_params"):
-            raise Refusal(f"Method {label!r} is not an instance of a scikit-learn regressor.")
+            raise Refusal(f"Method {label!r} is not an instance of a scikit-learn estimator.")
         estimator = _with_seed(method, seed_for(seed, trial.repeat, 0))
         path = None if folder is None else folder / storage.file_name(label, estimator, data_hash)
         tasks.append(_Task(label, trial.repeat, estimator, draw, path))
@@ -144,13 +219,13 @@ def _with_seed(method: Any, seed: int) -> Any:
     return estimator.set_params(**changes)
 
 
-def _run(tasks: Sequence[_Task], n_jobs: int | None) -> list[Score]:
+def _run(measures: Measures, tasks: Sequence[_Task], n_jobs: int | None) -> list[Score]:
     done = {
         k: kept for k, task in enumerate(tasks) if task.path and (kept := storage.load(task.path))
     }
     pending = [k for k in range(len(tasks)) if k not in done]
     filters = tuple(warnings.filters)
-    arguments = [(tasks[k].estimator, tasks[k].draw, filters) for k in pending]
+    arguments = [(measures, tasks[k].estimator, tasks[k].draw, filters) for k in pending]
     # Only this process writes, so remote workers need no access to the folder.
     for k, result in zip(pending, run_all(score, arguments, "Comparing", n_jobs), strict=True):
         done[k] = result

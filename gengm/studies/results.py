@@ -9,17 +9,18 @@ from matplotlib.axes import Axes
 
 from gengm import plots
 from gengm._support.errors import Refusal
-from gengm.studies.scores import METRICS
+from gengm.studies.scores import REGRESSIONS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """The result of `compare`.
+    """The result of `compare` or `compare_graphs`.
 
     Attributes
     ----------
     table : data frame
-        One row for each ``method`` and ``repeat``. What does not apply is NaN.
+        One row for each ``method`` and ``repeat``. What does not apply is NaN. `compare_graphs`
+        lists its own columns, and these are those of `compare`:
 
         - ``prediction_error``: the mean squared error over test rows and responses.
         - ``coefficient_error``, ``link_error``: Frobenius distances from the true B and Ωyx.
@@ -34,11 +35,14 @@ class Comparison:
     row_errors : data frame or None
         With a single split, each method's squared error on each test row. The standard errors
         of ``prediction_error`` then come from these rows.
+    metrics : tuple of str
+        The columns that can be summarised. The first is the default of every method here.
     """
 
     table: pd.DataFrame
     overlap: float
     row_errors: pd.DataFrame | None
+    metrics: tuple[str, ...] = REGRESSIONS.metrics
 
     def summary(self) -> pd.DataFrame:
         """The ``mean`` and ``standard_error`` of each method and metric, with its ``repeats``."""
@@ -50,19 +54,17 @@ class Comparison:
                 "standard_error": self._standard_error(values, metric),
                 "repeats": self.table.loc[self.table.method == method, metric].count(),
             }
-            for metric in METRICS
+            for metric in self.metrics
             for method, values in self._samples(metric).items()
         ]
         return pd.DataFrame(rows)
 
-    def differences(
-        self, reference: str | None = None, metric: str = "prediction_error"
-    ) -> pd.DataFrame:
+    def differences(self, reference: str | None = None, metric: str | None = None) -> pd.DataFrame:
         """Each ``method`` less the ``reference`` on the same data, or by default every pair.
 
         The columns are method, reference, ``difference`` and its ``standard_error``.
         """
-        samples = self._samples(metric)
+        samples = self._samples(metric := metric or self.metrics[0])
         if reference is not None and reference not in samples:
             raise Refusal(f"reference must be one of {list(samples)}, not {reference!r}.")
         rows = []
@@ -72,18 +74,20 @@ class Comparison:
                 rows.append((method, other, paired.mean(), self._standard_error(paired, metric)))
         return pd.DataFrame(rows, columns=["method", "reference", "difference", "standard_error"])
 
-    def plot(self, metric: str = "prediction_error", ax: Axes | None = None) -> Axes:
+    def plot(self, metric: str | None = None, ax: Axes | None = None) -> Axes:
         """Draw a box for each method over the repeats."""
-        return plots.comparison(self.table, metric, ax)
+        return plots.comparison(self.table, metric or self.metrics[0], ax)
 
     def __repr__(self) -> str:
-        errors = self.summary().query("metric == 'prediction_error'").drop(columns="metric")
-        return f"Prediction error\n{errors.to_string(index=False, float_format='{:.4g}'.format)}"
+        summary, main = self.summary(), self.metrics[0]
+        shown = summary[summary.metric == main].drop(columns="metric")
+        title = main.replace("_", " ").capitalize()
+        return f"{title}\n{shown.to_string(index=False, float_format='{:.4g}'.format)}"
 
     def _samples(self, metric: str) -> pd.DataFrame:
         """One column for each method that has the metric; its rows are paired."""
-        if metric not in METRICS:
-            raise Refusal(f"metric must be one of {', '.join(METRICS)}, not {metric!r}.")
+        if metric not in self.metrics:
+            raise Refusal(f"metric must be one of {', '.join(self.metrics)}, not {metric!r}.")
         if self._by_row(metric):
             wide = self.row_errors
         else:

@@ -1,7 +1,7 @@
 """Fit one method in one trial, and measure it."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -17,17 +17,6 @@ from gengm.data.arrays import as_matrix
 from gengm.datasets import Scenario
 from gengm.studies.trials import Draw, Trial
 
-METRICS = (
-    "prediction_error",
-    "coefficient_error",
-    "link_error",
-    "true_positive_rate",
-    "false_positive_rate",
-    "seconds",
-    "gap",
-)
-PENALTIES = ("mu", "lam", "eta")
-
 
 class Score(NamedTuple):
     """One row of a comparison's table, and the squared error of each test row."""
@@ -36,17 +25,38 @@ class Score(NamedTuple):
     row_errors: Array
 
 
-def score(estimator: Any, draw: Draw, filters: Sequence[Any]) -> Score:
+class Measures(NamedTuple):
+    """How one kind of method is fitted and scored. The first of its ``metrics`` is the main one."""
+
+    measure: Callable[[Any, Trial], Score]
+    metrics: tuple[str, ...]
+    penalties: tuple[str, ...]
+    example: str  # Of the methods, for a message.
+
+
+def score(measures: Measures, estimator: Any, draw: Draw, filters: Sequence[Any]) -> Score:
     """Measure ``estimator`` under the caller's warning ``filters``; an exception is a failure."""
     # BLAS rounds differently with another number of threads.
     with threadpool_limits(1), warnings.catch_warnings():
         warnings.filters = list(filters)
         trial = draw()
         try:
-            return _measure(estimator, trial)
+            return measures.measure(estimator, trial)
         except Exception as error:  # One method's failure must not cost the others their results.
             failure = f"{type(error).__name__}: {error}"
-            return Score({"failure": failure}, np.full(len(trial.Y_test), np.nan))
+            return Score({"failure": failure}, np.full(np.shape(trial.X_test)[0], np.nan))
+
+
+def final_step(model: Any) -> Any:
+    """The last estimator of a pipeline, or else ``model`` itself."""
+    return model[-1] if hasattr(model, "named_steps") else model
+
+
+def own_report(model: Any, penalties: Sequence[str]) -> dict[str, float]:
+    """The gap and the ``penalties`` that a fitted ``model`` states."""
+    chosen = {name: getattr(model, f"{name}_", None) for name in penalties}
+    values = {name: value for name, value in chosen.items() if isinstance(value, float)}
+    return values | ({"gap": np.abs(model.dual_gap_).sum()} if hasattr(model, "dual_gap_") else {})
 
 
 def _measure(estimator: Any, trial: Trial) -> Score:
@@ -61,12 +71,7 @@ def _measure(estimator: Any, trial: Trial) -> Score:
     row_errors, values["prediction_error"] = squares.mean(axis=1).filled(np.nan), squares.mean()
 
     model = getattr(model, "best_estimator_", model)
-    final = model[-1] if hasattr(model, "named_steps") else model
-    if hasattr(final, "dual_gap_"):
-        values["gap"] = np.abs(final.dual_gap_).sum()
-    for name in PENALTIES:
-        if isinstance(chosen := getattr(final, f"{name}_", None), float):
-            values[name] = chosen
+    values |= own_report(final_step(model), REGRESSIONS.penalties)
     if trial.truth is not None:
         values |= _against_truth(model, trial.truth)
     return Score(values, row_errors)
@@ -84,14 +89,31 @@ def _fit(estimator: Any, X: Any, Y: Any) -> Any:
 
 def _against_truth(model: Any, truth: Scenario) -> dict[str, float]:
     parts = model.estimators_ if isinstance(model, MultiOutputRegressor) else [model]
-    if not all(hasattr(part, "coef_") for part in parts):
-        return {}
-    Bt, T = np.vstack([part.coef_ for part in parts]), truth.direct_links
-    if Bt.shape != T.shape:
-        return {}
-    values = {"coefficient_error": float(np.linalg.norm(Bt.T - truth.coefficients))}
-    if hasattr(model, "direct_links_"):
-        values["link_error"] = float(np.linalg.norm(model.direct_links_ - T))
-    found = getattr(model, "direct_links_", Bt) != 0
+    T, values, found = truth.direct_links, {}, None
+    if all(hasattr(part, "coef_") for part in parts):
+        Bt = np.vstack([part.coef_ for part in parts])
+        if Bt.shape == T.shape:
+            values["coefficient_error"] = float(np.linalg.norm(Bt.T - truth.coefficients))
+            found = Bt != 0
+    if (links := np.asarray(getattr(model, "direct_links_", ()))).shape == T.shape:
+        values["link_error"], found = float(np.linalg.norm(links - T)), links != 0
+    if found is None:
+        return values
     rates = {"true_positive_rate": found[T != 0], "false_positive_rate": found[T == 0]}
     return values | {name: float(hits.mean()) for name, hits in rates.items() if hits.size}
+
+
+REGRESSIONS = Measures(
+    _measure,
+    metrics=(
+        "prediction_error",
+        "coefficient_error",
+        "link_error",
+        "true_positive_rate",
+        "false_positive_rate",
+        "seconds",
+        "gap",
+    ),
+    penalties=("mu", "lam", "eta"),
+    example="regressors, such as {'Las': Las()}",
+)

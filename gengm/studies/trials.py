@@ -12,7 +12,6 @@ from sklearn.utils import _safe_indexing, indexable
 
 from gengm.data.arrays import as_matrix
 from gengm.data.labels import check_rows
-from gengm.datasets import Scenario
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,9 +23,11 @@ class Trial:
     repeat : int
         Counted from 0.
     X, Y : the training rows, of shapes (n, p) and (n, q) or (n,)
+        Among graphs, ``Y`` is ``None``.
     X_test, Y_test : the test rows
-    truth : Scenario or None
-        The true parameters, if the data are simulated.
+    truth : Scenario, GraphScenario or None
+        The true parameters, if the data are simulated. For a table with given edges, it has
+        just those ``edges``.
     """
 
     repeat: int
@@ -34,7 +35,7 @@ class Trial:
     Y: Any
     X_test: Any
     Y_test: Any
-    truth: Scenario | None = None
+    truth: Any = None
 
 
 Draw = Callable[[], Trial]  # A trial's rows exist only while it runs.
@@ -53,26 +54,31 @@ def seeded(splitter: Any, seed: int) -> Any:
     return splitter
 
 
-def simulations(scenario: Callable[..., Scenario], repeats: int, seed: int) -> list[Draw]:
+def simulations(scenario: Callable[..., Any], repeats: int, seed: int) -> list[Draw]:
     """Independent draws; the first k do not depend on ``repeats``."""
     return [partial(_simulate, scenario, k, seed_for(seed, k)) for k in range(repeats)]
 
 
-def splits(X: Any, Y: Any, cv: Any, groups: Any, seed: int) -> list[Draw]:
-    """One draw for each split of ``cv``."""
+def splits(X: Any, Y: Any, cv: Any, groups: Any, seed: int, truth: Any = None) -> list[Draw]:
+    """One draw for each split of ``cv``. ``Y`` may be ``None``."""
     check_rows(X=X, Y=Y, groups=groups)
-    as_matrix(Y, "Y", allow_missing=True)  # X may hold anything that the methods accept.
-    X, Y, groups = indexable(X if hasattr(X, "shape") else np.asarray(X), Y, groups)
-    Y = Y if hasattr(Y, "shape") else np.asarray(Y)
+    if Y is not None:
+        as_matrix(Y, "Y", allow_missing=True)  # X may hold anything that the methods accept.
+    X, Y = (t if t is None or hasattr(t, "shape") else np.asarray(t) for t in (X, Y))
+    X, Y, groups = indexable(X, Y, groups)
     pairs = check_cv(seeded(cv, seed)).split(X, Y, groups)
-    return [partial(_split, X, Y, k, train, test) for k, (train, test) in enumerate(pairs)]
+    return [partial(_split, X, Y, k, pair, truth) for k, pair in enumerate(pairs)]
 
 
-def _simulate(scenario: Callable[..., Scenario], repeat: int, seed: int) -> Trial:
+def _simulate(scenario: Callable[..., Any], repeat: int, seed: int) -> Trial:
     drawn = scenario(seed=seed)
-    return Trial(repeat, drawn.X, drawn.Y, drawn.X_test, drawn.Y_test, drawn)
+    Y, Y_test = getattr(drawn, "Y", None), getattr(drawn, "Y_test", None)
+    return Trial(repeat, drawn.X, Y, drawn.X_test, Y_test, drawn)
 
 
-def _split(X: Any, Y: Any, repeat: int, train: Any, test: Any) -> Trial:
-    parts = (np.arange(Y.shape[0])[rows] for rows in (train, test))
-    return Trial(repeat, *(_safe_indexing(table, rows) for rows in parts for table in (X, Y)))
+def _split(X: Any, Y: Any, repeat: int, pair: Any, truth: Any) -> Trial:
+    parts = (np.arange(X.shape[0])[rows] for rows in pair)
+    X, Y, X_test, Y_test = (
+        t if t is None else _safe_indexing(t, rows) for rows in parts for t in (X, Y)
+    )
+    return Trial(repeat, X, Y, X_test, Y_test, truth)

@@ -242,3 +242,19 @@ def test_labels_and_missing_responses_reach_the_methods():
     assert named.prediction_error.tolist() == pytest.approx(plain.prediction_error.tolist())
     with pytest.raises(ValueError, match="different orders"):
         compare({"model": GenGM()}, (pd.DataFrame(X), y[::-1]))
+
+
+class LinksOnly(RegressorMixin, BaseEstimator):
+    def fit(self, X, Y):
+        self.direct_links_ = np.ones((Y.shape[1], X.shape[1]))
+        return self
+
+    def predict(self, X):
+        return X @ self.direct_links_.T
+
+
+def test_links_are_scored_though_there_are_no_coefficients():
+    drawn = make_runs(n=40, p=12, q=2, n_test=10)
+    row = compare({"links": LinksOnly()}, lambda seed: drawn, repeats=1).table.iloc[0]
+    assert row["link_error"] == np.linalg.norm(1 - drawn.direct_links)
+    assert (row["true_positive_rate"], row["false_positive_rate"]) == (1, 1)

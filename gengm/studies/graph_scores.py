@@ -1,0 +1,66 @@
+"""Fit one graph estimator in one trial, and measure it."""
+
+import math
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from gengm._support.errors import Refusal
+from gengm.data.arrays import as_matrix
+from gengm.graphs import fit_graph
+from gengm.graphs.edges import edges_of
+from gengm.numerics.gaussian import mean_log_density
+from gengm.studies.scores import Measures, Score, final_step, own_report
+from gengm.studies.trials import Trial
+
+
+def _measure(estimator: Any, trial: Trial) -> Score:
+    started = perf_counter()
+    model = clone(estimator).fit(trial.X)
+    values = {"seconds": perf_counter() - started}
+    model = getattr(model, "best_estimator_", model)
+    found = set(edges_of(final := final_step(model)))
+    values |= own_report(final, GRAPHS.penalties)
+    values |= {"n_edges": len(found), "log_likelihood": _log_likelihood(model, found, trial)}
+    if trial.truth is not None:
+        true, pairs = set(trial.truth.edges), math.comb(np.shape(trial.X)[1], 2)
+        values["false_discovery_rate"] = len(found - true) / max(len(found), 1)
+        if true:
+            values["true_positive_rate"] = len(found & true) / len(true)
+        if len(true) < pairs:
+            values["false_positive_rate"] = len(found - true) / (pairs - len(true))
+    return Score(values, np.empty(0))
+
+
+def _log_likelihood(model: Any, edges: set[tuple[int, int]], trial: Trial) -> float:
+    """Of the test rows, under the model's precision if that is in the data's units.
+
+    Otherwise it is under the unpenalised fit of its graph, or NaN if there is none.
+    """
+    X, X_test = (as_matrix(rows, "X", allow_missing=True) for rows in (trial.X, trial.X_test))
+    if hasattr(model, "precision_") and not getattr(model, "nonparanormal", False):
+        precision = np.asarray(model.precision_)
+    else:
+        try:
+            precision = fit_graph(X, sorted(edges)).precision
+        except Refusal:
+            return math.nan
+    return mean_log_density(X_test - np.nanmean(X, axis=0), precision)
+
+
+GRAPHS = Measures(
+    _measure,
+    metrics=(
+        "log_likelihood",
+        "true_positive_rate",
+        "false_positive_rate",
+        "false_discovery_rate",
+        "n_edges",
+        "seconds",
+        "gap",
+    ),
+    penalties=("alpha",),
+    example="graph estimators, such as {'GGMSelect': graphs.GGMSelect()}",
+)
