@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gengm import graphs
 from tests.graphs.tables import draw, path
 
 
@@ -38,7 +39,9 @@ def test_only_the_graphical_lasso_takes_missing_cells(run, table):
     table.iloc[5:20, 1] = np.nan
     table.to_csv("gaps.csv", index=False)
     refusal = run("graph gaps.csv")
-    assert (refusal.code, "'b'" in refusal.err) == (2, True)
+    assert "column 'b', row 6. Fill in" in refusal.err
+    assert (refusal.code, "Or use --method glasso" in refusal.err) == (2, True)
+    assert "glasso" not in run("graph gaps.csv --by a").err
     result = run("graph gaps.csv --method glasso")
     assert "glasso: 2.\nMissing cells: 15." in result.out
 
@@ -54,3 +57,37 @@ def test_a_negative_seed_is_bad_input(run, table):
     result = run("graph clean.csv --method bayes --set random_state=-1")
     assert result.code == 2
     assert "A seed must be" in result.err
+
+
+def test_covariates_and_intervals_are_those_of_the_library(run, table):
+    batch = np.tile(["early", "late"], 150)
+    table = table.add(3.0 * (batch == "late"), axis=0).assign(batch=batch)
+    table.to_csv("batches.csv", index=False)
+    result = run("graph batches.csv --covariates batch --intervals 0.9")
+    assert "Columns: 5. Edges by ggmselect: 2." in result.out
+    expected = graphs.GGMSelect().fit(table, covariates="batch").edge_table(0.9)
+    pd.testing.assert_frame_equal(pd.read_csv("edges.csv"), expected)
+    assert run("graph batches.csv --covariates batch --test edges.csv").code == 0
+    assert run("graph batches.csv --ignore batch --test edges.csv").code == 1
+
+
+def test_groups_are_compared(run, table):
+    table = table.assign(kind=[1] * 100 + [2] * 200)
+    table.loc[100:, "a"] *= -1
+    table.to_csv("kinds.csv", index=False)
+    result = run("graph kinds.csv --by kind --set n_permutations=99 --out found")
+    assert (
+        "100 of 1, 200 of 2.\nThe graphs differ at level 0.05: the p-value is 0.01." in result.out
+    )
+    first = pd.read_csv("found/differences.csv").iloc[0]
+    assert (first["source"], first["target"]) == ("a", "b")
+    assert first["weight_1"] > 0 > first["weight_2"]
+    assert "--method and --by" in run("graph kinds.csv --by kind --method pc").err
+
+
+def test_variables_in_rows_give_the_same_graph(run, table):
+    table.add_prefix("case", axis=0).T.to_csv("rows.csv")
+    assert run("graph rows.csv --transpose").code == 0
+    pd.testing.assert_frame_equal(
+        pd.read_csv("edges.csv"), graphs.GGMSelect().fit(table).edge_table()
+    )

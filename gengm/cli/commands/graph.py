@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import gengm
+from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
 from gengm.cli import options as shared
 
@@ -42,12 +43,15 @@ TEST_SETTINGS = (
     "n_simulations",
     "random_state",
 )
+DIFFERENCES, DIFFERENCE_SETTINGS = "differences.csv", ("level", "n_permutations", "random_state")
 TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 MOST_SHOWN = 10
 
 
+@shared.reads_files
 def graph(
     data: shared.Data,
+    *,
     method: Annotated[
         Method | None,
         typer.Option(metavar="NAME", help=f"{', '.join(ESTIMATORS)}.  [default: ggmselect]"),
@@ -56,6 +60,14 @@ def graph(
         Path | None,
         typer.Option(metavar="EDGES", help="Test this graph instead: two column names a line."),
     ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Test instead whether its groups' graphs differ."),
+    ] = None,
+    covariates: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Columns to regress out first. They may be categories."),
+    ] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="A setting of the method or the test."),
@@ -63,6 +75,10 @@ def graph(
     nonparanormal: Annotated[
         bool, typer.Option("--nonparanormal", help="Use each column's ranks, which tames outliers.")
     ] = False,
+    intervals: Annotated[
+        float | None,
+        typer.Option(metavar="LEVEL", help="Give each weight an interval, such as at 0.95."),
+    ] = None,
     stability: Annotated[
         int | None,
         typer.Option(min=2, metavar="N", help="Give each edge its frequency over N subsamples."),
@@ -81,57 +97,57 @@ def graph(
     row_labels: shared.RowLabels = None,
     drop_incomplete: shared.DropIncomplete = False,
     sheet: shared.Sheet = None,
-    encoding: shared.Encoding = "utf-8",
-    decimal: shared.Decimal = None,
     seed: shared.Seed = 0,
     jobs: shared.Jobs = 1,
     overwrite: shared.Overwrite = False,
+    reader: "Reader",
 ) -> None:
-    """Estimate the graph of all columns, or test a given one.
+    """Estimate the graph of all columns, test a given one, or compare those of groups.
 
     An estimate is written as edges.csv and graph.png. The method glasso takes missing cells, and
     adds path.csv, with its criterion at each penalty; --set criterion=stars chooses by stability.
     A test exits with 1 if it finds that an edge is missing; it is valid only for a graph that was
     not chosen on the same rows.
     """
-    import pandas as pd
-
-    from gengm.data.arrays import is_symmetric
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
-    from gengm.files.sheets import Reader
     from gengm.files.tables import read_observations
     from gengm.graphs.sample import normal_scores
 
-    if test is not None and (method is not None or stability is not None):
-        given = "--stability" if method is None else "--method"
-        raise Refusal(f"Give {given} to estimate a graph or --test to test one, not both.")
-    reader, settings = Reader(encoding, decimal), settings or []
+    estimating = {"--method": method, "--stability": stability, "--intervals": intervals}
+    asked = [name for name, value in estimating.items() if value is not None][:1]
+    asked += [name for name, value in {"--test": test, "--by": by}.items() if value is not None]
+    if len(asked) > 1:
+        raise Refusal(f"{asked[0]} and {asked[1]} ask for different results. Give one, not both.")
+    if intervals is not None:
+        check_between(intervals, "--intervals", 0, 1)
+    settings, adjusted = settings or [], shared.names(covariates)
     X = read_observations(
         reader,
         data,
         ignore=shared.names(ignore),
-        gaps=method == "glasso" or (),
+        categories=adjusted,
+        text=[by] if by else [],
+        gaps=True,
         worksheet=sheet,
         row_labels=row_labels,
         drop_incomplete=drop_incomplete,
     )
-    if isinstance(X.index, pd.RangeIndex):  # A file's first row is its row 1.
-        X.index += 1
-    if X.shape[1] < 2:
-        raise Refusal(f"A graph needs two or more columns, and {data} has one.")
-    if is_symmetric(X.to_numpy()) and not any(s.startswith("precomputed=") for s in settings):
-        raise Refusal(
-            f"{data} is a symmetric matrix, not a table of observations. For a covariance or "
-            "correlation matrix, use --method glasso --set precomputed=true --set alpha=0.1."
-        )
-    groups = None if node_groups is None else _read_groups(reader, node_groups, list(X))
+    nodes = [name for name in X if name not in (*adjusted, by)]
+    _check_table(X, nodes, data, method, settings, estimates=test is None and by is None)
+    groups = None if node_groups is None else _read_groups(reader, node_groups, nodes)
+    given = {"covariates": adjusted or None}
+    if by is not None:
+        chosen = {"random_state": seed, "nonparanormal": nonparanormal} | given
+        _compare(X, by, chosen | _parse(settings, DIFFERENCE_SETTINGS), out, overwrite)
+        return
     if test is not None:
         if out is not None:
             require_free(out, TEST_FILES, overwrite)
         if nonparanormal:
-            X[:] = normal_scores(X.to_numpy())
-        _test(X, read_edges(reader, test, list(X)), settings, groups, seed, out, overwrite)
+            X[nodes] = normal_scores(X[nodes].to_numpy())
+        chosen = {"random_state": seed} | given | _parse(settings, TEST_SETTINGS)
+        _test(X, read_edges(reader, test, nodes), chosen, groups, out, overwrite)
         return
     name = method or "ggmselect"
     model = getattr(gengm.graphs, ESTIMATORS[name])(nonparanormal=nonparanormal)
@@ -141,19 +157,58 @@ def graph(
     require_free(out or Path(), [*ESTIMATE_FILES, *extra], overwrite)
     if stability is not None:  # First, since it may refuse.
         shares = gengm.graphs.edge_stability(
-            model, X, n_subsamples=stability, random_state=seed, n_jobs=jobs
+            model, X, n_subsamples=stability, random_state=seed, n_jobs=jobs, **given
         )
-    model.fit(X)
-    print(f"Rows: {len(X)}. Columns: {X.shape[1]}. Edges by {name}: {len(model.edges_)}.")
+    model.fit(X, **given)
+    print(f"Rows: {len(X)}. Columns: {len(nodes)}. Edges by {name}: {len(model.edges_)}.")
     if missing := X.isna().to_numpy().sum():
         print(f"Missing cells: {missing}. Each correlation uses the rows that have both columns.")
-    write_all(out or Path(), _results(model, shares if stability else None, groups), overwrite)
+    files = _results(model, intervals, shares if stability else None, groups)
+    write_all(out or Path(), files, overwrite)
 
 
-def _results(model: Any, shares: "pd.DataFrame | None", groups: Any) -> dict[str, bytes]:
+def _check_table(
+    X: "pd.DataFrame",
+    nodes: list[str],
+    path: Path,
+    method: Any,
+    settings: list[str],
+    estimates: bool,
+) -> None:
+    """Refuse what the method cannot take, and count unlabelled rows from 1, as a file does."""
+    import pandas as pd
+
+    from gengm.data.arrays import is_symmetric
+
+    if isinstance(X.index, pd.RangeIndex):
+        X.index += 1
+    if len(nodes) < 2:
+        raise Refusal(f"A graph needs two or more columns, and {path} has {len(nodes)} for it.")
+    if is_symmetric(X[nodes].to_numpy()) and not any(
+        s.startswith("precomputed=") for s in settings
+    ):
+        raise Refusal(
+            f"{path} is a symmetric matrix, not a table of observations. For a covariance or "
+            "correlation matrix, use --method glasso --set precomputed=true --set alpha=0.1."
+        )
+    gaps = X.drop(columns=nodes if method == "glasso" else []).isna()
+    if gaps.any(axis=None):
+        column = gaps.any().idxmax()
+        other = " Or use --method glasso, which takes missing cells." * (
+            estimates and column in nodes
+        )
+        raise Refusal(
+            f"{path} has no value in column {column!r}, {X.index.name or 'row'} "
+            f"{gaps[column].idxmax()}. Fill in what is missing, or add --drop-incomplete.{other}"
+        )
+
+
+def _results(
+    model: Any, intervals: float | None, shares: "pd.DataFrame | None", groups: Any
+) -> dict[str, bytes]:
     from gengm.files.output import as_csv, as_picture
 
-    edges, files = model.edge_table(), {}
+    edges, files = model.edge_table(intervals), {}
     if shares is not None:
         edges = edges.merge(shares, how="left").fillna({"frequency": 0.0})
         files["stability.csv"] = as_csv(shares)
@@ -187,21 +242,18 @@ def _read_groups(reader: "Reader", path: Path, nodes: list[str]) -> list[str | N
 def _test(
     X: "pd.DataFrame",
     edges: list[tuple[str, str]],
-    settings: list[str],
+    chosen: dict[str, Any],
     groups: Any,
-    seed: int,
     out: Path | None,
     overwrite: bool,
 ) -> None:
     from gengm.files import output
 
-    chosen: dict[str, Any] = {"random_state": seed} | _parse(settings, TEST_SETTINGS)
-    level = chosen.pop("level", 0.05)
-    if not isinstance(level, float) or not 0 < level < 1:
-        raise Refusal(f"level must lie between 0 and 1, but is {level!r}.")
+    level = _level(chosen)
     result = gengm.graphs.goodness_of_fit(X, edges, **chosen)
     rejected, missing = result.p_value <= level, result.missing_edges(level)
-    print(f"Rows: {len(X)}. Columns: {X.shape[1]}. Stated edges: {len({*map(frozenset, edges)})}.")
+    columns = X.shape[1] - len(chosen["covariates"] or ())
+    print(f"Rows: {len(X)}. Columns: {columns}. Stated edges: {len({*map(frozenset, edges)})}.")
     verdict = "Rejected" if rejected else "Not rejected"
     print(f"{verdict} at level {level:g}: the p-value is {result.p_value:.3g}.")
     if missing:
@@ -215,6 +267,31 @@ def _test(
         output.write_all(out, dict(zip(TEST_FILES, contents, strict=True)), overwrite)
     if rejected:
         raise typer.Exit(shared.Exit.NO)
+
+
+def _compare(
+    X: "pd.DataFrame", by: str, chosen: dict[str, Any], out: Path | None, overwrite: bool
+) -> None:
+    from gengm.files import output
+
+    if out is not None:
+        output.require_free(out, [DIFFERENCES], overwrite)
+    level = _level(chosen)
+    result = gengm.graphs.difference_test(X, by, **chosen)
+    print(f"Rows by {by}: {', '.join(f'{n} of {label}' for label, n in result.sizes.items())}.")
+    verdict = "The graphs differ" if result.p_value <= level else "No difference is shown"
+    print(f"{verdict} at level {level:g}: the p-value is {result.p_value:.3g}.")
+    if len(found := result.edges[result.edges["adjusted_p_value"] <= level]):
+        print(f"Edges that differ: {len(found)}.")
+        print(found.head(MOST_SHOWN).to_string(index=False, float_format="{:.3f}".format))
+    if out is not None:
+        output.write_all(out, {DIFFERENCES: output.as_csv(result.edges)}, overwrite)
+
+
+def _level(chosen: dict[str, Any]) -> float:
+    """Take the level out of a test's settings."""
+    check_between(level := chosen.pop("level", 0.05), "level", 0, 1)
+    return float(level)
 
 
 def _parse(settings: list[str], known: Collection[str]) -> dict[str, Any]:
