@@ -30,12 +30,13 @@ from gengm.plots.style import (
 )
 
 MOST_NODES = 5000
-_STYLES: dict[str, tuple[str, Any]] = {
-    "positive partial correlation": (POSITIVE, "solid"),
-    "negative partial correlation": (NEGATIVE, "solid"),
-    "stated edge": (GREY, "solid"),
-    "missing edge": (PALETTE[6], "dashed"),
-    "decided by one row": (PALETTE[7], "dotted"),
+# Each kind of edge: its colour and line, and those that it has when the colours are the groups'.
+_STYLES: dict[str, tuple[tuple[str, Any], tuple[str, Any]]] = {
+    "positive partial correlation": ((POSITIVE, "solid"), ("#444444", "solid")),
+    "negative partial correlation": ((NEGATIVE, "solid"), ("#444444", (0, (3, 1.5)))),
+    "stated edge": ((GREY, "solid"), (GREY, "solid")),
+    "missing edge": ((PALETTE[6], "dashed"), ("black", "dashed")),
+    "decided by one row": ((PALETTE[7], "dotted"), ("black", "dotted")),
 }
 _MOST_BOXED = 60  # Beyond this many nodes, a box for each name would hide the edges.
 _MARKERS = "os^DvP"  # Each takes its turn with all the colours.
@@ -44,10 +45,10 @@ _MARKERS = "os^DvP"  # Each takes its turn with all the colours.
 def graph(result: Any, ax: Axes | None = None, *, groups: Any = None) -> Axes:
     """Draw a fitted graph estimator, or the result of `fit_graph` or `goodness_of_fit`.
 
-    An edge's width shows the size of its partial correlation, and its colour the sign. An edge
-    that one row decides is dotted. A test shows the stated edges, and dashes those that it finds
-    missing at the 5% level. Beyond 60 nodes, weak edges fade, and names are written where there
-    is room, first those of the nodes with most edges.
+    An edge's width shows the size of its partial correlation, and its colour the sign. Among many
+    edges, the strong ones gather their nodes and the weak ones fade. An edge that one row decides
+    is dotted. A test shows the stated edges, and dashes those that it finds missing at the 5%
+    level. Beyond 60 nodes, names are written where there is room, first those with most edges.
 
     Parameters
     ----------
@@ -55,8 +56,8 @@ def graph(result: Any, ax: Axes | None = None, *, groups: Any = None) -> Axes:
     ax : Axes, optional
         By default a new figure is made.
     groups : sequence, series or dictionary, optional
-        A group for each node, shown by its colour. It has no say in the layout, so groups
-        that lie together are joined in the graph.
+        A group for each node, shown by its colour. The edges are then grey, and negative ones
+        dashed. Groups have no say in the layout, so those that lie together are joined.
     """
     if not hasattr(result, "to_networkx"):
         raise Refusal(
@@ -70,7 +71,7 @@ def graph(result: Any, ax: Axes | None = None, *, groups: Any = None) -> Axes:
     side = min(3.5 + 0.6 * math.sqrt(p), 12)
     ax = canvas(ax, 1.25 * side, side)
     places, crowded = layout(network), p > _MOST_BOXED
-    keys = _draw_edges(ax, network, places, crowded)
+    keys = _draw_edges(ax, network, places, crowded, grouped=bool(names))
     if keys:
         box = ax.legend(
             handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False
@@ -125,20 +126,25 @@ def _kind(facts: dict[str, Any]) -> str:
     return "missing edge" if facts.get("missing") else "stated edge"
 
 
-def _draw_edges(ax: Axes, network: nx.Graph, places: dict[Any, Array], crowded: bool) -> list[Any]:
+def _draw_edges(
+    ax: Axes, network: nx.Graph, places: dict[Any, Array], crowded: bool, grouped: bool
+) -> list[Any]:
     """Draw each kind of edge, and return their keys for a legend."""
     keys, everything = [], list(network.edges(data=True))
     strengths = sorted((abs(facts.get("weight", 0.3)) for *_, facts in everything), reverse=True)
-    # About one edge for every two nodes is drawn in full.
-    full = max(strengths[: len(network) // 2][-1], 1e-9) if strengths else 1.0
-    for kind, (colour, style) in _STYLES.items():
+    # About one edge for each node is drawn in full, or in a crowd one for every two.
+    full = max(strengths[: len(network) // (1 + crowded)][-1], 1e-9) if strengths else 1.0
+    for kind, styles in _STYLES.items():
+        colour, style = styles[grouped]
         if not (edges := [edge for edge in everything if _kind(edge[2]) == kind]):
             continue
         sizes = np.array([abs(facts.get("weight", 0.3)) for *_, facts in edges])
         inks, widths = np.tile(to_rgba(colour), (len(edges), 1)), 0.6 + 4 * sizes
+        shares = np.minimum(sizes / full, 1)
         if crowded:
-            shares = np.minimum(sizes / full, 1)
             inks[:, 3], widths = 0.04 + 0.5 * shares**2, 0.3 + 0.5 * shares + sizes
+        elif len(strengths) > 2 * len(network) and kind.endswith("correlation"):
+            inks[:, 3] = 0.08 + 0.85 * shares**3
         segments = [(places[a], places[b]) for a, b, _ in edges]
         look: dict[str, Any] = {"colors": inks, "linestyles": style, "linewidths": widths}
         ax.add_collection(LineCollection(segments, label=kind, **look))
@@ -149,8 +155,9 @@ def _draw_edges(ax: Axes, network: nx.Graph, places: dict[Any, Array], crowded: 
 def _name_in_boxes(ax: Axes, network: nx.Graph, points: Array, shades: list[Any]) -> None:
     size = float(np.clip(13 - math.sqrt(len(network)) * 0.7, 6, 10))
     for node, (x, y), shade in zip(network, points, shades, strict=True):
-        face = "white" if shade is None else 0.7 + 0.3 * np.array(to_rgba(shade))
-        box = {"boxstyle": "round,pad=0.25", "facecolor": face, "edgecolor": shade or GREY}
+        face = "white" if shade is None else 0.55 + 0.45 * np.array(to_rgba(shade))
+        rim = GREY if shade is None else shade
+        box = {"boxstyle": "round,pad=0.25", "facecolor": face, "edgecolor": rim}
         name = short(str(node))
         ax.text(x, y, name, size=size, ha="center", va="center", bbox=box, zorder=4, **LITERAL)
 

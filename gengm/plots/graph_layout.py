@@ -10,7 +10,7 @@ from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
 
 _MOST_BY_DISTANCE = 60  # Among more nodes, all distances are short and tell nothing of clusters.
-_ROUNDS = 400
+_ROUNDS = 133  # At each strength of the pull.
 
 
 def layout(network: nx.Graph) -> dict[Any, Array]:
@@ -30,18 +30,34 @@ def layout(network: nx.Graph) -> dict[Any, Array]:
         centre, radius = (x + side / 2, y - height / 2), (side - 0.9) / 2
         if len(part) <= 2:
             places |= nx.circular_layout(piece, radius, centre)
-        elif len(part) <= _MOST_BY_DISTANCE:
+        elif len(part) > _MOST_BY_DISTANCE:
+            # A strong pull at first gathers the clusters, and a weak one then spreads their nodes.
+            points = _clusters(piece, strengths=(8.0, 1.0, 0.4))
+            places |= dict(zip(piece, centre + radius * points, strict=True))
+        elif piece.size() > 2 * len(piece):  # So many edges make all distances short too.
+            points = _spread(_clusters(piece, strengths=(2.0, 1.2, 0.9)))
+            places |= dict(zip(piece, centre + radius * points, strict=True))
+        else:
             # Shortening long distances curls a chain, which leaves room between its labels.
             steps = nx.all_pairs_shortest_path_length(piece)
             lengths = {a: {b: d**0.75 for b, d in row.items()} for a, row in steps}
             places |= nx.kamada_kawai_layout(piece, lengths, center=centre, scale=radius)
-        else:
-            places |= dict(zip(piece, centre + radius * _clusters(piece), strict=True))
         x += side
     return places
 
 
-def _clusters(piece: nx.Graph) -> Array:
+def _spread(points: Array) -> Array:
+    """``points`` in [−1, 1]², pushed apart until their names leave room for the edges."""
+    room = np.array([1.3, 1.1]) / math.sqrt(len(points))
+    for _ in range(100):
+        steps = (points[:, None] - points) / room
+        apart = np.maximum(np.linalg.norm(steps, axis=2, keepdims=True), 1e-9)
+        push = (steps * np.maximum(1 / apart - 1, 0)).sum(axis=1) * room / 3
+        points = np.clip(points + push, -1, 1)
+    return points
+
+
+def _clusters(piece: nx.Graph, strengths: tuple[float, ...]) -> Array:
     """Points in [−1, 1]² by the forces of t-SNE, with each node drawn to its strongest edges."""
     pull = nx.to_scipy_sparse_array(piece, dtype=float).power(2)
     pull = pull.multiply(1 / np.maximum(pull.sum(axis=1), 1e-300)[:, None])
@@ -49,9 +65,7 @@ def _clusters(piece: nx.Graph) -> Array:
     a, b = (ends.astype(np.intp) for ends in pull.coords)
     points = np.random.default_rng(0).normal(0, 1e-2, (2, len(piece)))
     speed = np.zeros(points.shape)
-    for k in range(_ROUNDS):
-        # A strong pull at first gathers the clusters, and a weak one then spreads their nodes.
-        strength = 8.0 if k < _ROUNDS // 3 else 1.0 if k < 2 * _ROUNDS // 3 else 0.4
+    for strength in np.repeat(strengths, _ROUNDS):
         speed = 0.85 * speed + _forces(points, a, b, strength * pull.data) / max(strength, 1) / 2
         points += speed
     points -= (points.max(axis=1) + points.min(axis=1))[:, None] / 2

@@ -61,3 +61,16 @@ def test_a_large_graph_gathers_its_clusters_and_no_names_overlap():
     assert len(boxes) > 100
     assert all(box.count_overlaps(boxes) == 1 for box in boxes)
     plt.close(ax.figure)
+
+
+@pytest.mark.parametrize("count", [5, 10])
+def test_groups_under_many_weak_edges_lie_apart_and_own_the_colours(count):
+    groups = np.arange(30) % count
+    rows = draw(2000, 30, []) + draw(2000, count, [], seed=1)[:, groups] + draw(2000, 1, [], seed=2)
+    ax = graph(fit_graph(rows, nx.complete_graph(30)), groups=groups)
+    points = np.array([text.get_position() for text in ax.texts])
+    assert (groups[KDTree(points).query(points, 2)[1][:, 1]] == groups).mean() > 0.9
+    inks = np.vstack([lines.get_colors() for lines in ax.collections[:-count]])
+    assert not np.ptp(inks[:, :3], axis=1).any()  # Grey.
+    assert np.median(inks[:, 3]) < 0.15
+    plt.close(ax.figure)
