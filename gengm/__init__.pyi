@@ -11,6 +11,7 @@ from . import (
     theory,
 )
 from . import display as display
+from . import solvers as solvers
 from ._support.convergence import ConvergenceWarning
 from ._support.errors import Refusal
 from .certificate.bound import Certificate

@@ -52,6 +52,16 @@ def objective(
     return rf"$\displaystyle \begin{{aligned}} {body} \end{{aligned}}$"
 
 
+def of_formulation(model: Any) -> str | None:
+    """A formulation of one group as it stands, in LaTeX."""
+    if model.weights is not None:
+        return None
+    (group,), intact, present = model.groups, model.intact(), set(map(id, model.constraints))
+    binding = [name for name, rules in group.constraints.items() if set(map(id, rules)) <= present]
+    terms = {name: name in intact for name in model.terms}
+    return objective(group.problem, terms, binding, len(model.own_constraints()))
+
+
 def _formulas(problem: Posed) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
     """The costs and the conditions, under the names that a formulation gives its terms."""
     links = [r"2\langle S_{yx}, T\rangle", r"\operatorname{tr}(A^{-1} T S_{xx} T^\top)"]
@@ -145,11 +155,12 @@ def of_verdict(verdict: Verdict) -> str:
         "Faults": "; ".join(verdict.faults),
         "It would be the optimum if": "; or if ".join(verdict.slips),
     }
-    for kind in ("missing", "spurious", "wrong_sign", "undecided"):
-        if links := getattr(verdict, kind):
-            pairs = [f"{predictor} → {response}" for response, predictor in links[:MOST_LINKS]]
-            label = f"{kind.replace('_', '-').capitalize()} links ({len(links)})"
-            facts[label] = ", ".join(pairs + ["…"] * (len(links) > MOST_LINKS))
+    for kind, entries in verdict.differences().items():
+        pairs = [
+            (" → " if "link" in kind.lower() else " – ").join(map(str, entry[::-1]))
+            for entry in entries[:MOST_LINKS]
+        ]
+        facts[f"{kind} ({len(entries)})"] = ", ".join(pairs + ["…"] * (len(entries) > MOST_LINKS))
     if verdict.optimal or verdict.faults:
         state = "optimal" if verdict.optimal else "not a valid estimate"
     else:

@@ -72,7 +72,7 @@ def estimate(point: Point, hint: Hint = NO_HINT) -> Certificate:
 def certify_point(point: Point, hint: Hint = NO_HINT, goal: float = 0.0) -> Certificate:
     """Certify ``point``. If only rounding keeps the gap above ``goal``, use twice the precision."""
     certificate, problem = _certificate(point, hint, careful=True), point.problem
-    if certificate.gap <= goal or not problem.has_dual or not len(problem.data.Y):
+    if certificate.gap <= goal or not len(problem.data.Y):
         return certificate
     if problem.data.is_compensated or estimate(point, hint).gap > 0.9 * certificate.gap:
         return certificate
@@ -87,21 +87,18 @@ def certify_point(point: Point, hint: Hint = NO_HINT, goal: float = 0.0) -> Cert
 
 
 def _certificate(point: Point, hint: Hint, careful: bool) -> Certificate:
+    assert point.problem.has_dual, "any other problem is certified through its compiled model"
     own = Rounding(point.residual) if careful else None
-    if not point.problem.has_dual:
-        residual = hint.residual or point.residual
-        dual = Dual.none(residual) if hint.prover is None else hint.prover.dual(point, residual)
-    else:
-        dual = _from_residual(point, point.residual, hint, own)
-        if hint.residual is not None and hint.residual is not point.residual:
-            theirs = _from_residual(point, hint.residual, hint, own and Rounding(hint.residual))
-            dual = max(dual, theirs, key=lambda dual: dual.bound)
-        if not dual.bound > -np.inf:
-            dual = _from_responses(point, careful)
+    dual = _from_residual(point, point.residual, hint, own)
+    if hint.residual is not None and hint.residual is not point.residual:
+        theirs = _from_residual(point, hint.residual, hint, own and Rounding(hint.residual))
+        dual = max(dual, theirs, key=lambda dual: dual.bound)
+    if not dual.bound > -np.inf:
+        dual = _from_responses(point, careful)
     rounding = (
         0.0
         if own is None or point.objective == np.inf
-        else of_objective(point, own, dual.of_log_det_A if point.problem.has_dual else None)
+        else of_objective(point, own, dual.of_log_det_A)
     )
     # A point that just breaks a constraint may lie below the bound. Its gap is then that distance.
     lower = min(dual.bound, 2 * point.objective - dual.bound) if dual.bound > -np.inf else -np.inf
@@ -256,7 +253,7 @@ def complete(point: Point, dual: Dual, W: Array, U: Array, doubt: Array | None) 
         return Dual.none(dual.residual)
     else:
         value, term = log_det(factor) + problem.q, problem.precision.penalty.entrywise
-        if problem.has_dual and term.bounds is not None:
+        if term.bounds is not None:
             value -= term.cost(-U, 0.0)
         if doubt is not None:
             both = of_two_log_dets(point, matrix, factor, doubt)

@@ -2,7 +2,6 @@
 
 import io
 import os
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,14 +9,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gengm._support.errors import Refusal
-from gengm.certificate.witness import Dual
+from gengm._support.types import Array, Indices
+from gengm.certificate.answer import Answer
+from gengm.certificate.minorant import Minorant
+from gengm.certificate.witness import Dual, Witness
+from gengm.conic.model import Estimate
 from gengm.data.moments import dense
-from gengm.problem import Point
+from gengm.numerics.equations import Equations
+from gengm.numerics.projections import ZERO
+from gengm.problem import Point, Posed
 
 if TYPE_CHECKING:
     from gengm.certificate.checker import Interval
 
-FORMAT = 1
+FORMAT = 2
 # The checker holds each entry of X as a ball, which takes about 150 bytes on the way in.
 MAX_ENTRIES = 2 * 10**7
 
@@ -27,55 +32,6 @@ class Proof:
     """The named arrays of a proof. The manual's page on proofs describes them."""
 
     arrays: dict[str, Any]
-
-    @classmethod
-    def of(cls, point: Point, dual: Dual) -> "Proof":
-        """Gather ``point``, its problem and the witness ``dual``."""
-        problem, residual = point.problem, dual.residual
-        parts = dual.parts or [0 * residual.slope] * len(problem.links.terms)
-        records = (
-            [term.record(part) for term, part in zip(problem.links.terms, parts, strict=True)]
-            if problem.has_dual
-            else [None]
-        )
-        if not all(records):
-            raise Refusal(
-                "This model has terms of your own, or a mixture that only the conic route can "
-                "bound. A saved proof holds built-in penalties only, since the checker runs no "
-                "code from it. Hand over the model and the two matrices, for verify to judge."
-            )
-        if (size := np.prod(problem.rows.X.shape)) > MAX_ENTRIES:
-            raise Refusal(
-                f"A proof holds at most {MAX_ENTRIES:,} entries of X, which has {size:,}."
-            )
-        L, of_A = problem.structure.tocoo(), problem.precision.penalty.only
-        arrays: dict[str, Any] = {"format": FORMAT, "eta": problem.eta, "beta": problem.beta}
-        if problem.rows.moments is not None:
-            arrays |= dict(zip(("Syy", "Syx", "Sxx"), problem.rows.moments, strict=True))
-        else:
-            arrays |= {"X": dense(problem.X), "Y": problem.Y}
-        arrays |= {"L.row": L.row, "L.column": L.col, "L.value": L.data}
-        arrays |= {
-            "lam.weights": of_A.weights,
-            "lam.lower": of_A.limits[0],
-            "lam.upper": of_A.limits[1],
-        }
-        if problem.precision.is_fixed:
-            arrays["known_precision"] = problem.known_precision
-        for number, record in enumerate(records):
-            assert record is not None, "checked above"
-            for name, value in record.items():
-                if number or name != "slope":  # The first term takes what the others leave.
-                    owner = "witness" if name in ("slope", "flows") else "mu"
-                    arrays[f"{owner}.{number}.{name}"] = value
-        arrays |= {"precision": point.A, "direct_links": point.full_links()}
-        arrays |= {"witness.B": residual.block.widen(residual.Bt), "witness.w": residual.w}
-        arrays |= {
-            "witness.s": dual.s,
-            "witness.U": dual.U,
-            "witness.free": dual.free is not None and dual.free >= 0,
-        }
-        return cls({name: np.array(value) for name, value in arrays.items()})
 
     def to_bytes(self) -> bytes:
         """The content of the file: NumPy's ``.npz``, with no pickle in it."""
@@ -88,6 +44,131 @@ class Proof:
         Path(path).write_bytes(self.to_bytes())
 
 
+def is_built_in(problem: Any) -> bool:
+    """Whether the checker knows every penalty of ``problem`` by its kind."""
+    terms = problem.links.terms if isinstance(problem, Posed) and problem.has_dual else [None]
+    return all(term is not None and term.kind for term in terms)
+
+
+def of_built_in(point: Point, dual: Dual) -> Proof:
+    """The proof of ``point`` by the closed-form witness ``dual``."""
+    problem, of_A = point.problem, point.problem.precision.penalty.only
+    parts = dual.parts or [0 * dual.residual.slope] * len(problem.links.terms)
+    arrays = _likelihood(problem, Witness.of(dual))
+    arrays |= {
+        "lam.weights": of_A.weights,
+        "lam.lower": of_A.limits[0],
+        "lam.upper": of_A.limits[1],
+    }
+    for number, (term, part) in enumerate(zip(problem.links.terms, parts, strict=True)):
+        for name, value in ({"kind": term.kind} | term.record(part)).items():
+            if number or name != "slope":  # The first term takes what the others leave.
+                arrays[f"{'witness' if name in ('slope', 'flows') else 'mu'}.{number}.{name}"] = (
+                    value
+                )
+    arrays |= {"precision": point.A, "direct_links": point.full_links(), "witness.U": dual.U}
+    return _proof(arrays | {"witness.free": dual.free is not None and dual.free >= 0})
+
+
+def of_compiled(answer: Answer) -> Proof:
+    """The proof of a compiled model, at an exactly feasible point near that of ``answer``."""
+    model, form, cones = answer.model, answer.model.form, answer.model.form.cones
+    estimate = None if answer.bound is None else Estimate.at(model, answer.x)
+    # The checker allows for L and given moments more coarsely, so y gets more room for it.
+    roomy = Minorant(model, (400.0, 4e4, 4.0))
+    bound = None if estimate is None else roomy.bound(estimate, answer.y, answer.residuals)
+    if bound is None or bound.system is None:
+        raise Refusal("No lower bound is proved for this model, so there is no proof to save.")
+    arrays: dict[str, Any] = {
+        "form.c": form.c,
+        "form.d": float(form.d),
+        "form.b": form.b,
+        "form.unit": model.columns,
+    }
+    arrays |= _sparse("form.M", form.M) | {"cones.source": form.source, "witness.y": bound.y}
+    arrays |= {
+        f"cones.{name}": getattr(cones, name) for name in ("kind", "size", "weight", "height")
+    }
+    for name in ("name", "text"):
+        arrays[f"terms.{name}"] = np.array([getattr(source, name) for source in model.sources], str)
+    arrays["groups.weight"] = np.array([group.weight for group in model.likelihoods], float)
+    scales = [bound.system.size[cones.of_row]]
+    for k, (group, witness, move) in enumerate(
+        zip(model.likelihoods, bound.witnesses, bound.system.moves, strict=True)
+    ):
+        own = _likelihood(group.problem, witness)
+        own["witness.moves"] = np.zeros((0 if move is None else len(move.slope), group.problem.p))
+        if move is not None:
+            own["witness.moves"][:, move.columns] = move.C.T
+            scales.append(move.step.repeat(len(move.slope)))
+        arrays |= {f"group.{k}.{name}": value for name, value in own.items()}
+    arrays |= _plan("lower.", bound.system.interior.equations, np.concatenate(scales), slice(None))
+    feasible, fixed = answer.feasible, cones.starts[cones.kind == ZERO]
+    arrays["point"] = answer.x if feasible is None else feasible.estimate.x
+    upper = {
+        "scale": 0 * answer.x,
+        "move": answer.x > np.inf,
+        "owner": 0 * fixed - 1,
+        "weight": 0.0 * fixed,
+        "floor": 0.0,
+    }
+    arrays |= {f"upper.{name}": value for name, value in upper.items()}
+    if feasible is not None and feasible.equations is not None:
+        among = np.flatnonzero(np.isin(feasible.rows, fixed))
+        for name, value in _plan("upper.", feasible.equations, 1.0 * feasible.moved, among).items():
+            if name.endswith(("owner", "weight")):
+                arrays[name][np.isin(fixed, feasible.rows)] = value
+            else:
+                arrays[name] = value
+    return _proof(arrays)
+
+
+def _plan(
+    prefix: str, equations: Equations, scale: Array, among: Indices | slice
+) -> dict[str, Any]:
+    """How the checker is to settle the ``equations`` that are ``among`` these."""
+    at, move = np.flatnonzero(scale), np.zeros(len(scale), bool)
+    move[at], owner = equations.moves[: len(at)], equations.owner[among]
+    plan = {
+        "scale": scale,
+        "move": move,
+        "owner": np.append(at, -1)[owner],
+        "weight": equations.weight[among],
+    }
+    return {prefix + name: value for name, value in (plan | {"floor": equations.floor}).items()}
+
+
+def _likelihood(problem: Posed, witness: Witness) -> dict[str, Any]:
+    if (size := np.prod(problem.rows.X.shape)) > MAX_ENTRIES:
+        raise Refusal(f"A proof holds at most {MAX_ENTRIES:,} entries of X, which has {size:,}.")
+    arrays: dict[str, Any] = {"eta": problem.eta, "beta": problem.beta} | _sparse(
+        "L", problem.structure
+    )
+    if problem.rows.moments is not None:
+        arrays |= dict(zip(("Syy", "Syx", "Sxx"), problem.rows.moments, strict=True))
+    else:
+        arrays |= {"X": dense(problem.X), "Y": problem.Y}
+    if problem.precision.is_fixed:
+        arrays["known_precision"] = problem.known_precision
+    B = np.zeros((problem.q, problem.p))
+    B[:, witness.columns] = witness.Bt
+    return arrays | {"witness.B": B, "witness.w": float(witness.w), "witness.s": witness.s}
+
+
+def _sparse(name: str, matrix: Any) -> dict[str, Any]:
+    entries = matrix.tocoo(copy=True)
+    entries.sum_duplicates()
+    return {
+        f"{name}.row": entries.row,
+        f"{name}.column": entries.col,
+        f"{name}.value": entries.data,
+    }
+
+
+def _proof(arrays: dict[str, Any]) -> Proof:
+    return Proof({name: np.array(value) for name, value in ({"format": FORMAT} | arrays).items()})
+
+
 def check(proof: Proof | str | os.PathLike[str]) -> "Interval":
     """Prove both ends of a saved proof again, in ball arithmetic.
 
@@ -95,11 +176,11 @@ def check(proof: Proof | str | os.PathLike[str]) -> "Interval":
     -------
     Interval
         The optimum lies between ``lower`` and ``upper``, and the point's objective is at most
-        ``upper``.
+        ``upper``. Print it to see the problem that was checked.
     """
     from gengm.certificate import checker
 
     try:
         return checker.check(proof.arrays if isinstance(proof, Proof) else checker.load(proof))
-    except (checker.Refused, zipfile.BadZipFile) as reason:
+    except checker.Refused as reason:
         raise Refusal(f"The proof is refused: {reason}") from None

@@ -1,12 +1,11 @@
 """Dual points: as a solver suggests one, as the bound uses it, and as a solution keeps it."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from gengm._support.types import Array, Indices
-from gengm.problem import Block, Point, Posed, Residual
+from gengm.problem import Block, Posed, Residual
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +32,6 @@ class Dual:
         return cls(residual, np.zeros(q), np.zeros((q, q)), -np.inf)
 
 
-class Prover(Protocol):
-    """What bounds a model whose certificate has no closed form."""
-
-    def dual(self, point: Point, residual: Residual) -> Dual:
-        """The best dual point so far, after trying ``residual``."""
-
-
 @dataclass(frozen=True, eq=False)
 class Hint:
     """What a solver knows of the dual optimum. None of it is trusted."""
@@ -47,7 +39,6 @@ class Hint:
     residual: Residual | None = None
     parts: tuple[Array, ...] = ()
     U: Array | None = None
-    prover: Prover | None = None
     is_early: bool = False  # The solver is sure that this point misses the tolerance.
     is_final: bool = False  # The solver expects this point to meet the tolerance.
 
@@ -68,6 +59,11 @@ class Witness:
         """Keep ``dual``. A single term's part is the slope itself, which B gives again."""
         residual, parts = dual.residual, dual.parts if len(dual.parts) > 1 else ()
         return cls(residual.block.columns, residual.Bt, residual.w, dual.s, dual.U, parts)
+
+    @classmethod
+    def none(cls, q: int) -> "Witness":
+        """The witness that proves nothing."""
+        return cls(np.arange(0), np.zeros((q, 0)), 0.0, np.zeros(q), np.zeros((q, q)), ())
 
     def hint(self, problem: Posed) -> Hint:
         """The witness as a suggestion to the certificate of ``problem``."""

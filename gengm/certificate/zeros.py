@@ -5,7 +5,7 @@ import numpy as np
 from gengm._support.types import Array, Mask
 from gengm.certificate.witness import Dual
 from gengm.numerics.linalg import EPS, power
-from gengm.problem import Residual
+from gengm.problem import Posed, Residual
 
 
 def proved_zero(dual: Dual, gap: float) -> Mask:
@@ -45,13 +45,26 @@ def _slope_interval(dual: Dual, gap: float) -> tuple[Array, Array]:
         pull = problem.effective_eta(u) * np.sqrt(R * problem.L.diagonal * u)
         radius = 2 * np.sqrt(R * problem.curvature(0.0) * gap) + 2 * pull
         return s * of_data - radius, s * of_data + radius
-    prior = problem.prior(power(w / eta / beta, 1 / (beta - 1)))
-    if not gap < 1e30 * prior:
+    low, high = np.divide(range_of_w(problem, w, gap), w)
+    if high > 1e30:
         return np.full_like(slope, -np.inf), np.full_like(slope, np.inf)
-    low, high = _ratio_interval(beta, gap / prior) ** (beta - 1)
     ends = [s * (of_data + t * (slope - of_data)) for t in (low, high)]
     radius = 2 * np.sqrt(R * problem.curvature(high**2 * w) * gap) + 2 * high * dual.error
     return np.minimum(*ends) - radius, np.maximum(*ends) + radius
+
+
+def range_of_w(problem: Posed, w: float, gap: float) -> tuple[float, float]:
+    """Limits on the optimum's effective η: the tangent of slope ``w`` errs there by the gap."""
+    eta, beta = problem.eta, problem.beta
+    if beta == 1 or eta == 0:
+        return eta, eta
+    if w == 0:
+        return 0.0, problem.effective_eta(power(gap / eta, 1 / beta))
+    prior = problem.prior(power(w / eta / beta, 1 / (beta - 1)))
+    if not gap < 1e30 * prior:
+        return 0.0, np.inf
+    low, high = _ratio_interval(beta, gap / prior)
+    return w * power(low, beta - 1), w * power(high, beta - 1)
 
 
 def _ratio_interval(beta: float, level: float) -> Array:

@@ -1,5 +1,5 @@
 """The problem as a disciplined convex program in CVXPY, to solve as it is or to change."""
 
-from gengm.conic.formulation import Formulation, formulate, formulate_links, formulate_precision
+import lazy_loader
 
-__all__ = ["Formulation", "formulate", "formulate_links", "formulate_precision"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,23 +1,23 @@
 """`formulate`: the program with named terms, for users to change and solve."""
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
 import gengm
-from gengm._support.cones import separate, variables_of
 from gengm._support.errors import Refusal
-from gengm._support.types import Array
-from gengm.conic.backend import require_size
-from gengm.conic.program import Program
-from gengm.conic.snapshot import Snapshot
+from gengm.conic.compilation import Frozen, Joint
+from gengm.conic.compiler import Compiler, check, compilers, distinct, split
+from gengm.conic.rewriting import Rewriter
 from gengm.conic.terms import SMOOTH, Terms, build
+from gengm.data.arrays import as_matrix
 from gengm.penalties import Bounds
-from gengm.problem import Problem
+from gengm.problem import Posed, Problem
 from gengm.problem.candidates import as_candidate, repaired
-from gengm.problem.settings import Added, as_settings
+from gengm.problem.settings import Added
 
 # The settings under which a problem has no such term.
 _WITHOUT: dict[str, dict[str, Any]] = {
@@ -37,152 +37,159 @@ class Formulation:
 
     Attributes
     ----------
-    precision, direct_links : CVXPY expressions of shapes (q, q) and (q, p)
-        Ωyy and Ωyx in the data's own units. The variables behind them are rescaled.
+    precision, direct_links : CVXPY expressions of shapes (q, q) and (q, p), or lists of them
+        Ωyy and Ωyx in the data's own units, with one of each for every group.
     terms : dict of CVXPY expressions
         "log_det", "fit", "structure", and the two penalties "precision_l1" and "links_l1". Add,
         replace or delete any. They may hold variables and parameters of your own.
     constraints : list of CVXPY constraints
-        Append your own. Those already there define the terms and the known zeros.
+        Append your own. Those already there are the problem's bounds and known zeros.
     """
 
     precision: Any
     direct_links: Any
     terms: dict[str, Any]
     constraints: list[Any]
-    _original: Terms = field(repr=False)
-    _assembled: tuple[list[Any], Program] | None = field(default=None, repr=False)
+    groups: tuple[Terms, ...] = field(repr=False)
+    weights: tuple[float, ...] | None = field(repr=False)  # None for one problem, not in a list.
+    memory: dict[Any, Any] = field(
+        default_factory=dict, repr=False
+    )  # What one solve leaves the next.
+
+    def __post_init__(self) -> None:
+        self._original = dict(self.terms)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"memory": {}}
 
     def program(self) -> Any:
         """The ``cvxpy.Problem`` as it stands. A part that is not convex is refused by name."""
-        program = self.assembled()
-        return cp.Problem(cp.Minimize(program.smooth[0] + program.rest[0]), self.constraints)
+        self._named(set())
+        rewriter = Rewriter({})
+        cost = rewriter(split(list(self.terms.values()))[0])
+        return cp.Problem(cp.Minimize(cost), self.constraints + rewriter.constraints)
 
-    def solve(
-        self, solver: str = "clarabel", tol: float = 1e-6, **options: Any
-    ) -> "gengm.Solution":
-        """Solve with any CVXPY ``solver`` that has the cones, and certify the answer to ``tol``.
-
-        ``options`` are ``time_limit`` in seconds, those of ``cvxpy.Problem.solve`` such as
-        ``verbose``, and the solver's own. Afterwards, the variables hold the solution.
-        """
-        return gengm.solve(self, solver, tol, time_limit=options.pop("time_limit", None), **options)
+    def solve(self, solver: str = "auto", tol: float = 1e-6, **options: Any) -> Any:
+        """The same call as ``gengm.solve(model, ...)``. The variables then hold the solution."""
+        return gengm.solve(self, solver, tol, **options)
 
     @property
-    def problem(self) -> Problem:
-        """The model as it stands, with its parameters at their present values."""
-        base: Any = self._original.block.problem
-        intact = self._intact()
-        self.assembled()
-        settings: dict[str, Any] = {}
-        for name in self._original.terms.keys() & _WITHOUT.keys() - intact:
-            settings |= _WITHOUT[name]
-        if "links_l1" not in intact and not isinstance(self._original.T, cp.Variable) and base.p:
-            settings["links_penalty"] = Bounds(
-                self._original.direct_links, self._original.direct_links
-            )
-        alone = not {"log_det", "fit"} <= intact
-        if alone:
-            settings |= _WITHOUT["structure"]
-        cost, constraints = self._without(intact - {"own"} - set(SMOOTH if alone else ()))
-        if alone or constraints or not cost.is_zero():
-            settings["constraints"] = Added(
-                Snapshot.of(self._original, [cost, *constraints]), alone
-            )
-        return (
-            base.posed(settings=as_settings(base.rows, settings, base.settings))
-            if settings
-            else base
-        )
+    def problem(self) -> Any:
+        """The model as it stands, with its parameters at their present values.
 
-    def assembled(self) -> Program:
-        """The program for a solver. It is the same object, compiled once, until a part changes."""
-        parts = [*self.terms.values(), *self.constraints]
-        if self._assembled is None or list(map(id, parts)) != list(map(id, self._assembled[0])):
-            self._check()
-            intact, original = self._intact(), self._original
-            smooth = intact & set(SMOOTH) if {"log_det", "fit"} <= intact else set()
-            rest = self._without(smooth)
-            kept = [
-                c for name in smooth for c in original.constraints[name] if not _among(c, rest[1])
-            ]
-            defined = {
-                n: cs if n in smooth or n not in SMOOTH else []
-                for n, cs in original.constraints.items()
-            }
-            cost = sum((original.terms[name] for name in sorted(smooth)), cp.Constant(0.0))
-            self._assembled = (
-                parts,
-                Program(replace(original, constraints=defined), (cost, kept), rest),
+        That is a `Problem`. For several groups, it is an object whose ``problems`` are theirs.
+        """
+        kept = self.intact() - {"own"} - self._with_variables()
+        alone = not {"log_det", "fit"} <= kept
+        kept -= set(SMOOTH * alone)
+        leaves = [leaf for group in self.groups for leaf in group.leaves]
+        parts = compilers(*self._named(kept), leaves, self.memory.setdefault(Compiler, {}))
+        added = Added(Frozen(tuple(part.piece() for part in parts)), alone)
+        problems = tuple(_stripped(group, kept) for group in self.groups)
+        if self.weights is not None:
+            return Joint(problems, self.weights, added)
+        return Posed.replace(problems[0], constraints=added) if parts or alone else problems[0]
+
+    def assign(self, precision: Any, direct_links: Any) -> None:
+        """Put these matrices in the variables behind `precision` and `direct_links`."""
+        given = {"A": precision, "T": direct_links}
+        for leaf in (leaf for group in self.groups for leaf in group.leaves):
+            kind, k = leaf.unknown.key
+            leaf.variable.save_value(
+                (given[kind] if self.weights is None else given[kind][k]) * leaf.unit
             )
-        return self._assembled[1]
+
+    def intact(self) -> set[str]:
+        """The original terms that are still there, with the constraints that go with them."""
+        present = set(map(id, self.constraints))
+        return {
+            name
+            for name, term in self._original.items()
+            if self.terms.get(name) is term and self._constraints_of({name}) <= present
+        }
 
     def own_constraints(self) -> list[Any]:
         """The constraints that were added, in their order."""
-        ours = [c for some in self._original.constraints.values() for c in some]
-        return [constraint for constraint in self.constraints if not _among(constraint, ours)]
+        ours = self._constraints_of(set(self._original))
+        return [constraint for constraint in self.constraints if id(constraint) not in ours]
 
-    def _repr_latex_(self) -> str:
-        intact, defined = self._intact(), self._original.constraints
-        binding = [n for n, cs in defined.items() if all(_among(c, self.constraints) for c in cs)]
-        terms = {name: name in intact for name in self.terms}
-        problem = self._original.block.problem
-        return gengm.display.objective(problem, terms, binding, len(self.own_constraints()))
+    def _constraints_of(self, names: set[str]) -> set[int]:
+        return {id(c) for g in self.groups for name in names for c in g.constraints.get(name, ())}
 
-    def _check(self) -> None:
-        for name, term in self.terms.items():
-            if isinstance(term, cp.Constraint):
-                raise Refusal(f"The term {name!r} is a constraint. Append it to constraints.")
-            separate([term], f"The term {name!r}")
-        for number, constraint in enumerate(self.own_constraints()):
-            label = f"Added constraint {number} (counting from 0)"
-            if not isinstance(constraint, cp.Constraint):
-                raise Refusal(
-                    f"{label} is a {type(constraint).__name__}, not a CVXPY constraint. To add "
-                    "several, use extend rather than append."
-                )
-            separate([constraint], label)
-
-    def _intact(self) -> set[str]:
-        """The original terms that are still there, with the constraints that define them."""
-        original = self._original
+    def _with_variables(self) -> set[str]:
+        """The penalties with variables of their own, which a solve has to fill in."""
+        ours = {leaf.variable.id for group in self.groups for leaf in group.leaves}
+        terms = self._original.items()
         return {
             name
-            for name, term in original.terms.items()
-            if self.terms.get(name) is term
-            and all(
-                _among(constraint, self.constraints) for constraint in original.constraints[name]
-            )
+            for name, term in terms
+            if any(v.id not in ours for v in distinct([term], "variables"))
         }
 
-    def _without(self, names: set[str]) -> tuple[Any, list[Any]]:
-        """The cost and the constraints that are left once the original terms ``names`` are out."""
-        original = self._original
-        cost = separate(
-            [t for name, t in self.terms.items() if name not in names], "The objective"
+    def _named(self, kept: set[str]) -> tuple[list[tuple[str, Any]], list[tuple[str, Any]]]:
+        """The terms and the constraints beyond those ``kept``, with their names in a message."""
+        terms = [(f"The term {name!r}", t) for name, t in self.terms.items() if name not in kept]
+        for name, term in terms:
+            if isinstance(term, cp.Constraint):
+                raise Refusal(f"{name} is a constraint. Append it to constraints.")
+        numbers = {id(constraint): k for k, constraint in enumerate(self.own_constraints())}
+        theirs, rules = self._constraints_of(kept), []
+        for rule in (rule for rule in self.constraints if id(rule) not in theirs):
+            name = "A constraint of the problem"
+            if id(rule) in numbers:
+                name = f"Added constraint {numbers[id(rule)]} (counting from 0)"
+            if not isinstance(rule, cp.Constraint):
+                raise Refusal(
+                    f"{name} is a {type(rule).__name__}, not a CVXPY constraint. To add several, "
+                    "use extend rather than append."
+                )
+            rules.append((name, rule))
+        for name, part in terms + rules:
+            check(name, part)
+        return terms, rules
+
+    def _repr_latex_(self) -> str | None:
+        return gengm.display.of_formulation(self)
+
+
+def _stripped(group: Terms, kept: set[str]) -> Posed:
+    """The group's problem without the terms that are not ``kept``."""
+    settings: dict[str, Any] = {}
+    for name in group.terms.keys() & _WITHOUT.keys() - kept:
+        settings |= _WITHOUT[name]
+    if "links_l1" not in kept and isinstance(group.direct_links, np.ndarray) and group.problem.p:
+        settings["links_penalty"] = Bounds(group.direct_links, group.direct_links)
+    return Posed.replace(group.problem, **settings) if settings else group.problem
+
+
+def formulate(problem: Problem | Sequence[Problem], weights: Any = None) -> Formulation:
+    """The problem in Ωyy and Ωyx as a `Formulation`.
+
+    A list of problems, one for each group or period, gives the sum of their objectives, each times
+    its entry of ``weights``. Terms and constraints can then tie the groups together.
+    """
+    if isinstance(problem, Problem) and weights is None:
+        return _of_one(build(problem.current()))
+    problems = list(problem) if isinstance(problem, list | tuple) else []
+    if not problems or not all(isinstance(one, Problem) for one in problems):
+        raise Refusal(
+            "formulate takes a Problem, or a list of them with their weights if you like."
+        )
+    shares = np.ones(len(problems)) if weights is None else as_matrix(weights, "weights").ravel()
+    if len(shares) != len(problems) or not (shares > 0).all():
+        raise Refusal(f"weights must be {len(problems)} positive numbers, one for each problem.")
+    if any(one.added is not None and one.added.stands_alone for one in problems):
+        raise Refusal("Each problem of a list needs its likelihood.")
+    groups = tuple(build(one.current(), k) for k, one in enumerate(problems))
+    terms = {
+        name: split(
+            [w * g.terms[name] for w, g in zip(shares, groups, strict=True) if name in g.terms]
         )[0]
-        theirs = [c for name in {*names, *SMOOTH} for c in original.constraints[name]]
-        constraints = [c for c in self.constraints if not _among(c, theirs)]
-        used = [
-            v
-            for v in variables_of([cost, *constraints])
-            if v is not original.A and v is not original.T
-        ]
-        for name in SMOOTH:  # A smooth term that was reused needs the constraints that define it.
-            if any(_among(v, used) for v in variables_of(original.constraints[name])):
-                constraints += [
-                    c for c in original.constraints[name] if _among(c, self.constraints)
-                ]
-        return cost, constraints
-
-
-def _among(thing: Any, things: list[Any]) -> bool:
-    return any(thing is other for other in things)  # CVXPY's == makes a constraint.
-
-
-def formulate(problem: Problem) -> Formulation:
-    """The joint problem in Ωyy and Ωyx as a `Formulation`."""
-    return _formulation(problem.current(), None)
+        for name in dict.fromkeys(name for group in groups for name in group.terms)
+    }
+    rules = [rule for group in groups for some in group.constraints.values() for rule in some]
+    matrices = [group.precision for group in groups], [group.direct_links for group in groups]
+    return Formulation(*matrices, terms, rules, groups, tuple(shares.tolist()))
 
 
 def formulate_links(problem: Problem, precision: Any) -> Formulation:
@@ -197,13 +204,12 @@ def formulate_precision(problem: Problem, direct_links: Any) -> Formulation:
     T = repaired(problem, *as_candidate(problem, np.eye(problem.q), direct_links))[1]
     if problem.links.value(T) == np.inf:
         raise Refusal("direct_links breaks a known zero or a bound of the problem.")
-    return _formulation(
-        problem.current().replace(links_penalty=problem.links_penalty + Bounds(T, T)), T
+    held = problem.current().replace(links_penalty=problem.links_penalty + Bounds(T, T))
+    return _of_one(build(held, fixed_links=T))
+
+
+def _of_one(built: Terms) -> Formulation:
+    rules = [rule for some in built.constraints.values() for rule in some]
+    return Formulation(
+        built.precision, built.direct_links, dict(built.terms), rules, (built,), None
     )
-
-
-def _formulation(problem: Problem, fixed_links: Array | None) -> Formulation:
-    require_size(problem, problem.p if fixed_links is None else problem.q)
-    built = build(problem, np.arange(problem.p), fixed_links)
-    constraints = [constraint for some in built.constraints.values() for constraint in some]
-    return Formulation(built.precision, built.direct_links, dict(built.terms), constraints, built)

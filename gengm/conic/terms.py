@@ -1,160 +1,136 @@
-"""The five terms of the objective, as CVXPY atoms.
+"""The five terms of one problem's objective, as CVXPY atoms.
 
     −log_det(A) + matrix_frac((AYᵀ + TXᵀ)/√n, A) + matrix_frac(TDᵀ, A)^β + λ·h(A) + μ·h(T)
 
-Here DᵀD = η^(1/β)·L. The variables belong to columns of unit scale: on data far from that scale,
-conic solvers report "optimal" at wrong values.
+Here DᵀD = η^(1/β)·L. The variables belong to columns of about unit scale: on data far from that
+scale, conic solvers report "optimal" at wrong values.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 
-from gengm._support.cones import matrix_frac, separate
-from gengm._support.types import Array, Indices
+from gengm._support.types import Array
+from gengm.conic.compiler import check, split
+from gengm.conic.expressions import form_in_cvxpy
+from gengm.conic.piece import Leaf, Unknown
 from gengm.data.moments import dense
 from gengm.numerics.linalg import root, scales
-from gengm.problem import Block, Posed, Residual
+from gengm.numerics.normal import power_of_two, scaled, sparse_root
+from gengm.penalties.total import Total
+from gengm.problem import Posed
 
-SMOOTH = ("log_det", "fit", "structure")
+SMOOTH = "log_det", "fit", "structure"
+MAX_DENSE = 500  # The most predictors for which L gets a dense root.
+
+
+@dataclass(frozen=True, eq=False)
+class Squares:
+    """The data and the prior on columns divided by ``y`` and ``x``: ``rows`` is [Y, X]/√n."""
+
+    y: Array
+    x: Array
+    rows: Array
+    D: Any
+
+    @classmethod
+    def of(cls, problem: Posed, rounded: bool = False) -> "Squares":
+        """On as few rows as hold the moments. ``rounded`` scales are powers of two."""
+        data = problem.data
+        y, x = problem.precision.link_unit(data), scales(problem.curvature(problem.prior_scale))
+        y, x = (power_of_two(y), power_of_two(x)) if rounded else (y, x)
+        rows: Any = np.hstack([data.Y / y, dense(data.X) / x]) / np.sqrt(data.n)
+        rows = np.linalg.qr(rows, mode="r") if problem.p and len(rows) > rows.shape[1] else rows
+        L = scaled(problem.structure, problem.prior_scale / x, 1 / x)
+        if not problem.eta or problem.p <= MAX_DENSE:
+            return cls(
+                y, x, rows, sparse.csr_array(root(L.toarray()) if problem.eta else (0, len(x)))
+            )
+        trace = sparse.diags_array(max(2 * problem.L.shift, 1e-14) * L.diagonal() + 1e-300)
+        return cls(y, x, rows, sparse_root(sparse.csc_array(L + trace)))
+
+    def arguments(self, A: Any, T: Any) -> tuple[Any, Any]:
+        """What the fit and the prior put into ``matrix_frac``, or ``None`` for nothing."""
+        q, (k, p) = len(self.y), self.D.shape
+        fit = A @ self.rows[:, :q].T + T @ self.rows[:, q:].T if p and len(self.rows) else None
+        return fit, T @ self.D.T if k else None
+
+    def of_precision(self, problem: Posed, A: Any) -> tuple[Any, Any]:
+        """The logarithm, and what the fit has beyond its ``matrix_frac``."""
+        rest = problem.data.offset if problem.p else problem.data.Syy
+        linear = cp.sum(cp.multiply(rest / np.outer(self.y, self.y), A))
+        return 2 * np.log(self.y).sum() - cp.log_det(A), linear
 
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """The objective on the predictors of ``block``. Each term has the constraints that define it.
+    """A problem in CVXPY. Each term has the constraints that go with it."""
 
-    ``A`` and ``T`` are ``precision`` times ``yy`` and ``direct_links`` times ``yx``. Each is a
-    variable unless it is held fixed.
-    """
-
-    block: Block
-    A: Any
-    T: Any
+    problem: Posed
     precision: Any
     direct_links: Any
+    leaves: tuple[Leaf, ...]
     terms: dict[str, Any]
     constraints: dict[str, list[Any]]
-    x: Array
-    y: Array
-    rows: Array  # The scaled Y and X, side by side on as few rows as hold their moments.
-    D: Array
-
-    @property
-    def yy(self) -> Array:
-        """The unit of each entry of the precision."""
-        return np.outer(self.y, self.y)
-
-    @property
-    def yx(self) -> Array:
-        """The unit of each link."""
-        return np.outer(self.y, self.x)
-
-    def values(self) -> tuple[Array, Array]:
-        """The solver's (A, T) in the user's units. Fixed ones are exactly as they were given."""
-        A, T = (
-            np.array(getattr(m, "value", m), order="C") for m in (self.precision, self.direct_links)
-        )
-        return (A + A.T) / 2, T
-
-    def multipliers(self, block: Block, unit: float) -> Residual | None:
-        """The dual point in the multipliers of a solve whose objective was divided by ``unit``."""
-        problem, q = block.problem, len(self.y)
-        bindings = self.constraints["fit"] + self.constraints["structure"]
-        solved = bindings and all(binding.dual_value is not None for binding in bindings)
-        if not solved or not isinstance(self.T, cp.Variable):
-            return None
-        duals = [unit * np.atleast_2d(constraint.dual_value).T for constraint in bindings]
-        left = [self.rows[:, q:]]
-        right = [self.rows[:, :q] + duals[0] / 2]
-        w = problem.effective_eta(0)
-        if len(duals) > 1 and problem.eta > 0:
-            scale = self.block.problem.prior_scale
-            w = problem.eta if problem.beta == 1 else duals[2].item() * scale
-            if not w > 0:
-                return None
-            left.append(np.sqrt(w / scale) * self.D)
-            right.append(duals[1] / (2 * np.sqrt(w / scale)))
-        # Z is best of the form Ỹ − X̃B, and the nearest such one has the same slope.
-        B = linalg.lstsq(np.vstack(left), np.vstack(right), 1e-11, lapack_driver="gelsy")[0]
-        return Residual.of(block, np.ascontiguousarray(self.y[:, None] * B.T / self.x), w)
 
 
-def build(problem: Posed, columns: Indices, fixed_links: Array | None = None) -> Terms:
-    """The terms on ``columns``. A known precision and ``fixed_links`` enter as constants."""
-    block, data, q = Block.of(problem, columns), problem.data, problem.q
-    x = scales(problem.curvature(problem.prior_scale, columns))
-    y = problem.precision.link_unit(data)
-    yy, yx = np.outer(y, y), np.outer(y, x)
-    X, Y = dense(block.Xt).T / x, data.Y / y
-    L = problem.prior_scale * block.L.to_sparse() / x / x[:, None]
-
+def build(problem: Posed, group: int = 0, fixed_links: Array | None = None) -> Terms:
+    """The terms of ``problem``. A known precision and ``fixed_links`` enter as constants."""
+    squares, q, p = Squares.of(problem, rounded=True), problem.q, problem.p
+    yy, yx, leaves = np.outer(squares.y, squares.y), np.outer(squares.y, squares.x), []
     A: Any
     T: Any
     precision: Any
     links: Any
-    direct_links: Any
     if problem.known_precision is None:
-        A = cp.Variable((q, q), symmetric=True, name="A")
-        precision = cp.multiply(A, 1 / yy)
+        A = cp.Variable((q, q), symmetric=True, name=f"A{group or ''}")
+        leaves.append(Leaf(precision := cp.multiply(A, 1 / yy), A, yy, Unknown.precision(q, group)))
     else:
-        A = cp.Constant(problem.known_precision * yy)
-        precision = cp.Constant(problem.known_precision)
-    if fixed_links is None and len(columns):
-        T = links = cp.Variable((q, len(columns)), name="T")
-        direct_links = cp.multiply(T, 1 / yx)
-    else:  # Fixed links act as q new predictors X Tᵀ with links I, which keeps the cones few.
-        direct_links = np.zeros((q, 0)) if fixed_links is None else fixed_links
-        T = direct_links * yx
-        links, X, L = np.eye(q), X @ T.T, T @ L @ T.T
-    rows: Any = np.linalg.qr(np.hstack([Y, X]) / np.sqrt(data.n), mode="r")  # At most p + q remain.
-    D = root(dense(L)) if problem.eta > 0 else np.zeros((0, 0))
-
-    parts: dict[str, list[Any]] = {"log_det": [2 * np.log(y).sum() - cp.log_det(A)]}
-    if len(columns):
-        parts["fit"] = _matrix_frac(A @ rows[:, :q].T + links @ rows[:, q:].T, A)
-    parts["fit"] = [
-        *parts.get("fit", []),
-        cp.sum(cp.multiply((data.offset if len(columns) else data.Syy) / yy, A)),
-    ]
-    parts["structure"] = _matrix_frac(links @ sparse.csc_array(D.T), A) if len(D) else []
-    if len(D) and problem.beta > 1:  # The multiplier of this bound gives w.
-        (u, binding), bound = parts["structure"], cp.Variable(name="u")
-        parts["structure"] = [cp.power(bound, problem.beta, approx=False), binding, u <= bound]
-    for name, penalty, matrix, variable, unit in (
-        ("precision_l1", problem.precision.penalty, precision, A, yy),
-        ("links_l1", block.links, direct_links, T, yx),
-    ):
-        assert penalty is not None, "a working set needs a separable penalty"
-        fixed = not isinstance(variable, cp.Variable)
-        parts[name] = (
-            [penalty.value(getattr(matrix, "value", matrix))]
-            if fixed
-            else penalty.parts(matrix, unit)
+        A, precision = (
+            cp.Constant(problem.known_precision * yy),
+            cp.Constant(problem.known_precision),
         )
-    if problem.added is not None:
-        if problem.added.stands_alone:
-            parts |= {name: [] for name in SMOOTH}
-        parts["own"] = problem.added(
-            precision, cp.Expression.cast_to_const(direct_links) if len(columns) else direct_links
-        )
-    sources = {
-        "precision_l1": "precision_penalty",
-        "links_l1": "links_penalty",
-        "own": "constraints",
+    if fixed_links is None and p:
+        T = cp.Variable((q, p), name=f"T{group or ''}")
+        leaves.append(Leaf(links := cp.multiply(T, 1 / yx), T, yx, Unknown.links(q, p, group)))
+    else:
+        links = np.zeros((q, 0)) if fixed_links is None else fixed_links
+        T = links * yx
+    (fit, prior), (log_det, linear) = squares.arguments(A, T), squares.of_precision(problem, A)
+    parts = {
+        "log_det": [log_det],
+        "fit": [linear] if fit is None else [cp.matrix_frac(fit, A), linear],
+        "structure": [] if prior is None else [cp.matrix_frac(prior, A)],
+        "precision_l1": _penalty(problem.precision.penalty, precision, A, yy, "precision_penalty"),
+        "links_l1": _penalty(problem.links, links, T, yx, "links_penalty") if p else [],
     }
-    split = {name: separate(some, sources.get(name, name)) for name, some in parts.items()}
-    terms, constraints = ({name: pair[k] for name, pair in split.items()} for k in (0, 1))
-    return Terms(block, A, T, precision, direct_links, terms, constraints, x, y, rows, D)
+    if problem.beta > 1:
+        parts["structure"] = [cp.power(u, problem.beta, approx=False) for u in parts["structure"]]
+    if problem.added is not None:
+        parts |= {name: [] for name in SMOOTH * problem.added.stands_alone}
+        parts["own"] = problem.added(precision, cp.Expression.cast_to_const(links) if p else links)
+        for part in parts["own"]:
+            check("constraints", part)
+    terms, rules = ({name: split(some)[k] for name, some in parts.items()} for k in (0, 1))
+    return Terms(problem, precision, links, tuple(leaves), terms, rules)
 
 
-def _matrix_frac(argument: Any, A: Any) -> list[Any]:
-    """``tr(Vᵀ A⁻¹ V)`` and the constraint ``V = argument``, which keeps the cones sparse."""
-    V = cp.Variable(argument.shape)
-    if not A.is_constant():
-        return [matrix_frac(V, A), V - argument == 0]
-    size = A.value[0, 0]
-    whitened = np.linalg.inv(np.linalg.cholesky(A.value / size)) @ V
-    return [cp.sum_squares(whitened) / size, V - argument == 0]
+def _penalty(total: Total, matrix: Any, variable: Any, unit: Array, name: str) -> list[Any]:
+    if not isinstance(variable, cp.Variable):
+        return [total.value(getattr(matrix, "value", matrix))]
+    parts = []
+    for term in total.terms:
+        if (form := term.form(unit.shape)) is None:
+            for part in term.expression(matrix):  # type: ignore[attr-defined]
+                check(name, part)
+                parts.append(part if isinstance(part, cp.Constraint) else term.level * part)  # type: ignore[attr-defined]
+        elif len(form.b):
+            M = scaled(form.M, columns=1 / unit.ravel())
+            size = power_of_two(form.cones.largest(abs(M).sum(axis=1)))
+            down = 1 / np.where(size > 0, size, 1.0)[form.cones.of_row]
+            form = replace(form, M=scaled(M, down), b=down * form.b, cones=form.cones.times(size))
+            parts += form_in_cvxpy(form, cp.vec(variable, "C"))
+    return parts

@@ -4,6 +4,8 @@ LAPACK is called directly: for a 3×3 matrix, SciPy's checks cost ten times the 
 """
 
 import math
+from functools import reduce
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from gengm._support.types import Array
 EPS = float(np.finfo(np.float64).eps)
 # One rounding errs by half of EPS. The hundredth more covers the products of such errors.
 ROUNDOFF = 0.505 * EPS
+MAX_EXACT = 300_000  # The most entries for `exact_rank`, which then takes about a second.
 
 
 def cholesky(matrix: Array, overwrite: bool = False) -> Array | None:
@@ -99,3 +102,14 @@ def power(base: float, exponent: float) -> float:
         return float(base) ** exponent
     except OverflowError:
         return math.inf
+
+
+def exact_rank(*factors: Array) -> int:
+    """The rank of the product of ``factors``, in rational arithmetic."""
+    from flint import fmpq, fmpq_mat
+
+    exact = (
+        fmpq_mat([[fmpq(*value.as_integer_ratio()) for value in row] for row in matrix.tolist()])
+        for matrix in factors
+    )
+    return int(reduce(mul, exact).rank())

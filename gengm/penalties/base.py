@@ -11,6 +11,9 @@ from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.markup import function_name
 from gengm._support.types import Array, Indices, Mask
+from gengm.numerics.cones import Cones
+from gengm.numerics.form import Form
+from gengm.numerics.projections import NUCLEAR
 from gengm.penalties.term import Term, grip_of, where_zero
 from gengm.penalties.weights import Place, Symbols, Weights
 
@@ -135,7 +138,21 @@ def terms_of(penalty: Any, weights: Weights) -> list[Term]:
         raise Refusal(
             f"{penalty!r} is a penalty on the links. As {label}, use L1, Bounds or Custom."
         )
+    if (changed := _overridden(type(penalty))) is not None:
+        raise Refusal(
+            f"{type(penalty).__name__} changes {changed}, which the solvers and the proofs of a "
+            "built-in penalty would ignore. Subclass Penalty instead."
+        )
     return penalty.terms(weights)
+
+
+def _overridden(kind: type) -> str | None:
+    """A method by which ``kind`` would make a built-in penalty another function."""
+    ours = [k for k in kind.__mro__ if k.__module__.startswith("gengm.penalties.")]
+    for name in ("value", "expression", "prox", "dual_norm") * (ours[0] is not Penalty):
+        if getattr(kind, name, None) is not getattr(ours[0], name, None):
+            return f"the method {name} of {ours[0].__name__}"
+    return None
 
 
 def as_parts(result: Any) -> list[Any]:
@@ -258,17 +275,24 @@ class Weighted(Term):
             raise Refusal(f"prox must return finite numbers of shape {matrix.shape}.")
         return np.ascontiguousarray(result)
 
-    def parts(self, matrix: Any, unit: Array) -> list[Any]:
-        """The penalty's own CVXPY form."""
+    def form(self, shape: tuple[int, int]) -> Form | None:
+        """That of the nuclear norm. CVXPY compiles any other."""
+        if not self.kind:
+            return None
+        at = np.arange(shape[0] * shape[1]).reshape(shape).ravel("F")
+        cones = Cones.of(NUCLEAR, [len(at)], self.level, shape[0])
+        return Form.on_entries(
+            len(at), at, np.broadcast_to(self.pattern, shape).ravel("F"), 0, cones
+        )
+
+    def expression(self, matrix: Any) -> list[Any]:
+        """The penalty's own CVXPY costs and constraints, at a level of 1."""
         import cvxpy as cp
 
         if not self._is_built_in:
             self._require_one_function()
-        if self.is_norm:  # A norm takes the level inside, where it frees its argument of units.
-            return as_parts(self.penalty.expression(cp.multiply(self.level * self.pattern, matrix)))
         argument = matrix if self._split[1] is None else cp.multiply(self.pattern, matrix)
-        parts = as_parts(self.penalty.expression(argument))
-        return [part if isinstance(part, cp.Constraint) else self.level * part for part in parts]
+        return as_parts(self.penalty.expression(argument))
 
     def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
         """The dual norm, allowing for its own rounding."""
@@ -287,8 +311,11 @@ class Weighted(Term):
         """That of a norm which shares its weight among a row."""
         return grip_of(self.weights.rows, self.weights.place.shape[1])
 
-    def record(self, slope: Array) -> dict[str, Any] | None:
-        """A built-in penalty has a ``kind`` that the checker knows."""
-        kind = vars(type(self.penalty)).get("kind")
-        weights = np.minimum(self.weights.rows, self.level)
-        return kind and {"kind": kind, "weights": weights, "slope": slope}
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        """The nuclear norm is the one built-in penalty that comes this way."""
+        return getattr(self.penalty, "kind", "") if self._is_built_in else ""
+
+    def record(self, slope: Array) -> dict[str, Any]:
+        """The weights."""
+        return {"weights": np.minimum(self.weights.rows, self.level), "slope": slope}

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.cones import evaluate
+import gengm
 from gengm._support.errors import Refusal
 from gengm._support.markup import function_name
 from gengm._support.types import Array
-from gengm.penalties.base import Penalty, as_parts
+from gengm.penalties.base import Penalty
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,8 +36,7 @@ class Custom(Penalty):
 
     def value(self, matrix: Array) -> float:
         """The costs, or infinity if a constraint is broken."""
-        size = np.abs(matrix).max(initial=0.0) or 1.0
-        return evaluate(lambda T: as_parts(self.function(T)), [matrix], [1 / size])
+        return gengm.solvers.value_of_function(self.function, np.asarray(matrix, float))
 
     def expression(self, matrix: Any) -> Any:
         """What ``function`` makes of it."""

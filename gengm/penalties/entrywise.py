@@ -9,8 +9,11 @@ from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices, Mask
+from gengm.numerics.cones import Cones
+from gengm.numerics.form import Form
 from gengm.numerics.lasso import weighted_l1
 from gengm.numerics.linalg import EPS
+from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
 from gengm.penalties.term import Term, each_alone, grip_of, where_zero
 
 _NO_BOUNDS = np.full((1, 1), -np.inf), np.full((1, 1), np.inf)
@@ -29,6 +32,7 @@ class Entrywise(Term):
     by_response = True
     keeps_zeros = True
     has_metric = True
+    kind = "entrywise"
 
     def __add__(self, other: "Entrywise") -> "Entrywise":
         weights = self.weights + other.weights
@@ -67,18 +71,28 @@ class Entrywise(Term):
         shrunk = _soft_threshold(matrix, steps, self.weights)
         return shrunk if self.bounds is None else np.clip(shrunk, *self.bounds)
 
-    def parts(self, matrix: Any, unit: Array) -> list[Any]:
-        """The weighted sum, and one constraint for each kind of limit."""
-        import cvxpy as cp
-
-        scaled, weights = cp.multiply(matrix, unit), self.weights / unit
-        lower, upper = (np.where(np.isinf(weights), 0.0, limit * unit) for limit in self.limits)
-        counted, fixed = (weights > 0) & (weights < np.inf), lower == upper
-        above, below = ~fixed & (lower > -np.inf), ~fixed & (upper < np.inf)
-        parts = [weights[counted] @ cp.abs(scaled[counted])] if counted.any() else []
-        parts += [scaled[fixed] == lower[fixed]] if fixed.any() else []
-        parts += [scaled[above] >= lower[above]] if above.any() else []
-        return parts + ([scaled[below] <= upper[below]] if below.any() else [])
+    def form(self, shape: tuple[int, int]) -> Form:
+        """A row for each weight, for each entry that is fixed, and for each other finite bound."""
+        weights = np.broadcast_to(self.weights, shape).ravel()
+        lower, upper = (
+            np.where(np.isinf(weights), 0.0, np.broadcast_to(end, shape).ravel())
+            for end in self.limits
+        )
+        free = lower < upper
+        kinds = (
+            (weights > 0) & (weights < np.inf),
+            ~free,
+            free & (lower > -np.inf),
+            free & (upper < np.inf),
+        )
+        which, at = np.nonzero(kinds)
+        sign, kind = (
+            np.where(which == 3, -1.0, 1.0),
+            np.array([NORM, ZERO, NONNEGATIVE, NONNEGATIVE]),
+        )
+        b = np.choose(which, [0.0, -lower[at], -lower[at], upper[at]])
+        cones = Cones(kind[which], 0 * at + 1, np.where(which, 0.0, weights[at]), 0 * at)
+        return Form.on_entries(len(weights), at, sign, b, cones)
 
     @cached
     def rates(self) -> tuple[Array, Array]:
@@ -185,7 +199,6 @@ class Entrywise(Term):
         """The weights and the bounds."""
         lower, upper = self.limits
         return {
-            "kind": "entrywise",
             "weights": self.weights,
             "lower": lower,
             "upper": upper,

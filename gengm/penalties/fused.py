@@ -4,12 +4,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices, Mask
 from gengm.data.labels import Names, as_frame, is_frame, positions
+from gengm.numerics.cones import Cones
+from gengm.numerics.form import Form
 from gengm.numerics.linalg import EPS
+from gengm.numerics.projections import NORM
 from gengm.penalties import flows
 from gengm.penalties.base import Penalty
 from gengm.penalties.term import Term, grip_of, where_zero
@@ -80,6 +84,7 @@ class Differences(Term):
 
     by_response = True
     has_metric = True
+    kind = "fused"
 
     @cached
     def _chain(self) -> Array | None:
@@ -107,14 +112,14 @@ class Differences(Term):
         nearest = flows.nearest(matrix, step, self.weights, self.a, self.b)
         return matrix - step * flows.divergence(nearest, self.a, self.b, self.p)
 
-    def parts(self, matrix: Any, unit: Array) -> list[Any]:
-        """The weighted differences."""
-        import cvxpy as cp
-
-        if not len(self.a):
-            return []
-        weights = self.weights + np.zeros((len(unit), 1))
-        return [cp.sum(cp.abs(cp.multiply(weights, matrix[:, self.a] - matrix[:, self.b])))]
+    def form(self, shape: tuple[int, int]) -> Form:
+        """A row for each difference."""
+        weights = np.broadcast_to(self.weights, (shape[0], len(self.a)))
+        i, e = np.nonzero(weights)
+        at = (np.column_stack([self.a[e], self.b[e]]) + self.p * i[:, None]).ravel()
+        entries = np.tile([1.0, -1.0], len(e)), at, 2 * np.arange(len(e) + 1)
+        M = sparse.csr_array(entries, (len(e), shape[0] * self.p))
+        return Form.of(M, 0.0, Cones.of(NORM, np.ones(len(e)), weights[i, e]))
 
     def _flows(self, slope: Array, error: Array) -> tuple[Array, Array]:
         """Flows whose divergence is ``slope``, and how far they may be from exact ones."""
@@ -162,4 +167,4 @@ class Differences(Term):
     def record(self, slope: Array) -> dict[str, Any]:
         """The edges, their weights and their flows."""
         edges, flow = np.array([self.a, self.b]), self._flows(slope, 0 * slope)[0]
-        return {"kind": "fused", "weights": self.weights, "edges": edges, "flows": flow}
+        return {"weights": self.weights, "edges": edges, "flows": flow}

@@ -10,7 +10,10 @@ from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices, Mask
 from gengm.data.labels import Names, align
+from gengm.numerics.cones import Cones
+from gengm.numerics.form import Form
 from gengm.numerics.linalg import EPS
+from gengm.numerics.projections import NORM
 from gengm.penalties.base import Penalty
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.term import Term, grip_of, where_zero
@@ -70,6 +73,7 @@ class GroupNorms(Term):
 
     keeps_zeros = True
     has_metric = True
+    kind = "group"
 
     @cached
     def is_by_column(self) -> bool:
@@ -105,16 +109,14 @@ class GroupNorms(Term):
         """The columns group by group, and where each group ends."""
         return np.argsort(self.label, kind="stable"), np.cumsum(np.bincount(self.label))
 
-    def parts(self, matrix: Any, unit: Array) -> list[Any]:
-        """One cone for each group, and the known zeros."""
-        import cvxpy as cp
-
-        weighted = cp.multiply(self._finite + 0 * unit, matrix)
-        zeros = Entrywise(self.weights - self._finite).parts(matrix, unit)
-        if np.bincount(self.label).max() == 1:
-            return [cp.sum(cp.norm(weighted, axis=0)), *zeros]
-        members = (np.flatnonzero(self.label == g) for g in np.unique(self.label))
-        return [cp.sum(cp.hstack([cp.norm(weighted[:, at], "fro") for at in members])), *zeros]
+    def form(self, shape: tuple[int, int]) -> Form:
+        """One norm for each group, and the known zeros."""
+        weights = np.broadcast_to(self._finite, shape).ravel()
+        label, at = np.tile(self.label, shape[0]), np.flatnonzero(weights)
+        at, level = at[np.argsort(label[at], kind="stable")], weights.max(initial=0.0)
+        cones = Cones.of(NORM, np.unique(label[at], return_counts=True)[1], level)
+        norms = Form.on_entries(len(weights), at, weights[at] / level, 0.0, cones)
+        return norms.plus(Entrywise(self.weights - self._finite).form(shape))
 
     def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
         """The largest norm of a group's slope over its weights."""
@@ -157,7 +159,7 @@ class GroupNorms(Term):
 
     def record(self, slope: Array) -> dict[str, Any]:
         """The weights and the labels."""
-        return {"kind": "group", "weights": self.weights, "groups": self.label, "slope": slope}
+        return {"weights": self.weights, "groups": self.label, "slope": slope}
 
 
 @kernel

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.cones import matrix_frac
 from gengm._support.types import Array
 from gengm.penalties.base import Penalty
 
@@ -35,9 +34,7 @@ class Nuclear(Penalty):
         return float(np.linalg.svd(slope, compute_uv=False).max(initial=0.0))
 
     def expression(self, matrix: Any) -> Any:
-        """The least ``(tr K + tr TᵀK⁻¹T)/2``, whose cones are far smaller than CVXPY's own."""
+        """CVXPY's atom."""
         import cvxpy as cp
 
-        wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
-        K = cp.Variable((wide.shape[0],) * 2, symmetric=True, name="K")
-        return (cp.trace(K) + matrix_frac(wide, K)) / 2
+        return cp.normNuc(matrix)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gengm._support.types import Array, Indices, Mask
+from gengm.numerics.form import Form
 
 
 class Term:
@@ -18,6 +19,7 @@ class Term:
     ``matrix`` is the candidate. It may guide the answer, which must hold whatever it is.
     """
 
+    kind = ""  # What a saved proof calls it, if the checker knows it.
     has_prox = True
     has_metric = False  # Whether `prox` takes a step for each entry, and so suits any units.
     has_dual = True
@@ -33,8 +35,8 @@ class Term:
         """The T that minimises ``h(T) + Σ (T − matrix)²/(2·step)``."""
         raise NotImplementedError
 
-    def parts(self, matrix: Any, unit: Array) -> list[Any]:
-        """h as CVXPY costs and constraints. ``matrix·unit`` has entries of about 1."""
+    def form(self, shape: tuple[int, int]) -> Form | None:
+        """h on the entries of a matrix, row by row; ``None`` if only CVXPY can compile it."""
         raise NotImplementedError
 
     def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
@@ -81,9 +83,9 @@ class Term:
         """What h cannot hold back of pulls up and down on zero entries; ``None`` if unknown."""
         return None
 
-    def record(self, slope: Array) -> dict[str, Any] | None:
-        """The term and its share of the witness for a saved proof; ``None`` if it has no format."""
-        return None
+    def record(self, slope: Array) -> dict[str, Any]:
+        """The term and its share of the witness, for a saved proof."""
+        raise NotImplementedError
 
 
 def each_alone(mask: Mask | None) -> Indices | None:

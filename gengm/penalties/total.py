@@ -119,10 +119,6 @@ class Total:
         bounds = self.entrywise and self.entrywise.bounds
         return np.clip(matrix, *bounds) if bounds else matrix
 
-    def parts(self, matrix: Any, unit: Array) -> list[Any]:
-        """The CVXPY costs and constraints of every term."""
-        return [part for term in self.terms for part in term.parts(matrix, unit)]
-
     def restricted(self, columns: Indices) -> "Total | None":
         """The total on these columns with the others at zero, if every term allows that."""
         terms = tuple(part for term in self.terms if (part := term.restricted(columns)) is not None)

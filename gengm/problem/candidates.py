@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gengm._support.cones import FEASIBILITY
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix, as_symmetric
@@ -15,6 +14,9 @@ from gengm.numerics.linalg import cholesky
 from gengm.penalties.total import Total
 from gengm.problem.point import Point
 from gengm.problem.posed import Posed
+
+# A constraint holds if moving each entry by this much, on unit scale, would meet it.
+FEASIBILITY = 1e-7
 
 
 def as_candidate(problem: Posed, precision: Any, direct_links: Any) -> tuple[Array, Array]:
@@ -54,15 +56,20 @@ def as_point(problem: Posed, precision: Any, direct_links: Any) -> Point:
 
 def fault(problem: Posed, A: Array, T: Array) -> str:
     """Why the objective is infinite at an estimate."""
-    if cholesky(A) is None:
-        lowest = np.linalg.eigvalsh(A)[0]
-        return f"precision is not positive definite (its least eigenvalue is {lowest:.3g})"
+    if (reason := not_definite(A)) is not None:
+        return reason
     names, penalties = ("precision", "direct_links"), (problem.precision.penalty, problem.links)
     for name, penalty, matrix in zip(names, penalties, repaired(problem, A, T), strict=True):
         if (penalty.known_zeros * matrix).any():
             return "an entry with an infinite weight is not zero"
         if (outside := np.abs(penalty.clip(matrix) - matrix).max(initial=0.0)) > 0:
             return f"{name} is out of its bounds by up to {outside:.3g}"
-    if problem.has_dual:
-        return "its terms overflow"
-    return "it breaks a constraint of the model"
+    return "its terms overflow"
+
+
+def not_definite(A: Array) -> str | None:
+    """That a precision is not positive definite, in words, if it is not."""
+    if cholesky(A) is not None:
+        return None
+    lowest = np.linalg.eigvalsh(A)[0]
+    return f"precision is not positive definite (its least eigenvalue is {lowest:.3g})"

@@ -12,7 +12,7 @@ from gengm._support.types import Array
 from gengm.data.moments import Data, from_moments, from_rows
 from gengm.penalties import Penalty
 from gengm.problem.candidates import as_candidate, as_point, repaired
-from gengm.problem.existence import require_optimum
+from gengm.problem.existence import require_convex_prior, require_optimum
 from gengm.problem.largest import largest_level
 from gengm.problem.point import Point
 from gengm.problem.posed import Posed
@@ -80,21 +80,27 @@ class Problem(Posed):
         given = {name: value for name, value in locals().items() if name not in ("self", "X", "Y")}
         rows = X if isinstance(X, Data) else from_rows(X, Y)
         self._hold(rows, as_settings(rows, given))
-        require_optimum(self)
+        self._check()
 
     @classmethod
     def from_moments(cls, Syy: Any, Syx: Any = None, Sxx: Any = None, **settings: Any) -> Problem:
         """The problem with second moments ``Syy`` (q, q), ``Syx`` (q, p) and ``Sxx`` (p, p).
 
-        ``Syy`` alone gives the graphical lasso. ``settings`` are those of `Problem`.
+        ``Syy`` alone gives the graphical lasso. ``settings`` are those of `Problem`. Whether an
+        optimum exists is judged at the solve, since terms that you add later may give it one.
         """
         return cls(from_moments(Syy, Syx, Sxx), None, **settings)
 
     def replace(self, **settings: Any) -> Self:
         """The same data under other settings, such as ``problem.replace(mu=0.05)``."""
         problem = super().replace(**settings)
-        require_optimum(problem)
+        problem._check()
         return problem
+
+    def _check(self) -> None:
+        require_convex_prior(self)
+        if self.rows.moments is None:
+            require_optimum(self)
 
     def _repr_latex_(self) -> str:
         return gengm.display.objective(self)
@@ -113,7 +119,10 @@ class Problem(Posed):
 
         It is infinite unless ``precision`` is positive definite and every constraint holds.
         """
-        point = Point.of(self, *repaired(self, *as_candidate(self, precision, direct_links)))
+        A, T = repaired(self, *as_candidate(self, precision, direct_links))
+        if not self.has_dual:
+            return gengm.solvers.objective_of(self.current(), A, T)
+        point = Point.of(self, A, T)
         return np.inf if point is None else point.objective
 
     def gradient(self, precision: Any, direct_links: Any = None) -> tuple[Array, Array]:

@@ -28,7 +28,6 @@ MAX_UNPENALISED = 4000
 
 def require_optimum(problem: Posed) -> None:
     """Refuse, naming the responses at fault, if no minimiser can exist."""
-    _require_convex_prior(problem)
     free, loose = problem.links.unpenalised, problem.precision.penalty.unpenalised
     if free is not None and (count := free.any(axis=0).sum()) > MAX_UNPENALISED:
         raise Refusal(
@@ -81,7 +80,8 @@ def require_bounded_along(point: Point) -> None:
         )
 
 
-def _require_convex_prior(problem: Posed) -> None:
+def require_convex_prior(problem: Posed) -> None:
+    """Refuse an η that magnifies what rounding left of L's definiteness."""
     L = problem.L
     if (
         L.is_indefinite

@@ -10,13 +10,11 @@ from scipy import linalg
 from gengm._support.cached import cached
 from gengm._support.types import Array, Indices
 from gengm.data.moments import dense
-from gengm.numerics.linalg import ROUNDOFF, root, scales
+from gengm.numerics.linalg import MAX_EXACT, ROUNDOFF, exact_rank, root, scales
 from gengm.problem.point import Block, Residual, regather
 
 # A direction with less than this share of its length left is taken to depend on the others.
 DEPENDENT = 2e-15
-# The most entries whose rank is found in exact arithmetic, which takes about a second.
-MAX_EXACT = 300_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,13 +58,7 @@ class Basis:
             return True
         if data.error or (rows := np.unique(rows, axis=0)).size > MAX_EXACT:
             return False
-        from flint import fmpq, fmpq_mat
-
-        left, right = (
-            fmpq_mat([[fmpq(*value.as_integer_ratio()) for value in row] for row in m.tolist()])
-            for m in (rows, self.N)
-        )
-        return bool((left * right).rank() == rank)
+        return exact_rank(rows, self.N) == rank
 
     @cached
     def least(self) -> float:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
-from gengm._support.cones import separate
+import gengm
 from gengm._support.types import Array
-from gengm.penalties.total import Total
 from gengm.problem.free import refit
 from gengm.problem.point import Residual
 from gengm.problem.posed import Posed
@@ -21,7 +18,7 @@ def largest_level(problem: Posed) -> float:
     slope, first = residual.slope, links.terms[0]
     plain = float(max(slope.max(initial=0.0), -slope.min(initial=0.0)))
     if not links.has_dual:
-        return _by_program(problem, links, slope) or plain
+        return gengm.solvers.dual_norm(problem.at_level(1.0), slope) or plain
     if first.grip[1] in (0, np.inf) or not plain:  # There are only bounds, which take no level.
         return plain
     zeros = np.zeros(slope.shape)
@@ -47,22 +44,3 @@ def _by_bisection(problem: Posed, slope: Array, high: float) -> float:
         held = links.value(-step * left) <= 1e-10 * step * np.abs(slope).max() * middle
         low, high = (low, middle) if held else (middle, high)
     return high
-
-
-def _by_program(problem: Posed, links: Total, slope: Array) -> float | None:
-    """The most that the slope gains within one unit of the penalty: for a norm, its dual."""
-    import cvxpy as cp
-
-    unit = problem.units[1]
-    T = cp.multiply(cp.Variable(slope.shape), 1 / unit)
-    cost, constraints = separate(links.parts(T, unit), "links_penalty")
-    size, rest = float(np.mean(1 / unit)), links.value(np.zeros(slope.shape))
-    if rest == np.inf:
-        return None
-    gain = cp.Maximize(-cp.sum(cp.multiply(slope, T)))
-    program: Any = cp.Problem(gain, [(cost - rest) / size <= 1, *constraints])
-    try:
-        program.solve(cp.CLARABEL)
-    except cp.SolverError:
-        return None
-    return program.value / size * (1 + 1e-6) if 0 < program.value < np.inf else None

@@ -14,7 +14,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from gengm._support.cached import cached
-from gengm._support.cones import evaluate
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
 from gengm.data.moments import dense
@@ -86,12 +85,9 @@ class Block:
         return self.problem.links.value(self.widen(T)) if links is None else links.value(T)
 
     def penalty(self, A: Array, T: Array) -> float:
-        """All that is not smooth in the objective."""
+        """The two penalties. Where there is no closed form, a `Model` holds them instead."""
         problem = self.problem
-        value = self.links_value(T) + problem.precision.penalty.value(A)
-        if problem.added is not None and value < np.inf:
-            value += evaluate(problem.added, [A, self.widen(T)], problem.units)
-        return value
+        return self.links_value(T) + problem.precision.penalty.value(A) if problem.has_dual else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -210,8 +206,7 @@ class Point:
         smooth = inner(np.ascontiguousarray(A), moment) + problem.prior(u) - log_det(factor)
         if not math.isfinite(smooth):
             return None
-        objective = smooth + penalty if problem.settings.has_smooth_part else penalty
-        return cls(A, T, factor, residual, u, penalty, objective)
+        return cls(A, T, factor, residual, u, penalty, smooth + penalty)
 
     @classmethod
     def of(cls, problem: Posed, A: Array, T: Array, penalty: float | None = None) -> Point | None:

@@ -37,6 +37,7 @@ class Posed:
         # fewer rows. Unpenalised columns keep their rows, since moments hide near collinearity.
         self.data = rows.compact if settings.links.unpenalised is None else rows
         self.rows, self.settings = rows, settings
+        self.compiled: Any = None  # A solution's problem keeps the model that was solved.
         self.q, self.p = rows.Y.shape[1], int(rows.X.shape[1])
 
     def __repr__(self) -> str:
@@ -132,6 +133,11 @@ class Posed:
         """What brings each entry of Ωyy, and each of Ωyx, to unit scale."""
         y, data = self.data.y_scale, self.data
         return np.outer(y, y), np.outer(self.precision.link_unit(data), data.x_scale)
+
+    @property
+    def objective_unit(self) -> float:
+        """The size in which tolerances are measured."""
+        return self.precision.objective_unit(self.data)
 
     @property
     def has_dual(self) -> bool:

@@ -12,7 +12,8 @@ from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel, tuple_kernel
 from gengm._support.types import Array, Indices
 from gengm.data.arrays import as_matrix
-from gengm.numerics.linalg import EPS, scales, sparse_factors
+from gengm.numerics.linalg import EPS, scales
+from gengm.numerics.normal import missed_by_root
 
 # Shares of the diagonal to try adding to L. A matrix that needs more is refused.
 SHIFTS = (4 * EPS, 1e-14, 1e-12)
@@ -106,16 +107,8 @@ def as_structure(structure: Any, p: int) -> Csr:
 def _factorised(L: Any, diagonal: Array, trial: float) -> float:
     """The shift that a factorisation at the shift ``trial`` proves enough, if it succeeds."""
     raised = sparse.csc_array(L + sparse.diags_array(np.where(diagonal > 0, trial * diagonal, 1)))
-    if (lu := sparse_factors(raised)) is None:
-        return np.inf
-    # CᵀC is semidefinite whatever C is, so what it misses of L bounds the shift.
     scale = sparse.diags_array(1 / np.sqrt(raised.diagonal()))
-    C = sparse.diags_array(lu.U.diagonal() ** -0.5) @ lu.U[:, lu.perm_c] @ scale
-    missed = abs(C.T @ C - scale @ raised @ scale).sum(axis=1)
-    rounding = (
-        EPS * (np.diff(sparse.csc_array(C).indptr).max() + 4) * (abs(C).T @ abs(C).sum(axis=1))
-    )
-    return trial + float((missed + rounding).max())
+    return trial + missed_by_root(scale @ raised @ scale)
 
 
 @kernel

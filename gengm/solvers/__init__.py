@@ -2,7 +2,20 @@
 
 from gengm.solvers.auto import refine
 from gengm.solvers.entry import certify, solve
+from gengm.solvers.general import with_multipliers
 from gengm.solvers.path import solve_path, walk
 from gengm.solvers.routes import SOLVERS
+from gengm.solvers.values import dual_norm, objective_of, value_of_function
 
-__all__ = ["SOLVERS", "certify", "refine", "solve", "solve_path", "walk"]
+__all__ = [
+    "SOLVERS",
+    "certify",
+    "dual_norm",
+    "objective_of",
+    "refine",
+    "solve",
+    "solve_path",
+    "value_of_function",
+    "walk",
+    "with_multipliers",
+]

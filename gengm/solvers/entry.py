@@ -1,18 +1,26 @@
 """`solve` and `certify`: choose an algorithm, and hold it to the certificate."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm.certificate.bound import Certificate, certify_point
-from gengm.problem import Problem
+from gengm.certificate.witness import Dual
+from gengm.conic.compilation import Joint, by_group, problems_of
+from gengm.conic.model import Matrices
+from gengm.problem import Problem, Residual
 from gengm.problem.candidates import as_candidate, as_point
+from gengm.problem.existence import require_optimum
+from gengm.solvers.general import solve_model
 from gengm.solvers.loop import Run, conclude
 from gengm.solvers.routes import CONIC, SOLVERS, routes
-from gengm.solvers.solution import Solution
+from gengm.solvers.solution import BackendReport, Result, Solution
 from gengm.solvers.start import resume, starting_point, warm_start
+from gengm.solvers.values import value_at
 
 if TYPE_CHECKING:
     from gengm.conic import Formulation
@@ -28,7 +36,7 @@ def solve(
     time_limit: float | None = None,
     iterate_tol: float | None = None,
     **options: Any,
-) -> Solution:
+) -> Any:
     """Minimise the objective until its duality gap is at most ``tol``.
 
     Parameters
@@ -41,14 +49,15 @@ def solve(
     start : Solution or (precision, direct_links), optional
         A warm start, such as the solution at nearby penalties.
     max_iter : int
-        The most iterations to take.
+        The most iterations to take. Ten rounds of the splitting count as one.
     time_limit : float, optional
         Seconds after which no new iteration starts.
     iterate_tol : float, optional
         Stop by the paper's rule instead: when both matrices move by less than this share of
         their norm. The gap then shows what that rule leaves.
     **options
-        For a conic solver, as in ``cvxpy.Problem.solve``.
+        For a conic solver, as in ``cvxpy.Problem.solve``. With a formulation and no ``solver``,
+        they select Clarabel.
 
     Returns
     -------
@@ -56,27 +65,42 @@ def solve(
         If ``tol`` is not met, the best point found, with ``converged=False``, its true gap and a
         `ConvergenceWarning`.
     """
-    run = Run(tol, max_iter, time_limit, iterate_tol, options)
+    is_model = hasattr(problem, "terms")
+    solver = "clarabel" if options and solver == "auto" and is_model else solver
     if options and solver in SOLVERS and solver not in CONIC:
         raise TypeError(f"solve has no option {next(iter(options))!r} for solver={solver!r}.")
-    if hasattr(problem, "assembled") and (solver in CONIC or solver not in SOLVERS):
-        from gengm.solvers.reference.joint import (
-            solve_formulation,  # CVXPY takes a second to import.
-        )
-
-        solution = solve_formulation(problem, solver, run)  # type: ignore[arg-type]
-    else:
-        problem = as_problem(problem)
-        if start is None:
-            point = starting_point(problem)
-        elif isinstance(start, Solution):
-            point = resume(problem, start)
+    if not is_model:  # A formulation takes any of CVXPY's solvers too.
+        check_choice(solver, "solver", SOLVERS)
+    solver = solver.lower() if isinstance(solver, str) else solver
+    run = Run(tol, max_iter, time_limit, iterate_tol, options, getattr(problem, "memory", {}))
+    run.memory.pop("report", None)
+    target = as_target(problem)
+    if isinstance(target, Problem) and target.has_dual:
+        if isinstance(start, Solution):
+            point = resume(target, start)
         else:
-            A, T = as_candidate(problem, *start)
-            point = warm_start(problem, A, T[:, T.any(axis=0)], np.flatnonzero(T.any(axis=0)))
-        solution, _ = conclude(point, routes(solver, problem), run, solver)
+            point = (
+                warm_start(target, *as_matrices(target, *start)[0])
+                if start
+                else starting_point(target)
+            )
+        solution = conclude(point, routes(solver, target), run, solver)[0]
+    else:
+        start = (start.precision, start.direct_links) if isinstance(start, Result) else start
+        solution = solve_model(target, solver, run, start and as_matrices(target, *start))
+    if is_model:
+        solution = _left_in(problem, solution, run)
     solution.warn_if_failed()
     return solution
+
+
+def _left_in(model: Any, solution: Any, run: Run) -> Any:
+    """Put ``solution`` in the variables of ``model``, and add its solver's report."""
+    model.assign(solution.precision, solution.direct_links)
+    with np.errstate(all="ignore"):
+        residuals = tuple(float(np.max(rule.residual)) for rule in model.own_constraints())
+    report = run.memory.pop("report", BackendReport("none"))
+    return replace(solution, backend=replace(report, residuals=residuals))
 
 
 @one_thread()
@@ -85,8 +109,8 @@ def certify(
 ) -> Certificate:
     """Prove how far an estimate from any source can be from the optimum.
 
-    With built-in penalties no solver is called. A model with CVXPY terms of its own needs a small
-    conic program for its multipliers.
+    With built-in penalties no solver is called. A model with CVXPY terms of its own is solved, for
+    its multipliers. For several groups, give a list of each matrix.
 
     Parameters
     ----------
@@ -96,22 +120,43 @@ def certify(
     direct_links : array of shape (q, p), optional
         Ωyx; zero by default.
     """
-    problem = as_problem(problem)
-    point = as_point(problem, precision, direct_links)
-    if not problem.precision.admits(point.A):
-        raise Refusal("precision differs from the problem's known_precision.")
-    if problem.precision.is_fixed:
-        point = as_point(problem, problem.known_precision, direct_links)
-    if problem.has_dual:
-        return certify_point(point, goal=Run(1e-10).enough(problem))
-    from gengm.solvers.reference.joint import certify_by_minorant
+    target = as_target(problem)
+    matrices = as_matrices(target, precision, direct_links)
+    for k, (one, (A, T)) in enumerate(zip(problems_of(target), matrices, strict=True)):
+        if not one.precision.admits(A):
+            raise Refusal("precision differs from the problem's known_precision.")
+        matrices[k] = A if one.known_precision is None else one.known_precision, T
+    if isinstance(target, Problem) and target.has_dual:
+        return certify_point(as_point(target, *matrices[0]), goal=Run(1e-10).enough(target))
+    answer = solve_model(target, "auto", Run(1e-8, content=1e-6), matrices, assign=False).answer
+    value = value_at(answer.model, matrices)
+    if value.fault is not None:
+        raise Refusal(f"The objective is infinite at this estimate: {value.fault}.")
+    ends = answer.with_point(value.estimate)
+    none = Dual.none(Residual.of_no_links(answer.model.groups[0].problem, 0.0))
+    return Certificate(ends.objective, ends.lower_bound, ends.gap, none, ends.rounding)
 
-    return certify_by_minorant(point)
+
+def as_target(model: Any) -> Problem | Joint:
+    """The problem or the groups that a user's argument stands for, on the present data."""
+    target = model.problem if hasattr(model, "terms") else model
+    if not isinstance(target, Problem | Joint):
+        raise Refusal(f"This needs a Problem or a Formulation, not a {type(model).__name__}.")
+    target = target.current()
+    if isinstance(target, Problem) and (target.rows.moments is not None or hasattr(model, "terms")):
+        require_optimum(target)
+    return target
 
 
 def as_problem(model: Any) -> Problem:
-    """The problem that a user's argument stands for, on its data as they are now."""
-    problem = model.problem if hasattr(model, "assembled") else model
-    if not isinstance(problem, Problem):
-        raise Refusal(f"This needs a Problem or a Formulation, not a {type(model).__name__}.")
-    return problem.current()
+    """`as_target`, for a call that takes one group only."""
+    if isinstance(target := as_target(model), Joint):
+        raise Refusal("This takes a model of one group, and not of several.")
+    return target
+
+
+def as_matrices(
+    target: Problem | Joint, precision: Any, direct_links: Any = None
+) -> list[Matrices]:
+    """Each group's estimate, checked."""
+    return [as_candidate(one, A, T) for one, A, T in by_group(target, precision, direct_links)]

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 
 from gengm._support.checks import as_count, check_between
-from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
+from gengm.certificate.answer import Answer
 from gengm.certificate.bound import NO_HINT, Certificate, certify_point, estimate
 from gengm.certificate.witness import Hint, Witness
+from gengm.conic.model import Model
 from gengm.problem import Point, Posed, Problem
 from gengm.problem.existence import require_bounded_along
+from gengm.solvers.guess import Best, Guess
 from gengm.solvers.solution import Progress, Solution
 
 # A solver has stalled after this many iterates that improve neither the objective nor the gap.
@@ -38,7 +40,11 @@ class Run:
     iterate_tol: float | None = None
     options: dict[str, Any] = field(default_factory=dict)  # For a conic solver.
     memory: dict[Any, Any] = field(default_factory=dict)  # What a solver keeps along a path.
+    content: float | None = (
+        None  # A looser tol, which once it is met makes no slower route worth it.
+    )
     steps: int = field(default=0, init=False)
+    gap: float = field(default=np.inf, init=False)  # That of the last iterate, to guide its solver.
     started: float = field(default_factory=perf_counter, init=False)
 
     def __post_init__(self) -> None:
@@ -69,11 +75,11 @@ class Run:
         self.steps += allowed
         return allowed
 
-    def enough(self, problem: Posed) -> float:
+    def enough(self, problem: Posed | Model) -> float:
         """The gap that counts as converged: ``tol`` in the objective's own unit."""
-        return self.tol * problem.precision.objective_unit(problem.data)
+        return self.tol * problem.objective_unit
 
-    def goal(self, problem: Posed) -> float:
+    def goal(self, problem: Posed | Model) -> float:
         """The gap to aim for. It is below ``tol`` as well, unless that is far stricter."""
         enough = self.enough(problem)
         return min(enough, max(self.tol, enough / 1000))
@@ -125,6 +131,7 @@ class _Record:
             self.history.append(
                 Progress(self.run.seconds, point.objective, rough.gap if rough else 0.0)
             )
+            self.run.gap = rough.gap if rough else np.inf
             if rough and rough.gap <= goal and not tol:
                 certificate = rough if hint.is_final else certify_point(point, hint, goal)
                 if certificate.gap <= goal:
@@ -139,9 +146,7 @@ class _Record:
                 self.point = point
             if rough and rough.lower_bound > self.bound:
                 dual, self.bound = rough.dual, rough.lower_bound
-                self.hint = Hint(
-                    dual.residual, dual.parts * (len(dual.parts) > 1), dual.U, hint.prover
-                )
+                self.hint = Hint(dual.residual, dual.parts * (len(dual.parts) > 1), dual.U)
             if tol and previous is not None and _settled(previous, point, tol):
                 self.settled = True
                 break
@@ -163,11 +168,6 @@ def conclude(
         if record.certificate.gap <= enough or record.settled or run.is_spent:
             break
     point, certificate = record.point, record.certificate or certify_point(start)
-    if point.objective == np.inf:
-        raise Refusal(
-            f"{solver} found no solution{run.memory.get('status', '')}. Check that the constraints "
-            "can hold together and that the terms are bounded below."
-        )
     # An estimate is no proof, but every gap is at most the distance to the final bound.
     history = [
         Progress(t, value, max(gap, value - certificate.lower_bound))
@@ -176,6 +176,48 @@ def conclude(
     history.append(Progress(run.seconds, certificate.objective, certificate.gap))
     advice = None if certificate.gap <= enough else _advice(record, certificate, solver)
     return describe(problem, point, certificate, solver, history, advice), point
+
+
+@one_thread()
+def conclude_model(
+    model: Model, routes: Iterable[Iterable[Guess]], run: Run, solver: str
+) -> tuple[Answer, list[Progress], str | None]:
+    """`conclude` for a compiled model: the answer, its history, and why it failed if it did."""
+    best = Best(model)
+    goal, enough, history = run.goal(model), run.enough(model), []
+    for guesses in routes:
+        for guess in guesses:
+            run.gap = best.offer(guess)
+            history.append(Progress(run.seconds, best.answer.objective, best.answer.gap))
+            if best.answer.gap <= goal:
+                break
+        if best.answer.gap <= enough * (run.content or run.tol) / run.tol or run.is_spent:
+            break
+    history[-1:] = [Progress(run.seconds, best.answer.objective, best.answer.gap)]
+    return (
+        best.answer,
+        history,
+        None if best.answer.gap <= enough else _model_advice(best.answer, run, solver),
+    )
+
+
+def _model_advice(answer: Answer, run: Run, solver: str) -> str:
+    other = "'clarabel'" if solver in ("auto", "proximal") else "'auto'"
+    if run.is_spent:
+        return (
+            f"Raise {'time_limit' if run.seconds_left <= 0 else 'max_iter'} or try solver={other}."
+        )
+    if answer.objective == np.inf:
+        return (
+            "No point was found that meets the constraints, and no proof that none does, so the "
+            "model is undecided. Check that they can hold together, with room to spare."
+        )
+    if answer.bound is None:
+        return (
+            "No lower bound could be proved: the multipliers of the model's own terms have no room "
+            "inside their cones. That happens when the model has no minimum, or barely has one."
+        )
+    return "It could make no more progress. Raise tol, or try larger penalties."
 
 
 def describe(
@@ -232,11 +274,6 @@ def _advice(record: _Record, certificate: Certificate, solver: str) -> str:
     if run.seconds_left <= 0:
         return f"Raise time_limit or try solver={other}."
     rough = estimate(point, replace(record.hint, is_final=False)).gap
-    if certificate.gap == np.inf and not point.problem.has_dual:
-        return (
-            "No proof could be made: the multipliers of the model's own terms have no room inside "
-            "their cones. That happens when the model has no minimum, or barely has one."
-        )
     if certificate.gap == np.inf and rough < np.inf and point.problem.links.unpenalised is not None:
         return (
             "The unpenalised predictors are collinear to within rounding, yet not exactly, so the "
@@ -250,6 +287,6 @@ def _advice(record: _Record, certificate: Certificate, solver: str) -> str:
         )
     if run.steps >= run.max_iter:
         return f"Raise max_iter or try solver={other}."
-    if not point.problem.links.is_entrywise or not point.problem.has_dual:
+    if not point.problem.links.is_entrywise:
         return "It could make no more progress. Raise tol, or try larger penalties."
     return f"It could make no more progress. Try solver={other} or larger penalties."

@@ -11,12 +11,14 @@ from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
+from gengm.conic.compilation import compile_model
 from gengm.problem import Problem
 from gengm.problem.existence import require_optimum
 from gengm.solvers import lassos
 from gengm.solvers.entry import as_problem
+from gengm.solvers.general import solve_model
 from gengm.solvers.loop import Run, conclude, describe
-from gengm.solvers.routes import SOLVERS, routes
+from gengm.solvers.routes import SOLVERS, require_cover, routes
 from gengm.solvers.solution import Progress, Solution
 from gengm.solvers.start import resume, starting_point
 
@@ -96,6 +98,9 @@ def _points(
 ) -> Iterator[Certified]:
     """Whole stretches of the path where it is a lasso's, and then one point at a time."""
     check_choice(solver, "solver", SOLVERS)
+    if not problem.at_level(1.0).has_dual:
+        yield from _walk_model(problem, levels, solver, limits, start)
+        return
     limits, point = replace(limits), None
     if solver == "auto" and not limits.is_spent and np.inf not in levels and lassos.suits(problem):
         for stretch in lassos.stretches(problem, levels[levels > 0], limits, start):
@@ -122,3 +127,21 @@ def _points(
 
 def _built(point: Certified) -> Solution:
     return point if isinstance(point, Solution) else point()
+
+
+def _walk_model(
+    problem: Problem, levels: Iterable[float], solver: str, limits: Run, start: Solution | None
+) -> Iterator[Solution]:
+    """`walk` on the compiled model, which is compiled and factorised once where that serves."""
+    require_cover(solver, problem)
+    compile_model(problem, limits.memory)  # What cannot be compiled is refused for the whole path.
+    for level in levels:
+        run, here = replace(limits), problem.at_level(level)
+        try:
+            matrices = start and [(start.precision, start.direct_links)]
+            start = solution = solve_model(here, solver, run, matrices)
+        except Refusal as refusal:
+            history = [Progress(run.seconds, np.inf, np.inf)]
+            point = replace(starting_point(here), objective=np.inf)
+            solution = describe(here, point, None, solver, history, str(refusal))
+        yield solution

@@ -1,6 +1,7 @@
 """`Solution`: an estimate with its proof and what follows from it."""
 
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,19 +11,40 @@ from scipy import sparse
 
 import gengm
 from gengm._support.types import Array, Indices, Mask
+from gengm.certificate.answer import Answer
 from gengm.certificate.bound import NO_HINT, Certificate, certify_point
 from gengm.certificate.duality import Multipliers, conditions
-from gengm.certificate.proof import Proof
-from gengm.certificate.witness import Witness
+from gengm.certificate.enclosure import Limits, of_answer, of_certificate
+from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled
+from gengm.certificate.witness import Dual, Witness
+from gengm.conic.compilation import Joint, problems_of
 from gengm.data.labels import Names
 from gengm.numerics.linalg import partial_correlations
 from gengm.problem import Block, Point, Problem
 from gengm.solvers.correlations import link_correlations
+from gengm.solvers.enclosure import Enclosure
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gengm.conic.backend import BackendReport
+
+@dataclass(frozen=True)
+class BackendReport:
+    """What a solver of a formulation says of its own answer. None of it is a proof.
+
+    Attributes
+    ----------
+    status : str
+        CVXPY's status after a conic solver, and "none" after the others.
+    gap : float or None
+        The solver's primal minus its dual objective, where it reports both.
+    residuals : tuple of float
+        The largest violation of each constraint that the user added, in their order.
+    """
+
+    status: str
+    gap: float | None = None
+    residuals: tuple[float, ...] = ()
 
 
 class Progress(NamedTuple):
@@ -33,8 +55,85 @@ class Progress(NamedTuple):
     gap: float
 
 
+class Result:
+    """What the solution of one problem and that of several groups have in common."""
+
+    problem: Any
+    objective: float
+    lower_bound: float
+    solver: str
+    history: tuple[Progress, ...]
+    failure: str | None
+    answer: Answer | None
+
+    @property
+    def gap(self) -> float:
+        """A proved bound on the excess over the optimum."""
+        return max(self.objective - self.lower_bound, 0.0)
+
+    @property
+    def converged(self) -> bool:
+        """Whether the certificate proved the tolerance."""
+        return self.failure is None
+
+    @property
+    def certified(self) -> bool:
+        """Whether any lower bound was proved, so that the gap is finite."""
+        return self.lower_bound > -np.inf
+
+    @property
+    def seconds(self) -> float:
+        """How long the solve took."""
+        return self.history[-1].seconds
+
+    def warn_if_failed(self) -> None:
+        """Issue a `ConvergenceWarning` with the gap and what to try, if there is a `failure`."""
+        if self.failure is not None:
+            from gengm._support.convergence import ConvergenceWarning
+
+            where = f"at a gap of {self.gap:.2e}" if self.certified else "with no proof"
+            message = f"{self.solver} stopped {where} on {self.problem!r}."
+            warnings.warn(f"{message} {self.failure}", ConvergenceWarning, stacklevel=3)
+
+    @cached_property
+    def parts(self) -> dict[str, Array]:
+        """Your own CVXPY variables by name, with exact zeros and an exact rank."""
+        if self.answer is None:
+            return {}
+        model, found = self.answer.model, dict[str, Array]()
+        values = model.values(self.answer.x)
+        for unknown, _ in model.unknowns:
+            if unknown.variable is not None:
+                name = unknown.variable.name()
+                found[f"{name}_{len(found)}" if name in found else name] = values[unknown.key]
+        return found
+
+    def proof(self) -> Proof:
+        """The problem, the point and the witness, to save and to check without this package."""
+        return of_compiled(gengm.solvers.with_multipliers(self))
+
+    def limits(self) -> list[tuple[Limits, Limits]]:
+        """What `enclosure` labels: the limits on each group's two matrices."""
+        return of_answer(gengm.solvers.with_multipliers(self))
+
+    def enclosure(self) -> Enclosure:
+        """Limits on each entry of Ωyy and Ωyx that hold every minimiser.
+
+        Their width is about the root of the gap, so solve to a small ``tol`` for narrow ones.
+        """
+        return Enclosure.of(
+            problems_of(self.problem), self.limits(), isinstance(self.problem, Joint)
+        )
+
+    def _state(self) -> str:
+        if not self.certified:
+            return "not certified"
+        state = "converged" if self.converged else "not converged"
+        return f"{state}: proved within {self.gap:.1e} of the optimum"
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution:
+class Solution(Result):
     """An estimate, and a proof of how close it is to the optimum.
 
     Attributes
@@ -58,7 +157,9 @@ class Solution:
     witness : Witness or None
         The dual point behind ``lower_bound``. `dual` and `proof` give it in usable forms.
     backend : BackendReport or None
-        After a `Formulation` is solved, what its conic solver says of itself.
+        After a `Formulation` is solved, what its solver says of itself.
+    answer : Answer or None
+        The compiled model's whole point and bound, where the certificate has no closed form.
     """
 
     problem: Problem
@@ -72,22 +173,8 @@ class Solution:
     history: tuple[Progress, ...]
     failure: str | None
     witness: Witness | None
-    backend: "BackendReport | None" = None
-
-    @property
-    def gap(self) -> float:
-        """A proved bound on the excess over the optimum."""
-        return max(self.objective - self.lower_bound, 0.0)
-
-    @property
-    def converged(self) -> bool:
-        """Whether the certificate proved the tolerance."""
-        return self.failure is None
-
-    @property
-    def certified(self) -> bool:
-        """Whether any lower bound was proved, so that the gap is finite."""
-        return self.lower_bound > -np.inf
+    backend: BackendReport | None = None
+    answer: Answer | None = None
 
     @property
     def direct_links(self) -> Array:
@@ -107,11 +194,6 @@ class Solution:
     def n_links(self) -> int:
         """The number of nonzero direct links."""
         return int(np.count_nonzero(self.compact_links))
-
-    @property
-    def seconds(self) -> float:
-        """How long the solve took."""
-        return self.history[-1].seconds
 
     @cached_property
     def covariance(self) -> Array:
@@ -154,7 +236,15 @@ class Solution:
 
     def proof(self) -> Proof:
         """The problem, the point and the witness, to save and to check without this package."""
-        return Proof.of(self.point(), self.certificate().dual)
+        if is_built_in(self.problem):
+            return of_built_in(self.point(), self.certificate().dual)
+        return super().proof()
+
+    def limits(self) -> list[tuple[Limits, Limits]]:
+        """What `enclosure` labels."""
+        if self.answer is None:
+            return [of_certificate(self.point(), self.certificate())]
+        return super().limits()
 
     def point(self) -> Point:
         """The estimate as solvers and certificates take it."""
@@ -164,8 +254,13 @@ class Solution:
         return point
 
     def certificate(self) -> Certificate:
-        """The closed-form certificate again, from the witness."""
+        """The certificate again, from the witness."""
         point = self.point()
+        if self.answer is not None:
+            none = Dual.none(point.residual)
+            return Certificate(
+                self.objective, self.lower_bound, self.gap, none, self.answer.rounding
+            )
         hint = NO_HINT if self.witness is None else self.witness.hint(point.problem)
         return certify_point(point, hint, 2 * self.gap)
 
@@ -174,29 +269,73 @@ class Solution:
         names = self.problem.predictor_names, self.problem.response_names
         return link_table(self.direct_links, self.partial_correlations, self.coefficients, *names)
 
-    def warn_if_failed(self) -> None:
-        """Issue a `ConvergenceWarning` with the gap and what to try, if there is a `failure`."""
-        if self.failure is not None:
-            from gengm._support.convergence import ConvergenceWarning
-
-            where = f"at a gap of {self.gap:.2e}" if self.certified else "with no proof"
-            message = f"{self.solver} stopped {where} on {self.problem!r}."
-            warnings.warn(f"{message} {self.failure}", ConvergenceWarning, stacklevel=3)
-
     def _repr_html_(self) -> str:
         return gengm.display.of_solution(self)
 
     def __repr__(self) -> str:
-        state = "converged" if self.converged else "not converged"
-        verdict = (
-            f"{state}: proved within {self.gap:.1e} of the optimum"
-            if self.certified
-            else "not certified"
-        )
         return (
-            f"Solution({verdict}; objective {self.objective:.10g}; {self.n_links} of "
+            f"Solution({self._state()}; objective {self.objective:.10g}; {self.n_links} of "
             f"{self.problem.q}×{self.problem.p} links; {self.solver}, {self.seconds:.3g} s)"
         )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class JointSolution(Result):
+    """The solution of a formulation of several groups. Its proof is of the whole.
+
+    Attributes
+    ----------
+    precision, direct_links : lists of arrays
+        Ωyy and Ωyx of each group.
+    objective, lower_bound, solver, history, failure, backend
+        As in a `Solution`.
+    """
+
+    problem: Joint
+    precision: list[Array]
+    direct_links: list[Array]
+    objective: float
+    lower_bound: float
+    solver: str
+    history: tuple[Progress, ...]
+    failure: str | None
+    answer: Answer
+    backend: BackendReport | None = None
+
+    @property
+    def covariance(self) -> list[Array]:
+        """Each group's residual covariance."""
+        return [(R + R.T) / 2 for R in map(np.linalg.inv, self.precision)]
+
+    @property
+    def coefficients(self) -> list[Array]:
+        """Each group's B, shape (p, q)."""
+        return [0.0 - T.T @ R for T, R in zip(self.direct_links, self.covariance, strict=True)]
+
+    def __repr__(self) -> str:
+        return (
+            f"JointSolution({self._state()}; objective {self.objective:.10g}; "
+            f"{len(self.precision)} groups; {self.solver}, {self.seconds:.3g} s)"
+        )
+
+
+def solution_of(
+    target: Any, answer: Answer, solver: str, history: Iterable[Progress], failure: str | None
+) -> Solution | JointSolution:
+    """The solution that ``answer`` is for ``target``."""
+    model, matrices = answer.model, answer.model.matrices(answer.x)
+    ends = {"objective": answer.objective, "lower_bound": answer.lower_bound, "answer": answer}
+    rest: dict[str, Any] = {"solver": solver, "history": tuple(history), "failure": failure} | ends
+    if isinstance(target, Joint):
+        return JointSolution(target, [A for A, _ in matrices], [T for _, T in matrices], **rest)
+    (A, T), problem = matrices[0], target.posed()
+    problem.compiled, linked = model, np.flatnonzero(T.any(axis=0))
+    point, witnesses = Point.of(problem, A, T, 0.0), answer.bound and answer.bound.witnesses
+    witness = witnesses[0] if witnesses else Witness.none(problem.q)
+    w = point.residual.w if point else 0.0
+    return Solution(
+        problem, A.copy(), linked, T.take(linked, 1), effective_eta=w, witness=witness, **rest
+    )
 
 
 def link_table(

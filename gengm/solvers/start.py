@@ -10,22 +10,22 @@ from gengm.solvers.solution import Solution
 
 
 def starting_point(problem: Posed) -> Point:
-    """No links, and a cheap guess at the precision that suits none. It may break a constraint."""
+    """No links, and a cheap guess at the precision that suits none."""
     T: Array
     columns, T = np.arange(0), np.zeros((problem.q, 0))
     if problem.links.entrywise is not None and not problem.links.entrywise.allows_zero:
         columns, T = np.arange(problem.p), problem.links.clip(np.zeros((problem.q, problem.p)))
     block, guesses = Block.of(problem, columns), problem.precision.guesses(problem.data)
-    points = [point for A in guesses if not problem.added and (point := Point.at(block, A, T))]
-    if not points and not problem.has_dual:
-        points = [point for A in guesses if (point := Point.at(block, A, T, np.inf))]
+    points = [point for A in guesses if (point := Point.at(block, A, T))]
     if not points:
         raise Refusal("The second moments overflow. Rescale the data.")
     return min(points, key=lambda point: point.objective)
 
 
-def warm_start(problem: Posed, A: Array, T: Array, columns: Indices) -> Point:
-    """The estimate with links ``T`` on ``columns``, moved within the problem's bounds."""
+def warm_start(problem: Posed, A: Array, T: Array, columns: Indices | None = None) -> Point:
+    """The estimate with links ``T``, on ``columns`` if given, moved within the problem's bounds."""
+    if columns is None:
+        T, columns = T[:, T.any(axis=0)], np.flatnonzero(T.any(axis=0))
     block = Block.of(problem, columns)
     if block.links is None:
         block, T = Block.of(problem, np.arange(problem.p)), block.widen(T)

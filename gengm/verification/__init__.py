@@ -1,6 +1,7 @@
 """Judge an estimate from any program, and check our own solvers against each other."""
 
 from gengm.verification.cross import cross_check
+from gengm.verification.judge import verify
 from gengm.verification.peers import (
     from_glasso,
     from_glmnet,
@@ -10,7 +11,7 @@ from gengm.verification.peers import (
     from_spring,
 )
 from gengm.verification.support import Support, prove_support
-from gengm.verification.verdict import Verdict, verify
+from gengm.verification.verdict import Verdict
 
 __all__ = [
     "Support",

@@ -2,18 +2,20 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from gengm._support.errors import Refusal
-from gengm._support.types import Array
+from gengm._support.types import Array, Mask
+from gengm.conic.compilation import Joint, compile_model, problems_of
+from gengm.conic.model import Matrices
 from gengm.problem import Problem
 from gengm.solvers import solve
-from gengm.solvers.entry import as_problem
+from gengm.solvers.admission import WHOLE_UP_TO
+from gengm.solvers.entry import as_matrices, as_target
 from gengm.solvers.routes import covers
-from gengm.solvers.solution import Solution
 
 if TYPE_CHECKING:
     from gengm.conic import Formulation
@@ -28,7 +30,8 @@ def cross_check(
 ) -> pd.DataFrame:
     """Solve ``problem`` with each of ``solvers``, allowing each ``time_limit`` seconds.
 
-    By default they are "auto", "clarabel" and those fast solvers that take its penalties.
+    By default they are "auto", those fast solvers that take its penalties, and a conic reference:
+    "clarabel", or "scs" if the model is too large for that.
 
     Returns
     -------
@@ -45,9 +48,7 @@ def cross_check(
     from gengm._support.convergence import ConvergenceWarning
 
     if solvers is None:
-        posed = as_problem(problem)
-        fast = [name for name in ("cd", "newton") if covers(name, posed)]
-        solvers = ["auto", *(fast or ["proximal"] * covers("proximal", posed)), "clarabel"]
+        solvers = _default_solvers(as_target(problem))
     if isinstance(solvers, str) or not len(solvers):
         raise Refusal(f"solvers must be a list of one or more names, but is {solvers!r}.")
     with warnings.catch_warnings():
@@ -68,7 +69,7 @@ def cross_check(
             "lower_bound": solution.lower_bound,
             "gap": solution.gap,
             "converged": solution.converged,
-            "links": solution.n_links,
+            "links": np.count_nonzero(_links(solution)),
             "distance": np.linalg.norm(_unit_free(solution) - reference)
             / np.linalg.norm(reference),
             "support_agreement": _agreement(solution, best),
@@ -79,12 +80,39 @@ def cross_check(
     return pd.DataFrame(rows, index=pd.Index(solvers, name="solver"))
 
 
-def _unit_free(solution: Solution) -> Array:
-    y, x = solution.problem.data.y_scale, solution.problem.data.x_scale
-    return y[:, None] * np.hstack([solution.precision * y, solution.direct_links * x])
+def _default_solvers(target: Problem | Joint) -> list[str]:
+    from gengm.solvers.reference.backend import require_size
+
+    fast = [name for name in ("cd", "newton") if covers(name, target)]
+    if isinstance(target, Problem) and target.has_dual:
+        return ["auto", *(fast or ["proximal"]), "clarabel"]
+    model = compile_model(target, {})
+    try:
+        require_size(
+            model.restricted([np.arange(min(g.problem.p, WHOLE_UP_TO)) for g in model.groups])[0],
+            "clarabel",
+        )
+    except Refusal:
+        return ["auto", "scs"]
+    return ["auto", "clarabel"]
 
 
-def _agreement(first: Solution, second: Solution) -> float:
-    shared = first.sparse_links.sign().multiply(second.sparse_links.sign()).count_nonzero()
-    either = first.n_links + second.n_links - shared
-    return shared / either if either else 1.0
+def _matrices(solution: Any) -> list[Matrices]:
+    return as_matrices(solution.problem, solution.precision, solution.direct_links)
+
+
+def _unit_free(solution: Any) -> Array:
+    scaled = []
+    for problem, (A, T) in zip(problems_of(solution.problem), _matrices(solution), strict=True):
+        y, x = problem.data.y_scale, problem.data.x_scale
+        scaled.append((y[:, None] * np.hstack([A * y, T * x])).ravel())
+    return np.concatenate(scaled)
+
+
+def _links(solution: Any) -> Mask:
+    return np.concatenate([T.ravel() != 0 for _, T in _matrices(solution)])
+
+
+def _agreement(first: Any, second: Any) -> float:
+    either = np.count_nonzero(_links(first) | _links(second))
+    return np.count_nonzero(_links(first) & _links(second)) / either if either else 1.0

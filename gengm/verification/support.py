@@ -1,6 +1,7 @@
 """`prove_support`: which links are zero in every minimiser, and which are nonzero."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -8,11 +9,15 @@ from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Mask
 from gengm.certificate.bound import certify_point
+from gengm.certificate.enclosure import Limits
+from gengm.conic.compilation import Joint
 from gengm.penalties.entrywise import Entrywise
 from gengm.problem import Problem
+from gengm.solvers.entry import as_matrices
+from gengm.solvers.general import solve_model
 from gengm.solvers.loop import Run, conclude, until_near
 from gengm.solvers.routes import routes
-from gengm.solvers.solution import Solution
+from gengm.solvers.solution import JointSolution, Result, Solution
 from gengm.solvers.start import resume, starting_point, warm_start
 
 # The gap to aim for. Zeros are proved down to a slack of about its root.
@@ -23,7 +28,7 @@ MAX_STEPS = 60
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Support:
-    """What is proved of each link. Both masks have shape (q, p).
+    """What is proved of each link, in masks of shape (q, p).
 
     Attributes
     ----------
@@ -31,59 +36,85 @@ class Support:
         The link is zero in every minimiser.
     nonzero : Boolean array
         It is nonzero in every minimiser, and has the same sign in all.
+    edges : Support
+        The same for the entries of Ωyy, in masks of shape (q, q).
     """
 
     zero: Mask
     nonzero: Mask
+    edges: "Support | None" = None
 
     @property
     def undecided(self) -> Mask:
-        """The other links: too near to entering or leaving, or differing between minimisers."""
+        """The other entries: too near to entering or leaving, or differing between minimisers."""
         return ~(self.zero | self.nonzero)
 
     def __repr__(self) -> str:
-        counts = (
-            f"{getattr(self, kind).sum()} {kind}" for kind in ("zero", "nonzero", "undecided")
-        )
-        return f"Support({', '.join(counts)})"
+        def counts(support: Support, among: Any) -> str:
+            return ", ".join(
+                f"{(getattr(support, k) & among).sum()} {k}"
+                for k in ("zero", "nonzero", "undecided")
+            )
+
+        edges, pairs = self.edges or self, ~np.tri(len(self.zero), dtype=bool)
+        said = [f"links: {counts(self, True)}"] if self.edges and self.zero.size else []
+        said += [f"edges: {counts(edges, pairs)}"] if pairs.any() or not said else []
+        return f"Support({'; '.join(said)})"
 
 
 @one_thread()
-def prove_support(solution: Solution) -> Support:
-    """Prove which links are zero in every minimiser, and which are nonzero in every one.
+def prove_support(solution: Solution | JointSolution) -> Any:
+    """Prove which links and edges are zero in every minimiser, and which are nonzero in every one.
 
-    A link is zero if the penalty holds it there under any slope that the optimum could have. It is
-    nonzero if the problem with that link held at zero has a lower bound above our objective, which
-    takes one warm solve for each link. A model with CVXPY terms of its own is left undecided.
+    An entry is nonzero if the `Solution.enclosure` keeps it from zero. A built-in penalty also
+    proves it zero, if it holds it there under any slope that the optimum could have. Where that
+    leaves entries open, the problem is solved more sharply, and then once without each open link.
+
+    Returns
+    -------
+    Support, or a list of them for several groups
     """
-    if not isinstance(solution, Solution):
+    if not isinstance(solution, Result):
         raise Refusal(f"prove_support takes the result of solve, not a {type(solution).__name__}.")
-    if solution.problem.has_dual:
+    supports = [_of_limits(*pair) for pair in solution.limits()]
+    if any(one.undecided.any() or one.edges.undecided.any() for one in supports):  # type: ignore[union-attr]
         solution = sharpest(solution.problem.current(), SHARP, solution)
-    return support_at(solution, np.ones(solution.sparse_links.shape, dtype=bool))
+        supports = [support_at(solution, pair, True) for pair in solution.limits()]
+    return supports if isinstance(solution, JointSolution) else supports[0]
 
 
-def sharpest(problem: Problem, tol: float, start: Solution | None = None) -> Solution:
+def sharpest(target: Problem | Joint, tol: float, start: Any = None) -> Any:
     """Our solution, with a gap well below ``tol`` where rounding allows, and with no warning."""
-    run = Run(min(tol / 100, 1e-10) if problem.has_dual else tol / 4)
-    if start is None:
-        return conclude(starting_point(problem), routes("auto", problem), run, "auto")[0]
-    run = Run(SHARP, MAX_STEPS)
-    sharper = conclude(resume(problem, start), [next(routes("auto", problem))], run, "auto")[0]
-    return sharper if sharper.gap < start.gap or problem is not start.problem else start
+    if isinstance(target, Joint) or not target.has_dual:
+        matrices = start and as_matrices(target, start.precision, start.direct_links)
+        run = Run(max(min(tol / 100, 1e-8), 1e-10), content=1e-6 if start else tol / 2)
+        sharper = solve_model(target, "auto", run, matrices, assign=False)
+    elif start is None:
+        return conclude(
+            starting_point(target), routes("auto", target), Run(min(tol / 100, 1e-10)), "auto"
+        )[0]
+    else:
+        first = [next(routes("auto", target))]
+        sharper = conclude(resume(target, start), first, Run(SHARP, MAX_STEPS), "auto")[0]
+    is_stale = start is None or (isinstance(target, Problem) and target is not start.problem)
+    return sharper if is_stale or sharper.gap < start.gap else start
 
 
-def support_at(solution: Solution, wanted: Mask) -> Support:
-    """What can be proved from ``solution``. Only the ``wanted`` links get a solve of their own."""
-    problem, links = solution.problem, solution.direct_links
-    nonzero = np.zeros(links.shape, dtype=bool)
-    if not problem.has_dual or not wanted.any():
-        return Support(problem.links.known_zeros | nonzero, nonzero.copy())
-    proof = solution.certificate()
-    ceiling = proof.objective + proof.rounding
-    for i, j in np.argwhere(wanted & (links != 0)):
-        nonzero[i, j] = _is_needed(solution, i, j, ceiling)
-    return Support(proof.proved_zero, nonzero)
+def _of_limits(of_A: Limits, of_T: Limits) -> Support:
+    diagonal = np.eye(len(of_A.lower), dtype=bool)
+    return Support(of_T.zero, of_T.nonzero, Support(of_A.zero, of_A.nonzero | diagonal))
+
+
+def support_at(solution: Any, limits: tuple[Limits, Limits], wanted: Mask | bool) -> Support:
+    """What a group's ``limits`` decide, and what a solve adds for each ``wanted`` link."""
+    support = _of_limits(*limits)
+    if solution.answer is None and len(
+        open_ := np.argwhere(wanted & support.undecided & (solution.direct_links != 0))
+    ):
+        proof = solution.certificate()
+        for i, j in open_:
+            support.nonzero[i, j] = _is_needed(solution, i, j, proof.objective + proof.rounding)
+    return support
 
 
 def _is_needed(solution: Solution, i: int, j: int, ceiling: float) -> bool:

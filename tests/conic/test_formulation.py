@@ -7,8 +7,7 @@ from sklearn.linear_model import Lasso, MultiTaskLasso
 import gengm
 from examples import change_the_model as variants
 from gengm.conic import formulate, formulate_links, formulate_precision
-from gengm.conic.program import Program
-from gengm.solvers.reference import joint
+from gengm.solvers import admission
 from tests import small, sweep
 
 
@@ -79,7 +78,7 @@ def test_an_infeasible_model_does_not_return_an_earlier_answer():
     model = formulate(small.problem())
     model.solve()
     model.constraints += [model.direct_links >= 1, model.direct_links <= 0]
-    with pytest.raises(ValueError, match=r"found no solution.*infeasible"):
+    with pytest.raises(ValueError, match=r"infeasible.*constraint 0 .*constraint 1"):
         model.solve()
 
 
@@ -91,25 +90,21 @@ def test_a_solver_without_the_cones_is_named():
 def test_the_optimum_solves_both_subproblems():
     problem = small.problem()
     best = gengm.solve(problem, tol=1e-12)
-    links = formulate_links(problem, best.precision).solve()
-    precision = formulate_precision(problem, best.direct_links).solve()
+    links = formulate_links(problem, best.precision).solve(tol=1e-11)
+    precision = formulate_precision(problem, best.direct_links).solve(tol=1e-11)
     assert_allclose(links.direct_links, best.direct_links, atol=1e-5)
     assert_allclose(precision.precision, best.precision, atol=1e-4)
     assert_allclose([links.objective, precision.objective], best.objective, atol=1e-7)
 
 
-def test_a_path_builds_and_compiles_one_program(monkeypatch):
-    programs, assemble = [], Program.of
-    monkeypatch.setattr(Program, "of", lambda t: programs.append(assemble(t)) or programs[-1])
+def test_a_conic_path_agrees_with_the_fast_one():
     problem, mus = small.problem(), [0.9, 0.5, 0.2]
     conic, fast = (gengm.solve_path(problem, mus, solver) for solver in ("clarabel", "auto"))
-    assert len(programs) == 1
-    assert programs[0].whole.is_dpp()
     assert_allclose([s.objective for s in conic], [s.objective for s in fast], atol=1e-6)
 
 
 def test_a_working_set_admits_what_it_left_out(monkeypatch):
-    monkeypatch.setattr(joint, "FIRST_WORKING_SET", 8)
+    monkeypatch.setattr(admission, "SPARE", 8)
     made = gengm.datasets.make_runs(30, 600, 2)
     problem = small.problem(made.X, made.Y, mu=1.2)
     solution = gengm.solve(problem, "clarabel")

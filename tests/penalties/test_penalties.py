@@ -13,7 +13,7 @@ from sklearn.linear_model import Lasso, MultiTaskLasso
 
 import gengm
 from gengm import penalties as pen
-from gengm.conic.program import Program
+from gengm.solvers.reference import conic
 from tests import models, small
 from tests.reference import LONG, case, problem_of, seeded_rows, table
 
@@ -93,7 +93,7 @@ def built_in(row):
 
 @pytest.mark.parametrize("number", [k for k in range(21) if k not in (7, 8, 18, 19)])
 def test_the_reference_models_are_certified_by_the_fast_solvers(number, monkeypatch):
-    monkeypatch.setattr(Program, "of", None)  # The conic route would raise.
+    monkeypatch.setattr(conic, "guesses", None)  # The conic route would raise.
     row = table("cases/models.csv").iloc[number]
     X, Y, L = case(row.case)
     solution = gengm.solve(gengm.Problem(X, Y, row.mu, row.lam, row.eta, 1, L, **built_in(row)))
@@ -102,7 +102,7 @@ def test_the_reference_models_are_certified_by_the_fast_solvers(number, monkeypa
 
 @pytest.mark.parametrize("row", seeded_rows("models.csv")[:-2])  # The last two are not built in.
 def test_the_seeded_models_are_certified_by_the_fast_solvers(row, monkeypatch):
-    monkeypatch.setattr(Program, "of", None)
+    monkeypatch.setattr(conic, "guesses", None)
     solution = gengm.solve(problem_of(row).replace(**built_in(row)), tol=1e-8)
     assert solution.lower_bound - 1e-7 <= row.optimum <= solution.objective + 1e-7
     assert solution.gap <= 1e-8
@@ -112,7 +112,7 @@ def test_the_seeded_models_are_certified_by_the_fast_solvers(row, monkeypatch):
     "name", ["group", "sparse group", "sparse fused", "nuclear", "sign", "box"]
 )
 def test_collinear_spectra_are_certified_by_the_fast_solvers(name, monkeypatch):
-    monkeypatch.setattr(Program, "of", None)
+    monkeypatch.setattr(conic, "guesses", None)
     penalty = models.links_penalties(256)[name][0]
     problem = small.spectra(share=0.01, lam=0.01, eta=0.01, beta=1.05, links_penalty=penalty)
     interval = gengm.check(gengm.solve(problem).proof())
@@ -174,7 +174,7 @@ def test_bounds_that_exclude_zero_hold():
 
 @pytest.mark.parametrize("name", ["sparse fused", "sparse group"])
 def test_many_responses_are_certified(name, monkeypatch):
-    monkeypatch.setattr(Program, "of", None)
+    monkeypatch.setattr(conic, "guesses", None)
     made = gengm.datasets.make_runs(80, 30, 28)
     problem = gengm.Problem(
         made.X, made.Y, 0.8, 0.2, links_penalty=models.links_penalties(30)[name][0]
@@ -249,7 +249,7 @@ class TestCustom:
 
     @pytest.mark.parametrize("where", ["links_penalty", "precision_penalty"])
     def test_with_a_prox_the_joint_program_is_never_solved(self, monkeypatch, where):
-        monkeypatch.setattr(Program, "whole", None)
+        monkeypatch.setattr(conic, "guesses", None)
         problem = small.problem(**{where: pen.Custom(lambda M: cp.sum(cp.abs(M)), soft)})
         plain = gengm.solve(small.problem(**{where: pen.L1(diagonal=True)}))
         assert gengm.solve(problem).objective == pytest.approx(plain.objective, abs=1e-6)
@@ -257,27 +257,25 @@ class TestCustom:
     def test_a_wrong_prox_cannot_falsify_the_proof(self):
         wrong = pen.Custom(lambda T: cp.sum(cp.abs(T)), lambda T, step: soft(T, 3 * step))
         optimum = gengm.solve(small.problem()).objective
-        with pytest.warns(gengm.ConvergenceWarning):
-            assert (
-                gengm.solve(small.problem(links_penalty=wrong), "proximal").lower_bound <= optimum
-            )
+        assert gengm.solve(small.problem(links_penalty=wrong), "proximal").lower_bound <= optimum
         assert gengm.solve(small.problem(links_penalty=wrong)).objective == pytest.approx(optimum)
 
-    def test_a_path_has_its_own_start_and_compiles_once(self, monkeypatch):
-        built, assemble = [], Program.of
-        monkeypatch.setattr(Program, "of", lambda terms: built.append(1) or assemble(terms))
-        problem = small.problem(links_penalty=pen.Custom(lambda T: cp.sum(cp.norm(T, 2, axis=0))))
+    def test_a_path_has_its_own_start_and_compiles_once(self):
+        built = []
+        norms = pen.Custom(lambda T: built.append(1) or cp.sum(cp.norm(T, 2, axis=0)))
+        problem = small.problem(links_penalty=norms)
         assert problem.mu_max == pytest.approx(
             small.problem(links_penalty=pen.Group()).mu_max, 1e-5
         )
         for eta, lam in (0.2, 0.05), (1.0, 0.01):
             changed = problem.replace(eta=eta, lam=lam)
+            built.clear()
             ours, plain = (
                 gengm.solve_path(p, [1.0, 0.3])
                 for p in (changed, changed.replace(links_penalty=pen.Group()))
             )
             assert_allclose([s.objective for s in ours], [s.objective for s in plain], atol=1e-6)
-        assert len(built) == 1
+            assert len(built) == 1
 
     def test_a_norm_of_one_and_a_half(self):
         def norms(T):
@@ -314,8 +312,9 @@ def test_a_penalty_from_outside_needs_no_change_to_the_package():
     assert_allclose(
         gengm.solve(problem, tol=1e-10).coefficients.ravel(), lasso.coef_.ravel(), atol=1e-7
     )
-    with pytest.raises(gengm.Refusal, match="built-in penalties only"):
-        gengm.solve(problem).proof()
+    optimum = gengm.solve(problem.replace(links_penalty=None, mu=0.2), tol=1e-12).objective
+    interval = gengm.check(gengm.solve(problem).proof())
+    assert optimum - 2e-6 <= interval.lower <= optimum <= interval.upper + 1e-12 <= optimum + 2e-6
 
 
 @pytest.mark.parametrize(

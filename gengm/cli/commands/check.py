@@ -22,11 +22,7 @@ def check(
     """
     interval = gengm.check(proof / "proof.npz" if proof.is_dir() else proof)
     gap = interval.upper - interval.lower
-    print(f"The optimum is at least {interval.lower!r}.")
-    print(f"The estimate's objective is at most {interval.upper!r}.")
-    if interval.shift:
-        share = f"{interval.shift:.1e}"
-        print(f"This holds with the diagonal of L or the moments raised by a share of {share}.")
+    print(interval)
     if not gap <= tol:
         print(f"Not proved within {tol:g} of the optimum: the gap is {gap:.1e}.")
         raise typer.Exit(shared.Exit.NO)

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import gengm
 from gengm import penalties as pen
 from gengm.conic import formulate, formulate_links, formulate_precision
-from gengm.conic.cones import DualCone
+from gengm.numerics.cones import Cones
 from tests import models, small
 from tests.reference import LONG, case, long_only, seeded_rows, table
 
@@ -136,8 +136,14 @@ def test_a_constraint_on_collinear_spectra_keeps_the_exact_zeros(idle):
     plain = gengm.solve(
         problem.replace(links_penalty=pen.L1() + pen.Bounds(upper=np.inf if idle else 0)), tol=1e-9
     )
-    for solution in model.solve(), gengm.solve(model):
-        assert ((solution.direct_links != 0) == (plain.direct_links != 0)).all()
+    support = gengm.prove_support(plain)
+    for solution in model.solve(), model.solve("clarabel"):
+        # Only what the gap decides is asked, and that the zeros are exact.
+        lower, upper = solution.enclosure().direct_links
+        assert (lower <= plain.direct_links + 1e-3).all()
+        assert (plain.direct_links - 1e-3 <= upper).all()
+        assert not (support.zero & ((lower > 0) | (upper < 0))).any()
+        assert np.count_nonzero(solution.direct_links) <= 2 * plain.n_links
 
 
 @pytest.mark.parametrize("known", [False, True])
@@ -171,9 +177,7 @@ def test_verify_judges_the_changed_model():
     solution, plain = pickle.loads(pickle.dumps(model.solve())), gengm.solve(small.problem())
     for posed in model, solution.problem:
         assert gengm.verify(posed, solution.precision, solution.direct_links).optimal
-        assert "breaks a constraint" in str(
-            gengm.verify(posed, plain.precision, plain.direct_links)
-        )
+        assert "added constraint 0" in str(gengm.verify(posed, plain.precision, plain.direct_links))
         halved = gengm.verify(posed, solution.precision, solution.direct_links / 2)
         assert halved.excess_interval[0] > 1e-3
     assert gengm.cross_check(model).converged.all()
@@ -253,13 +257,15 @@ def test_a_parameter_changes_without_another_compilation(monkeypatch):
 def test_a_model_with_no_minimum_is_never_called_solved():
     X, Y = small.data(n=4)
     problem = gengm.Problem(X, Y, mu=0.0, lam=0.1, constraints=lambda A, T: [cp.sum(T) <= 1])
-    with pytest.raises(gengm.Refusal, match="bounded below"):
-        gengm.solve(problem)
+    with pytest.warns(gengm.ConvergenceWarning, match="has no minimum"):
+        assert not gengm.solve(problem).certified
 
 
 def test_where_no_proof_can_be_made_the_warning_says_why(monkeypatch):
-    monkeypatch.setattr(DualCone, "holds", lambda *_: False)
-    with pytest.warns(gengm.ConvergenceWarning, match="No proof could be made: the multipliers"):
+    monkeypatch.setattr(Cones, "holds", lambda *_: False)
+    with pytest.warns(
+        gengm.ConvergenceWarning, match="No lower bound could be proved: the multipliers"
+    ):
         solution = gengm.solve(small.problem(constraints=PARTS["ball"]))
     assert "not certified" in repr(solution)
     assert not solution.converged

@@ -3,15 +3,18 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 
-from gengm._support.cones import COLUMNS_PER_CONE
 from gengm._support.errors import Refusal
+from gengm._support.types import Array
+from gengm.conic.model import Model
+from gengm.conic.rewriting import COLUMNS_PER_CONE
+from gengm.numerics.projections import NUCLEAR, SEMIDEFINITE
 from gengm.problem import Posed
+from gengm.solvers.solution import BackendReport
 
 TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11, "accept_unknown": True}
 # Settings to try in turn. Clarabel's default step length fails on linked genetic markers.
@@ -29,46 +32,41 @@ _OF_COMPILER = ("gp", "enforce_dpp", "ignore_dpp", "canon_backend")
 MAX_ENTRIES = 3e7
 
 
-@dataclass(frozen=True)
-class BackendReport:
-    """What a conic solver says of its own answer. None of it is a proof.
+def fixed_links(problem: Posed) -> Array | None:
+    """The links, if their bounds leave each of them one value."""
+    bounds = problem.p and problem.links.entrywise and problem.links.entrywise.bounds
+    return bounds[0] + np.zeros((problem.q, 1)) if bounds and np.array_equal(*bounds) else None
 
-    Attributes
-    ----------
-    status : str
-        CVXPY's status.
-    gap : float or None
-        The solver's primal minus its dual objective, where it reports both.
-    residuals : tuple of float
-        The largest violation of each constraint that the user added, in their order.
+
+def require_size(model: Model, solver: str) -> None:
+    """Refuse a program that would exhaust the machine.
+
+    An interior-point method holds the Hessian of each cone, and SCS only the cone itself.
     """
-
-    status: str
-    gap: float | None = None
-    residuals: tuple[float, ...] = ()
-
-    @property
-    def has_values(self) -> bool:
-        """Whether the solve left a point in the variables."""
-        return self.status in cp.settings.SOLUTION_PRESENT
-
-
-def require_size(problem: Posed, predictors: int) -> None:
-    """Refuse a program on so many predictors that it would exhaust the machine."""
-    q, rows = problem.q, min(len(problem.data.Y), predictors + problem.q)
-    entries = predictors * (rows * q + predictors)
-    if not problem.precision.is_fixed:
-        columns = (rows + predictors * (problem.eta > 0)) * (predictors > 0)
-        entries += 4 * q**4 + columns * (q + COLUMNS_PER_CONE) ** 4 // (4 * COLUMNS_PER_CONE)
-    if entries > MAX_ENTRIES:
-        way_out = (
-            "Use solver='auto'."
-            if problem.has_dual
-            else "Use a built-in penalty, or fewer columns."
+    form, cones, degree = model.form, model.form.cones, 1 if solver.upper() == "SCS" else 2
+    entries = form.M.nnz + (cones.size[cones.kind == SEMIDEFINITE] ** (1.0 * degree)).sum()
+    sides = [
+        (min(h, n // h), max(h, n // h))
+        for n, h in zip(
+            cones.size[cones.kind == NUCLEAR], cones.height[cones.kind == NUCLEAR], strict=True
         )
+    ]
+    for group in model.likelihoods:
+        problem, q = group.problem, group.problem.q
+        p = problem.p if fixed_links(problem) is None else q
+        rows = min(len(problem.data.Y), p + q)
+        entries += p * (rows * q + p)
+        if not problem.precision.is_fixed:
+            entries += (2 * q * q) ** degree
+            sides.append((q, (rows + p * (problem.eta > 0)) * (p > 0)))
+    entries += sum(
+        n / COLUMNS_PER_CONE * ((q + COLUMNS_PER_CONE) ** 2 / 2) ** degree for q, n in sides
+    )
+    if entries > MAX_ENTRIES:
+        others = "solver='auto', or 'scs' for a reference" if degree == 2 else "solver='auto'"
         raise Refusal(
-            f"A conic program with {q} responses and {predictors} predictors has about "
-            f"{entries:.0e} entries, and the limit is {MAX_ENTRIES:.0e}. {way_out}"
+            f"For {solver}, this conic program has about {entries:.0e} entries, and the limit is "
+            f"{MAX_ENTRIES:.0e}. Use {others}."
         )
 
 
@@ -105,7 +103,12 @@ def solve_once(program: Any, solver: str, options: dict[str, Any], seconds: floa
             )
         except cp.SolverError as error:
             raise Refusal(f"{solver} lacks a cone that this program needs: {error}") from None
-        raw = chain.solve_via_data(program, data, warm_start, chatty, options)
+        try:
+            raw = chain.solve_via_data(program, data, warm_start, chatty, options)
+        except BaseException as error:  # A panic in Clarabel is no Exception.
+            if type(error).__name__ != "PanicException":
+                raise
+            return BackendReport(cp.settings.SOLVER_ERROR)
         if solver == "SCS" and "interrupted" in raw["info"]["status"]:
             raise KeyboardInterrupt  # SCS catches Ctrl-C itself.
         try:

@@ -1,0 +1,3 @@
+from .formulation import Formulation, formulate, formulate_links, formulate_precision
+
+__all__ = ["Formulation", "formulate", "formulate_links", "formulate_precision"]

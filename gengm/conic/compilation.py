@@ -1,0 +1,159 @@
+"""From a problem's penalties and own terms to its `Model`. CVXPY loads only where it is needed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gengm._support.errors import Refusal
+from gengm.conic.model import Model, assemble
+from gengm.conic.piece import Piece, Source, Unknown
+from gengm.numerics.form import Form
+from gengm.penalties.entrywise import Entrywise
+from gengm.penalties.total import Total
+from gengm.problem import Posed
+from gengm.problem.settings import Added
+
+
+@dataclass(frozen=True, eq=False)
+class Frozen:
+    """A formulation's own terms and constraints, compiled at the parameters' values of the time."""
+
+    pieces: tuple[Piece, ...] = ()
+
+    def __call__(self, precision: Any, direct_links: Any) -> list[Any]:
+        """The same in CVXPY again, with new variables in the place of the user's."""
+        from gengm.conic.expressions import pieces_in_cvxpy
+
+        return pieces_in_cvxpy(self.pieces, {("A", 0): precision, ("T", 0): direct_links})
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Joint:
+    """Several ``problems`` with ``weights``, and the terms and constraints that tie them."""
+
+    problems: tuple[Posed, ...]
+    weights: tuple[float, ...]
+    added: Added
+
+    def __repr__(self) -> str:
+        return f"a model of {len(self.problems)} groups"
+
+    def current(self) -> "Joint":
+        """The same, on the data as they are now."""
+        return replace(self, problems=tuple(p.current() for p in self.problems))  # type: ignore[attr-defined]
+
+
+def problems_of(target: Posed | Joint) -> tuple[Posed, ...]:
+    """The one problem, or that of each group."""
+    return target.problems if isinstance(target, Joint) else (target,)
+
+
+def by_group(target: Posed | Joint, *arguments: Any) -> list[tuple[Any, ...]]:
+    """Each problem with its own of the ``arguments``, which for several groups are lists."""
+    if not isinstance(target, Joint):
+        return [(target, *arguments)]
+    count = len(target.problems)
+    lists = [[None] * count if given is None else given for given in arguments]
+    if not all(
+        len(given) == count and (given[0] is None or np.ndim(given[0]) == 2) for given in lists
+    ):
+        raise Refusal(f"This model has {count} groups, so give each matrix as a list of {count}.")
+    return list(zip(target.problems, *lists, strict=True))
+
+
+def compile_model(target: Posed | Joint, memory: dict[Any, Any]) -> Model:
+    """The model of ``target``. ``memory`` keeps what a later call can use again."""
+    if isinstance(target, Posed):
+        if target.compiled is not None:
+            return target.compiled
+        groups, pieces = [(target, 1.0)], pieces_of(target, memory)
+    else:
+        groups = list(zip(target.problems, target.weights, strict=True))
+        pieces = [p.in_group(k, w) for k, (g, w) in enumerate(groups) for p in pieces_of(g, memory)]
+        pieces += target.added.function.pieces  # type: ignore[attr-defined]
+    variables = {u.key: u.variable for p in pieces for u in p.unknowns if u.variable is not None}
+    pieces += [piece for v in variables.values() for piece in _of_domain(v, memory)]
+    likelihood = target.added is None or not target.added.stands_alone
+    return assemble([(_smooth(g), w) for g, w in groups], pieces, likelihood, memory)
+
+
+def _smooth(problem: Posed) -> Posed:
+    """``problem`` for its smooth part alone, so that no closed-form certificate takes it."""
+    settings = problem.settings
+    precision = replace(settings.precision, penalty=Total((Entrywise(np.zeros((problem.q,) * 2)),)))
+    return problem.posed(settings=replace(settings, precision=precision, added=Added(Frozen())))
+
+
+def pieces_of(problem: Posed, memory: dict[Any, Any]) -> list[Piece]:
+    """One piece for each term of the two penalties, and those of the problem's own parts."""
+    pieces, A, T = [], Unknown.precision(problem.q), Unknown.links(problem.q, problem.p)
+    places = [
+        ("precision_penalty", problem.precision.penalty, A),
+        ("links_penalty", problem.links, T),
+    ]
+    for at, (name, total, unknown) in enumerate(places[: 1 + bool(problem.p)]):
+        for term in total.terms:
+            pieces += of_term(term, name, unknown) or _of_penalty(term, name, at, problem, memory)
+    return pieces + own_pieces(problem, memory)
+
+
+def own_pieces(problem: Posed, memory: dict[Any, Any]) -> list[Piece]:
+    """The pieces of ``constraints``, or of a formulation's own parts."""
+    if (added := problem.added) is None:
+        return []
+    if isinstance(added.function, Frozen):
+        return list(added.function.pieces)
+    return _compiled(added, "constraints", added, problem, memory)
+
+
+def of_term(term: Any, name: str, unknown: Unknown) -> list[Piece]:
+    """The piece of a built-in term, or none if it is not one."""
+    if (form := term.form(unknown.places.shape)) is None:
+        return []
+    if unknown.key[0] == "A":  # Both triangles are the same unknowns.
+        entries = form.M.data, unknown.places.ravel()[form.M.indices], form.M.indptr
+        M = sparse.csr_array(entries, (len(form.b), unknown.size))
+        form = Form.of(M, form.b, form.cones).tidied()
+    elif not isinstance(term, Entrywise):
+        form.M.eliminate_zeros()
+        form = form.take(~form.cones.is_cost | (form.cones.weight > 0))
+    return [Piece(form, (unknown,), Source(name))]
+
+
+def _of_penalty(
+    term: Any, name: str, at: int, problem: Posed, memory: dict[Any, Any]
+) -> list[Piece]:
+    """A penalty in CVXPY is compiled at a level of 1, and so once for a whole path."""
+    key = at, id(term.penalty), np.asarray(term.pattern).tobytes()
+    pieces = _compiled(key, name, lambda *both: term.expression(both[at]), problem, memory)
+    return [replace(piece, form=piece.form.times(term.level)) for piece in pieces]
+
+
+def _compiled(
+    key: Any,
+    name: str,
+    function: Callable[..., Sequence[Any]],
+    problem: Posed,
+    memory: dict[Any, Any],
+) -> list[Piece]:
+    from gengm.conic.compiler import compilers_of_function
+
+    known = problem.known_precision
+    key = key, problem.q, problem.p, None if known is None else known.tobytes()
+    if key not in memory:
+        memory[key] = compilers_of_function(function, name, problem.q, problem.p, known)
+    return [compiler.piece() for compiler in memory[key]]
+
+
+def _of_domain(variable: Any, memory: dict[Any, Any]) -> list[Piece]:
+    """The constraints in the attributes of ``variable``, such as its sign."""
+    from gengm.conic.compiler import Compiler
+
+    if (key := ("domain", variable.id)) not in memory:
+        name = f"The domain of the variable {variable.name()}"
+        rules = [(name, rule) for rule in variable.domain]
+        memory[key] = [Compiler(Source(name, rules), ())] if rules else []
+    return [compiler.piece() for compiler in memory[key]]

@@ -1,0 +1,256 @@
+"""A sum of simple convex functions of consecutive rows: six cones, and three norms.
+
+    ZERO          s = 0                       NORM     weight·‖s‖, which on one row is weight·|s|
+    NONNEGATIVE   s ≥ 0                       SQUARE   weight·s²
+    SECOND_ORDER  s₀ ≥ ‖s₁, s₂, …‖            NUCLEAR  weight·‖S‖_*, where s holds S by columns
+    SEMIDEFINITE  S ⪰ 0, where s holds the upper triangle by rows, times √2 off the diagonal
+    EXPONENTIAL   s₁·exp(s₀/s₁) ≤ s₂
+    POWER         s₀^weight·s₁^(1 − weight) ≥ |s₂|
+
+Each is called a cone below. It lies above ``−yᵀs`` for every y in its dual set: the dual cone, or
+the ball of radius ``weight`` in the dual norm. A square lies above ``−ys − y²/(4·weight)``.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from gengm._support.cached import cached
+from gengm._support.types import Array, Indices, Mask
+from gengm.numerics.linalg import EPS, eigen
+from gengm.numerics.projections import (
+    EXPONENTIAL,
+    NONNEGATIVE,
+    NORM,
+    NUCLEAR,
+    POWER,
+    SECOND_ORDER,
+    SEMIDEFINITE,
+    SQUARE,
+    ZERO,
+    prox_of_vectors,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Cones:
+    """Cone k has ``size[k]`` rows. If they hold a matrix, that has ``height[k]`` rows."""
+
+    kind: Indices
+    size: Indices
+    weight: Array
+    height: Indices
+
+    @classmethod
+    def of(cls, kind: int, size: Any, weight: Any = 0.0, height: Any = 0) -> "Cones":
+        """Cones of one kind, one for each entry of ``size``."""
+        size = np.asarray(size, np.intp)
+        return cls(np.full(len(size), kind), size, weight + 0.0 * size, height + 0 * size)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cones"]) -> "Cones":
+        """One after the other."""
+        parts = [cls.of(ZERO, []), *parts]
+        names = "kind", "size", "weight", "height"
+        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+    def take(self, chosen: Mask) -> "Cones":
+        """The ``chosen`` cones."""
+        return Cones(self.kind[chosen], self.size[chosen], self.weight[chosen], self.height[chosen])
+
+    def times(self, factor: Any) -> "Cones":
+        """These with each norm and square multiplied by ``factor``."""
+        return replace(self, weight=np.where(self.is_cost, factor * self.weight, self.weight))
+
+    @cached
+    def ends(self) -> Indices:
+        """Where each cone ends."""
+        return np.cumsum(self.size)
+
+    @cached
+    def starts(self) -> Indices:
+        """The first row of each cone."""
+        return self.ends - self.size
+
+    @cached
+    def of_row(self) -> Indices:
+        """The cone of each row."""
+        return np.repeat(np.arange(len(self.size)), self.size)
+
+    @cached
+    def is_cost(self) -> Mask:
+        """Which are norms or squares, and so constrain nothing."""
+        return self.kind >= NORM
+
+    @cached
+    def is_ball(self) -> Mask:
+        """Which have a ball for their dual set."""
+        return self.is_cost & (self.kind != SQUARE)
+
+    def sums(self, values: Any) -> Any:
+        """The sum of ``values`` over each cone's rows."""
+        return np.bincount(self.of_row, values, len(self.size))
+
+    def lengths(self, values: Array) -> Array:
+        """The Euclidean norm of ``values`` on each cone's rows."""
+        return np.sqrt(self.sums(values * values))
+
+    def largest(self, values: Any) -> Any:
+        """The largest of ``values`` on each cone's rows."""
+        return np.maximum.reduceat(values, self.starts) if len(values) else values
+
+    def alike(self, *kinds: int) -> Iterator[tuple[Indices, Indices]]:
+        """The cones of these ``kinds`` in batches of one shape: their numbers, and their rows."""
+        return (batch for kind in kinds for batch in self._batches.get(kind, ()))
+
+    @cached
+    def _batches(self) -> dict[int, list[tuple[Indices, Indices]]]:
+        batches: dict[int, list[tuple[Indices, Indices]]] = {}
+        for kind in np.flatnonzero(np.bincount(self.kind)).tolist():
+            left = np.flatnonzero(self.kind == kind)
+            while len(left):
+                size, height = self.size[left], self.height[left]
+                same = (size == size[0]) & (height == height[0])
+                rows = self.starts[left[same], None] + np.arange(size[0])
+                batches.setdefault(kind, []).append((left[same], rows))
+                left = left[~same]
+        return batches
+
+    def value(self, s: Array) -> float:
+        """The sum of the norms and the squares."""
+        sizes = self.lengths(s)
+        sizes[self.kind == SQUARE] **= 2
+        for at, rows in self.alike(NUCLEAR):
+            sizes[at] = np.linalg.svd(self._rectangles(s[rows], at), compute_uv=False).sum(axis=1)
+        return float((self.weight * sizes)[self.is_cost].sum())
+
+    def prox(self, v: Array, stiffness: Array) -> Array:
+        """The s that minimises each cone's function plus ``stiffness·‖s − v‖²/2``."""
+        s = prox_of_vectors(v, self.kind, self.ends, self.weight, stiffness)
+        for at, rows in self.alike(SEMIDEFINITE):
+            s[rows] = _semidefinite_part(v[rows], self.height[at[0]])
+        for at, rows in self.alike(NUCLEAR):
+            left, values, right = np.linalg.svd(self._rectangles(v[rows], at), full_matrices=False)
+            values = np.maximum(values - (self.weight[at] / stiffness[at])[:, None], 0.0)
+            s[rows] = ((left * values[:, None]) @ right).reshape(rows.shape)
+        return s
+
+    def _rectangles(self, values: Array, at: Indices) -> Array:
+        return values.reshape(len(at), -1, self.height[at[0]])
+
+    def nearest(self, s: Array) -> Array:
+        """The nearest rows that meet the constraints."""
+        return np.where(self.is_cost[self.of_row], s, self.prox(s, np.full(len(self.size), np.inf)))
+
+    def nearest_dual(self, y: Array) -> Array:
+        """The nearest point of the dual sets."""
+        is_square = (self.kind == SQUARE)[self.of_row]
+        return np.where(is_square, y, y + self.prox(-y, np.ones(len(self.size))))
+
+    def centre(self, dual: bool = False) -> Array:
+        """A point well inside each cone or its dual, and zero on the other rows."""
+        e = np.zeros(len(self.of_row))
+        e[self.starts[(self.kind == NONNEGATIVE) | (self.kind == SECOND_ORDER)]] = 1.0
+        for at, rows in self.alike(SEMIDEFINITE):
+            e[rows] = np.equal(*triangle(self.height[at[0]])[:2])
+        for _, rows in self.alike(EXPONENTIAL):
+            e[rows] = (-1.0, 0.5, 1.0) if dual else (-0.8, 0.8, 1.2)
+        for _, rows in self.alike(POWER):
+            e[rows] = 1.0, 1.0, 0.0
+        return e
+
+    def holds(self, s: Array, radius: Array, dual: bool = False) -> bool:
+        """Whether all within ``radius`` of ``s`` is proved to lie in the cones, or the dual sets.
+
+        The rows of `ZERO` are not judged.
+        """
+        radius = radius + 4 * EPS * np.abs(s)
+        with np.errstate(all="ignore"):
+            return all(
+                self._holds(kind, at, s[rows], radius[rows], dual)
+                for kind, batches in self._batches.items()
+                for at, rows in batches
+            )
+
+    def _holds(self, kind: int, at: Indices, s: Array, radius: Array, dual: bool) -> bool:
+        if kind in (ZERO, SQUARE) or (kind >= NORM and not dual):
+            return True
+        used = (radius != 0).any(axis=1)  # Zero lies in every one of the sets.
+        if not used.all():
+            return not used.any() or self._holds(kind, at[used], s[used], radius[used], dual)
+        weight, up = self.weight[at], 1 + s.shape[1] * EPS
+        if kind == NONNEGATIVE:
+            return bool((s >= radius).all())
+        if kind == NORM:
+            return bool((up * _norms(np.abs(s) + radius) <= weight).all())
+        if kind == SECOND_ORDER:
+            return bool((up * _norms((np.abs(s) + radius)[:, 1:]) <= (s - radius)[:, 0]).all())
+        if kind == SEMIDEFINITE:
+            return _above(symmetric(s, self.height[at[0]]), up * _norms(radius))
+        if kind == NUCLEAR:
+            Y, room = self._rectangles(s, at), weight - up * _norms(radius)
+            gram = Y.mT @ Y if Y.shape[1] > Y.shape[2] else Y @ Y.mT
+            error = (max(Y.shape) + 4) * EPS * _norms(s) ** 2
+            return bool((room > 0).all()) and _above(-gram, error - room**2 * (1 - 4 * EPS))
+        if kind == EXPONENTIAL:
+            if dual:  # (u, v, w) is in the dual cone if (u − v, −u, w) is in the cone.
+                into = np.array([[1.0, -1, 0], [-1, 0, 0], [0, 0, 1]])
+                s, radius = s @ into, radius @ np.abs(into)
+            x, z = (s + radius)[:, 0], np.log((s - radius)[:, 2])
+            ends = (s - radius)[:, 1], (s + radius)[:, 1]
+            slack = [y * (z - np.log(y) - 8 * EPS * (abs(z) + abs(np.log(y)))) - x for y in ends]
+            return bool((np.array(slack) >= 0).all())
+        shares = np.column_stack([weight, 1 - weight])
+        logs = np.log((s - radius)[:, :2] / (shares if dual else 1.0))
+        mean = (shares * (logs - 8 * EPS * (1 + np.abs(logs)))).sum(axis=1)
+        return bool((np.exp(mean) >= (np.abs(s) + radius)[:, 2]).all())
+
+
+@cache
+def triangle(side: int) -> tuple[Indices, Indices, Array, Indices]:
+    """The upper triangle's rows, columns and factors, and the place in it of every entry."""
+    i, j = np.triu_indices(side)
+    place = np.zeros((side, side), np.intp)
+    place[i, j] = place[j, i] = np.arange(len(i))
+    return i, j, np.where(i == j, 1.0, np.sqrt(2)), place
+
+
+def symmetric(rows: Array, side: int) -> Array:
+    """The matrix, or the stack of them, that the rows of a `SEMIDEFINITE` cone hold."""
+    _, _, factor, place = triangle(side)
+    return (rows / factor).take(place, axis=-1)
+
+
+def packed(matrix: Array) -> Array:
+    """The rows that hold a symmetric matrix, or a stack of them."""
+    side = matrix.shape[-1]
+    i, j, factor, _ = triangle(side)
+    return matrix.reshape(*matrix.shape[:-2], -1).take(i * side + j, axis=-1) * factor
+
+
+def _semidefinite_part(v: Array, side: int) -> Array:
+    if len(v) > 1:
+        values, vectors = np.linalg.eigh(symmetric(v, side))
+        return packed((vectors * np.maximum(values, 0.0)[:, None]) @ vectors.mT)
+    values, vectors = eigen(symmetric(v[0], side))
+    half = vectors[:, values > 0] * np.sqrt(values[values > 0])
+    return packed(half @ half.T)
+
+
+def _norms(rows: Array) -> Array:
+    return np.sqrt(np.einsum("ij,ij->i", rows, rows))
+
+
+def _above(matrices: Array, floor: Array) -> bool:
+    """Whether each matrix is proved to have no eigenvalue below its ``floor`` (Rump, 2006)."""
+    side = matrices.shape[1]
+    size = np.abs(matrices.diagonal(axis1=1, axis2=2)).sum(axis=1) + side * np.abs(floor)
+    shift = floor + (side + 4) * EPS * size
+    try:
+        factors = np.linalg.cholesky(matrices - shift[:, None, None] * np.eye(side))
+    except np.linalg.LinAlgError:
+        return False
+    return bool(np.isfinite(factors).all())

@@ -1,0 +1,122 @@
+"""`Form`: a convex function as arrays, ``cᵀx + d + g(b − Mx)``, where g is a sum of `Cones`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gengm._support.cached import cached
+from gengm._support.types import Array, Indices, Mask
+from gengm.numerics.cones import Cones
+from gengm.numerics.projections import NONNEGATIVE, NORM, SQUARE, ZERO
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """``M`` is a CSR matrix. ``source`` numbers the term or constraint that each cone came from."""
+
+    c: Array
+    d: float
+    M: Any
+    b: Array
+    cones: Cones
+    source: Indices
+
+    @classmethod
+    def of(cls, M: Any, b: Any, cones: Cones, c: Any = 0.0, d: float = 0.0) -> "Form":
+        """A form with one source."""
+        (m, n), source = M.shape, np.zeros(len(cones.size), np.intp)
+        return cls(c + np.zeros(n), d, M, b + np.zeros(m), cones, source)
+
+    @classmethod
+    def on_entries(cls, n: int, at: Indices, factor: Any, b: Any, cones: Cones) -> "Form":
+        """The form whose rows are ``b + factor·x[at]``, for x of length ``n``."""
+        entries = 0.0 - factor + np.zeros(len(at)), at, np.arange(len(at) + 1)
+        return cls.of(sparse.csr_array(entries, (len(at), n)), b, cones)
+
+    @classmethod
+    def summed(cls, forms: Sequence["Form"], columns: Sequence[Indices], n: int) -> "Form":
+        """The sum of ``forms``, each in its own ``columns`` of ``n``."""
+        c, none = np.zeros(n), np.zeros(0, np.intp)
+        for form, at in zip(forms, columns, strict=True):
+            c[at] += form.c
+        values = np.concatenate([none, *(form.M.data for form in forms)], dtype=float)
+        places = np.concatenate(
+            [none, *(at[f.M.indices] for f, at in zip(forms, columns, strict=True))]
+        )
+        starts = np.cumsum(np.concatenate([[0], *(np.diff(form.M.indptr) for form in forms)]))
+        return cls(
+            c,
+            sum(form.d for form in forms),
+            sparse.csr_array((values, places, starts), (len(starts) - 1, n)),
+            np.concatenate([none, *(form.b for form in forms)], dtype=float),
+            Cones.joined([form.cones for form in forms]),
+            np.concatenate([none, *(form.source for form in forms)]),
+        )
+
+    def plus(self, *others: "Form") -> "Form":
+        """The sum with ``others``, which may have further columns. Their source is −1."""
+        forms = [self, *(replace(form, source=0 * form.source - 1) for form in others)]
+        return Form.summed(
+            forms, [np.arange(len(f.c)) for f in forms], max(len(f.c) for f in forms)
+        )
+
+    def times(self, factor: float) -> "Form":
+        """The costs multiplied by ``factor``, under the same constraints."""
+        if factor == 1:
+            return self
+        form = replace(self, c=factor * self.c, d=factor * self.d, cones=self.cones.times(factor))
+        return form if factor else form.take(~self.cones.is_cost)
+
+    def take(self, chosen: Mask) -> "Form":
+        """The form with only the ``chosen`` cones."""
+        if chosen.all():
+            return self
+        rows, cones = chosen[self.cones.of_row], self.cones.take(chosen)
+        return Form(self.c, self.d, self.M[rows], self.b[rows], cones, self.source[chosen])
+
+    def given(self, known: Mask, x: Array) -> "Form":
+        """The form in the other columns, where those that are ``known`` are as in ``x``."""
+        x = np.where(known, x, 0.0)
+        M, d = self.M[:, np.flatnonzero(~known)], self.d + float(self.c @ x)
+        return replace(self, c=self.c[~known], d=d, M=M, b=self.b - self.M @ x)
+
+    @cached
+    def lengths(self) -> Indices:
+        """The number of entries in each row."""
+        return np.diff(self.M.indptr)
+
+    @cached
+    def Mt(self) -> Any:
+        """``Mᵀ``, which SciPy would otherwise build for each product."""
+        return self.M.T
+
+    @cached
+    def sizes(self) -> Any:
+        """``|M|``."""
+        return abs(self.M)
+
+    def tidied(self) -> "Form":
+        """The same function, without the rows that are idle, constant or repeated."""
+        cones, first = self.cones, self.cones.starts
+        b, empty = self.b[first], cones.sums(self.lengths) == 0
+        idle = cones.is_cost & ((cones.weight == 0) | (empty & (cones.lengths(self.b) == 0)))
+        idle |= (cones.kind == NONNEGATIVE) & ((b == np.inf) | (empty & (b >= 0)))
+        idle |= (cones.kind == ZERO) & empty & (b == 0)
+        single = np.isin(cones.kind, (ZERO, NONNEGATIVE, NORM, SQUARE)) & (cones.size == 1)
+        at = np.flatnonzero(single & ~idle)
+        probe = np.sqrt(np.arange(2, len(self.c) + 2)) % 1 + 0.5
+        keys = (self.M @ probe)[first[at]], b[at], cones.kind[at]
+        order = np.lexsort(keys)
+        repeats = np.all([key[order[1:]] == key[order[:-1]] for key in keys], axis=0)
+        if not repeats.any():
+            return self.take(~idle)
+        at, pairs = at[order], np.flatnonzero(repeats)
+        difference = self.M[first[at[pairs + 1]]] - self.M[first[at[pairs]]]
+        repeats[pairs[np.diff(difference.indptr) > 0]] = False  # They only shared their key.
+        idle[at[1:][repeats]], leaders = True, np.flatnonzero(np.r_[True, ~repeats])
+        weight = cones.weight.copy()
+        weight[at[leaders]] = np.add.reduceat(weight[at], leaders)
+        return replace(self, cones=replace(cones, weight=weight)).take(~idle)

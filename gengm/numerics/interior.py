@@ -1,0 +1,101 @@
+"""From a point that nearly meets equations and cones, one that is proved to meet them exactly.
+
+The point is projected on the equations, and mixed with a point well inside the cones, by the least
+share that leaves room for the ball of `Equations.radius`. Both ends of a proof use this.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gengm._support.types import Array, Mask
+from gengm.numerics.anderson import Anderson
+from gengm.numerics.cones import Cones
+from gengm.numerics.equations import Equations
+from gengm.numerics.linalg import EPS
+from gengm.numerics.normal import normal_solver
+from gengm.numerics.projections import SQUARE
+
+MARGINS = 0.3, 3e-2, 3e-3, 1e-4, 1e-6  # The depths at which an inner point is looked for,
+ROUNDS = 40  # and the rounds spent on each.
+
+
+@dataclass(frozen=True, eq=False)
+class Interior:
+    """``inner`` lies well inside ``cones``, or their duals, and has ``Nᵀ·inner = constants``."""
+
+    equations: Equations
+    constants: Array
+    cones: Cones
+    dual: bool
+    project: Callable[[Array, Array], Array]
+    inner: Array
+
+    @classmethod
+    def of(
+        cls, N: Any, constants: Array, exact: Mask, cones: Cones, dual: bool, start: Array
+    ) -> "Interior | None":
+        """Search from ``start`` by Douglas and Rachford's projections. ``None`` if that fails."""
+        # A proof saves no slack of a constraint, so its equation must leave the rest as they are.
+        owns = (cones.kind != SQUARE)[cones.of_row] | dual
+        if (equations := Equations.of(N, exact, constants, owns)) is None:
+            return None
+        solve, Nt, e = normal_solver(N), N.T, cones.centre(dual)
+
+        def project(u: Array, target: Array) -> Array:
+            return u + N @ solve(target - Nt @ u)
+
+        far = 1e3 * (
+            1 + np.abs(start).max(initial=0.0)
+        )  # Where no point is that deep, v drifts off.
+        for margin in MARGINS:
+            narrow, wide = cones.times(1 - margin), cones.times(1 - margin / 4)
+            v, history = start + margin * e, Anderson(len(e), 8)
+            for _ in range(ROUNDS):
+                u = project(v, constants)
+                if wide.holds(u - margin / 4 * e, 0 * u, dual):
+                    return cls(equations, constants, cones, dual, project, project(u, constants))
+                inside = (narrow.nearest_dual if dual else narrow.nearest)(2 * u - v - margin * e)
+                history.record(v, v := v + inside + margin * e - u)
+                if (guess := history.extrapolate()) is not None and np.abs(guess).max() < far:
+                    v = guess
+        return None
+
+    def mix(self, u: Array, target: Array, error: Any, spare: float) -> tuple[Array, float]:
+        """A point near ``u``, and its share of ``inner``, for a ``target`` that is mixed alike.
+
+        It has ``spare`` times the room that `proved` is likely to need.
+        """
+        nearest = self.cones.nearest_dual if self.dual else self.cones.nearest
+        u = self.project(self.project(nearest(self.project(u, target)), target), target)
+        room, low, high = (
+            spare * (self._radius(u, target, error) + EPS * (1 + np.abs(u))),
+            -52.0,
+            0.0,
+        )
+        for _ in range(8):
+            middle = (low + high) / 2
+            inside = self.cones.holds(u + 2**middle * (self.inner - u), room, self.dual)
+            low, high = (low, middle) if inside else (middle, high)
+        share = 1 - (1 - 2**high)  # So that the rest, 1 − share, is exact.
+        return u + share * (self.inner - u), share
+
+    def proved(self, u: Array, target: Array, error: Any, doubt: float = 0.0) -> Array | None:
+        """A radius about ``u`` that lies in the cones and holds a solution, if there is one.
+
+        The true right side is within ``error`` of ``target``.
+        """
+        radius = self._radius(u, target, error, doubt)
+        holds = np.isfinite(radius).all() and self.cones.holds(u, radius, self.dual)
+        return radius if holds else None
+
+    def _radius(self, u: Array, target: Array, error: Any, doubt: float = 0.0) -> Array:
+        N = self.equations.N
+        terms = N.data * np.repeat(u, np.diff(N.indptr))
+        count, total, size = (
+            np.bincount(N.indices, w, len(target)) for w in (None, terms, abs(terms))
+        )
+        rounding = EPS * (count + 4) * (size + np.abs(target))
+        return self.equations.radius(np.abs(total - target) + rounding + error, doubt)

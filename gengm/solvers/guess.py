@@ -1,0 +1,93 @@
+"""`Guess`: what a solver of a compiled model yields, and multipliers for one that has none."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gengm._support.types import Array, Mask
+from gengm.certificate.answer import Answer, rounding_of
+from gengm.certificate.minorant import Bound, Minorant
+from gengm.conic.model import Estimate, Model
+from gengm.numerics.form import Form
+from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
+from gengm.problem import Point, Residual
+
+
+class Guess(NamedTuple):
+    """A point ``x``, the form's multipliers ``y`` and each group's residual. None is trusted.
+
+    ``bound`` is that of a relaxed problem. An early guess only shows which predictors are needed.
+    """
+
+    x: Array
+    y: Array
+    residuals: tuple[Residual, ...] = ()
+    bound: Bound | None = None
+    is_early: bool = False
+
+
+def guess_at(model: Model, points: list[Point]) -> Guess:
+    """The guess at one point for each group, with the multipliers that its slopes suggest."""
+    x = model.vector([(point.A, point.full_links()) for point in points])
+    slope = model.vector([(point.slope_A, point.residual.slope) for point in points], slopes=True)
+    y = shared(model.form, slope + model.form.c, np.ones(len(model.form.source), bool))[0]
+    return Guess(x, y, tuple(point.residual for point in points))
+
+
+def shared(form: Form, slope: Array, among: Mask) -> tuple[Array, Array]:
+    """Multipliers that cancel what they can of ``slope``, and what they leave of it.
+
+    They are those of the cones ``among`` these whose rows each hold one entry at zero.
+    """
+    cones, y, slope = form.cones, np.zeros(len(form.b)), slope.copy()
+    among = among & (cones.largest(form.lengths) == 1) & (cones.lengths(form.b) == 0)
+    among &= np.isin(cones.kind, (ZERO, NONNEGATIVE, NORM))
+    layer = np.where(among, (cones.size > 1) * 2**40 + form.source * 9 + cones.kind, -1)
+    for number in np.unique(layer[among]):  # Single entries first, and then groups.
+        rows = (layer == number)[cones.of_row]
+        used = form.lengths[rows] > 0
+        at = form.M.indptr[:-1][rows][used]
+        column, entry, wanted = form.M.indices[at], form.M.data[at], np.zeros(len(used))
+        wanted[used] = -slope[column] / entry / np.bincount(column)[column]
+        y[rows] = cones.take(layer == number).nearest_dual(wanted)
+        slope += np.bincount(column, entry * y[rows][used], len(slope))
+    return y, slope
+
+
+class Best:
+    """The best point and the best bound among the guesses for one model."""
+
+    def __init__(self, model: Model) -> None:
+        start = [
+            (np.diag(g.problem.data.y_scale**-2), np.zeros((g.problem.q, g.problem.p)))
+            for g in model.groups
+        ]
+        self.answer = Answer(model, model.vector(start), 0 * model.form.b, (), np.inf, 0.0, None)
+        self._minorant = Minorant(model)
+        self._tried: Array | None = None
+
+    def offer(self, guess: Guess) -> float:
+        """Keep what is better in ``guess``, and return the gap that it has alone."""
+        answer, model = self.answer, self.answer.model
+        if (estimate := Estimate.at(model, guess.x)) is None:
+            return np.inf
+        # A solver's point keeps well within the allowance, so that it passes as a candidate too.
+        meets = not estimate.broken(0.2).any()
+        objective = estimate.value + estimate.charges(guess.y).sum()
+        bound = guess.bound
+        if bound is None and guess.y is not self._tried:
+            bound, self._tried = self._minorant.bound(estimate, guess.y, guess.residuals), guess.y
+        if bound is not None and (answer.bound is None or bound.value > answer.bound.value):
+            answer = replace(
+                answer, y=guess.y, residuals=guess.residuals, bound=replace(bound, system=None)
+            )
+        lower = -np.inf if answer.bound is None else answer.bound.value
+        if meets and (objective < answer.objective or answer.objective < lower):
+            answer = replace(
+                answer, x=guess.x, objective=float(objective), rounding=rounding_of(estimate)
+            )
+        elif answer.objective == np.inf:
+            answer = replace(answer, x=guess.x)
+        self.answer = answer if answer.bound else replace(answer, y=guess.y)
+        return abs(objective - lower)

@@ -1,0 +1,44 @@
+"""One random model in any units has one optimum and gets one verdict."""
+
+import numpy as np
+import pytest
+
+import gengm
+from tests.conic.random_models import Draw
+from tests.reference import LONG
+
+
+@pytest.mark.parametrize("seed", range(2000 if LONG else 30))
+def test_the_optimum_and_the_verdicts_are_those_of_scale_one(seed):
+    draw = Draw.of(seed)
+    optimum, (A, T) = draw.plain()
+    poor = 0.7 * A + 0.3 * np.eye(len(A)), 0.7 * T
+    wild = 3 * A + 2 * np.sqrt(np.outer(A.diagonal(), A.diagonal())), 4 * T + 0.3
+    values = [draw.plain(point)[0] for point in (poor, wild)]
+
+    rng = np.random.default_rng([seed, 1])
+    for u in draw.units(rng), draw.units(rng):
+        model, shift = draw.model(u), 2 * np.log(u.y).sum()
+        solution = model.solve()
+        assert solution.converged
+        assert solution.lower_bound - 1e-7 <= optimum + shift <= solution.objective + 1e-7
+
+        good = gengm.verify(model, A / u.yy, T / u.yx, tol=1e-5)
+        assert good.optimal, good
+        for point, value in zip((poor, wild), values, strict=True):
+            verdict = gengm.verify(model, point[0] / u.yy, point[1] / u.yx)
+            if value == np.inf:
+                assert "is violated by" in verdict.faults[0] or "away, on unit" in verdict.faults[0]
+            else:
+                assert not verdict.faults
+                assert verdict.excess_interval == pytest.approx([value - optimum] * 2, 1e-6, 5e-6)
+
+    interval, box = gengm.check(solution.proof()), good.solution.enclosure()
+    assert interval.lower - 1e-7 <= optimum + shift <= interval.upper + 1e-7
+    assert interval.upper - interval.lower <= 1e-5
+    # The plain program's point is good to about the root of its tolerance.
+    slack = 1e-4 * A.max()
+    for (lower, upper), matrix, unit in (box.precision, A, u.yy), (box.direct_links, T, u.yx):
+        assert (lower * unit - slack <= matrix).all()
+        assert (matrix <= upper * unit + slack).all()
+        assert ((upper - lower) * unit < 0.1).all()
