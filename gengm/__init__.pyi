@@ -22,6 +22,7 @@ from .inference.stability import stability_selection
 from .problem import Problem
 from .solvers import certify, solve, solve_path
 from .solvers.solution import Solution
+from .tuning.tune import tune
 from .verification import (
     Verdict,
     cross_check,
@@ -71,5 +72,6 @@ __all__ = [
     "structures",
     "studies",
     "theory",
+    "tune",
     "verify",
 ]

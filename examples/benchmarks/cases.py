@@ -1,11 +1,9 @@
-"""Four reference problems: single solves, paths, other penalties, and proofs."""
+"""Four reference problems: single solves, paths and proofs."""
 
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
-import cvxpy as cp
 import numpy as np
 import pandas as pd
 from measure import QUICK, row, timed
@@ -13,22 +11,9 @@ from scipy import sparse
 
 import gengm
 from gengm import penalties as pen
-from gengm.conic import backend
 
 BESIDE = Path(__file__).resolve().parents[3] / "shared" / "cases"
 FOLDER = Path(sys.argv[sys.argv.index("--cases") + 1]) if "--cases" in sys.argv else BESIDE
-
-BUILT_IN = {
-    "l1": {},
-    "group": {"links_penalty": pen.Group()},
-    "sparse-group": {"links_penalty": 0.5 * pen.L1() + 0.5 * pen.Group()},
-    "fused": {"links_penalty": 0.5 * pen.L1() + 0.5 * pen.Fused()},
-    "nuclear": {"links_penalty": 5 * pen.Nuclear()},
-    "sign": {"links_penalty": pen.L1() + pen.Bounds(upper=0)},
-    "box": {"links_penalty": pen.L1() + pen.Bounds(-0.1, 0.1)},
-    "mtp2": {"precision_penalty": pen.Bounds(upper=0)},
-    "diagonal": {"precision_penalty": pen.L1(diagonal=True)},
-}
 
 
 def load(name):
@@ -67,53 +52,6 @@ def path_row(case):
     )
 
 
-def formulated(case, X, Y, L):
-    """A changed model, as a user would write it in CVXPY."""
-    model = gengm.conic.formulate(gengm.Problem(X, Y, case.mu, case.lam, case.eta, structure=L))
-    A, T, mu = model.precision, model.direct_links, case.mu
-    l1, group = cp.sum(cp.abs(T)), cp.sum(cp.norm(T, axis=0))
-    terms, constraints = {
-        "l1": ({}, []),
-        "group": ({"links_l1": mu * group}, []),
-        "sparse-group": ({"links_l1": mu / 2 * (l1 + group)}, []),
-        "fused": ({"links_l1": mu / 2 * (l1 + cp.sum(cp.abs(cp.diff(T, axis=1))))}, []),
-        "nuclear": ({"links_l1": 5 * mu * pen.Nuclear().expression(T)}, []),
-        "sign": ({}, [T <= 0]),
-        "box": ({}, [cp.abs(T) <= 0.1]),
-        "sum-zero": ({}, [cp.sum(T, axis=1) == 0]),
-        "budget": ({"links_l1": 0}, [l1 <= 3]),
-        "mtp2": ({"precision_l1": 0}, [cp.upper_tri(A) <= 0]),
-        "diagonal": ({"precision_l1": case.lam * cp.sum(cp.abs(A))}, []),
-    }[case.model]
-    model.terms |= terms
-    model.constraints += constraints
-    return model
-
-
-def model_row(case):
-    X, Y, L = load(case.case)
-    model, start = formulated(case, X, Y, L), time.perf_counter()
-    backend.solve_once(model.program(), "clarabel", backend.attempts("clarabel", {})[0], np.inf)
-    conic = time.perf_counter() - start
-    whole, solution = timed(formulated(case, X, Y, L).solve, 1, warm_up=False)
-    measured = (
-        f"Clarabel alone {conic:.2f} s, with its proof {whole:.2f} s at gap {solution.gap:.0e}"
-    )
-    met, target = solution.converged and whole <= 1.5 * conic, "proof ≤ half"
-    if (settings := BUILT_IN.get(case.model)) is not None:
-        fast, solution = timed(
-            lambda: gengm.solve(gengm.Problem(X, Y, case.mu, case.lam, case.eta, 1, L, **settings)),
-            9,
-        )
-        factor = 10 if case.model in ("fused", "nuclear") else 30
-        measured += f"; auto {1000 * fast:.1f} ms ({conic / fast:.0f}×)"
-        met, target = (
-            met and solution.converged and conic >= factor * fast,
-            f"{target}; ≥ {factor}×",
-        )
-    return row(f"{case.case}, {case.model}", measured, target, met)
-
-
 def proof_row(case):
     X, Y, L = load(case.case)
     solution = gengm.solve(
@@ -130,10 +68,7 @@ def rows():
     if not FOLDER.exists():
         yield row("reference cases", "skipped: name their folder with --cases", "", None)
         return
-    settings, models = (
-        pd.read_csv(FOLDER / f"{name}.csv")[: 2 if QUICK else None] for name in ("optima", "models")
-    )
+    settings = pd.read_csv(FOLDER / "optima.csv")[: 2 if QUICK else None]
     yield from map(setting_row, settings.itertuples())
     yield from map(path_row, settings[settings.lam == 0].groupby("case").tail(1).itertuples())
-    yield from map(model_row, models[-1 if QUICK else 0 :].itertuples())
     yield from map(proof_row, settings.groupby("case").head(1).itertuples())

@@ -8,6 +8,7 @@ import sys
 import cases
 import features
 import graphs
+import models
 import peers
 import reading
 import scale
@@ -19,6 +20,7 @@ import gengm
 
 GROUPS = {
     "cases": cases,
+    "models": models,
     "scale": scale,
     "peers": peers,
     "search": search,

@@ -91,6 +91,12 @@ class Problem(Posed):
         """
         return cls(from_moments(Syy, Syx, Sxx), None, **settings)
 
+    @classmethod
+    def unchecked(cls, rows: Data, **settings: Any) -> Self:
+        """A problem on ``rows`` that may have no optimum until terms are added to it."""
+        problem = cls(rows, None, known_precision=np.eye(rows.Y.shape[1]))
+        return Posed.replace(problem, known_precision=None, **settings)
+
     def replace(self, **settings: Any) -> Self:
         """The same data under other settings, such as ``problem.replace(mu=0.05)``."""
         problem = super().replace(**settings)

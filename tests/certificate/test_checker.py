@@ -91,14 +91,18 @@ def test_a_tampered_witness_only_widens_the_interval_or_is_refused(name):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": np.array(2)}, "not of format 1"),
+        ({"format": np.array(3)}, "not of format 1 or 2"),
         ({"precision": -np.eye(3)}, "not positive definite"),
         ({"precision": np.triu(np.ones((3, 3)))}, "not symmetric"),
-        ({"beta": np.array(0.5)}, "beta >= 1"),
+        ({"beta": np.array(0.5)}, "'beta' holds NaN, or a number below 1"),
         ({"L.value": -np.ones(16)}, "not positive semidefinite"),
         ({"mu.0.weights": np.full((1, 6), np.inf)}, "known zero"),
-        ({"mu.0.weights": -np.ones((1, 6))}, "negative"),
-        ({"mu.0.kind": np.array("other")}, "missing or malformed"),
+        ({"mu.0.weights": -np.ones((1, 6))}, "a number below 0"),
+        ({"mu.0.kind": np.array("other")}, "unknown kind"),
+        ({"precision": np.eye(1)}, r"'precision' has the shape \(1, 1\)"),
+        ({"X": np.ones((30, 6), int)}, "'X' has the wrong type"),
+        ({"Y": np.full((30, 3), np.inf)}, "'Y' is not finite"),
+        ({"note": np.ones(1)}, "no part of a proof"),
         ({"known_precision": np.eye(3)}, "not the known one"),
     ],
 )

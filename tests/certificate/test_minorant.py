@@ -13,7 +13,8 @@ from gengm import penalties as pen
 from gengm.conic import formulate, formulate_links, formulate_precision
 from gengm.numerics.cones import Cones
 from tests import models, small
-from tests.reference import LONG, case, long_only, seeded_rows, table
+from tests.cvx import add
+from tests.reference import LONG, case, seeded_rows, table
 
 SLACK = 3e-7
 
@@ -46,15 +47,6 @@ PARTS = {
     "latent": _latent,
     "linear": lambda A, T: [0.05 * cp.sum(T)],
 }
-
-
-def add(model, parts):
-    for number, part in enumerate(parts):
-        if isinstance(part, cp.Constraint):
-            model.constraints.append(part)
-        else:
-            model.terms[f"own {number}"] = part
-    return model
 
 
 @pytest.mark.parametrize("seed", range(600 if LONG else 30))
@@ -111,14 +103,14 @@ def reference_model(row):
     return add(model, parts)
 
 
-@pytest.mark.parametrize(
-    "number",
-    [k if k < 11 or k in (15, 19) else pytest.param(k, marks=long_only) for k in range(21)],
-)
+@pytest.mark.parametrize("number", range(21))
 def test_the_reference_models_are_certified(number):
     row = table("cases/models.csv").iloc[number]
     solution = reference_model(row).solve()
     assert solution.lower_bound - 1e-9 <= row.optimum <= solution.objective + row.gap + 1e-8
+    lower, upper, _ = gengm.check(solution.proof())
+    assert lower - 1e-9 <= row.optimum <= upper + row.gap + 1e-8
+    assert upper - lower <= 1e-5
 
 
 @pytest.mark.parametrize("row", seeded_rows("models.csv"))

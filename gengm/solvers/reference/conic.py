@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import cvxpy as cp
 import numpy as np
 from scipy import linalg, sparse
 
-from gengm._support.types import Array
+from gengm._support.types import Array, Indices
 from gengm.conic.compiler import split
 from gengm.conic.expressions import cones_in_cvxpy
 from gengm.conic.model import Estimate, Group, Model
@@ -36,7 +37,7 @@ def guesses(model: Model, start: Guess | None, run: Run, solver: str) -> Iterato
         s = cp.Variable(len(form.b))
         parts += [
             rows := s == form.b - form.M @ x,
-            *cones_in_cvxpy(form.cones, s.__getitem__, True),
+            *cones_in_cvxpy(form.cones, partial(_entries, s), True),
         ]
     cost, constraints = split(parts)
     program = cp.Problem(cp.Minimize(cost / unit), constraints)
@@ -118,6 +119,11 @@ class _Cones:
         B = linalg.lstsq(np.vstack(left), np.vstack(right), 1e-11, lapack_driver="gelsy")[0]
         Bt = np.ascontiguousarray(squares.y[:, None] * B.T / squares.x)
         return Residual.of(Block.of(problem, np.arange(problem.p)), Bt, w)
+
+
+def _entries(vector: Any, at: Indices) -> Any:
+    """``vector[at]``, as a slice where it is one, which CVXPY compiles much faster."""
+    return vector[at[0] : at[-1] + 1] if (np.diff(at) == 1).all() else vector[at]
 
 
 def _matrix(model: Model, x: Any, at: Any, unit: Array) -> Any:
