@@ -12,6 +12,7 @@ import numpy as np
 from cvxpy.atoms.affine.affine_atom import AffAtom
 from cvxpy.atoms.elementwise.huber import HuberAtom
 from cvxpy.atoms.elementwise.power import Power
+from cvxpy.atoms.perspective import PerspectiveAtom
 from cvxpy.transforms.partial_optimize import PartialProblem
 from scipy import sparse
 
@@ -71,6 +72,8 @@ class Rewriter:
             return self(plainer, is_added)
         if is_added and (whole := self._whole(node)) is not None:
             return whole
+        if isinstance(node, PerspectiveAtom):
+            return self._perspective(node)
         args = [self(arg, is_added and isinstance(node, AffAtom)) for arg in node.args]
         if isinstance(node, Power) and node.p.value not in (2, -1):
             return cp.power(args[0], node.p, approx=False)
@@ -105,6 +108,13 @@ class Rewriter:
             rest = weights[weights > weights.min()] - weights.min()
             return weights.min() * cp.sum(x) + (cp.dotsort(x, rest) if len(rest) else 0)
         return None
+
+    def _perspective(self, node: Any) -> Any:
+        """``node`` on copies of its variables, since this atom takes no other arguments."""
+        copies = {id(v): cp.Variable(v.shape, nonneg=v.is_nonneg()) for v in node.args}
+        self.constraints += [copies[id(v)] == self(v) for v in node.args]
+        far = None if node.f_recession is None else node.f_recession.tree_copy(copies)
+        return cp.perspective(node.f.tree_copy(copies), copies[id(node.args[0])], far)
 
     def _value(self, constant: Any) -> Any:
         self.read_parameter |= bool(constant.parameters())

@@ -31,7 +31,7 @@ def test_the_checker_runs_alone_on_a_proof_of_format_1(tmp_path):
     script = shutil.copy(checker.__file__, tmp_path)
     printed = subprocess.check_output([sys.executable, "-I", script, FROZEN], text=True)
     interval = gengm.check(FROZEN)
-    assert printed.strip() == repr(interval)
+    assert printed.strip() == str(interval)
     assert interval.upper - interval.lower < 1e-9
     assert interval.upper == pytest.approx(solved("sparse fused").objective, abs=1e-9)
 

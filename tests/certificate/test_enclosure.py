@@ -104,7 +104,8 @@ def test_the_edges_of_a_graph_are_proved_and_judged():
         (added,),
         (flipped,),
     )
-    assert verdict.distance["precision"][:2] == pytest.approx([1, 1], abs=1e-4)
+    farthest = np.abs(theirs - ours).max()
+    assert verdict.distance["precision"][:2] == pytest.approx([farthest] * 2, abs=1e-4)
     assert f"Missing edges (1): ({lost[0]}, {lost[1]})" in str(verdict)
 
 

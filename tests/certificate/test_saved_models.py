@@ -107,7 +107,7 @@ def test_the_checker_says_what_it_checked_term_by_term():
     said = str(gengm.check(latent()[0].solve().proof()))
     assert "the likelihood of 8 responses and 0 predictors, from given moments" in said
     assert "The term 'own 0': " in said
-    assert "[28 norm]" in said
+    assert "Trace(low)" in said
     assert "Added constraint 0 (counting from 0): precision == sparse + -low [36 zero]" in said
     assert "[1 semidefinite]" in said
 

@@ -28,12 +28,18 @@ def _partial(T):
 
 # Each pair is one model: as it is hard to compile, and as it is plain.
 TWINS = {
-    "indicator": (lambda A, T: [cp.transforms.indicator([cp.sum(T) == 0])], lambda A, T: [cp.sum(T) == 0]),
+    "indicator": (
+        lambda A, T: [cp.transforms.indicator([cp.sum(T) == 0])],
+        lambda A, T: [cp.sum(T) == 0],
+    ),
     "infinite bound": (
         lambda A, T: [cp.sum(cp.abs(T), axis=0) <= np.array([0.1] + [np.inf] * 5)],
         lambda A, T: [cp.norm1(T[:, 0]) <= 0.1],
     ),
-    "all the largest": (lambda A, T: [0.1 * cp.sum_largest(cp.abs(T), 18)], lambda A, T: [0.1 * cp.norm1(T)]),
+    "all the largest": (
+        lambda A, T: [0.1 * cp.sum_largest(cp.abs(T), 18)],
+        lambda A, T: [0.1 * cp.norm1(T)],
+    ),
     "sorted weights": (
         lambda A, T: [cp.dotsort(cp.abs(T[0, :3]), np.array([0.3, 0.1, 0.1]))],
         lambda A, T: [0.1 * cp.norm1(T[0, :3]) + 0.2 * cp.norm_inf(T[0, :3])],
@@ -44,19 +50,38 @@ TWINS = {
     ),
     "partial minimum": (lambda A, T: [0.1 * _partial(T)], lambda A, T: [0.1 * cp.norm1(T)]),
     "perspective": (
-        lambda A, T: [cp.perspective(cp.square(z := _free(())), s := _free((), nonneg=True)), z == T[0, 0], s == 2],
+        lambda A, T: [
+            cp.perspective(cp.square(z := _free(())), s := _free((), nonneg=True)),
+            z == T[0, 0],
+            s == 2,
+        ],
         lambda A, T: [cp.square(T[0, 0]) / 2],
     ),
-    "complex constant": (lambda A, T: [cp.abs(T[0, 0] + 1j * T[1, 1])], lambda A, T: [cp.norm(cp.diag(T[:2, :2]))]),
-    "diagonal variable": (lambda A, T: [_free((3, 3), diag=True) == A], lambda A, T: [cp.upper_tri(A) == 0]),
+    "complex constant": (
+        lambda A, T: [cp.abs(T[0, 0] + 1j * T[1, 1])],
+        lambda A, T: [cp.norm(cp.diag(T[:2, :2]))],
+    ),
+    "diagonal variable": (
+        lambda A, T: [_free((3, 3), diag=True) == A],
+        lambda A, T: [cp.upper_tri(A) == 0],
+    ),
     "sparse variable": (
         lambda A, T: [_free((3, 6), sparsity=([0, 1], [0, 1])) == T],
         lambda A, T: [cp.multiply(1 - np.eye(3, 6) * [[1], [1], [0]], T) == 0],
     ),
-    "bounded variable": (lambda A, T: [_free((3, 6), bounds=[-0.1, 0.1]) == T], lambda A, T: [cp.abs(T) <= 0.1]),
-    "semidefinite variable": (lambda A, T: [np.eye(3) == A + 2 * _free((3, 3), PSD=True)], lambda A, T: [cp.lambda_max(A) <= 1]),
+    "bounded variable": (
+        lambda A, T: [_free((3, 6), bounds=[-0.1, 0.1]) == T],
+        lambda A, T: [cp.abs(T) <= 0.1],
+    ),
+    "semidefinite variable": (
+        lambda A, T: [np.eye(3) == A + 2 * _free((3, 3), PSD=True)],
+        lambda A, T: [cp.lambda_max(A) <= 1],
+    ),
     "a sum that repeats": (
-        lambda A, T: [cp.norm1(T - (z := _free((3, 6))) - (u := _free((3, 6)))), cp.sum_squares(z + u)],
+        lambda A, T: [
+            cp.norm1(T - (z := _free((3, 6))) - (u := _free((3, 6)))),
+            cp.sum_squares(z + u),
+        ],
         lambda A, T: [cp.sum(cp.huber(T, 0.5))],
     ),
     "rows and columns": (
@@ -67,9 +92,15 @@ TWINS = {
         lambda A, T: [-cp.geo_mean(cp.diag(A))],
         lambda A, T: [-(z := _free(())), cp.PowConeND(cp.diag(A), z, np.full(3, 1 / 3))],
     ),
-    "many constraints": (lambda A, T: [T[i, j] <= 0.02 * j for i in range(3) for j in range(6)], lambda A, T: [0.02 * np.arange(6)[None] >= T]),
-    "norms by rows": (lambda A, T: [0.2 * cp.sum(cp.norm(T, axis=1))], lambda A, T: [0.2 * sum(cp.norm(cp.abs(row)) for row in T)]),
-}  # fmt: skip
+    "many constraints": (
+        lambda A, T: [T[i, j] <= 0.02 * j for i in range(3) for j in range(6)],
+        lambda A, T: [0.02 * np.arange(6)[None] >= T],
+    ),
+    "norms by rows": (
+        lambda A, T: [0.2 * cp.sum(cp.norm(T, axis=1))],
+        lambda A, T: [0.2 * sum(cp.norm(cp.abs(row)) for row in T)],
+    ),
+}
 
 
 @pytest.mark.parametrize("name", TWINS)

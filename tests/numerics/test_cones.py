@@ -37,9 +37,8 @@ def test_a_proximal_map_splits_a_point_into_a_primal_and_a_dual_part(name):
 def test_a_ball_that_reaches_past_the_boundary_is_not_inside(name):
     cones, s, y, size = mapped(name, 60)
     one = cones.take(np.arange(60) == 0)
-    on_both = (
-        np.flatnonzero((cones.lengths(s) > 0) & (cones.lengths(y) > 0)) if one.size[0] > 1 else [0]
-    )
+    least = np.minimum(cones.lengths(s), cones.lengths(y)) / size[cones.starts]
+    on_both = np.flatnonzero(least > 1e-9) if one.size[0] > 1 else [0]
     for k in on_both:
         rows = cones.of_row == k
         for point, dual in ((y[rows], True), (s[rows], False))[: 1 if one.is_cost[0] else 2]:

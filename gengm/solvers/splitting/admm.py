@@ -43,7 +43,7 @@ def guesses(model: Model, start: Guess | None, run: Run) -> Iterator[Guess]:
     # With no slope to cancel, the gap is of second order in the residual, and else of first.
     order = 1 + (model.likelihood and len(model.columns) == model.width == sum(state.of_A))
     wanted, early, best, since = (goal / 4) ** (1 / order), 1e-2, np.inf, 0
-    told = run.seconds
+    told, far, drift = run.seconds, 1e7 * np.abs(state.x).max(initial=1.0), None
     for k, residual in enumerate(state.rounds(goal)):
         if residual <= wanted:
             yield state.guess()
@@ -61,9 +61,11 @@ def guesses(model: Model, start: Guess | None, run: Run) -> Iterator[Guess]:
             )
         if residual < best / 2:
             best, since, state.milestone = residual, k, state.x
+        if drift is None and np.abs(state.x).max(initial=0.0) > far:
+            drift = state.x  # It may be running away along a ray, which rounding would soon blur.
         stalled = not k - since < PATIENCE + since or not 1e-15 < residual < 1e100
         if stalled or run.seconds_left <= 0 or (k % ROUNDS_PER_STEP == 0 and not run.take_step()):
-            run.memory["drift"] = model, state.x - state.milestone
+            run.memory["drift"] = model, state.x - state.milestone if drift is None else drift
             yield state.guess()
             return
 

@@ -76,7 +76,8 @@ class Likelihood:
 
     def move_to(self, A: Array) -> None:
         """Start the next map's search at ``A``."""
-        self.A, (self.a, self.Q) = A, eigen(A)
+        self.A, (a, self.Q) = A, eigen(A)
+        self.a = np.maximum(a, 1e-16 * np.abs(a).max())  # With no optimum, A nears the boundary.
 
     def prox(self, V: Array, W: Array, rho_A: float, rho_T: float) -> tuple[Array, Array]:
         """The new A and T."""

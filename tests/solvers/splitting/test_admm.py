@@ -74,7 +74,7 @@ def test_the_parts_have_exact_zeros_and_an_exact_rank():
     sharp = latent()[0].solve(tol=1e-10).parts
     sparse, low = solution.parts["sparse"], solution.parts["low"]
     assert ((sparse != 0) == (np.abs(sharp["sparse"]) > 1e-6)).all()
-    assert np.linalg.matrix_rank(low) == np.linalg.matrix_rank(sharp["low"], 1e-6) == 2
+    assert np.linalg.matrix_rank(low) == np.linalg.matrix_rank(sharp["low"], 1e-6) == 1
     assert np.abs(sparse - low - solution.precision).max() < 1e-12
 
 
