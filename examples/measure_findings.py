@@ -2,9 +2,9 @@
 
     python examples/measure_findings.py [--runs 500] [--only noise,chain] [FILE ...]
 
-Responses are simulated on real markers: Brassica's, and those of each FILE. That is a cross in
-R/qtl's CSV format, or an .npz file with markers X, traits Y and perhaps their chromosome and
-position. --quick takes a few runs on simulated markers, and needs no data.
+Responses are simulated on the real markers of each FILE. That is the word brassica, the default; a
+cross in R/qtl's CSV format; or an .npz file with markers X, traits Y and perhaps their chromosome
+and position. --quick takes one run on simulated markers, and needs no data.
 """
 
 import argparse
@@ -36,6 +36,9 @@ def markers(X, structure, traits=None):
 
 
 def read(path):
+    if path.name == "brassica":
+        data = datasets.fetch_brassica()
+        return markers(data.X, data.structure, data.Y)
     if path.suffix == ".csv":
         cross = gengm.files.read_cross(path)
         return markers(cross.X, cross.structure, cross.Y)
@@ -237,7 +240,7 @@ def main():
         (scenario, spectra),
     )
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("files", nargs="*", type=Path, metavar="FILE")
+    parser.add_argument("files", nargs="*", type=Path, metavar="FILE", default=[Path("brassica")])
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--only", default=",".join(s.__name__ for s in on_markers + alone))
     parser.add_argument("--quick", action="store_true")
@@ -245,12 +248,8 @@ def main():
     warnings.simplefilter("ignore", UserWarning)  # Heavy tails make single rows decisive.
     runs, only = (1 if options.quick else options.runs), options.only.split(",")
 
-    if options.quick:
-        sets = {"simulated": simulated_markers()}
-    else:
-        brassica = datasets.fetch_brassica()
-        sets = {"Brassica": markers(brassica.X, brassica.structure, brassica.Y)}
-    sets |= {path.stem: read(path) for path in options.files}
+    sets = {} if options.quick else {path.stem: read(path) for path in options.files}
+    sets = sets or {"simulated": simulated_markers()}
     for study in (study for study in on_markers if study.__name__ in only):
         for name, data in sets.items():
             unfit = (study is peaks and data.Y is None) or (study is power and data.L is None)

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from gengm._support.types import Array, Indices
-from gengm.data.covariates import unit_columns, without
+from gengm._support.types import Array
+from gengm.data.covariates import without
 from gengm.inference.influence import judge_correlation
 from gengm.inference.kinship import Kinship
-from gengm.inference.residuals import Responses, beyond, covariance_of, residuals_of
+from gengm.inference.residuals import Pattern, Responses, covariance_of, residuals_of
 from gengm.numerics.gaussian import complete
 from gengm.numerics.regression import DEPENDENT
 
@@ -35,54 +35,60 @@ def effects_of(
     Y: Responses, loci: Array, kinship: Kinship | None
 ) -> tuple[list[list[Effect]], list[list[Effect]]]:
     """The total effects and the direct links of ``loci`` (n, k), by response and then by locus."""
-    q = Y.Y.shape[1]
-    totals, links = [[Effect()] * loci.shape[1]] * q, [[Effect()] * loci.shape[1]] * q
+    q, k = Y.Y.shape[1], loci.shape[1]
+    totals, links = [[Effect()] * k] * q, [[Effect()] * k] * q
     gaps = None if Y.precision is None else _Gaps(Y, loci)
     for pattern in Y.patterns:
-        rows, fixed = pattern.rows, pattern.fixed
-        among = kinship and kinship.among(rows, fixed)
+        among, whole = kinship and kinship.among(pattern.rows, pattern.fixed), None
         for i in pattern.responses:
-            y, others = Y.Y[:, i], np.delete(Y.Y, i, axis=1) if gaps is None else gaps.others(i)
-            totals[i] = _regress(y, loci, others[:, :0], rows, fixed, among)
-            if q == 1:
-                links[i] = totals[i]
-            elif Y.few:
-                doubt = 1.0 if gaps is None else gaps.doubt(i)
-                links[i] = _regress(y, loci, others, rows, fixed, among, doubt)
-    return totals, links
+            totals[i] = _Regressions(np.hstack([loci, Y.Y[:, [i]]]), pattern, among, k).of(k, k)
+            if q > 1 and Y.few:
+                if whole is None or gaps or among:  # Otherwise one inverse serves every response.
+                    filled = Y.Y if gaps is None else gaps.filled(i)
+                    whole = _Regressions(np.hstack([loci, filled]), pattern, among, k + i)
+                links[i] = whole.of(k + i, k, 1.0 if gaps is None else gaps.doubt(i))
+    return totals, totals if q == 1 else links
 
 
-def _regress(
-    y: Array,
-    loci: Array,
-    others: Array,
-    rows: Indices,
-    fixed: Array,
-    kinship: Kinship | None,
-    doubt: float = 1.0,
-) -> list[Effect]:
-    """Each locus given the rest. ``doubt`` is a factor on the variance of every slope."""
-    columns, k = without(fixed, np.column_stack([y, loci, others])[rows]), loci.shape[1]
-    if kinship is not None:
-        columns = kinship.whiten(columns, kinship.share(columns[:, 0], columns[:, 1:]))
-    given = np.hstack([fixed, beyond(fixed, columns[:, 1 + k :])])
-    effects = []
-    for j in range(k):
-        basis = np.hstack([given, beyond(given, np.delete(columns[:, 1 : 1 + k], j, axis=1))])
-        pair, lengths = unit_columns(without(basis, columns[:, [0, 1 + j]]), centre=False)
-        (u, v), free = pair.T.copy(), len(rows) - basis.shape[1]
-        if free < 3 or lengths.min() ** 2 <= DEPENDENT:
-            effects.append(Effect())
-            continue
-        r, verdict = float(np.clip(u @ v, -1, 1)), np.zeros(4)
-        t = r * np.sqrt((free - 1) / max(1 - r**2, DEPENDENT) / doubt)
-        left = 1 - np.einsum("ij,ij->i", basis, basis)
+class _Regressions:
+    """Each of some columns on all the others and the covariates, on a pattern's rows.
+
+    They come from ``P``, the inverse of the columns' moments, whose ridge lets collinear columns
+    through. With ``kinship``, the rows are whitened as the regression of column ``target`` needs.
+    """
+
+    def __init__(
+        self, columns: Array, pattern: Pattern, kinship: Kinship | None, target: int
+    ) -> None:
+        columns = without(pattern.fixed, columns[pattern.rows])
+        if kinship is not None:
+            share = kinship.share(columns[:, target], np.delete(columns, target, axis=1))
+            columns = kinship.whiten(columns, share)
+        left, values, right = np.linalg.svd(columns, full_matrices=len(columns) < columns.shape[1])
+        squares = np.pad(values**2, (0, len(right) - len(values)))
+        self.P = right.T / (squares + DEPENDENT) @ right
+        self.duals, self.rows = self.P @ columns.T, pattern.rows
+        basis = np.hstack([pattern.fixed, left[:, values**2 > DEPENDENT]])
+        self.leverage, self.free = np.sum(basis**2, axis=1), len(basis) - basis.shape[1]
+
+    def of(self, target: int, count: int, doubt: float = 1.0) -> list[Effect]:
+        """The first ``count`` columns' effects on ``target``. ``doubt`` scales their variances."""
+        return [self._effect([target, j], doubt) for j in range(count)]
+
+    def _effect(self, pair: list[int], doubt: float) -> Effect:
+        moments = np.linalg.inv(self.P[np.ix_(pair, pair)])  # Of the pair, given all the rest.
+        if self.free < 2 or moments.diagonal().min() < 100 * DEPENDENT:
+            return Effect()
+        lengths = np.sqrt(moments.diagonal())
+        y, x = moments @ self.duals[pair] / lengths[:, None]
+        r = float(np.clip(moments[0, 1] / lengths.prod(), -1, 1))
+        unexplained, verdict = max(1 - r**2, DEPENDENT), np.zeros(4)
+        p_value = 2 * special.stdtr(self.free, -abs(r) * np.sqrt(self.free / unexplained / doubt))
+        left = 1 - self.leverage + x**2 + (y - r * x) ** 2 / unexplained  # The pair's is taken off.
         gain = np.divide(1, left, out=np.zeros_like(left), where=left > 1e-7)
-        judge_correlation(u, v, gain, free - 2, np.empty_like(u), verdict)
-        decisive = (int(rows[int(verdict[1])]), verdict[3]) if verdict[0] else (-1, np.nan)
-        p_value = 2 * special.stdtr(free - 1, -abs(t))
-        effects.append(Effect(r, r * lengths[0] / lengths[1], p_value, *decisive))
-    return effects
+        judge_correlation(x, y, gain, self.free - 1, np.empty_like(x), verdict)
+        decisive = (int(self.rows[int(verdict[1])]), verdict[3]) if verdict[0] else (-1, np.nan)
+        return Effect(r, moments[0, 1] / moments[1, 1], p_value, *decisive)
 
 
 class _Gaps:
@@ -102,12 +108,12 @@ class _Gaps:
             slopes = np.linalg.lstsq(design[pattern.rows], values, rcond=DEPENDENT**0.5)[0]
             self.means[:, pattern.responses] = design @ slopes
 
-    def others(self, i: int) -> Array:
-        """The responses other than ``i``, with no gaps: (n, q − 1)."""
-        rest = np.arange(len(self.covariance)) != i
+    def filled(self, i: int) -> Array:
+        """The responses (n, q), with gaps left only in response ``i``."""
+        residuals, rest = self.residuals.copy(), np.arange(len(self.covariance)) != i
         precision = np.linalg.inv(self.covariance[np.ix_(rest, rest)])
-        filled = complete(self.residuals[:, rest], precision, np.ones(len(self.means)))
-        return self.means[:, rest] + filled.residuals
+        residuals[:, rest] = complete(residuals[:, rest], precision, np.ones(len(residuals)))[0]
+        return self.means + residuals
 
     def doubt(self, i: int) -> float:
         """The factor by which the error of those expectations raises a link's variance.

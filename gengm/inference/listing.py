@@ -92,7 +92,7 @@ def as_table(
                 "width": len(locus.term),
             }
             if study.map is not None:
-                row["chromosome"], row["position"] = (part[lead] for part in study.map)
+                row["chromosome"], row["position"] = (part[lead].item() for part in study.map)
             if (support := total[i] if kind == "shared" else link[i]).row >= 0:
                 decided[len(rows)] = support
             rows.append(row)

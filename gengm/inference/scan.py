@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gengm._support.types import Array, Indices
+from gengm._support.types import Array, Indices, Mask
 from gengm.data.covariates import span, unit_columns, without
 from gengm.inference.residuals import LEAST_FREE, Responses, beyond
 from gengm.inference.support import monte_carlo
@@ -25,6 +25,8 @@ Term = tuple[int, ...]  # A predictor, then the neighbours that join it.
 WINDOW_PRICE = 6.0
 # Where findings begin, Chernoff's exponent is this far below the likelihood ratio of equal p-value.
 JOINT_OFFSET = 3.0
+# A rival less correlated with a term than this is separate evidence, and cannot stand for it.
+LEAST_CORRELATION = 0.4
 BLOCK = 2 * 10**6  # The most cells in a temporary array.
 
 
@@ -56,10 +58,10 @@ class Predictors:
 
     def sums(self, terms: list[Term]) -> Array:
         """The column of each term (n, k), with neither covariates nor kinship taken out."""
-        sums = np.empty((len(self.raw), len(terms)))
-        for k, term in enumerate(terms):
-            sums[:, k] = unit_columns(self.raw[:, list(term)])[0].sum(axis=1)
-        return sums
+        if not terms:
+            return self.raw[:, :0]
+        columns = unit_columns(self.raw[:, np.concatenate(terms)])[0]
+        return np.add.reduceat(columns, np.cumsum([0, *map(len, terms[:-1])]), axis=1)
 
 
 class Scan:
@@ -93,10 +95,9 @@ class Scan:
         wide = np.arange(windows.shape[1]) > 0
         return self._evidence(*(self._weights * squares)) - WINDOW_PRICE * wide
 
-    @property
-    def best(self) -> Term:
-        """The term with the most evidence."""
-        j, k = divmod(int(self.evidence.argmax()), self.X.windows.shape[1])
+    def best(self, among: Mask | bool = True) -> Term:
+        """The term with the most evidence, ``among`` some windows if those are given."""
+        j, k = divmod(int(np.where(among, self.evidence, -np.inf).argmax()), self.evidence.shape[1])
         return tuple(self.X.windows[j, : k + 1].tolist())
 
     def evidence_for(self, term: Term) -> float:
@@ -109,10 +110,11 @@ class Scan:
         totals = self._products[0][:, : self.residuals.shape[1]]
         return self._ratio(totals**2 * self._weights[:, :1])
 
-    def correlations(self, term: Term) -> Array:
-        """The partial correlation of every single predictor with ``term``."""
+    def alike(self, term: Term) -> Mask:
+        """Which windows are correlated enough with ``term`` to stand for it."""
         column = without(self.fitted, self.X.rows[list(term)].sum(axis=0))
-        return self.X.rows @ column * np.sqrt(self._weights[:, 0] / (column @ column))
+        squares = squared_lengths(self.X.rows @ column[:, None], self.X.windows) * self._weights
+        return squares >= LEAST_CORRELATION**2 * (column @ column)
 
     def p_value(self, evidence: float, draws: int, rng: np.random.Generator) -> float:
         """How often permuted rows of residuals give some term this much ``evidence``.

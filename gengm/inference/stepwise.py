@@ -15,8 +15,6 @@ from gengm.numerics.regression import DEPENDENT
 # Candidates lie within 3 LOD of the lead. With the customary 2, a weak link that only just passes
 # is often lost, since the lead was then lucky.
 DROP = 6 * math.log(10)
-# A rival less correlated with the lead than this is separate evidence, and cannot stand for it.
-LEAST_CORRELATION = 0.4
 # The forward pass admits terms up to this p-value, since one locus can hide another.
 LENIENT = 0.3
 # Predictors have a common baseline if their mean correlation is above this.
@@ -90,27 +88,28 @@ def _first_p_value(scan: Scan, draws: int, rng: np.random.Generator) -> float:
 
 def _forward(start: Scan, judge: Scan, rng: np.random.Generator) -> list[Term]:
     """The best term of ``judge``, then more. One that beats all its draws needs no new ones."""
-    terms = [judge.best]
+    terms = [judge.best()]
     while (rest := start.given(terms)).testable:
         if (evidence := rest.evidence.max()) <= max(judge.drawn):
             judge = rest
             if judge.p_value(evidence, 99, rng) > LENIENT:
                 break
-        terms = [*terms, rest.best]
+        terms = [*terms, rest.best()]
     return terms
 
 
 def _rechoose(start: Scan, terms: list[Term]) -> list[_Choice]:
-    """Replace each term by the best given the others, until none changes."""
+    """Replace each term by its best rival given the others, until none changes."""
     terms, scans, tried = list(terms), [start] * len(terms), {frozenset(terms)}
     k = settled = 0
     while settled < len(terms):
         others = terms[:k] + terms[k + 1 :]
         scan = scans[k] = start.given(others)
-        better = scan.evidence.max() > scan.evidence_for(terms[k]) + 1e-6
-        # Terms may be best for different responses, so changes could go round in a circle.
-        if better and (chosen := frozenset([*others, scan.best])) not in tried:
-            terms[k], settled = scan.best, 0
+        rival = scan.best(scan.alike(terms[k]))
+        better = scan.evidence_for(rival) > scan.evidence_for(terms[k]) + 1e-6
+        # Rivals may be best for different responses, so changes could go round in a circle.
+        if better and (chosen := frozenset([*others, rival])) not in tried:
+            terms[k], settled = rival, 0
             tried.add(chosen)
         k, settled = (k + 1) % len(terms), settled + 1
     pairs = zip(terms, scans, strict=True)
@@ -133,7 +132,7 @@ def _overlooked(
         scan = start.given(movers)
         rivals = scan.total_evidence[:, i]
         j = int(rivals.argmax())
-        known = any(abs(start.correlations(term)[j]) >= LEAST_CORRELATION for term in terms)
+        known = any(start.alike(term)[j, 0] for term in terms)
         if min(rivals[j], start.total_evidence[j, i]) > threshold and not known:
             terms.append((j,))
             yield _Choice((j,), scan, rivals[j], rivals)
@@ -145,7 +144,7 @@ def _candidates(choice: _Choice, peaks: Array) -> list[int]:
     Among them is each response's own best predictor there, if its evidence is in ``peaks`` (p, q).
     """
     term, scan, evidence, rivals = choice
-    alike = np.flatnonzero(np.abs(scan.correlations(term)) >= LEAST_CORRELATION)
+    alike = np.flatnonzero(scan.alike(term)[:, 0])
     highest = np.fmax.reduce(peaks[alike], initial=-np.inf)
     close = (rivals[alike] >= evidence - DROP) | (peaks[alike] >= highest - 1e-6).any(axis=1)
     lead = max(term, key=rivals.__getitem__)

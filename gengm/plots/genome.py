@@ -46,7 +46,8 @@ def findings(table: pd.DataFrame, structure: Any, ax: Axes | None = None) -> Axe
     """
     if (places := map_of(structure)) is None:
         raise Refusal("structure must come from structures.genetic_map.")
-    responses = list(dict.fromkeys(chain(table.response, *table.affects)))
+    named = ((found.response, *found.affects) for found in table.itertuples())
+    responses = list(dict.fromkeys(chain.from_iterable(named)))
     ax, x = _genome(ax, list(map(str, responses)), *places)
     table = table.assign(lead=np.array(positions(table.predictor, structure.names, len(x)), int))
     shown, turns = set(), Counter[int]()
