@@ -34,6 +34,9 @@ KINDS = {
     "conditional": "only given the other responses",
     "shared": "total effect, no direct link shown",
 }
+# A link with no total effect must pass a level this many times lower. Such links arise by the very
+# luck that selected a weak locus: at the plain level, half of those in simulations were false.
+UNBACKED = 10
 MOST_NAMED = 3
 
 
@@ -110,7 +113,10 @@ def _kinds(
     if len(totals) == 1:  # The permutations have already tested this very link.
         yield 0, "direct", [0]
         return
-    moved, linked = (_passing(effects, level) for effects in (totals, links))
+    moved = _passing(totals, level)
+    linked = [
+        i for i in _passing(links, level) if i in moved or links[i].p_value <= level / UNBACKED
+    ]
     for i in linked:
         yield i, "direct" if i in moved else "conditional", moved
     if not linked:
