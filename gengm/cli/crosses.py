@@ -10,6 +10,7 @@ from gengm.cli.options import names
 from gengm.data.labels import listed
 from gengm.files.cross import DESIGN, Cross, read_cross
 from gengm.files.sheets import Reader
+from gengm.inference.sexes import attach_classes, classes_of
 
 
 def open_cross(
@@ -47,22 +48,22 @@ def cross_table(
     if text := list(phenotypes[list(responses)].select_dtypes(exclude="number")):
         raise Refusal(f"A response must be numbers, and {listed(text)} holds categories.")
     table, absent = pd.concat([cross.X, phenotypes], axis=1), phenotypes.isna()
-    if not drop:
-        if gaps := [name for name in needed if absent[name].any()]:
-            raise Refusal(
-                f"{listed(gaps)} has missing values. Fill them in, or add --drop-incomplete."
-            )
-        return table
-    dropped = absent.any(axis=1).to_numpy()
+    if not drop and (gaps := [name for name in needed if absent[name].any()]):
+        raise Refusal(f"{listed(gaps)} has missing values. Fill them in, or add --drop-incomplete.")
+    dropped = absent.any(axis=1).to_numpy() & drop
     if dropped.any() and table.index.name is None:
         table.index = pd.RangeIndex(1, len(table) + 1, name="individual")
-    reader.note(f"Dropped {dropped.sum()} of {len(table)} rows as incomplete.")
-    return table[~dropped]
+    if drop:
+        reader.note(f"Dropped {dropped.sum()} of {len(table)} rows as incomplete.")
+    table, classes = table[~dropped], classes_of(cross.X)
+    if classes is not None and not {name.lower() for name in responses} & set(DESIGN):
+        attach_classes(table, classes[~dropped].argmax(axis=1), cross.X.columns[-1])
+    return table
 
 
-def pass_on_sex(reader: Reader, cross: Cross, X: pd.DataFrame, named: Sequence[str]) -> None:
-    """Let the findings on ``X`` allow for ``sex`` and ``pgm``, and say if the model does not."""
-    X.attrs, unused = cross.X.attrs, set(DESIGN) - {name.lower() for name in named}
+def note_unused_sex(reader: Reader, cross: Cross, named: Sequence[str]) -> None:
+    """Say so if ``sex`` or ``pgm`` varies, and the command has not ``named`` it."""
+    unused = set(DESIGN) - {name.lower() for name in named}
     for name, column in cross.covariates.items():
         if str(name).lower() in unused and column.nunique() > 1:
             reader.note(

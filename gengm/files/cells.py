@@ -140,7 +140,10 @@ def _parse(cells: list[Any], mark: str) -> Array:
 
 
 def _text(cells: list[Any]) -> str:
-    return "".join(filter(str.__instancecheck__, cells))
+    try:
+        return "".join(cells)  # Much faster than sorting out a workbook's numbers.
+    except TypeError:
+        return "".join(cell for cell in cells if type(cell) is str)
 
 
 def _is_symbol(text: str) -> bool:

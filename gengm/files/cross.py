@@ -22,7 +22,7 @@ from gengm.files.sheets import Reader
 from gengm.files.structure import as_map, one_spelling
 from gengm.files.tables import as_table
 from gengm.files.text import MISSING, clean, respell
-from gengm.inference.study import CLASSES, is_x
+from gengm.inference.sexes import attach_classes, is_x
 
 _INBRED = ("selfed", "sib-mated", "doubled haploid")
 DESIGN = ("sex", "pgm")  # R/qtl's names for the sex and for the direction of the cross.
@@ -144,7 +144,7 @@ def read_cross(
     kind = max(fits, key=lambda k: fits[k][1])
     X = pd.DataFrame(fits[kind][0].T, Y.index, markers)
     if on_x.any() and groups.any():
-        X.attrs[CLASSES] = {"rows": list(map(str, X.index)), "classes": groups.tolist()}
+        attach_classes(X, groups, markers[-1])
 
     values = _values(states)
     exact = sorted((values[meaning[c][0]], c) for c in counts if len(meaning[c]) == 1)

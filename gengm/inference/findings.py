@@ -90,11 +90,7 @@ def discover(
         predictors = Predictors.of(study.X, study.fixed, nearest_neighbours(study.L))
         _warn_of_hidden_links(study, responses, tested)
         if (related := _kinship(study, predictors, automatic)) is not None:
-            responses = responses.related_by(related, predictors.rows)
-        if responses.whitening is not None:
-            responses.whitening.kinship.whiten_in_place(
-                predictors.rows, responses.whitening.shares.mean()
-            )
+            responses = _whiten(predictors, responses, related)
         start = Scan(predictors, responses, crowding_of(predictors, responses), [])
         loci = select(start, level, draws, fresh_generator(random_state))
         sums = predictors.sums([locus.term for locus in loci])
@@ -109,12 +105,10 @@ def discover(
 
 
 def _standardised(Y: Array) -> tuple[Array, Array]:
-    """The responses at length 1 about their means, with NaN in their gaps, and their lengths."""
+    """The responses centred and at about length 1, with NaN in their gaps, and their scales."""
     missing = np.isnan(Y)
-    lowest = np.where(missing, np.inf, Y).min(axis=0)
-    shifted = Y - np.where(np.isfinite(lowest), lowest, 0)
-    means = np.nansum(shifted, axis=0) / np.maximum((~missing).sum(axis=0), 1)
-    columns, lengths = unit_columns(np.where(missing, means, shifted))
+    medians = pd.DataFrame(Y).median().fillna(0).to_numpy()
+    columns, lengths = unit_columns(np.where(missing, medians, Y))
     return np.where(missing, np.nan, columns), lengths
 
 
@@ -176,6 +170,17 @@ def _kinship(study: Study, X: Predictors, automatic: bool) -> Kinship | None:
     if not (automatic and genome):
         return None
     return Kinship.of(X.rows.T, free) if show_relatives(study.X, study.fixed) else None
+
+
+def _whiten(X: Predictors, Y: Responses, kinship: Kinship) -> Responses:
+    """The responses with independent rows. ``X`` is whitened in place, at their mean share.
+
+    Any share for ``X`` keeps the level, since only the responses are permuted.
+    """
+    Y = Y.related_by(kinship, X.rows)
+    if Y.whitening is not None:
+        kinship.whiten_in_place(X.rows, Y.whitening.shares.mean())
+    return Y
 
 
 def _notes(study: Study, responses: Responses, kinship: Kinship | None) -> list[str]:

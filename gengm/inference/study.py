@@ -1,7 +1,5 @@
 """The arguments of `discover` as plain arrays."""
 
-import re
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gengm._support.errors import Refusal
-from gengm._support.types import Array, Mask
+from gengm._support.types import Array
 from gengm.data.arrays import as_symmetric
 from gengm.data.codes import warn_of_codes
 from gengm.data.covariates import (
@@ -31,11 +29,9 @@ from gengm.data.labels import (
 )
 from gengm.estimators.observations import as_responses
 from gengm.inference.kinship import as_root
+from gengm.inference.sexes import classes_of, is_x
 from gengm.problem.structure import Csr, as_structure
 from gengm.structures import map_of
-
-# The key in a frame's ``attrs`` under which `read_cross` leaves each row's sex and direction.
-CLASSES = "sex_and_direction"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +62,7 @@ def as_study(X: Any, Y: Any, structure: Any, covariates: Any, groups: Any, kinsh
     names, responses = distinct_names(X), distinct_names(Y)
     check_rows(X=X, Y=Y, covariates=covariates, groups=groups)
     index = next((i for i in map(row_labels, (X, Y)) if i is not None), None)
-    classes = _classes(X)
+    classes = classes_of(X)
     coding, X, Z = separate(X, covariates)
     Y = as_responses(Y, "Y")
     for label, part in {"Y": Y, "groups": groups}.items():
@@ -94,28 +90,6 @@ def as_study(X: Any, Y: Any, structure: Any, covariates: Any, groups: Any, kinsh
         notes,
     )
     return study if groups is None else _allow_for_groups(study, groups)
-
-
-def is_x(chromosomes: Any) -> Mask:
-    """Which of these names of chromosomes mean the X."""
-    return np.array([bool(re.fullmatch(r"(?i)(chr)?[\W_]*x", name)) for name in chromosomes])
-
-
-def _classes(X: Any) -> Array | None:
-    """Indicators of sex and direction, if ``X`` holds rows of a cross in which those vary."""
-    if (known := getattr(X, "attrs", {}).get(CLASSES)) is None:
-        return None
-    rows, classes = list(map(str, X.index)), known["classes"]
-    if rows != known["rows"]:
-        classes = list(map(dict(zip(known["rows"], classes, strict=True)).get, rows))
-    if None in classes:
-        warnings.warn(
-            "The rows of this cross have new labels, so their sex and direction are lost. Give "
-            "those as covariates, or they may pass for a locus on the X chromosome.",
-            stacklevel=4,
-        )
-        return None
-    return np.equal.outer(classes, np.unique(classes)).astype(float)
 
 
 def _root(kinship: Any, index: Any, n: int) -> Array:

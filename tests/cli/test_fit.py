@@ -275,7 +275,11 @@ def test_a_cross_goes_from_its_file_to_a_placed_finding(run):
 
 
 def test_the_command_adjusts_the_x_for_the_direction_of_the_cross(run):
-    printed = run("fit --cross --responses y --mu 0.3 --eta 0 --out out", reciprocal_cross()).out
+    lines = Path(reciprocal_cross()).read_text().split("\n")
+    lines[50] = "-," + lines[50].partition(",")[2]  # The rows after it must keep their direction.
+    Path("cross.csv").write_text("\n".join(lines))
+    words = "fit cross.csv --cross --responses y --mu 0.3 --eta 0 --drop-incomplete --out out"
+    printed = run(words).out
     assert list(pd.read_csv("out/findings.csv").chromosome) == [1]
     assert "adjusted for sex and direction" in printed
     assert "adjusted for sex and direction" in page()

@@ -189,8 +189,9 @@ def test_the_direction_of_a_cross_is_no_locus_on_the_x():
     assert "sex and direction" in repr(found)
     assert found.equals(discover(X.to_numpy(), y, L, cross.covariates).assign(**found.iloc[:, 1:3]))
     assert list(discover(X[::-1][:150], y[::-1][:150], L).chromosome) == ["1"]
-    with pytest.warns(UserWarning, match="sex and direction are lost"):
-        discover(X.rename(index="mouse{}".format), y.to_numpy(), L)
+    for relabelled in X.rename(index="mouse{}".format), X[::-1].reset_index(drop=True):
+        with pytest.warns(UserWarning, match="sex and direction are lost"):
+            discover(relabelled, y.to_numpy(), L)
 
 
 def test_hyper_has_the_lod_scores_of_r():

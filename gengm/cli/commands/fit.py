@@ -96,7 +96,7 @@ def fit(
     instead, except that eta is still chosen if there is a structure.
     """
     from gengm._support.checks import check_between
-    from gengm.cli.crosses import cross_table, open_cross, pass_on_sex
+    from gengm.cli.crosses import cross_table, note_unused_sex, open_cross
     from gengm.files import output, save_model, write_report
     from gengm.files.matrices import read_kinship
     from gengm.files.structure import read_structure
@@ -118,7 +118,7 @@ def fit(
         read, structure = _without_markers(read, ignored, data.name)
         table = cross_table(reader, read, adjusted + grouping, targets, drop_incomplete)
         X, Y = table.drop(columns=targets), table[targets]
-        pass_on_sex(reader, read, X, adjusted + grouping + targets + ignored)
+        note_unused_sex(reader, read, adjusted + grouping + targets + ignored)
     else:
         X, Y = read_regression(
             reader,
