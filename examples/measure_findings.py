@@ -130,12 +130,15 @@ def find(rng, data, Y, **options):
 
 def noise(data, runs):
     cases = [(q, kind, 0) for q in (1, 3) for kind in NOISES] + [(3, "Gaussian", 0.3)]
+    shares = []
     for q, kind, missing in cases:
         hits = [
             len(find(rng, data, blank(rng, errors(rng, len(data.X), q, kind), missing))) > 0
             for rng in generators(runs, "noise", q, kind, missing)
         ]
-        yield f"q = {q}, {kind}, {missing:.0%} missing: a finding in {np.mean(hits):.1%} of calls"
+        shares.append(np.mean(hits))
+        yield f"q = {q}, {kind}, {missing:.0%} missing: a finding in {shares[-1]:.1%} of calls"
+    yield f"all seven: a finding in {np.mean(shares):.1%} of calls"
 
 
 def links(data, runs):
@@ -188,7 +191,8 @@ def polygenic(data, runs):
             Y = background / background.std(axis=0) * np.sqrt(shares) + size * data.X @ truth.T
             Y += rng.standard_normal((n, q)) * np.sqrt(np.subtract(1, shares))
             for kinship, tally in tallies.items():
-                tally += judge(find(rng, data, Y, kinship=kinship), truth)
+                if kinship or tally["calls"] < 20:  # Without it, calls are slow and all fail.
+                    tally += judge(find(rng, data, Y, kinship=kinship), truth)
         for kinship, tally in tallies.items():
             yield f"shares {shares}, size {size:.2f}, kinship={kinship}: {rates(tally)}"
 

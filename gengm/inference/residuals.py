@@ -121,8 +121,7 @@ class Responses:
         """The same responses on related rows. ``X`` (p, n) holds the predictors' residuals.
 
         The combinations are those that both ``K`` and ``I`` leave uncorrelated, so that every
-        other combination is whitened too. Each share is fitted beside the best predictor, since
-        one strong locus would otherwise pass for kinship.
+        other combination is whitened too.
         """
         residuals = self.given(self.Y[:, :0])
         into = back = np.eye(residuals.shape[1])
@@ -133,8 +132,17 @@ class Responses:
             back = basis.T @ residuals
             into = np.linalg.pinv(back)
         parts = residuals @ into
-        leads = np.abs(X @ parts).argmax(axis=0)
-        shares = np.array([kinship.share(y, X[[j]].T) for y, j in zip(parts.T, leads, strict=True)])
-        return replace(
-            self, whitening=Whitening(kinship, into, back, shares) if any(shares) else None
-        )
+        leads, chance = np.abs(X @ parts).argmax(axis=0), 2 * np.log(len(X) * parts.shape[1])
+        shares = [_share(kinship, y, X[j], chance) for y, j in zip(parts.T, leads, strict=True)]
+        whitening = Whitening(kinship, into, back, np.array(shares)) if any(shares) else None
+        return replace(self, whitening=whitening)
+
+
+def _share(kinship: Kinship, y: Array, lead: Array, chance: float) -> float:
+    """The share of ``y``, fitted beside its best predictor if that has more evidence than chance.
+
+    One strong locus would pass for kinship, but a lead by chance takes some true kinship away.
+    """
+    share = kinship.share(y, lead[:, None])
+    u, v = unit_columns(kinship.whiten(np.column_stack([y, lead]), share), centre=False)[0].T
+    return share if kinship.free * (u @ v) ** 2 > chance else kinship.share(y, lead[:, None][:, :0])
