@@ -13,7 +13,8 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from shutil import which
 
@@ -21,6 +22,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from measure import QUICK, row, timed
+from search import simulated
 from sklearn.covariance import graphical_lasso
 from threadpoolctl import threadpool_limits
 
@@ -118,12 +120,12 @@ def lasso_cases():
     """Each case's name, matrix and penalties, and its peers other than glassoFast."""
     if (returns := real("stocks")) is not None:
         R = np.corrcoef(returns.T)
-        for p, alpha in [(100, 0.2), (100, 0.05), (452, 0.5), (452, 0.2), (452, 0.05)][4 * QUICK :]:
+        for p, alpha in [(100, 0.2)] if QUICK else product((30, 60, 100, 452), (0.5, 0.2, 0.05)):
             yield f"{min(p, len(R))} stocks, α = {alpha}", R[:p, :p].copy(), [alpha], ["glasso"]
         alphas = np.abs(np.triu(R, 1)).max() * np.geomspace(1, 0.1, 20)
         yield f"{len(R)} stocks, a path of 20", R, list(alphas), []
-    p = 30 if QUICK else 2000
-    yield f"a sparse graph, p = {p}", np.corrcoef(sample(2 * p, p)[0].T), [0.1], []
+    for p in (30,) if QUICK else (30, 200, 2000):
+        yield f"a sparse graph, p = {p}", np.corrcoef(sample(2 * p, p)[0].T), [0.1], []
 
 
 def lasso_rows():
@@ -135,8 +137,13 @@ def lasso_rows():
         met = None
         if "glassoFast" in theirs:
             ratios.append(theirs["glassoFast"] / seconds)
-            met = all(s.converged for s in solutions) and seconds <= theirs["glassoFast"] + 1e-3
-        yield row(f"graphical lasso, {work}", measured, "≤ glassoFast + 1 ms", met)
+            met = all(s.converged for s in solutions) and seconds <= theirs["glassoFast"]
+        yield row(f"graphical lasso, {work}", measured, "≤ glassoFast", met)
+        if len(alphas) == 1:
+            model = graphs.GraphicalLasso(alphas[0], precomputed=True, tol=GAP)
+            seconds = timed(partial(model.fit, S))[0]
+            met = met if met is None else model.converged_ and seconds <= theirs["glassoFast"]
+            yield row("the same by GraphicalLasso", f"{seconds:.4f} s", "≤ glassoFast", met)
     work = "these against glassoFast, geometric mean"
     if ratios:
         yield row(work, f"{(mean := np.exp(np.log(ratios).mean())):.1f}×", "≥ 2×", mean >= 2)
@@ -198,6 +205,32 @@ def components_row(p):
     return limit_row(work, lambda: graphs.GraphicalLasso(0.5, tol=GAP).fit(X), 10)
 
 
+def stability_row(p):
+    X = pd.DataFrame(simulated(100, p, 1, 0.8, seed=5)[0]).add_prefix("x")
+    model, count = graphs.GraphicalLasso(), 2 if QUICK else 50
+    work = f"edge_stability of GraphicalLasso(), n = 100, p = {p}"
+    return limit_row(work, lambda: graphs.edge_stability(model, X, n_subsamples=count), 5.25)
+
+
+def first_fit_row():
+    """The first fit with no compiled kernels, beside the import of the libraries."""
+    libraries = "import cvxpy, numba, pandas, sklearn"
+    fit = (
+        "import numpy as np; from gengm import graphs; "
+        "X = np.random.default_rng(0).normal(size=(100, 20)); "
+        "graphs.GraphicalLasso().fit(X + 0.6 * np.roll(X, 1, axis=1))"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        environment = ONE_THREAD | {"NUMBA_CACHE_DIR": folder}
+        run = partial(subprocess.run, check=True, env=environment)
+        imports = timed(lambda: run([sys.executable, "-c", libraries]))[0]
+        seconds = timed(lambda: run([sys.executable, "-c", fit]), 1, warm_up=False)[0]
+    measured = f"{seconds / imports:.1f}×: {seconds:.1f} s against {imports:.1f} s"
+    return row(
+        "first GraphicalLasso, against the imports", measured, "≤ 4×", seconds <= 4 * imports
+    )
+
+
 def graph_test_row(n, p, limit):
     X, graph = sample(n, p)
     work = f"test of a graph, n = {n}, p = {p}"
@@ -210,6 +243,9 @@ def rows():
     yield components_row(200 if QUICK else 20_000)
     yield neighbourhood_row(30 if QUICK else 200)
     yield from default_rows()
+    yield stability_row(20 if QUICK else 600)
+    if not QUICK:
+        yield first_fit_row()
     yield graph_test_row(40, 8, 0.1)
     yield graph_test_row(100, 100 if QUICK else 1000, 5)
 
