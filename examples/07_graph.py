@@ -36,6 +36,12 @@ for model in models:
 print(counts)
 
 # %% [markdown]
+# The weights are not shrunk, so they lie near the true ±0.45, and they come with intervals.
+
+# %%
+print(models[1].edge_table(intervals=0.95).head())
+
+# %% [markdown]
 # Now we test the graph, once whole and once with an edge removed. Both graphs are stated in
 # advance. One chosen on these rows would need other rows for its test.
 

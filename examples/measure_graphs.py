@@ -82,7 +82,7 @@ def level():
             sizes = np.unique(arrays[by][X.notna().all(axis=1)], return_counts=True)[1]
             cases[f"{name}, {by} permuted"] = partial(shuffled, X.dropna().to_numpy(), sizes)
     for name, groups in cases.items():
-        tests = [differ(groups(rng), rng) for rng in seeds(300)]
+        tests = [differ(groups(rng), rng) for rng in seeds(1000 if "chain" in name else 300)]
         rejected = np.mean([test.p_value <= LEVEL for test in tests])
         yield {
             "case": name,

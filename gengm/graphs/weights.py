@@ -7,14 +7,15 @@ import numpy as np
 from scipy import sparse, special
 
 from gengm._support.checks import check_between
+from gengm._support.parallel import progress
 from gengm._support.threads import one_thread
 from gengm._support.types import Array, Indices, Mask
 from gengm.graphs.completion import by_sweeps, is_in_reach
 from gengm.numerics.linalg import correlation, partial_correlations
 from gengm.solvers.columns.closed_form import Ordered, closed_form, regressions
-from gengm.solvers.columns.components import components
+from gengm.solvers.columns.components import SMALL, components
 
-MOST_REFITTED = 5000  # The connected columns whose fit takes about a minute.
+MOST_REFITTED = 5000  # Connected columns. Their fit takes half a minute, and a gigabyte or two.
 Moments = Callable[[Indices], Array]  # The covariance of some columns, in any units.
 
 
@@ -27,7 +28,8 @@ def refitted(moments: Moments, p: int, a: Indices, b: Indices, sign: int = 0) ->
     """
     labels, weights = components(a, b, p), np.full(len(a), np.nan)
     order = np.argsort(labels[a], kind="stable")
-    for edges in np.split(order, np.flatnonzero(np.diff(labels[a][order])) + 1):
+    parts = np.split(order, np.flatnonzero(np.diff(labels[a][order])) + 1)
+    for edges in progress(parts, "Refitting the edges"):
         members, ends = np.unique([a[edges], b[edges]], return_inverse=True)
         if not 0 < len(members) <= MOST_REFITTED:
             continue
@@ -46,7 +48,8 @@ def _precision(R: Array, adjacency: Mask) -> Array | None:
         return exact[0]
     if not is_in_reach(regressions(R, Ordered.of(adjacency).earlier)[1]):
         return None
-    fit = next(by_sweeps(R, adjacency, 1e-16), None)
+    # A few columns get every digit, and many get about six.
+    fit = next(by_sweeps(R, adjacency, 1e-16 if len(R) <= SMALL else 1e-11 * len(R) ** 2), None)
     return fit.precision if fit is not None and fit.gap < 1e-6 * len(R) else None
 
 
