@@ -146,7 +146,7 @@ def coverage():
     for model in graphs.GraphicalLasso(), graphs.GGMSelect("LA"), graphs.NeighbourhoodLasso():
         row = {"estimator": type(model).__name__}
         for kind in "chain", "hub", "random":
-            for n, p in (100, 30), (500, 30), (100, 150)[: 2 * (not QUICK)] or (20, 30):
+            for n, p in [(500, 10)] if QUICK else [(100, 30), (500, 30), (100, 150)]:
                 held = []
                 for rng in seeds(20):
                     drawn = studies.make_graph(kind, n, p, seed=rng)
@@ -193,7 +193,7 @@ def study():
 
 
 def sachs():
-    """Every estimator against the consensus edges, on a quarter of the rows held out."""
+    """Every estimator against the consensus edges, with a quarter of the rows held out."""
     if not REAL.exists():
         return
     X, arrays = real("sachs")

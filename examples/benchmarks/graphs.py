@@ -71,6 +71,7 @@ def real(name):
         return None
     with np.load(REAL / f"{name}.npz") as z:
         X = np.diff(np.log(z["cents"] / 100), axis=0) if name == "stocks" else z["X"]
+    X = np.random.default_rng(0).permutation(X)  # As saved, the spectra count as a short series.
     return X[:, :25] if QUICK else X
 
 

@@ -4,14 +4,15 @@ Between components every ``|S_ab|`` is within its penalty. So the blocks' dual p
 between them, are a dual point of the whole, and the blocks' gaps add up to its gap.
 """
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
 from gengm._support.types import Array, Indices
@@ -23,13 +24,14 @@ from gengm.penalties import L1, Penalty
 from gengm.penalties.total import Total
 from gengm.penalties.weights import Place, Weights
 from gengm.problem import Problem
+from gengm.problem.existence import require_optimum
 from gengm.solvers import solve
 from gengm.solvers.columns import graph
 from gengm.solvers.columns.components import SMALL, blocks, components, pairs, take
-from gengm.solvers.loop import Run, conclude
+from gengm.solvers.loop import Route, Run, conclude
 from gengm.solvers.routes import routes
 from gengm.solvers.solution import Solution
-from gengm.solvers.start import resume, starting_point
+from gengm.solvers.start import starting_point
 
 _BAND = 256  # The rows of S that are formed at a time, where the whole is not.
 # By default the gap of `solve` is proved, and the sweeps aim further: on a few columns, at the
@@ -154,12 +156,13 @@ class Lasso:
             problem = (
                 self._problem(members, lam) if start is None else start.problem.replace(lam=lam)
             )
-            ways = routes(how.solver, problem)
-            if how.solver == "auto" and self.rates and graph.suits(problem):
-                # A warm start saves the sweeps less than its inversion costs.
-                ways, start = chain([partial(graph.iterates, aim=aim)], ways), None
-            point = starting_point(problem) if start is None else resume(problem, start)
-            return conclude(point, ways, Run(tol, how.max_iter), how.solver)[0]
+            if how.solver != "auto" or not self.rates or not graph.suits(problem):
+                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                    return solve(problem, how.solver, tol, start=start, max_iter=how.max_iter)
+            # As `solve` does, but with an aim. A warm start saves less than its inversion costs.
+            require_optimum(problem)
+            ways: list[Route] = [partial(graph.iterates, aim=aim), *routes("auto", problem)]
+            return conclude(starting_point(problem), ways, Run(tol, how.max_iter), "auto")[0]
         except Refusal:
             if not self.missing or cholesky(self.moments(members)) is not None:
                 raise

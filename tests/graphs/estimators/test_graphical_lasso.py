@@ -193,3 +193,11 @@ def test_mtp2_with_a_penalty_chooses_among_positive_edges():
 def test_finite_bounds_are_in_the_units_of_the_data():
     model = GraphicalLasso(0.01, precision_penalty=L1() + Bounds(lower=-0.05), tol=1e-6).fit(X)
     assert_allclose(model.precision_.min(), -0.05)
+
+
+def test_unpenalised_pairs_of_collinear_columns_are_refused_by_name():
+    frame = pd.DataFrame(X[:, :3], columns=list("abc")).assign(copy=X[:, 0])
+    weights = np.ones((4, 4))
+    weights[0, 3] = weights[3, 0] = 0
+    with pytest.raises(ValueError, match="'a' and 'copy' are collinear"):
+        GraphicalLasso(0.1, penalty_weights=weights).fit(frame)
