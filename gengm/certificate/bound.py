@@ -108,7 +108,7 @@ def _certificate(point: Point, hint: Hint, careful: bool) -> Certificate:
 
 
 def _from_residual(point: Point, residual: Residual, hint: Hint, rounding: Rounding | None) -> Dual:
-    dual, doubt = _feasible(point, residual, hint.parts, rounding)
+    dual, doubt = _feasible(point, residual, hint, rounding)
     term, W = point.problem.precision.penalty.entrywise, dual.residual.moment(dual.s)
     if point.problem.precision.is_fixed or point.problem.precision.penalty.is_nothing:
         return complete(point, dual, W, dual.U, doubt)
@@ -137,7 +137,7 @@ def _from_responses(point: Point, careful: bool) -> Dual:
     w = problem.effective_eta(0.0) if problem.links.unpenalised is None else problem.prior_scale
     residual = Residual.of_no_links(problem, problem.eta if problem.beta == 1 else w)
     dual, doubt = _feasible(
-        point, residual, (), Rounding(residual) if careful else None, alike=True
+        point, residual, NO_HINT, Rounding(residual) if careful else None, alike=True
     )
     term, W = problem.precision.penalty.entrywise, dual.residual.moment(dual.s)
     up, down = term.reach(point.A)
@@ -154,7 +154,7 @@ def _from_responses(point: Point, careful: bool) -> Dual:
 def _feasible(
     point: Point,
     residual: Residual,
-    start: tuple[Array, ...],
+    hint: Hint,
     rounding: Rounding | None,
     alike: bool = False,
 ) -> tuple[Dual, Array | None]:
@@ -167,7 +167,9 @@ def _feasible(
     parts, held = [], None
     spilled: Any = 0.0
     if others:  # Each of these takes a part that it surely holds, and the first takes the rest.
-        shared = links.share(residual.slope, T, natural_step(point), start)[0]
+        shared: Any = hint.parts
+        if not (shared and hint.is_final):
+            shared = links.share(residual.slope, T, natural_step(point), shared)[0]
         admitted = [term.admit(part, T) for term, part in zip(others, shared[1:], strict=True)]
         parts = [part for part, _ in admitted]
         held = sum(parts[1:], parts[0])

@@ -40,7 +40,7 @@ class Hint:
     parts: tuple[Array, ...] = ()
     U: Array | None = None
     is_early: bool = False  # The solver is sure that this point misses the tolerance.
-    is_final: bool = False  # The solver expects this point to meet the tolerance.
+    is_final: bool = False  # It expects this point to meet the tolerance, with these very parts.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,4 +68,4 @@ class Witness:
     def hint(self, problem: Posed) -> Hint:
         """The witness as a suggestion to the certificate of ``problem``."""
         residual = Residual.of(Block.of(problem, self.columns), self.Bt, self.w)
-        return Hint(residual, self.parts, self.U)
+        return Hint(residual, self.parts, self.U, is_final=True)

@@ -8,7 +8,7 @@ import qdldl
 from scipy import sparse
 
 from gengm._support.types import Array
-from gengm.numerics.linalg import EPS, sparse_factors
+from gengm.numerics.linalg import ROUNDOFF, sparse_factors
 
 LONG = 12  # A row with more entries gets an unknown of its own.
 
@@ -60,7 +60,7 @@ def missed_by_root(matrix: Any) -> float:
     if (C := sparse_root(sparse.csc_array(matrix))) is None:
         return np.inf
     missed, size = abs(C.T @ C - matrix).sum(axis=1), abs(C).T @ abs(C).sum(axis=1)
-    return float((missed + EPS * (np.diff(C.indptr).max() + 4) * size).max())
+    return float((missed + ROUNDOFF * (np.diff(C.indptr).max() + 4) * size).max())
 
 
 def sparse_root(matrix: Any) -> Any:

@@ -146,17 +146,21 @@ class Differences(Term):
     def admit(self, slope: Array, matrix: Array) -> tuple[Array, Array]:
         """The divergence of the flows, once they are clipped."""
         flow = np.clip(self._flows(slope, 0 * slope)[0], -self.weights, self.weights)
-        degree = np.bincount(np.r_[self.a, self.b], minlength=self.p)
-        error = EPS * degree**2 * self.weights.max(axis=1, initial=0.0, keepdims=True)
+        error = EPS * np.bincount(np.r_[self.a, self.b], minlength=self.p) * self._touching
         return flows.divergence(flow, self.a, self.b, self.p), error
+
+    @cached
+    def _touching(self) -> Array:
+        """The sum of the weights at each entry."""
+        sums = np.zeros((len(self.weights), self.p))
+        for ends in (self.a, self.b):
+            np.add.at(sums.T, ends, self.weights.T)
+        return sums
 
     @cached
     def unpenalised(self) -> Mask | None:
         """The entries on no edge."""
-        touched = np.zeros((len(self.weights), self.p))
-        for ends in (self.a, self.b):
-            np.add.at(touched.T, ends, self.weights.T)
-        return where_zero(touched)
+        return where_zero(self._touching)
 
     @property
     def grip(self) -> tuple[float, float]:

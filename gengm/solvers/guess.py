@@ -35,6 +35,12 @@ def guess_at(model: Model, points: list[Point]) -> Guess:
     return Guess(x, y, tuple(point.residual for point in points))
 
 
+def without_links(model: Model) -> Array:
+    """The x of independent responses with no links."""
+    problems = [group.problem for group in model.groups]
+    return model.vector([(np.diag(f.data.y_scale**-2), np.zeros((f.q, f.p))) for f in problems])
+
+
 def shared(form: Form, slope: Array, among: Mask) -> tuple[Array, Array]:
     """Multipliers that cancel what they can of ``slope``, and what they leave of it.
 
@@ -59,11 +65,7 @@ class Best:
     """The best point and the best bound among the guesses for one model."""
 
     def __init__(self, model: Model) -> None:
-        start = [
-            (np.diag(g.problem.data.y_scale**-2), np.zeros((g.problem.q, g.problem.p)))
-            for g in model.groups
-        ]
-        self.answer = Answer(model, model.vector(start), 0 * model.form.b, (), np.inf, 0.0, None)
+        self.answer = Answer(model, without_links(model), 0 * model.form.b, (), np.inf, 0.0, None)
         self._minorant = Minorant(model)
         self._tried: Array | None = None
 

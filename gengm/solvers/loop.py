@@ -146,7 +146,8 @@ class _Record:
                 self.point = point
             if rough and rough.lower_bound > self.bound:
                 dual, self.bound = rough.dual, rough.lower_bound
-                self.hint = Hint(dual.residual, dual.parts * (len(dual.parts) > 1), dual.U)
+                parts = dual.parts * (len(dual.parts) > 1)
+                self.hint = Hint(dual.residual, parts, dual.U, is_final=bool(parts))
             if tol and previous is not None and _settled(previous, point, tol):
                 self.settled = True
                 break

@@ -1,19 +1,27 @@
 """The ways to solve a compiled model, each on working sets where those help."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
+
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
+from gengm.certificate.bound import certify_point
 from gengm.certificate.witness import Hint
 from gengm.conic.compilation import compile_model
 from gengm.conic.model import Model
-from gengm.problem import Point, Posed
+from gengm.problem import Point, Posed, Residual
+from gengm.problem.free import refit
 from gengm.solvers.admission import Solver, on_working_sets, without_remote
 from gengm.solvers.guess import Guess, guess_at
 from gengm.solvers.loop import Iterate, Run
 from gengm.solvers.splitting import admm
+
+# The most rows or columns of a form whose Newton steps take well under a second.
+MAX_DENSE = 400
 
 
 def by_splitting(model: Model, start: Guess | None, run: Run) -> Iterator[Guess]:
@@ -32,10 +40,12 @@ def by_reference(model: Model, start: Guess | None, run: Run, solver: str) -> It
 
 def last_resort(model: Model, start: Guess | None, run: Run) -> Iterator[Guess]:
     """The interior point, unless the model is too large for it."""
-    try:
+    if model.likelihood and max(model.form.M.shape) <= MAX_DENSE:
+        from gengm.solvers.reference import newton
+
+        yield from without_remote(newton.guesses, model, start, run)
+    with suppress(Refusal):
         yield from by_reference(model, start, run, "clarabel")
-    except Refusal:
-        return
 
 
 def as_iterates(solver: Solver, start: Point, run: Run) -> Iterator[Iterate]:
@@ -47,13 +57,39 @@ def as_iterates(solver: Solver, start: Point, run: Run) -> Iterator[Iterate]:
         ((A, T),), (given,) = model.matrices(guess.x), guess.residuals
         if point := Point.of(problem, problem.precision.settle(A), problem.links.clip(T)):
             residual = replace(given, block=replace(given.block, problem=problem))
-            yield Iterate(point, Hint(residual, _parts(model, problem, guess.y)))
+            parts = _parts(model, problem, guess.y)
+            hint = Hint(residual, parts * (len(parts) > 1))
+            if solver is last_resort and 0 < problem.p <= MAX_DENSE:
+                roomy = _with_room(model, guess, run.goal(model))
+                hints = [
+                    replace(hint, is_final=True),
+                    *(_matched(residual, _parts(model, problem, y)) for y in roomy),
+                ]
+                hint = min(hints, key=lambda hint: certify_point(point, hint, np.inf).gap)
+            yield Iterate(point, hint)
+
+
+def _with_room(model: Model, guess: Guess, goal: float) -> Iterator[Array]:
+    """The multipliers, ever further inside their norms' balls where that costs little."""
+    cones, s = model.form.cones, model.form.b - model.form.M @ guess.x
+    affordable = goal / 4 / (len(cones.size) * cones.weight * cones.lengths(s) + 1e-300)
+    for room in (1e-11, 1e-7, 1e-3, 0.5):
+        weight = np.where(cones.is_cost, 1 - np.minimum(room, affordable), 1) * cones.weight
+        yield replace(cones, weight=weight).nearest_dual(guess.y)
+
+
+def _matched(residual: Residual, parts: tuple[Array, ...]) -> Hint:
+    """``residual``, refitted so that its slope is the sum of ``parts``.
+
+    Where a weight is tiny for its column, the slope must be right to more digits than a point has.
+    """
+    every = np.arange(parts[0].shape[1])[None]
+    return Hint(refit(residual, every, sum(parts))[0], parts * (len(parts) > 1), is_final=True)
 
 
 def _parts(model: Model, problem: Posed, y: Array) -> tuple[Array, ...]:
-    """The share of the links' slope that each of several terms holds, by the multipliers ``y``."""
-    if (count := len(problem.links.terms)) == 1 or not problem.p:
-        return ()
+    """The share of the links' slope that each term holds, by the multipliers ``y``."""
+    count = len(problem.links.terms) * bool(problem.p)
     form, at, last = model.form, model.groups[0].of_T, len(model.sources)
     own = (y * (form.source == k)[form.cones.of_row] for k in range(last - count, last))
     return tuple(-(form.Mt @ part / model.columns)[at].reshape(problem.q, -1) for part in own)

@@ -23,6 +23,8 @@ from gengm.solvers.splitting import proximal
 
 SOLVERS = ("auto", "cd", "newton", "proximal", "clarabel", "scs", "owlqn", "alternating-conic")
 CONIC = ("clarabel", "scs")
+# With at most this many unknowns, the last resort is cheap, and comes as soon as a solver stalls.
+TINY = 150
 
 
 def covers(solver: str, problem: Posed | Joint) -> bool:
@@ -57,18 +59,37 @@ def routes(solver: str, problem: Posed) -> Iterator[Route]:
 
 
 def _automatic(problem: Posed) -> Iterator[Route]:
+    ways = []
     if special := covers("newton", problem):
         if graph.suits(problem):
             yield graph.iterates
-        fast = _stepping("auto", lambda run: auto.Stepper(run.tol))
-        yield fast
-        if problem.data.error > 0 and problem.rows.moments is None:
-            yield precisely(fast)
+        ways.append(_stepping("auto", lambda run: auto.Stepper(run.tol)))
+    if not (special and problem.links.is_entrywise) and problem.links.has_prox:
+        ways.append(_named("proximal", problem))
+    is_coarse = problem.data.error > 0 and problem.rows.moments is None
+    if problem.q * (problem.p + problem.q) <= TINY and problem.rows.moments is None:
+        yield from map(_briefly, ways[:1])
+        yield precisely(partial(as_iterates, last_resort))
+    yield from ways[:1]
+    if special and is_coarse:
+        yield precisely(ways[0])
+    yield from ways[1:]
     if not (special and problem.links.is_entrywise):
-        if problem.links.has_prox:
-            yield _named("proximal", problem)
         yield _compiled(by_splitting)
         yield _compiled(last_resort)
+
+
+def _briefly(route: Route) -> Route:
+    """``route``, for half of the iterations, or for 30."""
+
+    def brief(start: Point, run: Run) -> Iterator[Iterate]:
+        whole, run.max_iter = run.max_iter, max(run.max_iter // 2, min(run.max_iter, 30))
+        try:
+            yield from route(start, run)
+        finally:
+            run.max_iter = whole
+
+    return brief
 
 
 def _named(solver: str, problem: Posed) -> Route:

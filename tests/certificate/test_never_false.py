@@ -100,7 +100,7 @@ def has_exact_fit(X, Y, mu, lam, **_):
     return False
 
 
-@pytest.mark.parametrize("seed", range(20_000) if LONG else [*range(100), 219])
+@pytest.mark.parametrize("seed", range(20_000) if LONG else [*range(100), 120, 219, 1192, 1617])
 def test_nothing_false_is_said_of_a_hard_problem(seed):
     given = draw(seed)
     try:
@@ -108,7 +108,7 @@ def test_nothing_false_is_said_of_a_hard_problem(seed):
     except gengm.Refusal as refusal:
         assert "no optimum exists" not in str(refusal) or has_exact_fit(**given)  # noqa: PT017
         return
-    if not problem.has_dual:  # Some weights on a nuclear norm, which no proof can hold.
+    if not problem.has_dual:  # Some weights on a nuclear norm. Compiled models have their own test.
         problem = problem.replace(links_penalty=pen.Group())
     with warnings.catch_warnings(action="ignore", category=gengm.ConvergenceWarning):
         solution = gengm.solve(problem, max_iter=60)
@@ -124,6 +124,13 @@ def test_nothing_false_is_said_of_a_hard_problem(seed):
         assert not (np.abs(best.direct_links * problem.units[1]) > 1e-6)[proof.proved_zero].any()
     poor = gengm.certify(problem, solution.precision, solution.direct_links * (1 - 1e-5))
     assert poor.lower_bound <= ceiling
+
+
+@pytest.mark.parametrize("seed", [21, 51, 56, 141, 208, 542, 551, 567, 594, 978])
+def test_tiny_weights_on_huge_columns_and_nearly_exact_fits_are_certified(seed):
+    solution = gengm.solve(gengm.Problem(**draw(seed)))
+    assert solution.converged
+    assert solution.lower_bound <= gengm.check(solution.proof()).upper
 
 
 def least_squares_optimum(Z, y):

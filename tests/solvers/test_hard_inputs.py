@@ -128,7 +128,7 @@ def test_a_tolerance_below_rounding_is_explained():
 
 @pytest.mark.parametrize("solver", ["clarabel", "scs", "alternating-conic"])
 def test_a_conic_problem_too_large_is_refused(solver):
-    problem = gengm.Problem(*small.data(n=300, p=20, q=200), lam=0.1)
+    problem = gengm.Problem(*small.data(n=700, p=20, q=600 if solver == "scs" else 200), lam=0.1)
     with pytest.raises(ValueError, match=r"the limit is .* Use solver='auto'"):
         gengm.solve(problem, solver)
 

@@ -15,7 +15,7 @@ from gengm.conic.expressions import cones_in_cvxpy
 from gengm.conic.model import Estimate, Group, Model
 from gengm.conic.rewriting import matrix_frac
 from gengm.conic.terms import Squares
-from gengm.numerics.cones import triangle
+from gengm.numerics.cones import Cones, triangle
 from gengm.problem import Block, Residual
 from gengm.solvers.cleaning import cleaned
 from gengm.solvers.guess import Guess
@@ -33,14 +33,7 @@ def guesses(model: Model, start: Guess | None, run: Run, solver: str) -> Iterato
     form, unit, x = model.form, model.objective_unit, cp.Variable(len(model.columns))
     likelihoods = [_Cones.of(model, group, x) for group in model.likelihoods]
     parts = [form.c @ x, *(part for own in likelihoods for part in own.parts)]
-    if len(form.b):  # The multipliers of this equality are y.
-        s = cp.Variable(len(form.b))
-        parts += [
-            rows := s == form.b - form.M @ x,
-            *cones_in_cvxpy(form.cones, partial(_entries, s), True),
-        ]
-    cost, constraints = split(parts)
-    program = cp.Problem(cp.Minimize(cost / unit), constraints)
+    program, rows = program_of(parts, form.cones, form.b - form.M @ x if len(form.b) else 0, unit)
     for options in settings:
         if not run.take_step():
             return
@@ -54,13 +47,29 @@ def guesses(model: Model, start: Guess | None, run: Run, solver: str) -> Iterato
         y = unit * np.ravel(rows.dual_value) if len(form.b) else form.b
         pairs = zip(likelihoods, raw.points, strict=True)
         residuals = tuple(own.residual(unit) or point.residual for own, point in pairs)
-        for boldness in BOLDNESS:
-            stiffness = np.full(len(form.source), unit / boldness)
-            face = form.cones.prox(form.b - form.M @ raw.x - y * boldness / unit, stiffness)
-            clean = Estimate.at(model, cleaned(form, raw.x, face))
-            if clean is not None and clean.value <= raw.value + run.goal(model) / 4:
-                yield Guess(clean.x, y, residuals)
-        yield Guess(raw.x, y, residuals)
+        yield from (Guess(point, y, residuals) for point in cleanings(raw, y, run))
+
+
+def program_of(parts: list[Any], cones: Cones, rows: Any, unit: float) -> tuple[Any, Any]:
+    """The program of ``parts`` and of ``cones`` on ``rows``, and the equality that y belongs to."""
+    binding = None
+    if len(cones.of_row):
+        s = cp.Variable(len(cones.of_row))
+        parts = [*parts, binding := s == rows, *cones_in_cvxpy(cones, partial(_entries, s), True)]
+    cost, constraints = split(parts)
+    return cp.Problem(cp.Minimize(cost / unit), constraints), binding
+
+
+def cleanings(raw: Estimate, y: Array, run: Run) -> Iterator[Array]:
+    """Points near an interior one, with ever fewer of their entries at zero, and then itself."""
+    model, form, unit = raw.model, raw.model.form, raw.model.objective_unit
+    for boldness in BOLDNESS:
+        stiffness = np.full(len(form.source), unit / boldness)
+        face = form.cones.prox(form.b - form.M @ raw.x - y * boldness / unit, stiffness)
+        clean = Estimate.at(model, cleaned(form, raw.x, face))
+        if clean is not None and clean.value <= raw.value + run.goal(model) / 4:
+            yield clean.x
+    yield raw.x
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,7 +47,7 @@ def guesses(model: Model, start: Guess | None, run: Run) -> Iterator[Guess]:
     for k, residual in enumerate(state.rounds(goal)):
         if residual <= wanted:
             yield state.guess()
-            share = min(goal * model.objective_unit / run.gap, 0.5) if run.gap < np.inf else 0.1
+            share = min(goal * model.objective_unit / run.gap, 0.5) if 0 < run.gap < np.inf else 0.1
             wanted = residual * (max(share, 1e-3) / 2) ** (1 / order)
         elif residual <= early:
             yield state.guess(is_early=True)

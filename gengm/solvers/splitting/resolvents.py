@@ -100,7 +100,9 @@ class _Banded(Resolvents):
         factor = lapack.dpbtrf(bands, lower=1)[0]
         Z = lapack.dtbtrs(factor, np.tile(self.Xt.T, q).T, uplo="L", overwrite_b=1)[0]
         Z = Z.T.reshape(n, q, p).transpose(1, 0, 2)
-        core = np.linalg.inv(Z @ Z.transpose(0, 2, 1) + np.eye(n) / factors[:, None, None])
+        core = Z @ Z.transpose(0, 2, 1)
+        core[:, range(n), range(n)] *= 1 + 1e-13  # Or rounding may swallow the next term.
+        core = np.linalg.inv(core + np.eye(n) / factors[:, None, None])
 
         def solve(rows: Array) -> Array:
             half = lapack.dtbtrs(factor, rows.reshape(-1, 1), uplo="L")[0].reshape(q, p, 1)
