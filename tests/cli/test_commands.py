@@ -1,5 +1,6 @@
 """The entry point, and ``demo``, ``verify``, ``graph`` and ``reproduce``."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -34,14 +35,16 @@ def test_a_fault_is_not_mistaken_for_a_verdict(run, monkeypatch):
 
 def objectives(text):
     rows = [line.split() for line in text.splitlines()]
-    return {row[0]: float(row[1]) for row in rows if len(row) == 5 and row[3].isdecimal()}
+    return {row[0]: float(row[1]) for row in rows if len(row) in (4, 5) and "e-" in row[2]}
 
 
 def test_the_demo_shows_solvers_that_agree(run):
     result = run("demo")
-    found, changed = map(objectives, result.out.split("Now change the model"))
+    found, changed = map(objectives, result.out.split("Now a published model"))
     assert list(changed) == ["clarabel", "auto"]
-    assert np.ptp(list(changed.values())) <= 1e-6 < found["auto"] - changed["auto"]
+    assert np.ptp(list(changed.values())) <= 1e-6
+    lower, upper = map(float, re.findall(r"from (\S+) to (\S+)\.$", result.out)[0])
+    assert lower <= changed["clarabel"] <= upper + 1e-9 < lower + 1e-6
     assert (result.code, list(found)) == (0, ["clarabel", "cd", "newton", "auto"])
     assert np.ptp(list(found.values())) <= 1e-6
 
@@ -50,7 +53,7 @@ def test_the_cookie_demo_reaches_the_known_optimum(run, monkeypatch):
     monkeypatch.setenv("GENGM_DATA", str(shared("data")))
     result = run("demo --data cookie")
     optimum = pytest.approx(-0.9021144954, abs=1e-6)  # From an independent Newton solver.
-    found, changed = map(objectives, result.out.split("Now change the model"))
+    found, changed = map(objectives, result.out.split("Now a published model"))
     assert found == dict.fromkeys(["clarabel", "newton", "auto"], optimum)
     assert changed["clarabel"] == pytest.approx(changed["auto"], abs=1e-6)
     assert result.code == 0

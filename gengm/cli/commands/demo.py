@@ -1,7 +1,8 @@
 """``gengm demo``."""
 
+import inspect
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TOL = 1e-6
+COLUMNS = 20  # Of the published model.
 
 
 class Example(StrEnum):
@@ -29,8 +31,8 @@ def demo(
 ) -> None:
     """Solve one problem with several solvers, side by side.
 
-    Each answer comes with a gap: a proof of how far it can be from the optimum. Then the
-    model is changed, and solved and proved again.
+    Each answer comes with a gap: a proof of how far it can be from the optimum. Then a
+    published model is written in CVXPY, solved both ways, and proved.
     """
     title, problem = _pose(data)
     # On collinear spectra, coordinate descent would spend its whole time limit.
@@ -41,25 +43,39 @@ def demo(
     gengm.cross_check(gengm.Problem([[1.0], [2.0]], [1.0, -1.0]), ["clarabel"], TOL)
     print("Solving. The conic reference, CVXPY with Clarabel, is the slow one.\n", flush=True)
     proved = _show(gengm.cross_check(problem, ["clarabel", *fast], TOL, time_limit=None))
-    print("\nNow change the model: half of the penalty goes to each predictor's links as a group.")
-    print("It is written once in CVXPY, and once with gengm's penalties.\n", flush=True)
-    proved &= _show(_changed(problem))
+    proved &= _show_published(problem)
     if not proved:
         raise typer.Exit(Exit.NO)
 
 
-def _changed(problem: "gengm.Problem") -> "pd.DataFrame":
+def latent(S: Any) -> "gengm.conic.Formulation":
+    """Hidden variables, after Chandrasekaran, Parrilo and Willsky (2012)."""
     import cvxpy as cp
-    import pandas as pd
 
-    from gengm.penalties import L1, Group
+    model = gengm.conic.formulate(gengm.Problem.from_moments(S))
+    sparse = cp.Variable(S.shape, symmetric=True, name="sparse")
+    low_rank = cp.Variable(S.shape, PSD=True, name="low_rank")
+    model.constraints.append(model.precision == sparse - low_rank)
+    model.terms["latent"] = 0.2 * cp.sum(cp.abs(cp.upper_tri(sparse))) + 0.3 * cp.trace(low_rank)
+    return model
 
-    model = gengm.conic.formulate(problem.replace(mu=problem.mu / 2))
-    model.terms["groups"] = problem.mu / 2 * cp.sum(cp.norm(model.direct_links, axis=0))
-    grouped = problem.replace(links_penalty=0.5 * L1() + 0.5 * Group())
-    gengm.solve(grouped, tol=1.0e-2)  # Compiles its kernels.
-    ways = (model, ["clarabel"]), (grouped, ["auto"])
-    return pd.concat(gengm.cross_check(m, solvers, TOL, time_limit=None) for m, solvers in ways)
+
+def _show_published(problem: "gengm.Problem") -> bool:
+    import numpy as np
+
+    some = np.linspace(0, problem.p - 1, COLUMNS - problem.q, dtype=int)
+    S = np.corrcoef(np.hstack([problem.Y, problem.X[:, some]]), rowvar=False)
+    print(f"\nNow a published model, on the responses and {len(some)} of the predictors:\n")
+    print(inspect.getsource(latent), flush=True)
+    latent(S).solve()  # Compiles its kernels.
+    proved = _show(gengm.cross_check(latent(S), ["clarabel", "auto"], TOL, time_limit=None))
+    solution = latent(S).solve()
+    edges = np.count_nonzero(np.triu(solution.parts["sparse"], 1))
+    rank = np.linalg.matrix_rank(solution.parts["low_rank"])
+    print(f"It has {edges} edges, and its hidden part has rank {rank}.")
+    lower, upper, _ = gengm.check(solution.proof())
+    print(f"Ball arithmetic on its saved proof puts the optimum from {lower:.10f} to {upper:.10f}.")
+    return proved
 
 
 def _pose(example: Example) -> tuple[str, "gengm.Problem"]:
@@ -92,10 +108,11 @@ def _pose(example: Example) -> tuple[str, "gengm.Problem"]:
 
 def _show(table: "pd.DataFrame") -> bool:
     """Print the solvers side by side, and say whether all are proved."""
-    print(f"{'solver':<10}{'objective':>15}{'gap':>10}{'links':>8}{'seconds':>10}")
+    links = bool(table.links.any())
+    print(f"{'solver':<10}{'objective':>15}{'gap':>10}{'seconds':>10}" + f"{'links':>8}" * links)
     for row in table.itertuples():
-        figures = f"{row.objective:15.10f}{row.gap:10.1e}{row.links:8d}{row.seconds:10.3f}"
-        print(f"{row.Index:<10}{figures}")
+        figures = f"{row.objective:15.10f}{row.gap:10.1e}{row.seconds:10.3f}"
+        print(f"{row.Index:<10}{figures}" + f"{row.links:8d}" * links)
     low, high = table.lower_bound.max(), table.objective.min()
     print(f"\nThe optimum lies between {low:.10f} and {high:.10f}.")
     if proved := bool(table.converged.all()):

@@ -65,7 +65,8 @@ def cleanings(raw: Estimate, y: Array, run: Run) -> Iterator[Array]:
     model, form, unit = raw.model, raw.model.form, raw.model.objective_unit
     for boldness in BOLDNESS:
         stiffness = np.full(len(form.source), unit / boldness)
-        face = form.cones.prox(form.b - form.M @ raw.x - y * boldness / unit, stiffness)
+        pull = (1 - 1e-7) * y / stiffness[form.cones.of_row]  # An entry on the verge goes to zero.
+        face = form.cones.prox(form.b - form.M @ raw.x - pull, stiffness)
         clean = Estimate.at(model, cleaned(form, raw.x, face))
         if clean is not None and clean.value <= raw.value + run.goal(model) / 4:
             yield clean.x
