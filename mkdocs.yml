@@ -19,6 +19,7 @@ nav:
       - Findings: findings.md
       - Other penalties: other-penalties.md
       - Changing the model: modelling.md
+      - A gallery of models: gallery.md
       - Proofs to hand over: proofs.md
       - Verifying a result: verification.md
       - Plots: plots.md
