@@ -84,7 +84,9 @@ def _matched(residual: Residual, parts: tuple[Array, ...]) -> Hint:
     Where a weight is tiny for its column, the slope must be right to more digits than a point has.
     """
     every = np.arange(parts[0].shape[1])[None]
-    return Hint(refit(residual, every, sum(parts))[0], parts * (len(parts) > 1), is_final=True)
+    return Hint(
+        refit(residual, every, np.sum(parts, axis=0))[0], parts * (len(parts) > 1), is_final=True
+    )
 
 
 def _parts(model: Model, problem: Posed, y: Array) -> tuple[Array, ...]:

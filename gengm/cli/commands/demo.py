@@ -64,7 +64,7 @@ def _show_published(problem: "gengm.Problem") -> bool:
     import numpy as np
 
     some = np.linspace(0, problem.p - 1, COLUMNS - problem.q, dtype=int)
-    S = np.corrcoef(np.hstack([problem.Y, problem.X[:, some]]), rowvar=False)
+    S = np.corrcoef(np.hstack([problem.rows.Y, problem.rows.X[:, some]]), rowvar=False)
     print(f"\nNow a published model, on the responses and {len(some)} of the predictors:\n")
     print(inspect.getsource(latent), flush=True)
     latent(S).solve()  # Compiles its kernels.

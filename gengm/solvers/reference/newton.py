@@ -101,7 +101,7 @@ def _squares(model: Model, group: Group, point: Point) -> tuple[Array, Array]:
     Q, X = np.linalg.qr(np.vstack([dense(data.X) / np.sqrt(data.n), np.sqrt(w) * D]))
     Zt = np.hstack([residual.Et / np.sqrt(data.n), -np.sqrt(w) * Bt @ D.T])
     moves, inverse = np.diag(model.columns), linalg.solve_triangular(F, np.eye(q), lower=True)
-    dA = np.zeros((len(moves), q, q))
+    dA: Array = np.zeros((len(moves), q, q))
     if not problem.precision.is_fixed:
         dA = moves[:, group.of_A][:, triangle(q)[3]]
     V = moves[:, group.of_T].reshape(len(moves), q, problem.p) + dA @ Bt
