@@ -8,7 +8,6 @@ columns are root mean squares. For response i:
 where the diagonal ρ lies above ±|L|.
 """
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -167,7 +166,7 @@ def _of_log_det(factor: Array, first: float, size: float) -> float:
 
 
 def _size_of_logs(factor: Array) -> float:
-    return 2 * sum(abs(math.log(value)) for value in factor.diagonal().tolist())
+    return 2 * float(np.abs(np.log(factor.diagonal())).sum())
 
 
 def _perturbation(matrix: Array, inverse: Array, error: Array) -> tuple[float, float]:

@@ -26,7 +26,8 @@ class Columns:
         centred = values - mean
         correction = shares @ centred  # Rounding leaves this much of a large mean.
         centred -= correction
-        centred *= np.sqrt(len(values) * shares)[:, None]
+        if weights.min() < weights.max():
+            centred *= np.sqrt(len(values) * shares)[:, None]
         deviation = np.sqrt(np.einsum("ij,ij->j", centred, centred) / len(values))
         constant = deviation <= 4 * EPS * np.abs(mean)
         scale = np.where(constant | (not standardize), 1.0, deviation)

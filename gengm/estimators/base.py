@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,22 +17,26 @@ from gengm.data.labels import check_rows, column_names, labels, positions, quote
 from gengm.estimators.held_out import HeldOut, Split
 from gengm.estimators.linear import LinearModel
 from gengm.estimators.observations import Observations
+from gengm.estimators.pilot import recoupled
 from gengm.estimators.specification import Specification
 from gengm.estimators.training import Fit, Training
 from gengm.estimators.uncertainty import Domain, Intervals
 from gengm.numerics.gaussian import mean_log_density
+from gengm.solvers.loop import Run
 from gengm.solvers.solution import link_table
 from gengm.tuning.folds import split
 from gengm.tuning.policy import fold_tolerance
 from gengm.tuning.search import Setting
+
+ON_DEMAND = "held_out_", "intervals_", "domain_"
 
 
 class GenGMBase(LinearModel):
     """The fitted model ``y | x ~ N(intercept_ + coef_ @ x, covariance_)``, in the user's units.
 
     Here p counts the columns of X, with each categorical covariate replaced by indicators of its
-    levels but the first. A fit keeps a copy of its training rows, from which `held_out_`,
-    `intervals_` and `domain_` are computed when they are first used.
+    levels but the first. A fit keeps a copy of its training rows, from which the last
+    three attributes are computed when they are first used.
 
     Attributes
     ----------
@@ -62,9 +65,19 @@ class GenGMBase(LinearModel):
     predictor_names_, response_names_ : tuple of str, or None
     coding_ : Coding
         Which columns are covariates, and the levels of those that are categories.
+    separate_ : bool
+        Whether each response had a lasso of its own, and Ωyy came from their residuals. The
+        objective, the gap and ``solution_`` are then those of the lassos.
+    held_out_ : HeldOut
+        Predictions of held-out rows at these penalties: the search's own, or of five folds.
+    intervals_, domain_ : Intervals, Domain
+        What `predict_interval` and `diagnostics` need.
     """
 
     covariates: Any
+    held_out_: HeldOut
+    intervals_: Intervals
+    domain_: Domain
 
     def links(self) -> pd.DataFrame:
         """One row for each direct link, strongest first. Covariates are left out.
@@ -93,23 +106,20 @@ class GenGMBase(LinearModel):
         table, index = self.domain_.diagnose(self._design(X)), row_labels(X)
         return table if index is None else table.set_axis(index)
 
-    @cached_property
-    def held_out_(self) -> HeldOut:
-        """Predictions of held-out rows at these penalties: the search's own, or of five folds."""
+    def __getattr__(self, name: str) -> Any:
+        # As properties, these would be computed by whatever lists the attributes of a fit.
+        if name not in ON_DEMAND:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         check_is_fitted(self)
-        pairs = split(min(5, len(self._rows.Y)), self._rows.X)
-        return self._hold_out(Split.each(self._rows, self._spec, pairs))
-
-    @cached_property
-    def intervals_(self) -> Intervals:
-        """What `predict_interval` needs."""
-        return Intervals.of(self.held_out_.residuals)
-
-    @cached_property
-    def domain_(self) -> Domain:
-        """What `diagnostics` needs."""
-        check_is_fitted(self)
-        return Domain.of(self._rows.X[self._rows.weights > 0])
+        rows = self._rows
+        if name == "held_out_":
+            pairs = split(min(5, len(rows.Y)), rows.X)
+            self.held_out_ = self._hold_out(Split.each(rows, self._spec, pairs))
+        elif name == "intervals_":
+            self.intervals_ = Intervals.of(self.held_out_.residuals)
+        else:
+            self.domain_ = Domain.of(rows.X[rows.weights > 0])
+        return vars(self)[name]
 
     def log_likelihood(self, X: Any, y: Any) -> float:
         """The mean over rows of the log-density of the observed cells of ``y``, given ``X``."""
@@ -154,7 +164,7 @@ class GenGMBase(LinearModel):
         self, X: Any, y: Any, sample_weight: Any, groups: Any = None, mu: Any = None
     ) -> Training:
         """Check and align everything, and forget the last fit. ``mu`` is an array, if any."""
-        for name in ("held_out_", "intervals_", "domain_"):
+        for name in ON_DEMAND:
             self.__dict__.pop(name, None)
         rows = self._observations(X, y, sample_weight, groups, self.covariates)
         self._rows: Observations = replace(rows, X=rows.X.copy(), Y=rows.Y.copy())
@@ -167,25 +177,31 @@ class GenGMBase(LinearModel):
     @one_thread()
     def _hold_out(self, splits: Sequence[Split]) -> HeldOut:
         tol = fold_tolerance(self._spec.tol, self._rows.Y.shape[1])
-        predictions = [part.predict(part.training.fit(self._setting, tol)) for part in splits]
+        predictions = [part.predict(part.training.fit(self._solved, tol)) for part in splits]
         return HeldOut.of(splits, predictions)
 
-    def _finish(self, whole: Training, setting: Setting) -> Fit:
+    def _finish(self, whole: Training, setting: Setting, separate: bool = False) -> Fit:
         """Fit all rows at ``setting``, and report in the user's units."""
-        self._setting, fit = setting, whole.fit(setting, self._spec.tol)
-        self.solution_, self.n_rows_ = fit.solution, int(np.count_nonzero(whole.weights))
-        solution, scale, free = fit.solution, whole.y.scale, self._spec.free
+        self._setting, self.separate_ = setting, separate
+        self._solved = setting | {"lam": whole.lam_max} if separate else setting
+        fit, scale, free = whole.fit(self._solved, self._spec.tol), whole.y.scale, self._spec.free
+        self.solution_ = solution = fit.solution
         solution.warn_if_failed()
+        if separate:
+            solution = recoupled(solution, setting["lam"], Run(self._spec.tol, self._spec.max_iter))
+            solution.warn_if_failed()
         B, intercept = whole.coefficients(fit)
         self._keep_coefficients(B, intercept)
-        self.precision_ = whole.precision(fit)
+        self.n_rows_ = int(np.count_nonzero(whole.weights))
+        self.precision_ = solution.precision / np.outer(scale, scale)
         self.covariance_ = solution.covariance * np.outer(scale, scale)
         self.direct_links_, self.partial_correlations_ = np.zeros((2, *B.T.shape))
         self.direct_links_[:, whole.linked] = solution.direct_links / np.outer(scale, whole.x.scale)
         self.direct_links_[:, free] = -self.precision_ @ B[free].T
         self.partial_correlations_[:, whole.linked] = solution.partial_correlations
         self.objective_, self.dual_gap_ = solution.objective, solution.gap
-        self.converged_, self.n_iter_ = solution.converged, fit.rounds or len(solution.history)
+        self.converged_ = solution.converged and fit.solution.converged
+        self.n_iter_ = fit.rounds or len(solution.history)
         self.effective_eta_, self.local_ = solution.effective_eta, fit.rounds > 0
         return fit
 

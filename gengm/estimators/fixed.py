@@ -25,6 +25,9 @@ class GenGM(GenGMBase):
     ----------
     mu, lam, eta, beta, structure
         As in `Problem`. ``structure`` has no effect while ``eta`` is 0.
+    separate : bool
+        Give each response a lasso of its own, and then estimate Ωyy from their residuals, under
+        ``lam``. The coefficients are then sparse, in place of the direct links.
     covariates : names or positions of columns of X, optional
         No penalty shrinks them, and they stand outside the structure. In a data frame they may be
         categories. ``structure`` and ``mu_weights`` may cover them or leave them out.
@@ -49,6 +52,7 @@ class GenGM(GenGMBase):
     lam: Any
     eta: float
     beta: float
+    separate: bool
 
     def __init__(
         self,
@@ -58,6 +62,7 @@ class GenGM(GenGMBase):
         beta: float = 1.0,
         structure: Any = None,
         *,
+        separate: bool = False,
         covariates: Any = None,
         mu_weights: Any = None,
         links_penalty: Any = None,
@@ -79,14 +84,21 @@ class GenGM(GenGMBase):
         whole = self._prepare(X, y, sample_weight, mu=self.mu if weighted else None)
         lam = align_square(self.lam, "lam", self.response_names_)
         mu = 1.0 if weighted else float(self.mu)
-        self._finish(whole, {"mu": mu, "lam": lam, "eta": self.eta, "beta": self.beta})
+        if self.separate and not whole.can_separate:
+            raise Refusal(
+                "separate=True cannot keep weights, constraints, a known precision or another "
+                "links_penalty, and cannot fill in missing responses. Leave it False."
+            )
+        setting = {"mu": mu, "lam": lam, "eta": self.eta, "beta": self.beta}
+        self._finish(whole, setting, self.separate)
         return self
 
 
 def subsample_path(model: GenGMBase, rows: Indices) -> Callable[[float], Mask]:
     """The links of a fitted ``model`` on some of its rows, as a function of a factor on μ.
 
-    Each fit starts from the one before. Covariates have no column in the mask.
+    Each fit starts from the one before. Covariates have no column in the mask. The responses are
+    always fitted together, since only then do zeros mean that a link is not direct.
     """
     training, last = Training(model._rows[rows], model._spec), None
     tol = max(model._spec.tol, min(SUBSAMPLE_GAP, 100 * model._spec.tol))

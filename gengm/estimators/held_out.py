@@ -14,6 +14,11 @@ from gengm.estimators.specification import Specification
 from gengm.estimators.training import Fit, Rows, Training
 from gengm.numerics.linalg import EPS, eigen
 
+# Links need this much `evidence`, which noise reaches in about one run of twenty.
+LEAST_EVIDENCE = 1.6
+# Evidence from decorrelated responses counts this much, which keeps that rate.
+SECOND_LOOK = 0.85
+
 
 @dataclass(frozen=True, eq=False)
 class Split:
@@ -95,38 +100,48 @@ class HeldOut:
         """The same with no links."""
         return np.sqrt(mean_square(self.measured - self.baseline, self.weights, axis=0))
 
-    def evidence(self, unit: Array, groups: Any = None, precisions: Sequence[Array] = ()) -> float:
-        """The gain in squared error over the baseline, in its standard deviations under chance.
 
-        With y and f the responses and the predictions, less the baseline and in ``unit``, the gain
-        is ``Σ 2y·f − f·f``. By chance alone y is paired with f at random, and the variance is
-        ``4Σ fᵀCov(y)f``. Unlike the spread of the rows' own gains, that is not inflated by a few
-        large responses that were predicted well. Rows of one group may be alike, so groups are
-        tried as the units too, and the larger variance counts. As in an F-test, it is scaled by the
-        share of the error that is left, or no fit could be significant on ten rows.
+def evidence(splits: Sequence[Split], fits: Sequence[Fit], unit: Array, groups: Any) -> float:
+    """How far ``fits`` beat the baseline on held-out rows, in standard deviations of chance.
 
-        ``precisions``, one Ωyy for each fold, decorrelate y and f first. Noise that the responses
-        share then no longer drowns a link to one of them.
-        """
-        y = np.nan_to_num(self.measured - self.baseline) / unit
-        f = (self.predicted - self.baseline) * ~np.isnan(self.measured) / unit
-        for k, precision in enumerate(precisions):
-            values, vectors = eigen(precision * np.outer(unit, unit))
-            root, at = vectors * np.sqrt(values.clip(0)) @ vectors.T, self.folds == k
-            y[at], f[at] = y[at] @ root, f[at] @ root
-        gain = self.weights @ (f * (2 * y - f)).sum(axis=1)
-        units = [self.rows] + ([] if groups is None else [np.asarray(groups)[self.rows]])
-        variance = max(self._variance(y, f, pd.factorize(labels)[0]) for labels in units)
-        if not variance > 0:
-            return 0.0
-        left = max(mean_square(y - f, self.weights) / mean_square(y, self.weights), EPS)
-        return float(gain / np.sqrt(variance * left))
+    The responses are measured in their ``unit``. They are then decorrelated for a second look,
+    since noise that they share can drown a link to one of them.
+    """
+    pairs = list(zip(splits, fits, strict=True))
+    seen = HeldOut.of(splits, [part.predict(fit) for part, fit in pairs])
+    y = np.nan_to_num(seen.measured - seen.baseline) / unit
+    f = (seen.predicted - seen.baseline) * ~np.isnan(seen.measured) / unit
+    labels = [seen.rows] + ([] if groups is None else [np.asarray(groups)[seen.rows]])
+    units = [pd.factorize(each)[0] for each in labels]
+    first = _significance(y, f, seen.weights, units)
+    for k, (part, fit) in enumerate(pairs):
+        values, vectors = eigen(part.training.precision(fit) * np.outer(unit, unit))
+        root, at = vectors * np.sqrt(values.clip(0)) @ vectors.T, seen.folds == k
+        y[at], f[at] = y[at] @ root, f[at] @ root
+    return max(first, SECOND_LOOK * _significance(y, f, seen.weights, units))
 
-    def _variance(self, y: Array, f: Array, units: Indices) -> float:
-        sizes, sums = np.bincount(units, self.weights), np.zeros((2, units.max() + 1, y.shape[1]))
-        for total, values in zip(sums, (y, f), strict=True):
-            np.add.at(total, units, values * self.weights[:, None])
-        covariance = (sums[0].T / sizes) @ sums[0] / sizes.sum()
-        # On few units the best of a search has a heavier tail. The 5 is measured on noise.
-        allowance = (1 + 5 / len(sizes)) ** 2
-        return 4 * allowance * float(np.vdot(sums[1] @ covariance, sums[1]))
+
+def _significance(y: Array, f: Array, weights: Array, units: Sequence[Indices]) -> float:
+    """The gain ``Σ 2y·f − f·f`` of predictions f of y, over its standard deviation by chance.
+
+    By chance alone y is paired with f at random, and the variance is ``4Σ fᵀCov(y)f``. Unlike the
+    spread of the rows' own gains, that is not inflated by a few large responses that were predicted
+    well. Rows of one group may be alike, so the largest variance over the kinds of ``units``
+    counts. As in an F-test, it is scaled by the share of the error that is left, or no fit could be
+    significant on ten rows.
+    """
+    variance = max(_variance(y, f, weights, codes) for codes in units)
+    if not variance > 0:
+        return 0.0
+    left = max(mean_square(y - f, weights) / mean_square(y, weights), EPS)
+    return float(weights @ (f * (2 * y - f)).sum(axis=1) / np.sqrt(variance * left))
+
+
+def _variance(y: Array, f: Array, weights: Array, units: Indices) -> float:
+    sizes, sums = np.bincount(units, weights), np.zeros((2, units.max() + 1, y.shape[1]))
+    for total, values in zip(sums, (y, f), strict=True):
+        np.add.at(total, units, values * weights[:, None])
+    covariance = (sums[0].T / sizes) @ sums[0] / sizes.sum()
+    # On few units the best of a search has a heavier tail. The 5 is measured on noise.
+    allowance = (1 + 5 / len(sizes)) ** 2
+    return 4 * allowance * float(np.vdot(sums[1] @ covariance, sums[1]))

@@ -74,7 +74,9 @@ def _outlier(table: Array) -> tuple[int, int] | None:
     width = max(1, 10**6 // len(table))  # A few columns at a time need little memory.
     for first in range(0, table.shape[1], width):
         part = table[:, first : first + width]
-        centred = np.nan_to_num(part - np.nanmean(part, axis=0))
+        centred = part - part.mean(axis=0)
+        if np.isnan(centred[0]).any():
+            centred = np.nan_to_num(part - np.nanmean(part, axis=0))
         squares = centred**2
         for j in np.flatnonzero(squares.max(axis=0) > 0.8 * squares.sum(axis=0)):
             row = int(squares[:, j].argmax())
@@ -110,5 +112,6 @@ def named(values: Array, names: Names) -> Any:
 
 def mean_square(errors: Array, weights: Array, axis: int | None = None) -> Any:
     """The weighted mean square of the cells of ``errors`` (n, q) that are not NaN."""
-    sums, counts = weights @ np.nan_to_num(errors) ** 2, weights @ ~np.isnan(errors)
+    seen = ~np.isnan(errors)
+    sums, counts = weights @ np.where(seen, errors, 0.0) ** 2, weights @ seen
     return sums / counts if axis == 0 else float(sums.sum() / counts.sum())

@@ -1,6 +1,7 @@
 """What is settled cheaply before the search: the scale of η, by ridge regression, and λ."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -11,10 +12,13 @@ from scipy.sparse.linalg import splu
 from gengm._support.types import Array, Indices
 from gengm.estimators.held_out import Split
 from gengm.estimators.observations import mean_square
+from gengm.numerics.gaussian import mean_log_density
+from gengm.numerics.linalg import correlation
 from gengm.penalties import Penalty
 from gengm.problem import Problem
 from gengm.solvers import walk
 from gengm.solvers.loop import Run
+from gengm.solvers.routes import covers
 from gengm.solvers.solution import Solution
 from gengm.tuning.search import Fold, Outcome, Path, Patience, Setting, best, descend
 
@@ -29,9 +33,10 @@ MOST_ROWS = 1000
 LAM_SHARES = 10 ** np.arange(0, -2.1, -0.5)
 # λ stays above this share of a response's variance, even where the residuals all but vanish.
 LEAST_LAM = 1e-6
+ALL_ROWS = [(slice(None), slice(None))]
 
 
-class RidgeFit(NamedTuple):
+class Ridge(NamedTuple):
     """The best η at μ = 0, its held-out squared error, and each fold's predictions."""
 
     eta: float
@@ -47,7 +52,7 @@ def eta_unit(problem: Problem) -> float:
     return float(np.median(squares[squares > 0]) / np.median(diagonal[diagonal > 0]))
 
 
-def ridge(problem: Problem, splits: Sequence[Split], unit: Array) -> RidgeFit:
+def ridge(problem: Problem, splits: Sequence[Split], unit: Array) -> Ridge:
     """Cross-validate ``B = (Sxx + ηL)⁻¹Sxy``, which is the fit at μ = 0 whatever Ωyy is."""
     diagonal = problem.L.diagonal
     nudge = NUDGE * (np.median(diagonal[diagonal > 0]) if diagonal.any() else 1.0)
@@ -57,7 +62,7 @@ def ridge(problem: Problem, splits: Sequence[Split], unit: Array) -> RidgeFit:
     measured = np.vstack([split.test.Y for split in splits])
     weights = np.concatenate([split.test.weights for split in splits])
     fits = (
-        RidgeFit(eta, mean_square((measured - np.vstack(means)) / unit, weights), means)
+        Ridge(eta, mean_square((measured - np.vstack(means)) / unit, weights), means)
         for eta, *means in zip(etas.tolist(), *paths, strict=True)
     )
     return min(fits, key=lambda fit: fit.score)
@@ -86,37 +91,25 @@ def lam_by_held_out_likelihood(
 ) -> float:
     """The λ at which a graphical lasso of ``residuals`` (m, q) best foresees a new fold's."""
     parts = (folds if folds.any() else np.arange(len(folds))) % 5
-    pairs = [
-        (
-            _moment(residuals[~at], weights[~at]),
-            _moment(residuals[at], weights[at]),
-            weights[at].sum(),
-        )
-        for at in (parts == k for k in np.unique(parts))
-        if not at.all()
-    ]
-    whole = _moment(residuals, weights)
-    return _best_lam(problem, whole, pairs or [(whole, whole, 1.0)], 0.0)
+    tests = [at for k in np.unique(parts) if not (at := parts == k).all()]
+    return _best_lam(problem, residuals, weights, [(~at, at) for at in tests] or ALL_ROWS, 0.0)
 
 
 def lam_by_criterion(problem: Problem, residuals: Array, weights: Array, price: float) -> float:
     """The λ whose graphical lasso of ``residuals`` is best when each edge costs ``price``."""
-    S = _moment(residuals, weights)
-    return _best_lam(problem, S, [(S, S, 1.0)], price / weights.sum())
+    return _best_lam(problem, residuals, weights, ALL_ROWS, price / weights.sum())
 
 
-def _best_lam(
-    problem: Problem, S: Array, pairs: Sequence[tuple[Array, Array, float]], price: float
-) -> float:
-    if problem.q == 1 or problem.precision.is_fixed:
-        return 0.0
+def _best_lam(problem: Problem, E: Array, weights: Array, pairs: Any, price: float) -> float:
+    S, penalty = _moment(E, weights), problem.precision_penalty
     least = LEAST_LAM * np.median(problem.data.y_scale) ** 2
     lams = np.unique(np.maximum(np.abs(np.triu(S, 1)).max() * LAM_SHARES, least))[::-1]
     floor = least * np.eye(problem.q)
-    folds = [
-        Fold(partial(_lassos, problem.precision_penalty, fit + floor, test, price), size)
-        for fit, test, size in pairs
-    ]
+    folds = []
+    for train, test in pairs:
+        S = _moment(E[train], weights[train]) + floor
+        judge = partial(_lassos, penalty, S, E[test], weights[test], price)
+        folds.append(Fold(judge, weights[test].sum()))
     path = Path([{"lam": lam} for lam in lams.tolist()], Patience(1))
     return best(descend(folds, path)).setting["lam"]
 
@@ -125,6 +118,7 @@ def _lassos(
     penalty: Penalty,
     S: Array,
     test: Array,
+    weights: Array,
     price: float,
     path: Sequence[Setting],
     solution: Solution | None,
@@ -132,10 +126,30 @@ def _lassos(
     problem = Problem.from_moments(S, lam=path[0]["lam"], precision_penalty=penalty)
     for setting in path:
         run = Run(1e-3 * len(S))  # Neighbouring values of λ differ by far more.
-        (solution,) = walk(problem.replace(**setting), [1.0], "auto", run, solution)
+        solution = _graphical_lasso(problem.replace(**setting), run, solution)
         A = solution.precision
         edges = (np.count_nonzero(A) - len(A)) / 2
-        yield Outcome(float(np.vdot(test, A) - np.linalg.slogdet(A)[1]) + price * edges)
+        yield Outcome(-2 * mean_log_density(test, A, weights) + price * edges)
+
+
+def recoupled(separate: Solution, lam: Any, limits: Run) -> Solution:
+    """The coefficients of a solution with a diagonal Ωyy, under a graphical lasso of its residuals.
+
+    The variances stay the solution's, since residuals alone would understate them. The result is an
+    estimate to report: its bounds are still those of ``separate``, and its failure is the graph's.
+    """
+    residual, spread = separate.point().residual, np.sqrt(separate.covariance.diagonal())
+    S = correlation(residual.square) * np.outer(spread, spread)
+    penalty = separate.problem.precision_penalty
+    graph = _graphical_lasso(Problem.from_moments(S, lam=lam, precision_penalty=penalty), limits)
+    links = -graph.precision @ residual.Bt
+    return replace(separate, precision=graph.precision, compact_links=links, failure=graph.failure)
+
+
+def _graphical_lasso(problem: Problem, limits: Run, start: Solution | None = None) -> Solution:
+    # On few responses Newton's method is as fast as the sweeps, and the links need it compiled.
+    solver = "newton" if problem.q < 12 and covers("newton", problem) else "auto"
+    return next(walk(problem, [1.0], solver, limits, start))
 
 
 def _moment(residuals: Array, weights: Array) -> Array:

@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from gengm._support.checks import check_between, check_choice
+from gengm._support.checks import check_choice
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
@@ -15,7 +15,8 @@ from gengm._support.types import Array
 from gengm.estimators import criteria, degrees, pilot
 from gengm.estimators.base import GenGMBase, store
 from gengm.estimators.fixed import GenGM
-from gengm.estimators.held_out import HeldOut, Split
+from gengm.estimators.held_out import LEAST_EVIDENCE, HeldOut, Split, evidence
+from gengm.estimators.observations import mean_square
 from gengm.estimators.specification import SHARED
 from gengm.estimators.training import Fit, Training
 from gengm.tuning import policy
@@ -43,31 +44,33 @@ class GenGMSearch(GenGMBase):
     def at_best(self) -> GenGM:
         """A new `GenGM` with the chosen penalties and this estimator's other settings."""
         settings = {name: getattr(self, name) for name in SHARED}
-        return GenGM(self.mu_, self.lam_, self.eta_, self.beta_, **settings)
-
-    def _explorer(self, whole: Training, shares: Array) -> policy.Explorer:
-        check_between(self.tol, "tol", 0)
-        given = {"mus": self.mus, "lams": self.lams, "etas": self.etas}
-        mus, lams, etas = (None if v is None else as_grid(v, name) for name, v in given.items())
-        betas = as_grid(1.0 if self.betas is None else self.betas, "betas")
-        whole.problem.replace(beta=betas[-1])  # The user's to hear of, not a fold's failure.
-        grids = policy.Grids(mus, lams, etas, betas)
-        return policy.Explorer((whole.mu_max or 1.0) * shares, grids, self.n_jobs)
-
-    def _ending(self, whole: Training, absolute: float, relative: float) -> policy.Ending:
-        problem = whole.problem
-        allowed = np.isfinite(problem.mu).mean() * problem.p
-        return policy.Ending(
-            int(np.count_nonzero(whole.weights)), allowed, problem.q, absolute, relative
+        return GenGM(
+            self.mu_, self.lam_, self.eta_, self.beta_, separate=self.separate_, **settings
         )
 
-    def _conclude(self, whole: Training, steps: Sequence[Step], chosen: Step) -> Fit:
-        """Tabulate ``steps``, and fit all rows at the ``chosen`` one."""
+    def _explorer(
+        self, whole: Training, folds: Sequence[Fold], shares: Array, n: float, **ending: float
+    ) -> policy.Explorer:
+        given = {"mus": self.mus, "lams": self.lams, "etas": self.etas}
+        mus, lams, etas = (None if v is None else as_grid(v, name) for name, v in given.items())
+        betas, problem = as_grid(1.0 if self.betas is None else self.betas, "betas"), whole.problem
+        problem.replace(beta=betas[-1])  # The user's to hear of, not a fold's failure.
+        stop = policy.Ending(n, np.isfinite(problem.mu).mean() * problem.p, problem.q, **ending)
+        grids, levels = policy.Grids(mus, lams, etas, betas), (whole.mu_max or 1.0) * shares
+        return policy.Explorer(folds, grids, levels, stop, self.n_jobs)
+
+    def _conclude(
+        self, whole: Training, steps: Sequence[Step], chosen: Step, lam: float | None = None
+    ) -> Fit:
+        """Tabulate ``steps``, and fit all rows at the ``chosen`` one.
+
+        With ``lam`` the responses are fitted separately, and that λ serves for their residuals.
+        """
+        setting = chosen.setting if lam is None else chosen.setting | {"lam": lam}
         steps = [step for step in steps if step.score != np.inf]
         self.results_, self.best_index_ = table(steps), steps.index(chosen)
-        self.mu_, self.lam_, self.eta_, self.beta_ = chosen.setting.values()
-        diagonal = np.sort(whole.problem.data.y_scale)[-2:].prod()  # A λ that leaves no edge.
-        for name, top in {"mu": whole.mu_max, "lam": diagonal, "eta": np.inf}.items():
+        self.mu_, self.lam_, self.eta_, self.beta_ = setting.values()
+        for name, top in {"mu": whole.mu_max, "lam": whole.lam_max / 2, "eta": np.inf}.items():
             given = getattr(self, f"{name}s")
             warn_at_edge(name, best(steps).setting[name], given, f"{name}s", top=top)
         if missed := [s for s in steps if s.failure and not np.isnan(s.score)]:
@@ -77,7 +80,7 @@ class GenGMSearch(GenGMBase):
                 ConvergenceWarning,
                 stacklevel=3,
             )
-        return self._finish(whole, chosen.setting)
+        return self._finish(whole, setting, separate=lam is not None)
 
 
 class GenGMCV(GenGMSearch):
@@ -148,70 +151,73 @@ class GenGMCV(GenGMSearch):
         check_choice(self.scoring, "scoring", ("squared_error", "likelihood"))
         with one_thread():
             whole = self._prepare(X, y, sample_weight, groups)
-            explorer, rows = self._explorer(whole, policy.MU_SHARES), self._rows
+            rows, unit = self._rows, whole.y.scale
             pairs = split(self.cv, rows.X, np.nan_to_num(rows.Y), groups, self.random_state)
             splits = Split.each(rows, self._spec, pairs)
             if self.one_se and len(splits) < 2:
                 raise Refusal("cv gives 1 fold with test rows, which is too few for one_se.")
-            candidates = self._search(whole, splits, explorer)
-            chosen = best(candidates)
-            held_out = _held_out(splits, chosen)
-            fits = zip(splits, chosen.outcomes, strict=True)
-            precisions = [part.training.precision(outcome.kept.fit) for part, outcome in fits]
-            self.evidence_ = max(
-                held_out.evidence(whole.y.scale, groups),
-                policy.SECOND_LOOK * held_out.evidence(whole.y.scale, groups, precisions),
-            )
-            empty = [
-                s for s in explorer.steps if s.setting["mu"] >= whole.mu_max and s.score < np.inf
-            ]
-            if self.mus is None and empty and self.evidence_ < policy.LEAST_EVIDENCE:
+            steps, candidates = self._search(whole, splits)
+            chosen, lam = best(candidates), None
+            fits = [outcome.kept.fit for outcome in chosen.outcomes]
+            self.evidence_ = evidence(splits, fits, unit, groups)
+            empty = [s for s in candidates if s.setting["mu"] >= whole.mu_max and s.score < np.inf]
+            if self.mus is None and empty and self.evidence_ < LEAST_EVIDENCE:
                 # Bounds may force links, and a penalty may leave some free.
-                linked = self._conclude(whole, explorer.steps, empty[0]).solution.n_links
-                unlinked = replace(held_out, predicted=held_out.baseline)
-                self.held_out_ = self._hold_out(splits) if linked else unlinked
-            elif self.one_se:
-                close = [s for s in candidates if s.score <= chosen.score + chosen.standard_error]
-                lean = min(close, key=lambda step: (step.count("links"), step.score))
-                self._conclude(whole, explorer.steps, lean)
-                self.held_out_ = self._hold_out(splits)
+                if not self._conclude(whole, steps, empty[0]).solution.n_links:
+                    self.held_out_ = HeldOut.of(splits, [part.predict(None) for part in splits])
+                    return self
+                chosen = empty[0]
             else:
-                self._conclude(whole, explorer.steps, chosen)
-                self.held_out_ = held_out
+                if self.one_se:
+                    limit = chosen.score + chosen.standard_error
+                    close = [step for step in candidates if step.score <= limit]
+                    chosen = min(close, key=lambda step: (step.count("links"), step.score))
+                elif self._separates(whole, best(steps), chosen):
+                    chosen, lam = best(steps), chosen.setting["lam"]
+                self._conclude(whole, steps, chosen, lam)
+            kept = chosen.outcomes[0].kept is not None
+            self.held_out_ = _held_out(splits, chosen) if kept else self._hold_out(splits)
         return self
 
-    def _search(
-        self, whole: Training, splits: Sequence[Split], explorer: policy.Explorer
-    ) -> list[Step]:
+    def _separates(self, whole: Training, separate: Step, joint: Step) -> bool:
+        allowed = self.scoring == "squared_error" and whole.can_separate
+        return allowed and separate.score < (1 - policy.SEPARATE_GAIN) * joint.score
+
+    def _search(self, whole: Training, splits: Sequence[Split]) -> tuple[list[Step], list[Step]]:
+        """All the steps that were tried, and those at the chosen λ."""
         problem, unit = whole.problem, whole.y.scale
-        tol, by_error = policy.fold_tolerance(self.tol, problem.q), self.scoring == "squared_error"
-        judges: list[criteria.Judge]
-        if by_error:
-            judges = [criteria.SquaredError(part, tol, unit) for part in splits]
-            sizes = [part.test.weights @ (~np.isnan(part.test.Y)).sum(axis=1) for part in splits]
-            ending = self._ending(whole, 0.0, policy.RESOLUTION)
+        tol = policy.fold_tolerance(self.tol, problem.q)
+        if self.scoring == "squared_error":
+            cells = [part.test.weights @ (~np.isnan(part.test.Y)).sum(axis=1) for part in splits]
+            folds = [*map(Fold, (criteria.SquaredError(part, tol, unit) for part in splits), cells)]
+            gain = {"relative": policy.RESOLUTION}
         else:
-            judges = [criteria.Judge(part, tol) for part in splits]
-            sizes = [part.test.weights.sum() for part in splits]
-            ending = self._ending(whole, policy.RESOLUTION * problem.q, 0.0)
-        ending = replace(ending, clear_loss=policy.CLEAR_LOSS)
-        ridge = pilot.RidgeFit(0.0, np.inf, [part.predict(None) for part in splits])
-        if self.etas is None or (self.lams is None and problem.q > 1):
-            ridge = pilot.ridge(problem, splits, unit)
+            folds = [Fold(criteria.Judge(part, tol), part.test.weights.sum()) for part in splits]
+            gain = {"absolute": policy.RESOLUTION * problem.q}
+        n = np.count_nonzero(whole.weights)
+        explorer = self._explorer(whole, folds, policy.MU_SHARES, float(n), **gain)
+        ridge = cache(lambda: pilot.ridge(problem, splits, unit))
 
-        def choose_lam(step: Step | None) -> float:
-            seen = (
-                HeldOut.of(splits, ridge.predictions) if step is None else _held_out(splits, step)
-            )
-            residuals = seen.residuals / unit
-            return pilot.lam_by_held_out_likelihood(problem, residuals, seen.weights, seen.folds)
+        def ridge_beats(step: Step) -> bool:
+            seen = _held_out(splits, step)
+            error = mean_square(seen.residuals / unit, seen.weights)
+            return ridge().score < (1 - policy.RESOLUTION) * error
 
-        # The paths tend to the ridge as μ vanishes, unless something else restricts the links.
-        bounded = getattr(problem.links.entrywise, "bounds", None) is not None
-        plain = problem.has_dual and not bounded and self._spec.weights is None and self.mus is None
-        score = ridge.score if by_error and plain and not whole.missing.any() else np.inf
-        folds = [Fold(judge, size) for judge, size in zip(judges, sizes, strict=True)]
-        return policy.cross_validate(explorer, folds, ending, ridge.eta, score, choose_lam)
+        grids, separate, lams = explorer.grids, None, [0.0]
+        if grids.lam is not None:
+            lams = grids.lam.tolist()
+        elif whole.lam_max:
+            seen = _held_out(splits, separate := explorer.separate(whole.lam_max))
+            seen = HeldOut.of(splits, ridge().predictions) if ridge_beats(separate) else seen
+            E = seen.residuals / unit
+            lams = [pilot.lam_by_held_out_likelihood(problem, E, seen.weights, seen.folds)]
+        if grids.eta is not None:
+            candidates = explorer.walk(lams, grids.eta)
+        else:  # The rule of one standard error needs the sparse fits, even if they lose.
+            guide = None if self.one_se else separate
+            etas = ridge().eta, pilot.eta_unit(problem)
+            candidates = policy.over_etas(explorer, lams, *etas, ridge_beats, guide)
+        return explorer.steps, candidates
 
 
 def _held_out(splits: Sequence[Split], step: Step) -> HeldOut:
@@ -276,19 +282,12 @@ class GenGMIC(GenGMSearch):
             most = n * problem.q / 2 if self.mus is None and problem.p > n / 2 else np.inf
             carried = 0.0 if self.criterion == "aic" else policy.CARRIED_PRICE
 
-            def choose_lam(step: Step | None) -> float:
-                means = own.predict(None) if step is None else step.outcomes[0].kept.predictions
-                residuals = (rows.Y - means) / whole.y.scale
-                return pilot.lam_by_criterion(problem, residuals, rows.weights, price)
-
-            ending = self._ending(whole, 0.1, 0.0)  # A twentieth of AIC's price for one link.
             # A large μ leaves so little of a weak link that it cannot pay its price. So before
             # "no links" is the answer, the lists are scored again with little shrinkage, at a
             # price that noise seldom pays.
             for relaxed, charge in (False, price), (True, max(price, criteria.by_chance(whole))):
-                explorer = self._explorer(whole, policy.CRITERION_MUS)
                 fold = Fold(criteria.Information(own, self.tol, charge, carried, most, relaxed))
-                policy.by_criterion(explorer, fold, ending, pilot.eta_unit(problem), choose_lam)
+                explorer = self._explored(whole, fold, price)
                 # These are fits to all rows, so one that missed the tolerance would miss it again.
                 proved = [step for step in explorer.steps if step.failure is None]
                 if (chosen := best(proved or explorer.steps)).count("links"):
@@ -297,6 +296,21 @@ class GenGMIC(GenGMSearch):
         of_links = degrees.link_degrees(fit.solution).own
         self.degrees_of_freedom_ = of_links + degrees.other_degrees(fit)
         return self
+
+    def _explored(self, whole: Training, fold: Fold, price: float) -> policy.Explorer:
+        """Take λ from the residuals of the best separate fit, and then walk a path at each η."""
+        # The least gain that matters is a twentieth of AIC's price for one link.
+        shares, rows = policy.CRITERION_MUS, self._rows
+        explorer = self._explorer(whole, [fold], shares, whole.count, patience=2, absolute=0.1)
+        lams, etas = explorer.grids.lam, explorer.grids.eta
+        if lams is None and whole.lam_max:
+            means = explorer.separate(whole.lam_max).outcomes[0].kept.predictions
+            E = (rows.Y - means) / whole.y.scale
+            lams = np.array([pilot.lam_by_criterion(whole.problem, E, rows.weights, price)])
+        if etas is None:
+            etas = pilot.eta_unit(whole.problem) * np.array(policy.CRITERION_ETAS)
+        explorer.walk([0.0] if lams is None else lams, etas)
+        return explorer
 
     def _price(self, whole: Training) -> float:
         if (n := whole.count) < 2:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices, Mask
 from gengm.data.arrays import as_symmetric
@@ -52,6 +53,7 @@ class Specification:
     def of(cls, model: Any, rows: Observations, mu: Any = None) -> "Specification":
         """Read the arguments of ``model``. An array ``mu`` multiplies its ``mu_weights``."""
         as_added(model.constraints)
+        check_between(model.tol, "tol", 0)
         coding, q = model.coding_, rows.Y.shape[1]
         everything = np.arange(coding.width)
         unnamed = coding.others

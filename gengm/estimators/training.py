@@ -16,6 +16,7 @@ from gengm.estimators.observations import Observations, named
 from gengm.estimators.specification import Specification, some
 from gengm.numerics.gaussian import complete
 from gengm.numerics.linalg import root
+from gengm.penalties import L1
 from gengm.penalties.weights import Place
 from gengm.problem import Problem
 from gengm.solvers import walk
@@ -74,7 +75,7 @@ class Training:
         self.x_base: Array = np.zeros((1, self.X.shape[1]))
         if self.given.rank > 1:
             self.x_base, self.X = self.given.regress(self.X)
-        self.dead = ~self.X.any(axis=0)
+        self.dead = ~self.X.any(axis=0) if self.given.rank > 1 else self.x.constant
         self.base, Y = self.given.regress(np.where(self.missing, np.nan, self.y.values))
         self.Y = np.where(self.missing, 0.0, Y)
         if (exact := np.flatnonzero(~self.Y.any(axis=0) & ~self.y.constant)).size:
@@ -93,14 +94,35 @@ class Training:
         # Zeros in the missing cells dilute each covariance by the share that is observed.
         return self.problem.mu_max / (~self.missing).mean(axis=0).min()
 
+    @property
+    def lam_max(self) -> float:
+        """A λ that leaves Ωyy diagonal in every fold, or 0 if it has no edge to estimate."""
+        if self.problem.q == 1 or self.spec.known_precision is not None:
+            return 0.0
+        return 2 * float(f"{np.sort(self.problem.data.y_scale)[-2:].prod():.2g}")
+
+    @property
+    def can_separate(self) -> bool:
+        """Whether the responses may be fitted one by one, with nothing said of single links."""
+        spec = self.spec
+        unsaid = all(
+            part is None for part in (spec.weights, spec.constraints, spec.known_precision)
+        )
+        return unsaid and spec.links_penalty == L1() and not self.missing.any()
+
     def walk(self, path: Sequence[Setting], tol: float, start: Fit | None = None) -> Iterator[Fit]:
         """The fits along ``path``, on which only μ changes, each when it is asked for."""
         levels = [setting["mu"] for setting in path]
-        others = {name: value for name, value in path[0].items() if name != "mu"}
+        others: dict[str, Any] = {name: value for name, value in path[0].items() if name != "mu"}
         if not self.missing.any():
             for solution in self._solutions(self.problem.replace(**others), levels, tol, start):
                 yield Fit(solution, self.base)
             return
+        seen = ~self.missing & (self.roots > 0)
+        if self.spec.known_precision is None and not (together := seen.T @ seen).all():
+            # No row tells of such a pair's edge, and EM would drift along it for ever.
+            lam = self.problem.replace(lam=others["lam"]).lam
+            others = others | {"lam": np.where(together, lam, np.inf)}
         for level in levels:
             yield (start := self._em(others, level, tol, start))
 

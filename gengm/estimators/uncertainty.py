@@ -12,7 +12,8 @@ from gengm._support.types import Array
 from gengm.data.scaling import Columns
 
 MOST_QUANTILES = 200
-MOST_AXES = 10
+# A fit leans on axes far down the list, and only off all of those does a little noise stand out.
+MOST_AXES = 40
 # A row is outside at these multiples of the leverage and the distance that 95% of held-out rows
 # stay below. Both mean twice as far, since leverage is a square.
 MARGINS = np.array([4.0, 2.0])
@@ -88,7 +89,7 @@ class Domain:
         """
         columns, n = Columns.of(X), len(X)
         Z, folds = columns.values, np.random.default_rng(0).permutation(n) % 5
-        count = min(MOST_AXES, X.shape[1], max(n // 5, 1))
+        count = min(MOST_AXES, X.shape[1], max(n // 3, 1))
         held_out = []
         for k in np.unique(folds):
             centre = Z[folds != k].mean(axis=0)

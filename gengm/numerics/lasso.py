@@ -47,25 +47,33 @@ class Lasso:
         """
         model, self._move = np.zeros((5, len(g))), start.copy()
         model[0], model[1], model[3], model[4] = g, weights, -np.inf, np.inf
+        support = start.nonzero()[0]
+        top = (np.abs(g + start[support] @ self._H[support]) / weights).max()
+        if top > 2 * levels[0]:  # In one long step, far more would enter than stay.
+            self._walk(model, np.exp(np.arange(np.log(top), np.log(levels[0]), -0.3)), len(g))
         return self._walk(model, np.array(levels), most)
 
     def _walk(self, model: Array, levels: Array, most: int) -> Array:
         H, d, support = self._H, self._move, self._support
-        found, work, done = np.empty((len(levels), len(d))), np.zeros((4, len(d))), 0
-        if self._count < 0:
+        found, work = np.empty((len(levels), len(d))), np.zeros((4, len(d)))
+        if self._count >= 0:
+            work[0] = model[0] + H @ d
+        else:
             for _ in range(3):
                 count = _sweep(H, model, levels[0], d, work, support, 0)[0]
             if not self._factorise(count):
                 return found[:0]
         pivots = min(int(WORK_PER_CALL / len(d) ** 2) + 1, 10 * len(d) * len(levels))
-        idle = 0
-        while done < len(levels) and idle < 20 and not (done and self._count > most):
-            work[0] = model[0] + H @ d
+        done = idle = 0
+        while idle < 20:
             self._count, more = _pivot(
                 H, model, levels[done:], d, work, self._U, support, self._count,
                 found[done:], pivots, most,
             )  # fmt: skip
             done, idle = done + more, 0 if more else idle + 1
+            if done == len(levels) or (done and self._count > most):
+                break
+            work[0] = model[0] + H @ d
         return found[:done]
 
     def _factorise(self, count: int) -> bool:

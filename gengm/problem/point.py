@@ -55,6 +55,8 @@ class Block:
 
     def moment(self, w: float) -> Array:
         """``M = Sxx + wL`` on the block, shape (k, k)."""
+        if not w:
+            return self.Sxx
         M = self.Sxx.copy()
         add_multiple_of(M, w, *self.L)
         return M
@@ -241,6 +243,11 @@ class Point:
         x, y = np.sqrt(problem.curvature(residual.w, self.block.columns)), problem.data.y_scale
         size = (np.abs(self.T) @ x) @ (y + np.abs(residual.Bt) @ x) + y @ np.abs(self.A) @ y
         return 4 * EPS * (float(size) + abs(self.objective))
+
+    def accepts(self, other: Point, change: float) -> bool:
+        """Whether ``other`` has at most this objective plus ``change``, up to the noise."""
+        excess = other.objective - self.objective - change
+        return excess <= 0 or excess <= self.noise
 
     def under(self, problem: Posed, penalty: float | None = None) -> Point:
         """This point in another problem. A mere change of penalty keeps the pass over X."""

@@ -1,6 +1,5 @@
 """`solve`, `solve_path`, `certify`, and one module for each algorithm."""
 
-from gengm.solvers.auto import refine
 from gengm.solvers.entry import certify, solve
 from gengm.solvers.general import with_multipliers
 from gengm.solvers.path import solve_path, walk
@@ -12,7 +11,6 @@ __all__ = [
     "certify",
     "dual_norm",
     "objective_of",
-    "refine",
     "solve",
     "solve_path",
     "value_of_function",

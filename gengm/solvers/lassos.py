@@ -24,12 +24,16 @@ from gengm.solvers.loop import Run
 from gengm.solvers.solution import Progress, Solution
 from gengm.solvers.start import resume
 
-# A working set has twice as many columns as the support, and this many more.
+# A working set has twice the columns of the support, 40 for each response, and this many more.
 SPARE = 200
+# All columns are taken at once if their second moments cost at most this many multiplications.
+CHEAP_MOMENTS = 1e9
 # A stretch has at most this many copies of responses, and this many entries in their slope.
 MOST_COPIES, MOST_ENTRIES = 100, 4_000_000
-# Past this many links for one response, factorisations cost more than the other methods do.
-MOST_LINKS = 2000
+# A path that may be left at any point is solved at most this many levels ahead.
+AHEAD = 8
+# With more links than this for one response, and more than rows, the splitting method is faster.
+DENSE = 400
 
 
 def suits(problem: Posed) -> bool:
@@ -81,72 +85,91 @@ class Stretch:
 
 
 def stretches(
-    problem: Problem, levels: Array, limits: Run, start: Solution | None
+    problem: Problem, levels: Array, limits: Run, start: Solution | None, eager: bool
 ) -> Iterator[Stretch]:
-    """The first of the positive ``levels``, as far as they can be certified in this way."""
-    weights = np.broadcast_to(problem.at_level(1.0).links.only.weights, (problem.q, problem.p))
-    room = min(MOST_COPIES, MOST_ENTRIES // max(problem.p, len(problem.data.Y)))
-    Bt: Array = np.zeros((problem.q, problem.p))
-    slope = problem.data.Syx
+    """The first of the positive ``levels``, as far as they can be certified in this way.
+
+    Unless the caller is ``eager`` for all of them, stretches are short, so that little is wasted.
+    """
+    (q, p), rows = (problem.q, problem.p), len(problem.data.Y)
+    weights = np.broadcast_to(problem.at_level(1.0).links.only.weights, (q, p))
+    copies = min(MOST_COPIES if eager else AHEAD * q, MOST_COPIES, MOST_ENTRIES // max(p, rows))
+    room = SPARE / 3 if eager else min(rows, SPARE) / 3
+    Bt: Array = np.zeros((q, p))
+    block, slope, idle, clock = None, problem.data.Syx, 0, limits.seconds
     if start is not None:
         residual = resume(problem, start).residual
         Bt, slope = residual.block.widen(residual.Bt) * (weights < np.inf), residual.slope
-    block, idle, clock = None, 0, limits.seconds
-    while len(levels) and idle < 20 and np.count_nonzero(Bt, axis=1).max() <= MOST_LINKS:
-        if block is None or len(block.columns) < problem.p:
-            block = Block.of(problem, _working_set(Bt, slope / weights))
-        ahead, columns = levels[: max(room // problem.q, 1)], block.columns
-        if not len(found := _solve(block, weights[:, columns], Bt[:, columns], ahead)):
+    while len(levels) and idle < 20 and np.count_nonzero(Bt, axis=1).max() <= max(DENSE, rows):
+        if block is None or len(block.columns) < p:
+            block = Block.of(problem, _working_set(Bt, slope / weights, rows))
+        found = _solve(block, weights, Bt, levels[: max(copies // q, 1)], room)
+        if (proved := _prove(block, found, levels, weights, limits.goal(problem))) is None:
             return
-        count = len(found)
-        while count:
-            proved = _certify(problem, columns, found[:count], levels[:count], weights)
-            if proved is None:
-                return
-            point, certificate = proved
-            slopes = point.residual.slope.reshape(count, problem.q, problem.p)
-            if certificate.gap + 2 * certificate.rounding <= limits.goal(problem):
-                break
-            # Either a column that was left out should enter, or the rounding of many adds up.
-            wanted = np.abs(slopes) > levels[:count, None, None] * weights
-            wanted[:, :, columns] = False
-            if not (late := wanted.any(axis=(1, 2))).any() and count == 1:
-                return
-            count = int(late.argmax()) if late.any() else count // 2
-        last = max(count - 1, 0)
-        Bt, slope, idle = block.widen(found[last]), slopes[last], 0 if count else idle + 1
-        if count:
-            seconds = (limits.seconds - clock) / count
-            yield _parted(problem, levels[:count], point, certificate, seconds)
-            levels, clock = levels[count:], limits.seconds
+        point, certificate = proved
+        Bt, slope = point.block.widen(point.residual.Bt[-q:]), point.residual.slope[-q:]
+        idle = idle + 1 if certificate is None else 0
+        if certificate is not None:
+            done, levels = np.split(levels, [len(point.A) // q])
+            yield _parted(problem, done, point, certificate, (limits.seconds - clock) / len(done))
+            clock = limits.seconds
 
 
-def _working_set(Bt: Array, pressure: Array) -> Indices:
-    """The support, and the columns that are nearest to entering."""
+def _prove(
+    block: Block, found: Array, levels: Array, weights: Array, goal: float
+) -> tuple[Point, Certificate | None] | None:
+    """The longest run of the points ``found`` that can be certified, as one point.
+
+    If the very first needs a column from outside the ``block``, it comes with no certificate.
+    """
+    while len(found) and (point := _stacked(block, found, levels[: len(found)], weights)):
+        if (sound := _levels_served(point, block)) < len(found):
+            if len(found) == 1:
+                return point, None
+            found = found[: max(sound, 1)]
+            continue
+        certificate = certify_point(point, goal=np.inf)
+        if certificate.gap + 2 * certificate.rounding <= goal:
+            return point, certificate
+        found = found[: len(found) // 2]  # The rounding of fewer points adds up to less.
+    return None
+
+
+def _working_set(Bt: Array, pressure: Array, rows: int) -> Indices:
+    """The support and the columns that are nearest to entering, or all where that is cheap."""
     support, p = Bt.any(axis=0), Bt.shape[1]
-    if (size := 2 * np.count_nonzero(support) + SPARE) >= p / 2:
+    size = 2 * np.count_nonzero(support) + SPARE + 40 * len(Bt)
+    if 2 * size >= p or p**2 * (rows + 200) <= CHEAP_MOMENTS:  # The 200 is for their memory.
         return np.arange(p)
     score = np.where(support, np.inf, np.abs(pressure).max(axis=0))
     return np.sort(np.argpartition(score, -size)[-size:])
 
 
-def _solve(block: Block, weights: Array, start: Array, levels: Array) -> Array:
-    """The coefficients (levels, q, k), until a response has outgrown the links it began with."""
-    problem, paths = block.problem, []
-    M, Syx = block.moment(problem.eta), problem.data.Syx[:, block.columns]
-    for s, weight, b in zip(Syx, weights, start, strict=True):
-        most = int(1.5 * np.count_nonzero(b) + SPARE / 4)
+def _levels_served(point: Point, block: Block) -> int:
+    """How many levels of ``point`` pass before a column outside ``block`` should enter."""
+    count = len(point.A) // block.problem.q
+    if len(block.columns) == block.problem.p:
+        return count
+    wanted = np.abs(point.residual.slope) > point.problem.links.only.weights
+    wanted[:, block.columns] = False
+    return int(np.append(wanted.reshape(count, -1).any(axis=1), True).argmax())
+
+
+def _solve(block: Block, weights: Array, start: Array, levels: Array, room: float) -> Array:
+    """The coefficients (levels, q, k), until a response has half as many again, plus ``room``."""
+    problem, at, paths = block.problem, block.columns, []
+    M = block.moment(problem.eta)
+    for s, weight, b in zip(problem.data.Syx[:, at], weights[:, at], start[:, at], strict=True):
+        most = int(1.5 * np.count_nonzero(b) + room)
         paths.append(Lasso(M).path(-s, weight / 2, b, levels, most))
         if not len(levels := levels[: len(paths[-1])]):
             break
     return np.stack([path[: len(levels)] for path in paths], axis=1)
 
 
-def _certify(
-    problem: Posed, columns: Indices, found: Array, levels: Array, weights: Array
-) -> tuple[Point, Certificate] | None:
+def _stacked(block: Block, found: Array, levels: Array, weights: Array) -> Point | None:
     """The point that has all the coefficients ``found``, in the problem that has all the levels."""
-    (m, q), used = found.shape[:2], found.any(axis=(0, 1))
+    problem, (m, q), used = block.problem, found.shape[:2], found.any(axis=(0, 1))
     # A little less than each point's own weights, however those were rounded, gives a lower bound.
     settings: dict[str, Any] = {"links_penalty": None, "precision_penalty": None}
     settings["mu"] = ((1 - 4 * EPS) * levels[:, None, None] * weights).reshape(m * q, -1)
@@ -155,15 +178,14 @@ def _certify(
     if (known := problem.precision.known) is not None:
         settings["known_precision"] = np.diag(np.tile(known.diagonal(), m))
     whole = Posed.replace(problem.posed(problem.data.repeated(m)), **settings)
-    block, Bt = Block.of(whole, columns[used]), found[:, :, used].reshape(m * q, -1)
+    block, Bt = Block.of(whole, block.columns[used]), found[:, :, used].reshape(m * q, -1)
     if (A := whole.precision.known) is None:
         residual = Residual.of(block, Bt, problem.eta)
         left = (residual.energy + whole.data.offset).diagonal() + _l1(block, Bt)
         if not (left > 0).all():
             return None
         A = np.diag(1 / left)
-    point = Point.at(block, A, -A.diagonal()[:, None] * Bt)
-    return None if point is None else (point, certify_point(point, goal=np.inf))
+    return Point.at(block, A, -A.diagonal()[:, None] * Bt)
 
 
 def _parted(

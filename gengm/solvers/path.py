@@ -73,9 +73,9 @@ def solve_path(
     levels = problem.mu_max * np.geomspace(1, 0.1, 20) if mus is None else np.array([*mus], float)
     if levels.ndim != 1 or not (levels >= 0).all():
         raise Refusal("mus must be a sequence of numbers, none of them negative or NaN.")
-    order = np.argsort(-levels, kind="stable")
+    order, limits = np.argsort(-levels, kind="stable"), Run(tol, max_iter, time_limit)
     with one_thread():
-        points = list(_points(problem, levels[order], solver, Run(tol, max_iter, time_limit)))
+        points = list(_points(problem, levels[order], solver, limits, None, eager=True))
     for point in points:
         if isinstance(point, Solution):
             point.warn_if_failed()
@@ -90,11 +90,13 @@ def walk(
     start: Solution | None = None,
 ) -> Iterator[Solution]:
     """The solutions at decreasing ``levels`` of ``mu``, one at a time and with no warnings."""
-    return map(_built, _points(problem, np.array(levels, float), solver, limits, start))
+    return map(
+        _built, _points(problem, np.array(levels, float), solver, limits, start, eager=False)
+    )
 
 
 def _points(
-    problem: Problem, levels: Array, solver: str, limits: Run, start: Solution | None = None
+    problem: Problem, levels: Array, solver: str, limits: Run, start: Solution | None, eager: bool
 ) -> Iterator[Certified]:
     """Whole stretches of the path where it is a lasso's, and then one point at a time."""
     check_choice(solver, "solver", SOLVERS)
@@ -103,7 +105,7 @@ def _points(
         return
     limits, point = replace(limits), None
     if solver == "auto" and not limits.is_spent and np.inf not in levels and lassos.suits(problem):
-        for stretch in lassos.stretches(problem, levels[levels > 0], limits, start):
+        for stretch in lassos.stretches(problem, levels[levels > 0], limits, start, eager):
             yield from (partial(stretch.solution, k) for k in range(len(stretch.levels)))
             if not len(levels := levels[len(stretch.levels) :]):
                 return

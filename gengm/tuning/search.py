@@ -138,7 +138,8 @@ def search(
     folds: Sequence[Fold], paths: Sequence[Path], n_jobs: int | None = None
 ) -> list[list[Step]]:
     """`descend` each of ``paths``, in parallel and with a progress bar."""
-    return list(run_all(descend, [(folds, path) for path in paths], "Choosing penalties", n_jobs))
+    tasks = [(folds, path) for path in paths]
+    return list(run_all(descend, tasks, "Choosing penalties", n_jobs if len(paths) > 1 else 1))
 
 
 def best(steps: Sequence[Step]) -> Step:

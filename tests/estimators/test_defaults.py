@@ -3,18 +3,22 @@
 import numpy as np
 import pytest
 import sklearn
-from sklearn.linear_model import Ridge
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Lasso, Ridge
 from sklearn.model_selection import GroupKFold, cross_val_predict, cross_validate
 
 from gengm import GenGM, GenGMCV, GenGMIC
 from gengm._support.errors import Refusal
+from gengm.datasets import make_runs
 from gengm.estimators import Las, pilot
 from gengm.estimators.held_out import Split
+from gengm.numerics.linalg import correlation
 from gengm.structures import differences
 from gengm.tuning import policy
 from gengm.tuning.folds import split
 from gengm.tuning.search import Outcome, Step
 from tests import small
+from tests.reference import shared
 
 
 def chain(rng, n, p, rho=0.95):
@@ -57,12 +61,58 @@ def test_shared_noise_alone_seldom_gets_a_link():
 
 
 @pytest.mark.parametrize(
-    ("score", "links", "ends"), [(0.52, 30, True), (0.502, 30, False), (0.52, 6, False)]
+    ("score", "links", "ends"), [(0.4995, 30, True), (0.49, 30, False), (0.52, 6, False)]
 )
-def test_one_clear_loss_ends_a_path_once_new_links_have_had_their_chance(score, links, ends):
+def test_a_step_without_gain_ends_a_path_once_new_links_have_had_their_chance(score, links, ends):
     path = [(1.0, 0), (0.5, 5), (score, links)]
     steps = [Step({}, [Outcome(loss, {"links": count})], loss) for loss, count in path]
-    assert policy.Ending(100, 200, 1, 0.0, policy.RESOLUTION, policy.CLEAR_LOSS)(steps) == ends
+    assert policy.Ending(100, 200, 1, relative=policy.RESOLUTION)(steps) == ends
+
+
+def test_correlated_residuals_cost_no_prediction_and_keep_their_correlations():
+    with np.load(shared("real/atp1d.npz")) as fares:
+        X, Y = fares["X"].astype(float), fares["Y"] / fares["Y"].std(axis=0)
+    test = np.arange(len(X)) % 4 == 0
+    model = GenGMCV().fit(X[~test], Y[~test])
+    residuals = Y[test] - model.predict(X[test])
+    assert model.separate_
+    assert np.mean(residuals**2) < 1.03 * 0.1742  # glmnet, with one lasso for each response.
+    assert (
+        np.abs(correlation(model.covariance_) - np.corrcoef(model.held_out_.residuals.T)).max()
+        < 0.15
+    )
+    again = model.at_best().fit(X[~test], Y[~test])
+    assert_allclose(again.precision_, model.precision_)
+
+
+def test_separate_lassos_are_those_of_scikit_learn_under_the_precision_of_their_residuals():
+    X, Y = small.data(n=80)
+    model = GenGM(0.2, separate=True, standardize=False, tol=1e-11).fit(X, Y)
+    lassos = Lasso(0.1, tol=1e-12).fit(X, Y)
+    assert_allclose(model.coef_, lassos.coef_, atol=1e-8)
+    assert_allclose(
+        correlation(model.covariance_), np.corrcoef((Y - lassos.predict(X)).T), atol=1e-5
+    )
+    assert_allclose(model.direct_links_, -model.precision_ @ model.coef_, atol=1e-12)
+    with pytest.raises(Refusal, match="separate=True cannot keep weights"):
+        GenGM(separate=True, mu_weights=[1, 1, 1, 1, 1, np.inf]).fit(X, Y)
+
+
+def test_a_prior_finds_one_run_among_many_idle_predictors():
+    made = make_runs(100, 400, 1, n_test=500, seed=0)
+    model = GenGMCV(made.structure).fit(made.X, made.Y)
+    assert model.score(made.X_test, made.Y_test) > 0.1 + Las().fit(made.X, made.Y).score(
+        made.X_test, made.Y_test
+    )
+
+
+def test_a_criterion_counts_weights_as_repeated_rows():
+    X, Y = small.data(n=14, p=12)
+    counts = np.arange(14) % 4 + 1
+    weighted = GenGMIC().fit(X, Y, sample_weight=counts)
+    repeated = GenGMIC().fit(X.repeat(counts, axis=0), Y.repeat(counts, axis=0))
+    assert_allclose(weighted.results_.mu, repeated.results_.mu)
+    assert_allclose(weighted.coef_, repeated.coef_, atol=1e-3)
 
 
 def test_replicates_of_noise_are_no_evidence():
@@ -90,7 +140,10 @@ def test_a_criterion_gives_a_short_list(structure):
     B[rng.choice(100, 9, replace=False), np.arange(9) % 3] = 1
     X = chain(rng, 100, 100)
     model = GenGMIC(structure).fit(X, X @ B + rng.standard_normal((100, 3)))
-    assert 6 <= len(model.links()) <= 45
+    found = model.direct_links_ != 0
+    # Neighbours correlate at 0.95, so a link may stand a few columns from its cause.
+    assert all(found[i, max(j - 2, 0) : j + 3].any() for j, i in np.argwhere(B))
+    assert found.sum() <= 3 * np.count_nonzero(B)
 
 
 def test_a_criterion_refuses_constraints():

@@ -86,3 +86,14 @@ def test_what_em_cannot_do_is_said():
     Y[:, 0] = np.nan
     with pytest.raises(ValueError, match="Response 0 has no observed value"):
         GenGM().fit(X, Y)
+
+
+def test_responses_that_are_never_observed_together_get_no_edge_and_the_fit_of_each_alone():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((30, 3))
+    Y = X[:, :2] @ (1 + rng.random((2, 2))) + rng.standard_normal((30, 2))
+    Y[:15, 0] = Y[15:, 1] = np.nan
+    model = GenGM(0.0, tol=1e-10).fit(X, Y)
+    assert model.precision_[0, 1] == 0
+    alone = np.linalg.lstsq(np.c_[X, np.ones(30)][:15], Y[:15, 1])[0]
+    assert_allclose(model.coef_[1], alone[:3], atol=1e-3)

@@ -11,6 +11,7 @@ from gengm._support.errors import Refusal
 from gengm.datasets import make_spectra
 from gengm.estimators.uncertainty import Domain, Intervals
 from tests import small
+from tests.reference import shared
 
 
 @pytest.mark.parametrize("model", [GenGM(), GenGMCV(), GenGMCV(one_se=True)])
@@ -60,3 +61,21 @@ def test_on_few_columns_leverage_is_the_hat_value():
     table, centred = Domain.of(X).diagnose(X), X - X.mean(axis=0)
     assert_allclose(table.leverage, (centred @ np.linalg.pinv(centred)).diagonal())
     assert not table.outside.any()
+
+
+def test_listing_or_showing_a_fit_computes_nothing():
+    X = np.random.default_rng(0).normal(size=(30, 6))
+    model = GenGM(0.1).fit(X, np.c_[X[:, 0] + X[:, 1] ** 2, np.arange(30) == 3])
+    before = set(vars(model))
+    assert "coef_" in dir(model)
+    assert "GenGM" in model._repr_html_()
+    assert set(vars(model)) == before
+
+
+def test_spectra_that_are_too_noisy_for_their_intervals_are_flagged():
+    with np.load(shared("real/mash_nir.npz")) as mash:
+        X, Y, test = mash["X"].astype(float), mash["Y"], np.arange(166) % 4 == 0
+    model = GenGM(0.003, 0.001).fit(X[~test], Y[~test])
+    noise = X.std(axis=0).mean() * np.random.default_rng(0).standard_normal(X[test].shape)
+    assert not model.diagnostics(X[test]).outside.any()
+    assert model.diagnostics(X[test] + 0.06 * noise).outside.mean() > 0.9

@@ -21,7 +21,7 @@ from tests.reference import LONG
 def together(problem, levels, tol=1e-6):
     """The points that stretches certify, with none from the loop that takes over after them."""
     assert lassos.suits(problem)
-    found = lassos.stretches(problem, np.array(levels), Run(tol), None)
+    found = lassos.stretches(problem, np.array(levels), Run(tol), None, eager=True)
     return [stretch.solution(k) for stretch in found for k in range(len(stretch.levels))]
 
 

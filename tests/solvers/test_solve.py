@@ -158,3 +158,12 @@ except KeyboardInterrupt:
 def test_solving_twice_gives_the_same_bits():
     first, second = (gengm.solve(small.spectra(share=0.01)) for _ in range(2))
     assert_array_equal(first.direct_links, second.direct_links)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.01])
+def test_newton_steps_on_sparse_groups_leave_the_zeros_of_the_splitting_method(share):
+    both = gengm.penalties.L1() + gengm.penalties.Group()
+    problem = small.spectra(share=share, lam=0.01, links_penalty=both)
+    ours, other = (gengm.solve(problem, solver, 1e-9) for solver in ("newton", "proximal"))
+    assert ours.objective == pytest.approx(other.objective, abs=2e-9)
+    assert np.array_equal(ours.direct_links != 0, other.direct_links != 0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.linear_model import ridge_regression
@@ -27,13 +27,8 @@ from gengm.tuning.search import Fold, Outcome, Path, Patience, Setting, Step, be
 MU_SHARES = 10 ** (-np.arange(26) / 5)
 PATIENCE, CLEAR_LOSS = 5, 0.1
 MAX_COMPONENTS = 30
-
-
-class Fit(NamedTuple):
-    """Coefficients ``B`` (p, q) on the scaled data, and other fitted attributes by name."""
-
-    B: Array
-    attributes: dict[str, Any]
+# Coefficients B (p, q) on the scaled data, and other fitted attributes by name.
+Estimate = tuple[Array, dict[str, Any]]
 
 
 class Baseline(LinearModel):
@@ -81,10 +76,11 @@ class Baseline(LinearModel):
             chosen = best(steps := [step for path in walked for step in path])
         self.results_ = table(steps)
         path = next(path for path in paths if chosen.setting in path)
-        at, fit = self._refit(xs.values, ys.values, path, path.index(chosen.setting), chosen.score)
-        B = fit.B * np.outer(1 / xs.scale, ys.scale)
+        at = path.index(chosen.setting)
+        at, (B, attributes) = self._refit(xs.values, ys.values, path, at, chosen.score)
+        B = B * np.outer(1 / xs.scale, ys.scale)
         self._keep_coefficients(B, ys.mean - xs.mean @ B)
-        for name, value in (path[at] | self._in_units(fit.attributes, ys.scale)).items():
+        for name, value in (path[at] | self._in_units(attributes, ys.scale)).items():
             setattr(self, f"{name}_", value)
         if "mu" in path[at]:
             warn_at_edge("mu", self.mu_, self.mus, "mus", top=np.inf if B.any() else 0.0)
@@ -94,13 +90,13 @@ class Baseline(LinearModel):
         """The settings to try, as paths that start from the simplest model."""
         raise NotImplementedError
 
-    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Fit]:
+    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Estimate]:
         """The fit at each setting of ``path``, computed when it is asked for."""
         raise NotImplementedError
 
     def _refit(
         self, X: Array, Y: Array, path: list[Setting], step: int, score: float
-    ) -> tuple[int, Fit]:
+    ) -> tuple[int, Estimate]:
         """The final step and its fit to all rows, given the ``step`` with the best ``score``."""
         *_, fit = self._path(X, Y, path[: step + 1])
         return step, fit
@@ -128,8 +124,8 @@ class Baseline(LinearModel):
         self, xs: Columns, ys: Columns, test: Observations, unit: Array, path: Any, start: None
     ) -> Iterator[Outcome]:
         X, Y = xs.apply(test.X), ys.apply(test.Y)
-        for fit in self._path(xs.values, ys.values, path):
-            yield Outcome(mean_square((Y - X @ fit.B) * (ys.scale / unit), test.weights))
+        for B, _ in self._path(xs.values, ys.values, path):
+            yield Outcome(mean_square((Y - X @ B) * (ys.scale / unit), test.weights))
 
 
 class _Sparse(Baseline):
@@ -143,11 +139,11 @@ class _Sparse(Baseline):
     def _grid(self, X: Array, Y: Array) -> list[list[Setting]]:
         return [mu_path(self.mus, self._problem(X, Y).mu_max)]
 
-    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Fit]:
+    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Estimate]:
         levels = [setting["mu"] for setting in path]
         for solution in walk(self._problem(X, Y), levels, "auto", Run(1e-7)):
             solution.warn_if_failed()
-            yield Fit(solution.coefficients, {"dual_gap": solution.gap})
+            yield solution.coefficients, {"dual_gap": solution.gap}
 
 
 class Las(_Sparse):
@@ -176,10 +172,10 @@ class Ridge(Baseline):
         trace = np.vdot(X, X) / len(X)  # No eigenvalue of Sxx is larger.
         return [mu_path(self.mus, trace, np.geomspace(100, 1e-9, 34))]
 
-    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Fit]:
+    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Estimate]:
         for setting in path:
             coefficients = ridge_regression(X, Y, len(X) * setting["mu"], check_input=False)
-            yield Fit(np.atleast_2d(coefficients).T, {})
+            yield np.atleast_2d(coefficients).T, {}
 
     def _stops_early(self) -> bool:
         return False
@@ -217,7 +213,7 @@ class PLS(Baseline):
         usable = np.unique(np.minimum(counts, np.linalg.matrix_rank(X)))
         return [[{"n_components": int(count)} for count in usable]]
 
-    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Fit]:
+    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Estimate]:
         # scikit-learn's would centre the rows again, which is wrong once they are weighted.
         B, rotations, loadings = np.zeros((X.shape[1], Y.shape[1])), X[:0], X[:0]
         rounding = 1e-12 * np.linalg.norm(X) * np.linalg.norm(Y)
@@ -232,7 +228,7 @@ class PLS(Baseline):
                 X = X - np.outer(scores, loading)
                 rotations = np.vstack([rotations, rotation])
                 loadings = np.vstack([loadings, loading])
-            yield Fit(B, {})
+            yield B, {}
 
     def _stops_early(self) -> bool:
         return False

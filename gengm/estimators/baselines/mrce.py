@@ -8,7 +8,7 @@ import numpy as np
 
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.types import Array
-from gengm.estimators.baselines.linear_methods import Baseline, Fit, mu_path
+from gengm.estimators.baselines.linear_methods import Baseline, Estimate, mu_path
 from gengm.problem import Problem
 from gengm.solvers import solve
 from gengm.tuning.grids import as_grid
@@ -70,16 +70,16 @@ class MRCE(Baseline):
             paths.append([{**setting, "lam": lam} for setting in mus])
         return paths
 
-    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Fit]:
+    def _path(self, X: Array, Y: Array, path: list[Setting]) -> Iterator[Estimate]:
         return _fits(X, Y, path, FOLD_TOLERANCE * Y.shape[1])
 
     def _refit(
         self, X: Array, Y: Array, path: list[Setting], step: int, score: float
-    ) -> tuple[int, Fit]:
+    ) -> tuple[int, Estimate]:
         # Fits jump as μ falls, and the whole sample may jump later than the folds did. A fit that
         # is worse on its own rows than theirs were on new rows has not yet jumped.
         for at, fit in enumerate(_fits(X, Y, path[step:], TOLERANCE), step):
-            if at == len(path) - 1 or np.mean((Y - X @ fit.B) ** 2) <= score:
+            if at == len(path) - 1 or np.mean((Y - X @ fit[0]) ** 2) <= score:
                 break
         return at, fit
 
@@ -87,7 +87,7 @@ class MRCE(Baseline):
         return {"precision": attributes["precision"] / np.outer(y_scale, y_scale)}
 
 
-def _fits(X: Array, Y: Array, path: list[Setting], tol: float) -> Iterator[Fit]:
+def _fits(X: Array, Y: Array, path: list[Setting], tol: float) -> Iterator[Estimate]:
     """Minimise in B and in Ω by turns, until a round gains less than ``tol``."""
     # From B = 0, the whole sample can stay at a nearly empty fit that every fold has left. So each
     # fit starts from the precision that least squares leave, and its first B from the last one's.
@@ -110,7 +110,7 @@ def _fits(X: Array, Y: Array, path: list[Setting], tol: float) -> Iterator[Fit]:
                 ConvergenceWarning,
                 stacklevel=2,
             )
-        yield Fit(B, {"precision": precision})
+        yield B, {"precision": precision}
 
 
 def _best_coefficients(

@@ -4,7 +4,7 @@ One step is a run of such rounds on a fixed set of links. A round sees T only th
 V = T Xᵀ and the q×q matrices T Sxx Tᵀ and T L Tᵀ, so its cost does not depend on p.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,19 +12,22 @@ from gengm._support.cached import cached
 from gengm._support.types import Array
 from gengm.data.moments import dense
 from gengm.numerics.anderson import Anderson
-from gengm.numerics.lasso import weighted_l1
+from gengm.numerics.lasso import Lasso, weighted_l1
 from gengm.numerics.linalg import cholesky, eigen, inverse, log_det
 from gengm.problem import Point
 from gengm.solvers.active import Links
 from gengm.solvers.cd import sweeps
 from gengm.solvers.loop import Iterate
 from gengm.solvers.newton import groups
+from gengm.solvers.newton.eigenbasis import Eigenbasis
 
 # A step ends when a round moves this much less than its first did, or after so many rounds.
 REDUCTION = 0.01
 MAX_ROUNDS = 30
 # The rest of a round costs about this many multiplications, so cheap sweeps of groups are repeated.
 ROUND_WORK, MOST_SWEEPS = 1e6, 3
+# The step in A for groups costs the sixth power of the number of responses.
+MOST_RESPONSES = 16
 NO_BOUNDS = np.zeros((0, 0)), np.zeros((0, 0))
 
 
@@ -185,10 +188,10 @@ class _Rounds:
 class _GroupRounds(_Rounds):
     """The same on all the links of some predictors, each of which is one group."""
 
-    def products(self, t: Array) -> _Products:
+    def products(self, t: Array, V: Array | None = None) -> _Products:
         block, problem = self.links.block, self.start.problem
         T = t.reshape(problem.q, len(block.columns))
-        V, TL = T @ block.Xt, block.times_L(T)
+        V, TL = T @ block.Xt if V is None else V, block.times_L(T)
         linear = 2 * float(self.syx @ t) + block.links_value(T)
         return _Products(t, V, TL.T, V @ V.T / problem.data.n, TL @ T.T, linear)
 
@@ -196,6 +199,31 @@ class _GroupRounds(_Rounds):
         count = len(self.links.rows)
         guess[last == 0] = 0.0
         guess[count:][guess[count:] * last[count:] < 0] = 0.0
+
+    def move_precision(self, state: _State) -> _State:
+        """A step in A at fixed B. It keeps every zero group, and leaves the fit as it is.
+
+        At fixed T a step spoils the fit, so a strong signal would take four times the rounds.
+        """
+        problem, R, links = self.start.problem, state.R, state.links
+        if problem.precision.is_fixed or problem.q > MOST_RESPONSES:
+            return super().move_precision(state)
+        T = links.t.reshape(problem.q, -1)
+        norms, RT = np.linalg.norm(T, axis=0), R @ T
+        # Each group's μ‖t‖ lies below the parabola of this curvature that touches it.
+        bend = np.divide(self.links.weights, norms, out=np.zeros(len(norms)), where=norms > 0)
+        N = links.x_moment + problem.effective_eta(state.u) * links.L_moment
+        half = (self.syx.reshape(T.shape) + T * (bend / 2)) @ RT.T
+        basis = Eigenbasis.of(replace(self.start, A=state.A), np.ones(problem.q))
+        rotated, (values, weights, *bounds) = basis.Q.T @ RT, basis.limits()
+        H = basis.hessian(((rotated * bend) @ rotated.T)[None])
+        slope = basis.flatten(problem.data.Syy - R + R @ N @ R + half + half.T)
+        dA = basis.matrix(Lasso(H).minimise(slope, weights, values, *bounds))
+        for halvings in range(40):
+            A = problem.precision.penalty.hold(state.A + dA / 2**halvings)
+            if better := self.improve(state, A, self.products((A @ RT).ravel(), A @ R @ links.V)):
+                return better
+        return state
 
     def _sweep(self, state: _State) -> _Products:
         problem, block = self.start.problem, self.links.block
@@ -205,7 +233,7 @@ class _GroupRounds(_Rounds):
         weights, curvatures = self.links.weights, problem.curvature(w, block.columns)
         for _ in range(min(1 + int(ROUND_WORK / (1 + len(r) * Xt.size)), MOST_SWEEPS)):
             sweeps.sweep_groups(Tt, V, r, w, weights, Sxy, Xt, n, curvatures, *block.L)
-        return self.products((Q @ Tt.T).ravel())
+        return self.products((Q @ Tt.T).ravel(), Q @ V)
 
 
 def _unpenalised_precision(Syy: Array, N: Array) -> Array:

@@ -39,7 +39,7 @@ class Eigenbasis:
     @cached
     def entries(self) -> tuple[Indices, Indices]:
         """The upper triangle, or nothing."""
-        return _upper(len(self.r) * self.moves)
+        return upper_triangle(len(self.r) * self.moves)
 
     @cached
     def _frame(self) -> Array:
@@ -85,6 +85,7 @@ class Eigenbasis:
 
 
 @cache
-def _upper(q: int) -> tuple[Indices, Indices]:
+def upper_triangle(q: int) -> tuple[Indices, Indices]:
+    """The rows and columns of the entries on and above the diagonal."""
     rows, columns = np.triu_indices(q)
     return rows, columns

@@ -7,6 +7,8 @@ Along (dA, dT), with V = dT + dA·Bᵀ and M = Sxx + wL, the second derivative i
 Each step minimises that model plus the ℓ1 terms exactly, then searches along the line.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.linalg import blas
 
@@ -17,15 +19,24 @@ from gengm.numerics.lasso import Lasso, decrease
 from gengm.problem import Block, Point
 from gengm.solvers.active import Links, excess
 from gengm.solvers.loop import Iterate
+from gengm.solvers.newton.eigenbasis import upper_triangle
 
 # The Hessian is dense: at this size it takes 500 MB, and its factor as much again.
 MAX_UNKNOWNS = 8000
+# Up to this many entries of A, choosing among them costs more than taking them all.
+FEW_ENTRIES = 60
 
 
 def step(point: Point) -> Iterate | None:
     """One Newton step, or ``None`` if it cannot lower the objective."""
+    return step_in(point, Links.choose(point, new=max(70, 2 * point.n_links // 3)))
+
+
+def step_in(
+    point: Point, links: Links, bend: Callable[[Array], None] | None = None
+) -> Iterate | None:
+    """The step that may move A and these ``links``. ``bend`` adds to the Hessian in place."""
     problem, A = point.problem, point.A
-    links = Links.choose(point, new=max(70, 2 * point.n_links // 3))
     a, b = _precision_entries(point)
     if not len(a) + len(links.rows):
         return None
@@ -41,6 +52,8 @@ def step(point: Point) -> Iterate | None:
     hessian = curvature(
         point, links.rows, links.at, a, b, (links.block, links.matrix(links.values), C)
     )
+    if bend is not None:
+        bend(hessian)
     slope = _flatten(links.slopes, C.T @ point.slope_A @ C, a, b)
     start = np.concatenate([links.values, A[a, b]])
     weights = _flatten(links.weights, of_A.only.weights, a, b)
@@ -59,14 +72,18 @@ def step(point: Point) -> Iterate | None:
             np.minimum(np.maximum(links.values + length * move[:count], links.lower), links.upper)
         )
         trial = Point.at(links.block, of_A.hold(A + length * dA), T)
-        enough = point.objective + 0.01 * length * promised + point.noise
-        if trial is not None and trial.objective <= enough:
+        if trial is not None and point.accepts(trial, 0.01 * length * promised):
             return Iterate(trial)
         length /= 2
     return None
 
 
-def precision_unknowns(point: Point) -> int:
+def work(point: Point) -> float:
+    """About how many multiplications a step would take."""
+    return (point.n_links + _precision_unknowns(point)) ** 3 / 2
+
+
+def _precision_unknowns(point: Point) -> int:
     """How many distinct entries of A are nonzero and free to move."""
     return (
         0
@@ -80,11 +97,13 @@ def _precision_entries(point: Point) -> tuple[Indices, Indices]:
     problem = point.problem
     if problem.precision.is_fixed:
         return np.arange(0), np.arange(0)
-    A, spread = point.A, np.sqrt(point.R.diagonal())
-    over = np.where(A != 0, np.inf, excess(point.slope_A, problem.precision.penalty.only))
-    a, b = (over >= 0).nonzero()
-    a, b = a[upper := a <= b], b[upper]
-    if len(a) > (most := precision_unknowns(point) * 3 // 2 + 100):
+    a, b = upper_triangle(problem.q)
+    if len(a) <= FEW_ENTRIES:
+        return a, b
+    over = np.where(point.A != 0, np.inf, excess(point.slope_A, problem.precision.penalty.only))
+    a, b = a[movable := over[a, b] >= 0], b[movable]
+    if len(a) > (most := _precision_unknowns(point) * 3 // 2 + 100):
+        spread = np.sqrt(point.R.diagonal())
         worst = np.argpartition(over[a, b] / (spread[a] * spread[b]), -most)[-most:]
         a, b = a[worst], b[worst]
     return a, b

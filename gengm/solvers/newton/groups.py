@@ -16,6 +16,7 @@ from gengm.penalties.group import GroupNorms
 from gengm.penalties.total import Total
 from gengm.problem import Block, Point, Residual
 from gengm.solvers.loop import Iterate
+from gengm.solvers.newton import sparse_groups
 from gengm.solvers.newton.eigenbasis import Eigenbasis
 
 # Groups that may enter at one step, beside half as many as there are.
@@ -23,6 +24,11 @@ ADMITTED = 15
 
 
 def covers(links: Total) -> bool:
+    """Whether Newton's method takes this penalty on groups, with or without an ℓ1 norm."""
+    return is_plain(links) or sparse_groups.covers(links)
+
+
+def is_plain(links: Total) -> bool:
     """Whether the penalty is a group lasso with one positive weight in each group."""
     term = links.only
     if not isinstance(term, GroupNorms) or term.unpenalised is not None:
@@ -35,7 +41,7 @@ def covers(links: Total) -> bool:
 
 def can_sweep(links: Total) -> bool:
     """Whether each group is one predictor too, so that coordinate descent can take it."""
-    return covers(links) and links.only.label.max() + 1 == len(links.only.label)
+    return is_plain(links) and links.only.label.max() + 1 == len(links.only.label)
 
 
 def work(point: Point) -> float:
@@ -90,9 +96,13 @@ def step(point: Point) -> Iterate | None:
     H[count:, :count] = -2 * S.reshape(len(S), problem.q**2) @ mixed
     H[:count, count:] = H[count:, :count].T
     H[count:, count:] = basis.hessian(2 * b @ NB)
-    slope = np.concatenate(
-        [mu**2 / 4 - by_group((g**2).sum(axis=0)), basis.flatten(residual.moment() - point.R)]
-    )
+    # A pull of ρ times the penalty falls about as 1/(1 + d), so a plain step would stop short.
+    # With this much of the curvature it is Newton's step on 1/ρ, which is nearly linear.
+    pulls = by_group((g**2).sum(axis=0))
+    rho = np.clip(2 * np.sqrt(pulls) / mu, 1, 10)
+    softer = np.concatenate([np.sqrt((rho + 1) / 2) / rho, np.ones(len(S))])
+    H *= softer * softer[:, None]
+    slope = np.concatenate([mu**2 / 4 - pulls, basis.flatten(residual.moment() - point.R)])
     own = d, np.zeros(count), np.zeros(count), np.full(count, np.inf)
     start, weights, lower, upper = map(np.concatenate, zip(own, basis.limits(), strict=True))
     if not len(start):
@@ -107,10 +117,7 @@ def step(point: Point) -> Iterate | None:
             scale = np.maximum(d + length * move[:count], 0)[term.label]
             T = Q @ _ridge(1 / values, M, Q.T @ Syx, scale, with_curvature=False)[0]
             trial = Point.at(block, new_A, T)
-            if (
-                trial
-                and trial.objective <= point.objective + 0.01 * length * promised + point.noise
-            ):
+            if trial is not None and point.accepts(trial, 0.01 * length * promised):
                 return Iterate(trial)
     return None
 

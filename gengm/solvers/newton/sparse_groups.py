@@ -1,0 +1,77 @@
+"""Newton's method for ``L1() + Group()``, as a weighted ℓ1 norm with some added curvature.
+
+Near the links t = ν·v of one predictor, with ‖v‖ = 1, the norm of the links z is about
+
+    Σ |v_i|·|z_i| + ‖z − v·vᵀz‖²/(2ν).
+
+That is exact along v, with its kink at zero, so a step can drop a whole group. A group that enters
+takes v from its slope, and ν from a step in that direction alone.
+
+A small group would be too stiff to turn. So, as in primal-dual Newton methods, one v of the
+projection gives way to the direction of the group's pull. The two agree at the optimum.
+"""
+
+import numpy as np
+
+from gengm._support.types import Array
+from gengm.numerics.linalg import scales
+from gengm.penalties.group import GroupNorms
+from gengm.penalties.total import Total
+from gengm.problem import Block, Point
+from gengm.solvers.active import Links, excess
+from gengm.solvers.loop import Iterate
+from gengm.solvers.newton import entrywise
+
+# Groups that may enter at one step, beside half as many as there are.
+ADMITTED = 10
+
+
+def covers(links: Total) -> bool:
+    """Whether the penalty is an ℓ1 norm plus one norm for each predictor, with no bounds."""
+    if len(links.terms) != 2 or links.entrywise is None or links.entrywise.bounds:
+        return False
+    term = _norms(links)
+    by_column = isinstance(term, GroupNorms) and term.is_by_column
+    return by_column and term.unpenalised is None and bool((term.weights == term.weights[0]).all())
+
+
+def step(point: Point) -> Iterate | None:
+    """One Newton step, or ``None`` if it cannot lower the objective."""
+    problem, slope, T = point.problem, point.residual.slope, point.full_links()
+    l1, mu = problem.links.entrywise, _norms(problem.links).weights[0]
+    pull = np.copysign(np.maximum(excess(slope, l1), 0.0), -slope)
+    sizes, pulls = np.linalg.norm(T, axis=0), np.linalg.norm(pull, axis=0)
+    score = np.where(sizes > 0, np.inf, (pulls - mu) / problem.data.x_scale)
+    most = min(3 * len(point.support) // 2 + ADMITTED, problem.p)
+    columns = np.flatnonzero((score > 0) & (score >= np.partition(score, -most)[-most]))
+
+    T, pull, mu, old = T[:, columns], pull[:, columns], mu[columns], sizes[columns] > 0
+    v = np.where(old, T, pull) / np.where(old, sizes[columns], pulls[columns])
+    along = 2 * (point.R @ v * v).sum(axis=0) * problem.curvature(point.residual.w, columns)
+    nu = np.where(old, sizes[columns], (pulls[columns] - mu) / along)
+    rows, at = np.nonzero((T != 0) | (pull != 0))
+    weights, lower, upper = l1.at(rows, columns[at])
+    u, aim = v[rows, at], (pull / scales(pulls[columns] ** 2))[rows, at]
+    values = T[rows, at], slope[rows, columns[at]], weights + mu[at] * np.abs(u), lower, upper
+
+    def bend(H: Array) -> None:
+        e, f = np.nonzero(at == at[:, None])
+        H[e, f] += (mu / nu)[at[e]] * ((e == f) - (aim[e] * u[f] + u[e] * aim[f]) / 2)
+
+    moved = entrywise.step_in(point, Links(Block.of(problem, columns), rows, at, *values), bend)
+    return None if moved is None else Iterate(_pruned(moved.point, mu))
+
+
+def _pruned(point: Point, mu: Array) -> Point:
+    """``point`` without the groups that are best at zero, which steps only bring near it."""
+    problem, residual, columns = point.problem, point.residual, point.block.columns
+    own = point.R @ point.T * problem.curvature(residual.w, columns)
+    at_zero = 2 * (residual.pull - residual.w * residual.BtL - own)
+    pull = np.maximum(excess(at_zero, problem.links.entrywise.take(columns)), 0.0)
+    idle = (np.linalg.norm(pull, axis=0) <= mu) & point.T.any(axis=0)
+    fewer = Point.at(point.block, point.A, np.where(idle, 0.0, point.T)) if idle.any() else None
+    return fewer if fewer is not None and point.accepts(fewer, 0.0) else point
+
+
+def _norms(links: Total) -> GroupNorms:
+    return next(term for term in links.terms if term is not links.entrywise)  # type: ignore[return-value]
