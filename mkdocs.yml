@@ -15,7 +15,7 @@ nav:
       - Theory: theory.md
   - Guides:
       - Labels, tables and crosses: files.md
-      - Estimators: penalties.md
+      - Estimators: estimators.md
       - Findings: findings.md
       - Other penalties: other-penalties.md
       - Changing the model: modelling.md

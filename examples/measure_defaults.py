@@ -1,4 +1,4 @@
-"""Can the default fits be believed? Prints the figures of docs/penalties.md.
+"""Can the default fits be believed? Prints the figures of docs/estimators.md.
 
 Every run is seeded. Name sections to run only those, as in ``measure_defaults.py noise missing``.
 With ``--data FOLDER``, intervals are also measured on each ``.npz`` there that holds X and Y.
@@ -52,14 +52,19 @@ def noise(options):
 
 
 def correlation(options):
-    found = []
+    found, leading = [], []
     for rng in generators(options.runs // 5):
         X, L = markers(rng, 200)
         first = 0.5 * X[:, 25] + rng.standard_normal(200)
         Y = np.c_[first, first + 0.7 * rng.standard_normal(200)]
-        R = gengm.GenGMCV(L).fit(X, Y).covariance_
+        R = (model := gengm.GenGMCV(L).fit(X, Y)).covariance_
+        leading.append(not model.separate_ and list(model.links().response[:1]) == [0])
         found.append(R[0, 1] / np.sqrt(R[0, 0] * R[1, 1]))
     yield "A residual correlation of 0.82, CV", f"{min(found):.2f} to {max(found):.2f}"
+    yield (
+        "Joint fits whose strongest link is to the first response",
+        f"{sum(leading)} of {len(found)}",
+    )
 
 
 def short_list(options):

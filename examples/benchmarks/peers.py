@@ -10,7 +10,7 @@ from pathlib import Path
 import cvxpy as cp
 import numpy as np
 from measure import QUICK, row, timed
-from search import ONE_THREAD, options
+from search import ONE_THREAD, commands, options, standardised
 
 import gengm
 
@@ -91,6 +91,64 @@ def lasso_row(q, share):
     return row(name, times, "twice the fastest", met)
 
 
+# glmnet's seconds and objectives at each of its thresholds, up to the first that takes a second.
+GLMNET = """
+arguments <- commandArgs(TRUE); size <- as.numeric(arguments[2:3]); n <- size[1]; p <- size[2]
+cells <- readBin(arguments[1], "double", n * (p + 1) + 100)
+X <- matrix(cells[1:(n * p)], n); y <- cells[n * p + 1:n]; lambda <- tail(cells, 100) / 2
+for (thresh in 10^-(7:13)) {
+  fit <- function() glmnet::glmnet(
+    X, y, lambda = lambda, standardize = FALSE, intercept = FALSE, thresh = thresh, maxit = 1e7)
+  if (thresh == 1e-7) fit()
+  seconds <- c()
+  while (sum(seconds) < 0.1) {
+    start <- Sys.time(); B <- fit()$beta
+    seconds <- c(seconds, as.numeric(Sys.time() - start, units = "secs"))
+  }
+  B <- as.matrix(B); values <- colMeans((y - X %*% B)^2) + 2 * lambda[1:ncol(B)] * colSums(abs(B))
+  cat(min(seconds), sprintf("%.17g", values), "\\n")
+  if (min(seconds) > 1) break
+}
+"""
+
+
+def by_glmnet(X, y, mus, optima):
+    """glmnet's time at its loosest threshold that comes within GAP everywhere, or at its last."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.concatenate([X.T.ravel(), y, mus]).tofile(file := Path(folder, "cells"))
+        command = ["Rscript", "-e", GLMNET, file, *map(str, X.shape)]
+        done = subprocess.run(command, env=ONE_THREAD, check=True, capture_output=True, text=True)
+    for seconds, *values in (map(float, line.split()) for line in done.stdout.splitlines()):
+        if len(values) == len(mus) and np.max(values - optima) <= GAP:
+            return seconds, ""
+    return seconds, ", short of that accuracy"
+
+
+def path_row(name, X, y):
+    """A certified lasso path of 100 points, as deep as glmnet's default path."""
+    X, (n, p) = np.asfortranarray(X), X.shape
+    mus = 2 * np.abs(y @ X).max() / n * np.geomspace(1, 0.01 if n < p else 1e-4, 100)
+    ours, path = timed(lambda: gengm.solve_path(gengm.Problem(X, y, known_precision=1.0), mus), 9)
+    work, limit = f"lasso path on {name}, p = {p}", 1 if p >= 50 else 5
+    if QUICK or "cv.glmnet" not in commands():
+        return row(work, f"{1000 * ours:.1f} ms", "", None)
+    theirs, remark = by_glmnet(X, y, mus, np.array([point.objective for point in path]))
+    measured = f"{1000 * ours:.1f} ms, against glmnet's {1000 * theirs:.1f} ms{remark}"
+    met = all(point.gap <= GAP for point in path) and ours <= limit * theirs
+    return row(work, measured, f"≤ {limit}× glmnet", met)
+
+
+def path_rows():
+    for file in sorted(options().real.glob("*.npz"))[: 1 if QUICK else None]:
+        with np.load(file) as arrays:
+            if "Y" not in arrays or file.stem not in (options().sets or [file.stem]):
+                continue
+            X, y = arrays["X"].astype(float), standardised(arrays["Y"][:, 0].astype(float))
+        X = standardised(X[:, X.std(axis=0) > 0])
+        widths = sorted({min(p, X.shape[1]) for p in (10, 50, 10 if QUICK else np.inf)})
+        yield from (path_row(file.stem, X[:, :p], y) for p in widths)
+
+
 def textbook(problem):
     """The program as one would first write it, with one large cone for each matrix_frac."""
     X, Y, q, p = problem.X, problem.Y, problem.q, problem.p
@@ -125,5 +183,6 @@ def textbook_row():
 
 
 def rows():
+    yield from path_rows()
     yield from (lasso_row(q, share) for q in (1, 20) for share in (0.3, 0.1))
     yield textbook_row()

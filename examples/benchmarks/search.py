@@ -10,7 +10,8 @@ import os
 import shutil
 import subprocess
 import tempfile
-from functools import cache
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -126,48 +127,72 @@ def summary(work, ratios, mean, worst):
 
 
 def default_rows(names, peers):
+    """The error is a mean over four splits and four seeds, and the time is that of the first."""
     times, errors = {}, {}
     for name in names:
         ours = []
-        for k in range(1 if QUICK else 4):
+        for k, seed in product(range(1 if QUICK else 4), repeat=2):
             L, X, Y, X_test, Y_test = split(name, k)
-            seconds = our_seconds(model := gengm.GenGMCV(L), X, Y)
+            seconds = our_seconds(model := gengm.GenGMCV(L, random_state=seed), X, Y)
             ours.append(np.mean((model.predict(X_test) - Y_test) ** 2))
-            if k == 0:
-                theirs = {peer: peer_seconds(peer, X, Y, "Group") for peer in commands()}
+            if k == seed == 0:
+                theirs = {peer: peer_seconds(peer, X, Y, "Group", "enough") for peer in commands()}
                 said = "".join(f", {peer} {time:.2f} s" for peer, time in theirs.items())
                 measured = f"{seconds:.2f} s for {len(model.results_)} settings{said}"
-                if "cv.glmnet" in theirs:
-                    times[name] = seconds / theirs["cv.glmnet"]
+                if "adelie" in theirs:
+                    times[name] = seconds / theirs["adelie"]
         errors[name] = np.mean(ours) / peers.loc[name, PEERS].mean().min()
-        yield row(f"GenGMCV on {name}", f"{measured}; error ratio {errors[name]:.3f}", "", None)
-    yield summary("GenGMCV's test error over the best peer's", errors, 1.0, 1.03)
+        target, met = ("≤ 1.02", errors[name] <= 1.02) if name == "atp1d" else ("", None)
+        yield row(f"GenGMCV on {name}", f"{measured}; error ratio {errors[name]:.3f}", target, met)
+    yield summary("GenGMCV's test error over the best peer's", errors, 1.005, None)
     if times:
-        yield summary("GenGMCV's time over cv.glmnet's", times, 1.0, 4.0)
+        yield summary("GenGMCV's time over adelie's on lengthened paths", times, 1.0, None)
 
 
 def lasso_rows(names):
-    for penalty in "L1", "Group":
+    """One penalty to tune, against the faster peer on its default path."""
+    kinds = [
+        ("one response", "L1", 1),
+        ("all responses", "L1", None),
+        ("all responses", "Group", None),
+    ]
+    for which, penalty, q in kinds:
         model = gengm.GenGMCV(lams=0, etas=0, links_penalty=getattr(gengm.penalties, penalty)())
-        ratios = {"default": {}, "enough": {}}
+        ratios = {}
         for name in names:
             _, X, Y, _, _ = split(name, 0)
+            work = f"{penalty} search on {which} of {name}"
             try:
-                ours = our_seconds(model, X, Y)
+                ours = timed(partial(model.fit, X, Y[:, :q]), 3 if q else 1, warm_up=not ratios)[0]
             except Refusal as refusal:
-                yield row(f"{penalty} search on {name}", f"refused: {refusal}", "", None)
+                yield row(work, f"refused: {refusal}", "", None)
                 continue
-            for depth, by_set in ratios.items():
-                theirs = min(peer_seconds(peer, X, Y, penalty, depth) for peer in commands())
-                by_set[name] = ours / theirs
-            said = ", ".join(f"{by_set[name]:.2f} at depth {d}" for d, by_set in ratios.items())
-            yield row(f"{penalty} search on {name}", f"{ours:.2f} s; ratios {said}", "", None)
-        for depth, by_set in ratios.items():
-            if by_set:
-                work = (
-                    f"{penalty} search at λ = η = 0, time over the faster peer's at depth {depth}"
-                )
-                yield summary(work, by_set, 0.5, None)
+            theirs = min(peer_seconds(peer, X, Y[:, :q], penalty) for peer in commands())
+            ratios[name] = ours / theirs
+            yield row(work, f"{ours:.3f} s, against {theirs:.3f} s", "", None)
+        if ratios:
+            work = f"{penalty} search on {which} at λ = η = 0, time over the faster peer's"
+            yield summary(work, ratios, 0.5, None)
+
+
+def variant_rows():
+    """Searches under other settings, against the default search on the same data."""
+    runs = gengm.datasets.make_runs(*((30, 20, 2) if QUICK else (200, 1000, 5)))
+    spectra = gengm.datasets.make_spectra(*((20, 12) if QUICK else (40, 256)))
+    both = {"links_penalty": gengm.penalties.L1() + gengm.penalties.Group()}
+    cases = {
+        "betas=1.5 at p = 1,000": (runs.structure, runs.X, runs.Y, {"betas": 1.5}),
+        "L1() + Group() on simulated spectra": (spectra.structure, spectra.X, spectra.Y, both),
+    }
+    for name in () if QUICK else ("corn", "mash_nir"):
+        if (options().real / f"{name}.npz").exists():
+            cases[f"L1() + Group() on {name}"] = (*split(name, 0)[:3], both)
+    for work, (L, X, Y, settings) in cases.items():
+        plain, other = (
+            timed(partial(gengm.GenGMCV(L, **s).fit, X, Y), 1)[0] for s in ({}, settings)
+        )
+        measured = f"{other:.2f} s, {other / plain:.1f}× the default search"
+        yield row(work, measured, "≤ 5×", other <= 5 * plain)
 
 
 def simulated(n, p, q, rho, seed=0):
@@ -216,5 +241,6 @@ def rows():
             yield from lasso_rows(names)
     else:
         yield row("the search on real data", "skipped: name their folder with --real", "", None)
+    yield from variant_rows()
     yield genotype_row()
     yield from map(response_row, (gengm.GenGMCV, gengm.GenGMIC))

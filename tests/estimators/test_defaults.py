@@ -18,7 +18,6 @@ from gengm.tuning import policy
 from gengm.tuning.folds import split
 from gengm.tuning.search import Outcome, Step
 from tests import small
-from tests.reference import shared
 
 
 def chain(rng, n, p, rho=0.95):
@@ -69,20 +68,16 @@ def test_a_step_without_gain_ends_a_path_once_new_links_have_had_their_chance(sc
     assert policy.Ending(100, 200, 1, relative=policy.RESOLUTION)(steps) == ends
 
 
-def test_correlated_residuals_cost_no_prediction_and_keep_their_correlations():
-    with np.load(shared("real/atp1d.npz")) as fares:
-        X, Y = fares["X"].astype(float), fares["Y"] / fares["Y"].std(axis=0)
-    test = np.arange(len(X)) % 4 == 0
-    model = GenGMCV().fit(X[~test], Y[~test])
-    residuals = Y[test] - model.predict(X[test])
-    assert model.separate_
-    assert np.mean(residuals**2) < 1.03 * 0.1742  # glmnet, with one lasso for each response.
-    assert (
-        np.abs(correlation(model.covariance_) - np.corrcoef(model.held_out_.residuals.T)).max()
-        < 0.15
-    )
-    again = model.at_best().fit(X[~test], Y[~test])
-    assert_allclose(again.precision_, model.precision_)
+def test_separate_lassos_win_where_causes_differ_and_the_residual_correlation_is_kept():
+    rng = np.random.default_rng(0)
+    X, B = rng.standard_normal((2150, 40)), np.eye(40, 4)
+    Y = 2 * X @ B + 1.5 * rng.standard_normal((2150, 1)) + 0.5 * rng.standard_normal((2150, 4))
+    model = GenGMCV().fit(X[:150], Y[:150])
+    joint = GenGMCV(lams=model.lam_).fit(X[:150], Y[:150])
+    assert (model.separate_, joint.separate_) == (True, False)
+    assert model.score(X[150:], Y[150:]) > joint.score(X[150:], Y[150:])
+    assert_allclose(correlation(model.covariance_)[np.triu_indices(4, 1)], 0.9, atol=0.06)
+    assert_allclose(model.at_best().fit(X[:150], Y[:150]).precision_, model.precision_)
 
 
 def test_separate_lassos_are_those_of_scikit_learn_under_the_precision_of_their_residuals():
@@ -98,12 +93,12 @@ def test_separate_lassos_are_those_of_scikit_learn_under_the_precision_of_their_
         GenGM(separate=True, mu_weights=[1, 1, 1, 1, 1, np.inf]).fit(X, Y)
 
 
-def test_a_prior_finds_one_run_among_many_idle_predictors():
-    made = make_runs(100, 400, 1, n_test=500, seed=0)
+def test_idle_predictors_do_not_inflate_the_prior():
+    made = make_runs(100, 1000, 1, n_test=500, seed=0)  # The best ridge has η = 900 here.
     model = GenGMCV(made.structure).fit(made.X, made.Y)
-    assert model.score(made.X_test, made.Y_test) > 0.1 + Las().fit(made.X, made.Y).score(
-        made.X_test, made.Y_test
-    )
+    rivals = (GenGMCV(made.structure, etas=eta).fit(made.X, made.Y) for eta in (0, 270))
+    test = made.X_test, made.Y_test
+    assert model.score(*test) > 0.1 + max(rival.score(*test) for rival in rivals)
 
 
 def test_a_criterion_counts_weights_as_repeated_rows():
