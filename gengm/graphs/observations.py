@@ -10,10 +10,10 @@ from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices
 from gengm.data.arrays import as_matrix, is_symmetric
 from gengm.data.covariates import Coding, separate
+from gengm.data.groups import as_groups, rows_by_label
 from gengm.data.labels import (
     Names,
     as_frame,
-    check_rows,
     distinct_names,
     is_frame,
     positions,
@@ -64,7 +64,7 @@ class Observations:
                 "use GraphicalLasso(precomputed=True) for a covariance or correlation matrix."
             )
         names = None if names is None else tuple(names[j] for j in kept.tolist())
-        return cls(values, Z, names, rows, coding, None if by is None else _as_groups(by, X))
+        return cls(values, Z, names, rows, coding, None if by is None else as_groups(by, X))
 
     def take(self, at: Indices) -> "Observations":
         """Some of the rows."""
@@ -76,10 +76,7 @@ class Observations:
 
     def groups(self) -> dict[Any, Indices]:
         """The rows of each group by its label, in the order in which the groups first appear."""
-        if self.by is None:
-            return {None: np.arange(len(self.values))}
-        codes, found = pd.factorize(self.by)
-        return {label: np.flatnonzero(codes == k) for k, label in enumerate(found.tolist())}
+        return {None: np.arange(len(self.values))} if self.by is None else rows_by_label(self.by)
 
     def require_complete(self) -> None:
         """Refuse a missing cell."""
@@ -97,18 +94,3 @@ def _without_labels(X: Any, j: int) -> tuple[Any, Any]:
         return X, X[:, j]
     frame = as_frame(X)
     return frame.with_columns(frame[:, j].is_null()).to_native(), frame[:, j].to_list()
-
-
-def _as_groups(by: Any, X: Any) -> Any:
-    check_rows(X=X, by=by)
-    found = np.asarray(by, dtype=object)
-    if found.shape != (len(X),):
-        raise Refusal(
-            f"by must name a column of X, or hold a label for each of its {len(X)} rows, but has "
-            f"shape {found.shape}."
-        )
-    if (absent := np.flatnonzero(pd.isna(found))).size:
-        raise Refusal(
-            f"Row {absent[0]} (counting from 0) has no group. Drop that row, or give it a label."
-        )
-    return found

@@ -84,7 +84,7 @@ def test_a_copied_column_hides_no_difference():
     [
         (["u"] * 40, "only label is 'u'"),
         (["u"] * 37 + ["v"] * 3, "In group 'v': .* at least 8 rows, but there are 3"),
-        (["u", "v"] * 10, "each of its 40 rows"),
+        (["u", "v"] * 10, "each of 40 rows"),
         (["u", "v"] * 19 + [None, "u"], "Row 38 .* has no group"),
         (["u"] * 20 + ["v"] * 20, "In group 'u': X is constant in column 2"),
         ("kind", "no column 'kind'"),
