@@ -2,15 +2,19 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 import gengm
 from gengm._support.errors import Refusal
 from gengm._support.markup import function_name
-from gengm._support.types import Array
-from gengm.penalties.base import Penalty
+from gengm._support.types import Array, Indices, Mask
+from gengm.penalties.base import Penalty, as_parts
+from gengm.penalties.term import Term
+from gengm.penalties.weights import Place, Weights
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,7 +25,9 @@ class Custom(Penalty):
     ----------
     function : callable
         Takes the matrix as a CVXPY expression, and returns a cost, a constraint, or a list of both
-        kinds. ``mu`` or ``lam`` multiplies the costs.
+        kinds. ``mu`` or ``lam`` multiplies the costs. In an estimator, constraints are in your
+        data's units, and costs refer to the scaled columns. So do the constraints on a variable
+        that a cost holds, since they define that cost.
     prox : callable, optional
         ``prox(matrix, step)`` is the T that minimises ``step·function(T) + ‖T − matrix‖²/2``. With
         it the fast solver runs. The proof uses ``function`` alone, whatever the map does.
@@ -36,11 +42,24 @@ class Custom(Penalty):
 
     def value(self, matrix: Array) -> float:
         """The costs, or infinity if a constraint is broken."""
-        return gengm.solvers.value_of_function(self.function, np.asarray(matrix, float))
+        return gengm.solvers.value_of_function(self.expression, np.asarray(matrix, float))
 
     def expression(self, matrix: Any) -> Any:
         """What ``function`` makes of it."""
         return self.function(matrix)
+
+    def for_columns(self, kept: Indices, place: Place, unit: Array) -> Penalty:
+        """The costs on the scaled matrix, and the constraints in the user's units."""
+        import cvxpy as cp
+
+        matrix = cp.Variable(place.shape, symmetric=place.is_precision)
+        rules = _are_rules(as_parts(self.function(matrix)), matrix)
+        if not rules.any() and len(kept) == place.shape[1]:
+            return self
+        spread = sparse.eye_array(place.shape[1], format="csr")[kept]
+        costs = _Costs(self.function, chosen=~rules, spread=spread)
+        limits = _Rules(self.function, chosen=rules, spread=spread, unit=unit)
+        return costs if not rules.any() else limits if rules.all() else costs + limits
 
     def latex(self, matrix: str) -> str:
         """The function's name, if it has one."""
@@ -49,3 +68,43 @@ class Custom(Penalty):
 
     def __repr__(self) -> str:
         return f"Custom({getattr(self.function, '__name__', 'function')})"
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class _Costs(Custom):
+    """The ``chosen`` parts of a function. ``spread`` gives its matrix zeros for the covariates."""
+
+    chosen: Mask
+    spread: Any
+
+    def expression(self, matrix: Any) -> Any:
+        wide = matrix if self.spread.shape[0] == self.spread.shape[1] else matrix @ self.spread
+        return list(compress(as_parts(self.function(wide)), self.chosen))
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class _Rules(_Costs):
+    """Constraints, which see neither the columns' scales nor the penalty's weights."""
+
+    unit: Array
+
+    def expression(self, matrix: Any) -> Any:
+        import cvxpy as cp
+
+        return super().expression(cp.multiply(matrix, 1 / (self.unit @ self.spread.T)))
+
+    def terms(self, weights: Weights) -> list[Term]:
+        return super().terms(Weights(weights.place, 1.0))
+
+
+def _are_rules(parts: list[Any], matrix: Any) -> Mask:
+    """Which ``parts`` are constraints that no other variable than ``matrix`` ties to a cost."""
+    import cvxpy as cp
+
+    own = [{v.id for v in getattr(part, "variables", list)()} - {matrix.id} for part in parts]
+    rules = np.array([isinstance(p, cp.Constraint | cp.transforms.indicator) for p in parts], bool)
+    while True:
+        costly = set().union(*compress(own, ~rules))
+        if not (tied := rules & np.array([bool(ids & costly) for ids in own], bool)).any():
+            return rules
+        rules &= ~tied

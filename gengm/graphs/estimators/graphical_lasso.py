@@ -68,7 +68,7 @@ class GraphicalLasso(GraphEstimator):
     precision_penalty : Penalty, optional
         What ``alpha`` multiplies in place of the ℓ1 norm, from `gengm.penalties`.
         ``L1(diagonal=True)`` charges the diagonal too. ``Bounds(upper=0)`` is MTP2, and needs no
-        ``alpha`` unless ``L1()`` is added. Bounds are in the units of the data.
+        ``alpha`` unless ``L1()`` is added. Bounds and constraints are in the data's units.
     penalty_weights : symmetric array (p, p), optional
         The factors ``w_ab``. Zero leaves a pair unpenalised, and infinity forbids it.
     known_zeros : pairs of columns, optional
