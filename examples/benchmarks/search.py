@@ -178,7 +178,7 @@ def lasso_rows(names):
 def variant_rows():
     """Searches under other settings, against the default search on the same data."""
     runs = gengm.datasets.make_runs(*((30, 20, 2) if QUICK else (200, 1000, 5)))
-    spectra = gengm.datasets.make_spectra(*((20, 12) if QUICK else (40, 256)))
+    spectra = gengm.datasets.make_spectra(*((20, 20) if QUICK else (40, 256)))
     both = {"links_penalty": gengm.penalties.L1() + gengm.penalties.Group()}
     cases = {
         "betas=1.5 at p = 1,000": (runs.structure, runs.X, runs.Y, {"betas": 1.5}),

@@ -1,5 +1,6 @@
 """The one way in which gengm compiles a loop."""
 
+import gc
 import hashlib
 import sys
 from collections.abc import Callable
@@ -82,10 +83,14 @@ def tuple_kernel(function: Function) -> Function:
 
 
 class _Notice(event.Listener):
-    """Says once that kernels are being compiled. numba tells it of no kernel that was cached."""
+    """Says once that kernels are being compiled. numba tells it of no kernel that was cached.
+
+    It also pauses the garbage collector, whose passes take an eighth of a compilation.
+    """
 
     def __init__(self) -> None:
         self.depth, self.last, self.spent = 0, 0.0, 0.0
+        self.collects = False
 
     def on_start(self, happened: Any) -> None:
         self._count(happened, 1)
@@ -98,7 +103,12 @@ class _Notice(event.Listener):
             return
         now, before = perf_counter(), self.spent
         self.spent += (now - self.last) * (self.depth > 0)
+        if not self.depth:
+            self.collects = gc.isenabled()
+            gc.disable()
         self.depth, self.last = self.depth + change, now
+        if not self.depth and self.collects:
+            gc.enable()
         if before <= SILENCE < self.spent:
             from gengm._support.parallel import announce  # A run that compiles nothing is spared.
 

@@ -1,5 +1,6 @@
 """Compiled kernels and Ctrl-C."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -71,3 +72,4 @@ def test_a_long_compilation_is_announced_once_and_only_on_a_terminal(
     for number in 1, 1.0:
         numba.njit(shrink)(number, 1.0, 1.0, 1.0)
     assert capsys.readouterr().err.count("gengm is compiling") == lines
+    assert gc.isenabled()
