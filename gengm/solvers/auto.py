@@ -16,7 +16,7 @@ from gengm.solvers.splitting import proximal
 # A Newton step of at most this many multiplications is small. Groups, whose steps have more to set
 # up, go to sweeps from a fifth of that. No Newton step is tried past the second figure.
 SMALL, TOO_LARGE = 2.5e7, 1e11
-# Sweeps are for links that are at most this dense, and whose mean squared correlation is this low.
+# Sweeps are for links that are at most this dense, and groups of this mean squared correlation.
 SPARSE, COLLINEAR = 0.06, 0.08
 
 
@@ -45,12 +45,11 @@ class Stepper:
 
 
 def _suits_sweeps(point: Point, digits: float) -> bool:
-    """Whether the links are sparse or in simple groups, and their columns far from collinear."""
+    """Whether few links are nonzero, or the nonzero groups are far from collinear."""
     problem = point.problem
     if problem.links.is_entrywise:
-        if point.n_links > SPARSE * digits * problem.p * problem.q:
-            return False
-    elif not groups.can_sweep(problem.links):
+        return point.n_links <= SPARSE * digits * problem.p * problem.q
+    if not groups.can_sweep(problem.links):
         return False
     some = point.support[:: 1 + len(point.support) // 50]
     correlations = correlation(Block.of(problem, some).moment(point.residual.w))

@@ -32,7 +32,7 @@ CHEAP_MOMENTS = 1e9
 MOST_COPIES, MOST_ENTRIES = 100, 4_000_000
 # A path that may be left at any point is solved at most this many levels ahead.
 AHEAD = 8
-# With more links than this for one response, and more than rows, the splitting method is faster.
+# With more linked predictors than this, and more than rows, the general methods are faster.
 DENSE = 400
 
 
@@ -100,7 +100,7 @@ def stretches(
     if start is not None:
         residual = resume(problem, start).residual
         Bt, slope = residual.block.widen(residual.Bt) * (weights < np.inf), residual.slope
-    while len(levels) and idle < 20 and np.count_nonzero(Bt, axis=1).max() <= max(DENSE, rows):
+    while len(levels) and idle < 20 and np.count_nonzero(Bt.any(axis=0)) <= max(DENSE, rows):
         if block is None or len(block.columns) < p:
             block = Block.of(problem, _working_set(Bt, slope / weights, rows))
         found = _solve(block, weights, Bt, levels[: max(copies // q, 1)], room)
@@ -139,7 +139,7 @@ def _working_set(Bt: Array, pressure: Array, rows: int) -> Indices:
     """The support and the columns that are nearest to entering, or all where that is cheap."""
     support, p = Bt.any(axis=0), Bt.shape[1]
     size = 2 * np.count_nonzero(support) + SPARE + 40 * len(Bt)
-    if 2 * size >= p or p**2 * (rows + 200) <= CHEAP_MOMENTS:  # The 200 is for their memory.
+    if 1.5 * size >= p or p**2 * (rows + 200) <= CHEAP_MOMENTS:  # The 200 is for their memory.
         return np.arange(p)
     score = np.where(support, np.inf, np.abs(pressure).max(axis=0))
     return np.sort(np.argpartition(score, -size)[-size:])
@@ -178,7 +178,10 @@ def _stacked(block: Block, found: Array, levels: Array, weights: Array) -> Point
     if (known := problem.precision.known) is not None:
         settings["known_precision"] = np.diag(np.tile(known.diagonal(), m))
     whole = Posed.replace(problem.posed(problem.data.repeated(m)), **settings)
-    block, Bt = Block.of(whole, block.columns[used]), found.compress(used, axis=2).reshape(m * q, -1)
+    block, Bt = (
+        Block.of(whole, block.columns[used]),
+        found.compress(used, axis=2).reshape(m * q, -1),
+    )
     if (A := whole.precision.known) is None:
         residual = Residual.of(block, Bt, problem.eta)
         left = (residual.energy + whole.data.offset).diagonal() + _l1(block, Bt)
