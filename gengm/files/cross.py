@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from os import PathLike
 from pathlib import Path
@@ -18,6 +18,7 @@ from gengm.data.labels import listed
 from gengm.files import coding
 from gengm.files.cells import Sheet
 from gengm.files.genotypes import SWITCHES, distances_in_order, intercross_x, posterior
+from gengm.files.layout import require_no_summary
 from gengm.files.sheets import Reader
 from gengm.files.structure import as_map, one_spelling
 from gengm.files.tables import as_table
@@ -197,6 +198,8 @@ def _phenotypes(sheet: Sheet, first: int, top: int) -> tuple[pd.DataFrame, pd.Da
     for j in labels:
         table.index = pd.Index(sheet.column(j, top), name=names[j])
     traits = [name for name in table.select_dtypes(float) if name.lower() not in DESIGN]
+    individuals = replace(sheet, cells=sheet.cells[top - 1 :], lines=sheet.lines[top - 1 :])
+    require_no_summary(individuals, table[traits].to_numpy(float), labels)
     return table[traits], table.drop(columns=traits)
 
 

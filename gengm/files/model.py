@@ -133,6 +133,7 @@ def describe(model: GenGMBase, structure: str | None = None) -> dict[str, Any]:
         "penalties": {k: float(v) if isinstance(v, Real) else None for k, v in penalties.items()},
         "links_penalty": repr(model.links_penalty) if model.links_penalty else "L1()",
         "precision_penalty": repr(model.precision_penalty) if model.precision_penalty else "L1()",
+        "separate": model.separate_,
         "certificate": {
             "objective": float(model.objective_),
             "gap": float(model.dual_gap_) if math.isfinite(model.dual_gap_) else None,

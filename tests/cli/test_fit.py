@@ -218,6 +218,9 @@ def test_categories_and_missing_responses_reach_the_fit_and_the_predictions(run,
     data.to_csv("data.csv", index=False)
     result = run(f"{FIT} --mu 0.1 --eta 0.1 --covariates site --differences 1")
     assert "2 of 80 response values are missing" in result.err
+    assert (
+        "3 levels. Their rows, fewest first: 'south' (10), 'west' (10), 'north' (20)." in result.err
+    )
     assert "A local optimum" in page()
     assert "site=west" in page()
     X = data.drop(columns=["y", "z"])
@@ -238,6 +241,16 @@ def test_replicates_of_noise_neither_predict_nor_find_anything(run, penalty):
     assert error > baseline / 2  # Folds that split the replicates would predict them exactly.
     assert "Nothing was found" in page()
     assert pd.read_csv("out/findings.csv").empty
+
+
+def test_separate_lassos_are_named_in_every_output(run):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((150, 40))
+    Y = 2 * X[:, :4] + 1.5 * rng.standard_normal((150, 1)) + 0.5 * rng.standard_normal((150, 4))
+    pd.DataFrame(np.hstack([Y, X])).add_prefix("v").to_csv("data.csv", index=False)
+    assert "A separate lasso" in run("fit data.csv --responses v0,v1,v2,v3 --out out").out
+    assert "Each response has a lasso of its own" in page()
+    assert json.loads(Path("out/model.json").read_text())["separate"] is True
 
 
 def test_a_row_far_outside_the_training_data_is_flagged(run, data):

@@ -151,6 +151,14 @@ def test_a_wrong_cell_is_named(row, column, cell, message):
         read_cross(saved(table))
 
 
+def test_a_row_of_totals_is_no_individual():
+    table = cells("bc")
+    table.iloc[3:, 0] = [str(20 + k % 5) for k in range(24)]
+    table.loc[len(table)] = ["526"] + [""] * (table.shape[1] - 1)
+    with pytest.raises(Refusal, match=f"line {len(table)}: this is a summary"):
+        read_cross(saved(table))
+
+
 def test_a_rotated_cross_keeps_a_first_phenotype_that_is_mostly_empty():
     table = cells("bc")
     table.insert(0, "rare", ["rare", "", "", "", "2.5", *[""] * 22])

@@ -140,6 +140,10 @@ def fit(
         related = read_kinship(reader, Path(kinship), X.index)
     if gaps := int(Y.isna().sum().sum()):
         reader.note(f"{gaps} of {Y.size} response values are missing; the others are used.")
+    for name, column in X[adjusted].select_dtypes("category").items():  # A misspelt level shows.
+        counts = column.value_counts(ascending=True).loc[lambda count: count > 0]
+        levels = ", ".join(f"{level!r} ({n})" for level, n in counts.head(MOST_PRINTED).items())
+        reader.note(f"{name!r} has {len(counts)} levels. Their rows, fewest first: {levels}.")
 
     settings: dict[str, Any] = {"standardize": standardize, "solver": solver, "tol": tol}
     settings |= {"structure": structure.matrix, "covariates": adjusted or None}
@@ -278,6 +282,8 @@ def _of_model(model: Any) -> Iterator[str]:
             yield f"  and {len(errors) - MOST_PRINTED} more in the report."
     levels = ", ".join(f"{k}={value:.6g}" for k, value in describe(model)["penalties"].items())
     yield f"Fitted links, which are not tested: {len(model.links())}, at {levels}."
+    if model.separate_:
+        yield "A separate lasso for each response predicted best, so that is the fit."
     verdict = "Certified" if model.converged_ else "Not certified: only proved"
     optimum = "the optimum of EM's last step, a local result" if model.local_ else "the optimum"
     yield f"{verdict} within {model.dual_gap_:.1e} of {optimum}; objective {model.objective_:.8g}."
