@@ -7,32 +7,33 @@ theme:
   features: [navigation.sections, content.code.copy]
 nav:
   - Home: index.md
-  - Getting started: getting-started.md
-  - Concepts:
+  - Verify a solver:
+      - Start here: verification.md
       - The model: model.md
       - The certificate: certificate.md
-      - Solvers: solvers.md
-      - Theory: theory.md
-  - Guides:
-      - Labels, tables and crosses: files.md
-      - Estimators: estimators.md
-      - Findings: findings.md
       - Other penalties: other-penalties.md
       - Changing the model: modelling.md
-      - A gallery of models: gallery.md
+      - Solvers: solvers.md
       - Proofs to hand over: proofs.md
-      - Verifying a result: verification.md
-      - Plots: plots.md
-      - Comparing methods: comparison.md
+  - Teach and compare methods:
+      - Start here: teaching.md
+      - Comparisons: comparison.md
+      - A gallery of models: gallery.md
+      - Reproduction: reproduction.md
+      - Theory: theory.md
+  - Run a small study:
+      - Start here: study.md
+      - Labels, tables and crosses: files.md
+      - Findings: findings.md
+      - Estimators: estimators.md
       - Full graphs: graphs.md
       - Testing a graph: graph-tests.md
+      - Plots: plots.md
+  - Look up:
       - Command line: command-line.md
-  - Evidence:
-      - Benchmarks: benchmarks.md
-      - Reproduction: reproduction.md
-      - Limits: limits.md
-  - Project:
       - Reference: api.md
+      - Benchmarks: benchmarks.md
+      - Limits: limits.md
       - Architecture: architecture.md
       - Changelog: changelog.md
 markdown_extensions:

@@ -28,7 +28,7 @@ def lesson(request, tmp_path, monkeypatch):
 
 def test_every_lesson_is_a_notebook_with_a_test_and_a_row_in_the_manual():
     lessons = [p for p in ROOT.glob("examples/*.py") if not p.name.startswith("measure_")]
-    manual = (ROOT / "docs/getting-started.md").read_text("utf-8")
+    manual = (ROOT / "docs/teaching.md").read_text("utf-8")
     assert {p.name for p in lessons} == set(re.findall(r"^\| `(\w+\.py)`", manual, re.M))
     for path in lessons:
         assert path.read_text("utf-8").startswith("# %% [markdown]\n# # ")

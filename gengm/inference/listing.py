@@ -48,7 +48,8 @@ class Findings(Table):
         return Findings
 
     def __repr__(self) -> str:
-        return "\n".join([super().__repr__(), *self.attrs.get("notes", ())])
+        rows = super().__repr__() if len(self) else "No findings."
+        return "\n".join([rows, *self.attrs.get("notes", ())])
 
     def _repr_html_(self) -> str | None:
         markup, notes = super()._repr_html_(), self.attrs.get("notes", ())
