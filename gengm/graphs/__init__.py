@@ -4,6 +4,8 @@ from gengm.graphs.difference import DifferenceTest, difference_test
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.estimators.ggmselect import GGMSelect
 from gengm.graphs.estimators.graphical_lasso import GraphicalLasso, graphical_lasso_path
+from gengm.graphs.estimators.joint import JointGraphicalLasso
+from gengm.graphs.estimators.latent import LatentGraphicalLasso
 from gengm.graphs.estimators.multiple_testing import PCSkeleton, SchaferStrimmer, WilleBuhlmann
 from gengm.graphs.estimators.neighbourhood import NeighbourhoodLasso, NeighbourhoodSubsets
 from gengm.graphs.estimators.penalised import PenalisedLikelihood
@@ -24,6 +26,8 @@ __all__ = [
     "GraphFit",
     "GraphTest",
     "GraphicalLasso",
+    "JointGraphicalLasso",
+    "LatentGraphicalLasso",
     "NeighbourhoodLasso",
     "NeighbourhoodSubsets",
     "PCSkeleton",

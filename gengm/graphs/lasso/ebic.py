@@ -18,17 +18,21 @@ SLACK = 1e-9
 _BEATEN = 0.05  # A beaten graph is scored to within this share of its distance from the best.
 
 
-class ExtendedBIC:
-    """``n·logdet Σ̂_G + (log n + 4γ·log p)·edges``, for one path of fits of ``lasso``.
+def choice_charge(n: float, p: int, gamma: float | None = None) -> float:
+    """``4γ·log p``, which an edge costs for having been chosen among all pairs.
 
     ``gamma=None`` takes ½, or with more columns than rows the least value at which Chen and Chen
     (2008) prove the choice consistent.
     """
+    gamma = max(0.5, 1 - math.log(n) / (2 * math.log(p))) if gamma is None else gamma
+    return 4 * gamma * math.log(p)
+
+
+class ExtendedBIC:
+    """``n·logdet Σ̂_G + (log n + 4γ·log p)·edges``, for one path of fits of ``lasso``."""
 
     def __init__(self, lasso: Lasso, n: float, gamma: float | None) -> None:
-        log_n, log_p = math.log(n), math.log(lasso.p)
-        gamma = max(0.5, 1 - log_n / (2 * log_p)) if gamma is None else gamma
-        self.charge, self._n = log_n + 4 * gamma * log_p, n
+        self.charge, self._n = math.log(n) + choice_charge(n, lasso.p, gamma), n
         # With more columns than rows, edges that enter below this alpha seldom repay their charge:
         # it is about the least correlation that does.
         wide = lasso.p > n and lasso.settings.standardize
@@ -51,7 +55,7 @@ class ExtendedBIC:
             np.fill_diagonal(adjacency, False)
             if adjacency.any():
                 R = correlation(self._lasso.moments(members))
-                refits.append(_Refit(R, adjacency, self._n))
+                refits.append(Refit(R, adjacency, self._n))
         if (guess := self._n * sum(refit.log_det for refit in refits) + cost) < math.inf:
             for refit in refits:
                 refit.begin(promising=guess < self._best)
@@ -63,7 +67,7 @@ class ExtendedBIC:
             max(refits, key=lambda refit: refit.doubt).improve()
 
 
-class _Refit:
+class Refit:
     """``logdet`` of one block's unpenalised fit, from below and to within ``doubt``.
 
     Where that fit does not exist or is out of the sweeps' reach, the regressions of each column
@@ -77,13 +81,14 @@ class _Refit:
         most = np.flatnonzero(ordered.earlier[ordered.earlier.sum(axis=1).argmax()])
         # So many columns fit anything, and only indefinite moments leave less than nothing.
         if len(most) < n - 1 or np.linalg.matrix_rank(take(R, most), DEPENDENT) < n - 1:
-            left = regressions(R, ordered.earlier)[1]
+            _, left = self._regressions = regressions(R, ordered.earlier)
             if left.min() >= -ROUNDING:
                 self._stand_in = float(np.log(np.maximum(left, DEPENDENT)).sum())
                 self.exact = left.min() > DEPENDENT and ordered.is_decomposable
                 self._swept = not self.exact and is_in_reach(left)
         self.log_det, self._tol = self._stand_in, SLACK * len(R) ** 2
         self._steps: Iterator[Completion] = iter(())
+        self._step: Completion | None = None
 
     def begin(self, promising: bool) -> None:
         """Take the first step: to the end if the graph is ``promising``, and else a rough one."""
@@ -92,9 +97,23 @@ class _Refit:
             self._steps = by_sweeps(self._R, self._adjacency, tol)
             self.improve()
 
+    def precision(self) -> Array | None:
+        """Go to the end, and give the fit's precision, or the stand-in's, if there is either."""
+        self.begin(promising=True)
+        while self.doubt:
+            self.improve()
+        if self.log_det == math.inf:
+            return None
+        if self._step is not None and self.exact:
+            return self._step.precision
+        B, left = self._regressions
+        rows = (np.eye(len(B)) - B) / np.sqrt(np.maximum(left, DEPENDENT))[:, None]
+        return rows.T @ rows
+
     def improve(self) -> None:
         """Narrow the doubt."""
-        if (step := next(self._steps, None)) is None or step.floor == -math.inf:
+        step = self._step = next(self._steps, None)
+        if step is None or step.floor == -math.inf:
             # Indefinite moments may leave a graph with no fit, and the stand-in would flatter it.
             definite = cholesky(self._R + ROUNDING * np.eye(len(self._R))) is not None
             self.log_det = self._stand_in if definite else math.inf

@@ -1,0 +1,185 @@
+"""One graph for each group of rows, fitted together so that the groups share their evidence."""
+
+import math
+from functools import partial
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import special
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from gengm._support.checks import check_between, check_choice
+from gengm._support.errors import Refusal
+from gengm._support.threads import one_thread
+from gengm._support.types import Array
+from gengm.graphs.estimators.base import GraphEstimator
+from gengm.graphs.lasso.ebic import Refit, choice_charge
+from gengm.graphs.lasso.two_penalties import (
+    TwoPenalties,
+    graph_of,
+    largest_correlation,
+    require_size,
+)
+from gengm.graphs.observations import Observations
+from gengm.graphs.sample import Sample, group_samples
+from gengm.numerics.linalg import partial_correlations
+from gengm.problem import Problem
+
+_RATIOS = (8.0, 1.0, 0.125)  # How hard the groups are tied on each ray, beside alpha.
+
+
+class JointGraphicalLasso(TwoPenalties, BaseEstimator):
+    """Minimise ``Σ_k w_k·(tr(S_kΩ_k) − logdet Ω_k) + Σ_{a≠b} (α·‖Ω_ab‖₁ + fusion·h(Ω_ab))``.
+
+    These are the models of Danaher, Wang and Witten (2014), with a proof. ``S_k`` holds the
+    correlations of group k, and ``w_k`` is its number of rows over the groups' mean. ``Ω_ab`` lists
+    one entry of every group.
+
+    Parameters
+    ----------
+    alpha, fusion : float, optional
+        By default they are chosen by the extended BIC of the graphs' unpenalised fits. Either may
+        be zero.
+    penalty : {"group", "fused"}
+        ``h`` is the Euclidean norm, under which the groups share their edges, or the sum of the
+        absolute differences of every two groups, under which they share the edges' values too.
+    nonparanormal : bool
+        Fit the normal scores of the ranks within each group.
+    tol : float
+        The gap to prove.
+
+    Attributes
+    ----------
+    graphs_ : dict
+        For each label, in the order of their first rows, a fitted `GraphEstimator`. It also has the
+        certified ``precision_`` and its ``covariance_``, in the units of the data.
+    alpha_, fusion_ : float
+    solution_ : JointSolution
+        On the scale of the correlations. It has the ``proof()``.
+    objective_, dual_gap_, converged_
+        As for `GraphicalLasso`.
+    path_ : DataFrame
+        The settings that were tried, each with its ``score``, the ``n_edges`` that any group has,
+        and the ``n_shared`` that all have.
+    """
+
+    def __init__(
+        self,
+        alpha: float | None = None,
+        fusion: float | None = None,
+        penalty: str = "group",
+        *,
+        nonparanormal: bool = False,
+        tol: float = 1e-6,
+    ) -> None:
+        self.alpha = alpha
+        self.fusion = fusion
+        self.penalty = penalty
+        self.nonparanormal = nonparanormal
+        self.tol = tol
+
+    def fit(self, X: Any, by: Any = None, *, covariates: Any = None) -> Self:
+        """Estimate the graphs of ``X`` (n, p). ``by`` is a column of it, or a label for each row.
+
+        ``covariates`` are as for every `GraphEstimator`, and are regressed out within each group.
+        """
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        check_choice(self.penalty, "penalty", ("group", "fused"))
+        check_between(self.tol, "tol", 0)
+        for name in "alpha", "fusion":
+            if (value := getattr(self, name)) is not None and not np.array_equal(value, 0):
+                check_between(value, name, 0)
+        data = Observations.of(X, covariates, by)
+        if len(groups := data.groups()) < 2:
+            raise Refusal(
+                "JointGraphicalLasso needs two or more groups. Give each row's group as by, or use "
+                "GraphicalLasso."
+            )
+        require_size(data.values.shape[1], len(groups))
+        samples = group_samples(data, self.nonparanormal, least=5)
+        with one_thread():
+            precisions = self._precisions(list(samples.values()))
+        self.graphs_ = {
+            label: GroupGraph.of(sample, K)
+            for (label, sample), K in zip(samples.items(), precisions, strict=True)
+        }
+        return self
+
+    def edge_table(self, intervals: float | None = None) -> pd.DataFrame:
+        """Each ``group``'s `GraphEstimator.edge_table`. An edge is ``shared`` if all have it."""
+        check_is_fitted(self, "graphs_")
+        tables = [graph.edge_table(intervals) for graph in self.graphs_.values()]
+        table = pd.concat(tables, ignore_index=True)
+        table["group"] = pd.Index([*self.graphs_], tupleize_cols=False).repeat([*map(len, tables)])
+        if "refitted" in table:
+            table["refitted"] = table["refitted"].ne(False)
+        counts = table.groupby(["source", "target"], sort=False)["weight"].transform("size")
+        return table.assign(shared=counts == len(tables))
+
+    def _precisions(self, samples: list[Sample]) -> list[Array]:
+        import cvxpy as cp  # It takes a second, which the other estimators need not wait.
+
+        from gengm.conic import formulate
+
+        count, rows = len(samples), np.array([sample.free_rows for sample in samples])
+        weights, Rs = rows / rows.mean(), [sample.correlation for sample in samples]
+        model = formulate([Problem.from_moments(R) for R in Rs], weights)
+        alpha, fusion = (cp.Parameter(name=name, nonneg=True) for name in ("alpha", "fusion"))
+        edges = [cp.upper_tri(A) for A in model.precision]
+        model.terms["sparse"] = 2 * alpha * cp.norm1(cp.hstack(edges))
+        top = max(w * largest_correlation(R) for w, R in zip(weights, Rs, strict=True))
+        if self.penalty == "group":  # An edge that all have meets α + fusion/√K in each.
+            tie = cp.sum(cp.norm(cp.hstack(edges), axis=1))
+            tops = [(top / (1 + r), top * r / (1 + r) * math.sqrt(count)) for r in _RATIOS]
+        else:
+            tie = cp.norm1(cp.hstack([first - second for first, second in combinations(edges, 2)]))
+            tops = [(top, top * r / (2 * count)) for r in _RATIOS]
+        model.terms[self.penalty] = 2 * fusion * tie
+        solution = self._solve(model, [alpha, fusion], np.array(tops), partial(_judge, samples))
+        return list(solution.precision)
+
+
+class GroupGraph(GraphEstimator):
+    """One group's part of a `JointGraphicalLasso`."""
+
+    precision_: Array
+    covariance_: Array
+
+    @classmethod
+    def of(cls, sample: Sample, K: Array) -> "GroupGraph":
+        """The graph of the precision ``K`` of the standardised ``sample``."""
+        graph, units, adjacency = cls(), np.outer(sample.scale, sample.scale), graph_of(K)
+        graph.precision_ = np.where(adjacency, K, np.diag(K.diagonal())) / units
+        graph.covariance_ = np.linalg.inv(K) * units
+        a, b = np.nonzero(np.triu(adjacency))
+        graph._conclude(sample, a, b, partial_correlations(K)[a, b])
+        return graph
+
+
+def _judge(samples: list[Sample], solution: Any) -> tuple[float, dict[str, Any]]:
+    """The extended BIC. An edge is chosen once, with the groups that have it.
+
+    Groups whose entries are equal pay for one number, and for Wald's statistic of that equality.
+    """
+    graphs, n = np.array([*map(graph_of, solution.precision)]), np.array([s.n for s in samples])
+    a, b = np.nonzero(np.triu(graphs.any(axis=0)))
+    has, entries = graphs[:, a, b], np.array([K[a, b] for K in solution.precision])
+    counts = {"n_edges": len(a), "n_shared": has.all(axis=0).sum()}
+    score, z = 0.0, np.zeros(has.shape)
+    for k, sample in enumerate(samples):
+        refit = Refit(sample.correlation, graphs[k], sample.n)
+        if (K := refit.precision()) is None:
+            return math.inf, counts
+        score += (sample.n - 2.5) * refit.log_det  # Bartlett's factor, since groups can be small.
+        z[k] = np.arctanh(np.clip(partial_correlations(K)[a, b], -0.999, 0.999))
+    for k in range(len(samples)):
+        alike = np.isclose(entries, entries[k], rtol=1e-8)
+        rows = n @ alike
+        misfit = n[k] * (z[k] - n @ (alike * z) / rows) ** 2
+        score += (misfit + np.log(rows) / alike.sum(axis=0)) @ has[k]
+    choices = 2 * np.log(special.comb(len(samples), has.sum(axis=0))).sum()
+    return score + choices + len(a) * choice_charge(n.mean(), samples[0].p), counts

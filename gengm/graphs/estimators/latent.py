@@ -1,0 +1,162 @@
+"""The graph that is left when a few hidden variables are held fixed."""
+
+import math
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from gengm._support.checks import check_between
+from gengm._support.threads import one_thread
+from gengm._support.types import Array, Mask
+from gengm.graphs.estimators.base import GraphEstimator
+from gengm.graphs.lasso.ebic import Refit, choice_charge
+from gengm.graphs.lasso.two_penalties import (
+    TwoPenalties,
+    graph_of,
+    largest_correlation,
+    require_size,
+)
+from gengm.graphs.sample import Sample
+from gengm.graphs.weights import refitted
+from gengm.numerics.linalg import partial_correlations
+from gengm.problem import Problem
+from gengm.solvers.columns.components import take
+
+
+class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
+    """Minimise ``tr(SΩ) − logdet Ω + α·Σ_{a≠b}|K_ab| + γ·tr L`` over ``Ω = K − L``, with a proof.
+
+    This is the model of Chandrasekaran, Parrilo and Willsky (2012), on the correlations ``S``.
+    ``K`` holds the graph given the hidden variables, and ``L ⪰ 0`` has their number as its rank.
+
+    Parameters
+    ----------
+    alpha, gamma : float, optional
+        By default they are chosen by the extended BIC of the unpenalised fit of each graph and
+        rank.
+    nonparanormal : bool
+        Fit the normal scores of the ranks.
+    tol : float
+        The gap to prove.
+
+    Attributes
+    ----------
+    alpha_, gamma_ : float
+    precision_, sparse_, low_rank_ : array, (p, p)
+        The certified Ω, K and L, in the units of the data. Unlike ``weights_``, they are shrunk.
+    rank_ : int
+    loadings_ : array, (p, rank)
+        Each standardised column's covariance with each hidden variable, in the certified fit. The
+        variables are independent, have variance 1, and are turned so that the first explains most.
+    solution_ : Solution
+        On the scale of the correlations. It has the ``proof()``.
+    objective_, dual_gap_, converged_
+        As for `GraphicalLasso`.
+    path_ : DataFrame
+        The settings that were tried, each with its ``score``, ``n_edges`` and ``rank``.
+    """
+
+    def __init__(
+        self,
+        alpha: float | None = None,
+        gamma: float | None = None,
+        *,
+        nonparanormal: bool = False,
+        tol: float = 1e-6,
+    ) -> None:
+        self.alpha = alpha
+        self.gamma = gamma
+        self.nonparanormal = nonparanormal
+        self.tol = tol
+
+    def _select(self, sample: Sample) -> Mask:
+        import cvxpy as cp  # It takes a second, which the other estimators need not wait.
+
+        from gengm.conic import formulate
+
+        for name in "alpha", "gamma", "tol":
+            if name == "tol" or getattr(self, name) is not None:
+                check_between(getattr(self, name), name, 0)
+        require_size(p := sample.p)
+        model = formulate(Problem.from_moments(R := sample.correlation))
+        alpha, gamma = (cp.Parameter(name=name, nonneg=True) for name in ("alpha", "gamma"))
+        L = cp.Variable((p, p), PSD=True, name="low_rank")
+        model.terms["sparse"] = 2 * alpha * cp.norm1(cp.upper_tri(model.precision + L))
+        model.terms["low_rank"] = gamma * cp.trace(L)
+        # At γ = pα no variable is hidden. Noise moves an eigenvalue √p times as far as an entry.
+        ratios = sorted({p, *math.sqrt(p) * np.array([2, 1, 0.5])}, reverse=True)
+        tops = largest_correlation(R) * np.array([(1, ratio) for ratio in ratios])
+        solution = self._solve(model, [alpha, gamma], tops, partial(_judge, sample, {}))
+
+        K, self.rank_ = _parts(solution)
+        units = np.outer(sample.scale, sample.scale)
+        self.sparse_, self.low_rank_ = K / units, solution.parts["low_rank"] / units
+        self.precision_ = self.sparse_ - self.low_rank_
+        self.covariance_ = solution.covariance * units
+        self.loadings_ = _loadings(solution.covariance - np.linalg.inv(K), self.rank_)
+        return graph_of(K)
+
+    def _weights(self) -> Array:
+        return partial_correlations(self.sparse_)
+
+    @cached_property
+    def _refitted_(self) -> Array:
+        R, (K, rank) = self._moments(np.arange(len(self.nodes_))), _parts(self.solution_)
+        given, _, settled = _without_hidden(R, K, rank, self._rows or 0, 1e-4, 200)
+        if not settled:
+            return np.full(len(self.edges_), np.nan)
+        return refitted(partial(take, given), len(R), *self._ends)
+
+
+def _parts(solution: Any) -> tuple[Array, int]:
+    """The sparse part, and the rank of the other."""
+    L = solution.parts["low_rank"]
+    K = solution.precision + L
+    rank = np.linalg.matrix_rank(L, 1e-10 * K.diagonal().max(), hermitian=True)
+    return np.where(graph_of(K) | np.eye(len(K), dtype=bool), K, 0.0), int(rank)
+
+
+def _loadings(shared: Array, rank: int) -> Array:
+    values, vectors = (part[..., ::-1][..., :rank] for part in np.linalg.eigh(shared))
+    return vectors * np.copysign(np.sqrt(np.maximum(values, 0)), vectors.sum(axis=0))
+
+
+def _judge(sample: Sample, scores: dict[Any, float], solution: Any) -> tuple[float, dict[str, Any]]:
+    """The extended BIC. ``scores`` remembers it, so that one graph and rank always tie."""
+    (K, rank), n, p = _parts(solution), sample.n, sample.p
+    edges = np.count_nonzero(np.triu(K, 1))
+    counts, numbers = {"n_edges": edges, "rank": rank}, edges + rank * p - math.comb(rank, 2)
+    if numbers > math.comb(p, 2):  # The correlations cannot tell so many numbers apart.
+        return math.inf, counts
+    if (key := (np.packbits(K != 0).tobytes(), rank)) not in scores:
+        deviance = _without_hidden(sample.correlation, K, rank, n, 0.1 * p, 20)[1]
+        scores[key] = deviance + numbers * math.log(n) + edges * choice_charge(n, p)
+    return scores[key], counts
+
+
+@one_thread()
+def _without_hidden(
+    R: Array, K: Any, rank: int, n: float, gain: float, rounds: int
+) -> tuple[Array, float, bool]:
+    """Climb from ``K`` to the unpenalised fit of its graph with ``rank`` hidden variables.
+
+    Given K = CCᵀ, the best of them take the largest eigenvalues of CᵀRC down to 1. The graph is
+    then fitted to the covariance that they leave. This gives that covariance, the deviance, and
+    whether a round came to lower it by less than ``gain``.
+    """
+    adjacency, p, given, deviance = graph_of(K), len(R), R, math.inf
+    for _ in range(rounds):
+        C, fit = np.linalg.cholesky(K), float(np.vdot(R, K))
+        if rank:
+            values, vectors = linalg.eigh(C.T @ R @ C, subset_by_index=(p - rank, p - 1))
+            excess = np.maximum(values - 1, 0)
+            loadings = linalg.solve_triangular(C.T, vectors) * np.sqrt(excess)
+            given, fit = R - loadings @ loadings.T, fit - (excess - np.log1p(excess)).sum()
+        last, deviance = deviance, n * (fit - p - 2 * np.log(C.diagonal()).sum())
+        if last - deviance < gain:
+            return given, min(last, deviance), True
+        if (K := Refit(given, adjacency, n).precision()) is None:
+            return given, math.inf, False
+    return given, deviance, False
