@@ -7,6 +7,7 @@ import sys
 
 import cases
 import features
+import graph_models
 import graphs
 import models
 import peers
@@ -25,6 +26,7 @@ GROUPS = {
     "peers": peers,
     "search": search,
     "graphs": graphs,
+    "graph_models": graph_models,
     "reading": reading,
     "features": features,
 }

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.transforms import ScaledTranslation
 
 from gengm._support.errors import Refusal
@@ -32,6 +33,7 @@ from gengm.plots.style import (
 MOST_NODES = 5000
 # Each kind of edge: its colour and line, and those that it has when the colours are the groups'.
 _STYLES: dict[str, tuple[tuple[str, Any], tuple[str, Any]]] = {
+    "edge of every group": (("#C4C4C4", "solid"), ("#CCCCCC", "solid")),
     "positive partial correlation": ((POSITIVE, "solid"), ("#444444", "solid")),
     "negative partial correlation": ((NEGATIVE, "solid"), ("#444444", (0, (3, 1.5)))),
     "stated edge": ((GREY, "solid"), (GREY, "solid")),
@@ -50,6 +52,9 @@ def graph(result: Any, ax: Axes | None = None, *, groups: Any = None) -> Axes:
     is dotted. A test shows the stated edges, and dashes those that it finds missing at the 5%
     level. Beyond 60 nodes, names are written where there is room, first those with most edges.
 
+    A `JointGraphicalLasso` gets one panel for each group, in ``ax.child_axes``. The nodes keep
+    their places, and the edges that all groups share are pale, so that the differences stand out.
+
     Parameters
     ----------
     result : object with a ``to_networkx`` method
@@ -64,25 +69,64 @@ def graph(result: Any, ax: Axes | None = None, *, groups: Any = None) -> Axes:
             f"This plot draws a result of gengm.graphs, not a {type(result).__name__}. For direct "
             "links, use plots.network."
         )
-    network = result.to_networkx()
+    found = result.to_networkx()
+    network = nx.compose_all(found.values()) if isinstance(found, dict) else found
     if (p := len(network)) > MOST_NODES:
         raise Refusal(f"A picture takes {MOST_NODES:,} nodes, not {p:,}. Use the edge table.")
     codes, names = (np.zeros(p, dtype=int), []) if groups is None else _as_groups(groups, network)
     side = min(3.5 + 0.6 * math.sqrt(p), 12)
-    ax = canvas(ax, 1.25 * side, side)
-    places, crowded = layout(network), p > _MOST_BOXED
-    keys = _draw_edges(ax, network, places, crowded, grouped=bool(names))
+    if isinstance(found, dict):
+        ax, panels = _panels(ax, found, side)
+    else:
+        panels = {(ax := canvas(ax, 1.25 * side, side)): network}
+    ax.set_axis_off()
+    places, keys = layout(network), dict[str, Any]()
+    for panel, own in panels.items():
+        keys |= _draw_edges(panel, own, places, p > _MOST_BOXED, grouped=bool(names))
+        dots = _draw_nodes(panel, network, places, codes, len(names))
     if keys:
-        box = ax.legend(
-            handles=keys, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, frameon=False
-        )
+        handles = [keys[kind] for kind in _STYLES if kind in keys]
+        below: dict[str, Any] = {
+            "loc": "upper center",
+            "bbox_to_anchor": (0.5, 0),
+            "frameon": False,
+        }
+        box = ax.legend(handles=handles, ncols=2 + (len(panels) > 1), **below)
         plt.setp(box.get_lines(), linewidth=2)
         if names:
             ax.add_artist(box).set_clip_on(False)
+    if names:
+        legend(ax, dots, names)
+    return ax
+
+
+def _panels(
+    ax: Axes | None, networks: dict[Any, nx.Graph], side: float
+) -> tuple[Axes, dict[Axes, nx.Graph]]:
+    """``ax`` or a new one, and a titled part of it for each network."""
+    rows = math.ceil(len(networks) / max(3, math.ceil(math.sqrt(len(networks)))))
+    columns = math.ceil(len(networks) / rows)
+    side = min(side, 24 / columns)
+    ax, panels = canvas(ax, 1.1 * side * columns, side * rows), {}
+    for k, (label, network) in enumerate(networks.items()):
+        left, bottom = (k % columns + 0.03) / columns, 1 - (k // columns + 1) / rows
+        panel = ax.inset_axes((left, bottom, 0.94 / columns, 0.93 / rows))
+        panel.set_title(short(str(label)), weight="bold", **LITERAL)
+        frame = Rectangle((0, 0), 1, 1, transform=panel.transAxes, fill=False, color="#DDDDDD")
+        panel.add_artist(frame).set_clip_on(False)
+        panels[panel] = network
+    return ax, panels
+
+
+def _draw_nodes(
+    ax: Axes, network: nx.Graph, places: dict[Any, Array], codes: Any, count: int
+) -> list[Any]:
+    """Draw and name the nodes, and return a key for each of the ``count`` groups."""
+    crowded = (p := len(network)) > _MOST_BOXED
     points, dots = np.array([places[node] for node in network]), []
     # Dots can differ in shape once the colours are spent. Boxes need more colours.
-    palette = PALETTE if crowded else colours(len(names))
-    shades = [palette[k % len(palette)] for k in range(len(names))] or ["#333333"]
+    palette = PALETTE if crowded else colours(count)
+    shades = [palette[k % len(palette)] for k in range(count)] or ["#333333"]
     for k, shade in enumerate(shades):
         marker, size = _MARKERS[crowded * k // len(PALETTE) % len(_MARKERS)], min(18_000 / p, 45)
         look: dict[str, Any] = {
@@ -94,16 +138,14 @@ def graph(result: Any, ax: Axes | None = None, *, groups: Any = None) -> Axes:
         dots.append(
             ax.scatter(points[codes == k, 0], points[codes == k, 1], s=size, zorder=3, **look)
         )
-    if names:
-        legend(ax, dots, names)
     ax.margins(0.03 if crowded else 0.1)
     ax.autoscale_view()  # With the axis off, the layout would measure the labels before this.
     ax.set_axis_off()
     if crowded:
         _name_where_room(ax, network, points)
     else:
-        _name_in_boxes(ax, network, points, [shades[k] if names else None for k in codes])
-    return ax
+        _name_in_boxes(ax, network, points, [shades[k] if count else None for k in codes])
+    return dots
 
 
 def _as_groups(groups: Any, network: nx.Graph) -> tuple[Any, list[str]]:
@@ -121,6 +163,8 @@ def _as_groups(groups: Any, network: nx.Graph) -> tuple[Any, list[str]]:
 def _kind(facts: dict[str, Any]) -> str:
     if "decisive_row" in facts:
         return "decided by one row"
+    if facts.get("shared"):
+        return "edge of every group"
     if "weight" in facts:
         return f"{'negative' if facts['weight'] < 0 else 'positive'} partial correlation"
     return "missing edge" if facts.get("missing") else "stated edge"
@@ -128,9 +172,9 @@ def _kind(facts: dict[str, Any]) -> str:
 
 def _draw_edges(
     ax: Axes, network: nx.Graph, places: dict[Any, Array], crowded: bool, grouped: bool
-) -> list[Any]:
+) -> dict[str, Any]:
     """Draw each kind of edge, and return their keys for a legend."""
-    keys, everything = [], list(network.edges(data=True))
+    keys, everything = {}, list(network.edges(data=True))
     strengths = sorted((abs(facts.get("weight", 0.3)) for *_, facts in everything), reverse=True)
     # About one edge for each node is drawn in full, or in a crowd one for every two.
     full = max(strengths[: len(network) // (1 + crowded)][-1], 1e-9) if strengths else 1.0
@@ -141,14 +185,16 @@ def _draw_edges(
         sizes = np.array([abs(facts.get("weight", 0.3)) for *_, facts in edges])
         inks, widths = np.tile(to_rgba(colour), (len(edges), 1)), 0.6 + 4 * sizes
         shares = np.minimum(sizes / full, 1)
+        if edges[0][2].get("shared") is False:  # A difference is drawn in full, however weak.
+            shares = np.maximum(shares, 0.9)
         if crowded:
             inks[:, 3], widths = 0.04 + 0.5 * shares**2, 0.3 + 0.5 * shares + sizes
-        elif len(strengths) > 2 * len(network) and kind.endswith("correlation"):
+        elif len(strengths) > 2 * len(network) and kind.endswith(("correlation", "group")):
             inks[:, 3] = 0.08 + 0.85 * shares**3
         segments = [(places[a], places[b]) for a, b, _ in edges]
         look: dict[str, Any] = {"colors": inks, "linestyles": style, "linewidths": widths}
         ax.add_collection(LineCollection(segments, label=kind, **look))
-        keys.append(Line2D([], [], color=colour, linestyle=style, label=kind))
+        keys[kind] = Line2D([], [], color=colour, linestyle=style, label=kind)
     return keys
 
 

@@ -61,6 +61,6 @@ GRAPHS = Measures(
         "seconds",
         "gap",
     ),
-    penalties=("alpha",),
+    penalties=("alpha", "gamma"),
     example="graph estimators, such as {'GGMSelect': graphs.GGMSelect()}",
 )

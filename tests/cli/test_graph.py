@@ -82,7 +82,38 @@ def test_groups_are_compared(run, table):
     first = pd.read_csv("found/differences.csv").iloc[0]
     assert (first["source"], first["target"]) == ("a", "b")
     assert first["weight_1"] > 0 > first["weight_2"]
+    expected = graphs.JointGraphicalLasso().fit(table, "kind").edge_table()
+    pd.testing.assert_frame_equal(pd.read_csv("found/edges.csv"), expected)
+    assert "joint graphical lasso: 2 in 1, 2 in 2. Shared: 1." in result.out
     assert "--method and --by" in run("graph kinds.csv --by kind --method pc").err
+
+
+def test_joint_graphs_take_settings_subsamples_and_intervals(run, table):
+    table.assign(kind=["x", "y"] * 150).to_csv("kinds.csv", index=False)
+    settings = "--set alpha=0.2 --set fusion=0.1 --set penalty=fused --set n_permutations=19"
+    result = run(f"graph kinds.csv --by kind {settings} --stability 2 --intervals 0.9")
+    assert "alpha = 0.2, fusion = 0.1." in result.out
+    edges = pd.read_csv("edges.csv").set_index(["source", "target", "group"])
+    assert edges.loc[("a", "b", "y"), "frequency"] == 1
+    assert (edges["lower"] < edges["weight"]).all()
+
+
+def test_too_many_columns_for_joint_graphs_leave_the_test(run, table, monkeypatch):
+    monkeypatch.setattr("gengm.graphs.lasso.two_penalties.MOST_ENTRIES", 32)
+    table.assign(kind=["x", "y"] * 150).to_csv("kinds.csv", index=False)
+    result = run("graph kinds.csv --by kind --set n_permutations=19 --out found")
+    assert "There are no graphs. This model is limited to 4 columns in 2 groups" in result.out
+    assert [path.name for path in Path("found").iterdir()] == ["differences.csv"]
+
+
+def test_the_latent_method_writes_its_loadings(run, table):
+    table = table.add(np.random.default_rng(0).normal(0, 2, len(table)), axis=0)
+    table.to_csv("hidden.csv", index=False)
+    result = run("graph hidden.csv --method latent --set alpha=0.1 --set gamma=0.2")
+    assert "Hidden variables: 1." in result.out
+    loadings = pd.read_csv("loadings.csv", index_col="column")
+    assert list(loadings.index) == list(table)
+    assert np.allclose(loadings, graphs.LatentGraphicalLasso(0.1, 0.2).fit(table).loadings_)
 
 
 def test_variables_in_rows_give_the_same_graph(run, table):

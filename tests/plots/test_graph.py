@@ -5,7 +5,13 @@ import pandas as pd
 import pytest
 from scipy.spatial import KDTree
 
-from gengm.graphs import GGMSelect, NeighbourhoodLasso, fit_graph, goodness_of_fit
+from gengm.graphs import (
+    GGMSelect,
+    JointGraphicalLasso,
+    NeighbourhoodLasso,
+    fit_graph,
+    goodness_of_fit,
+)
 from gengm.plots import graph
 from tests.graphs.tables import draw, path
 
@@ -73,4 +79,28 @@ def test_groups_under_many_weak_edges_lie_apart_and_own_the_colours(count):
     inks = np.vstack([lines.get_colors() for lines in ax.collections[:-count]])
     assert not np.ptp(inks[:, :3], axis=1).any()  # Grey.
     assert np.median(inks[:, 3]) < 0.15
+    plt.close(ax.figure)
+
+
+@pytest.mark.filterwarnings("error:constrained_layout")
+def test_groups_have_one_layout_and_only_their_differences_are_coloured():
+    other = pd.DataFrame(draw(400, 4, [(0, 1), (2, 3)], seed=2), columns=NAMES)
+    model = JointGraphicalLasso(0.2, 0.05).fit(pd.concat([X, other]), [r"$\x$"] * 400 + [2] * 400)
+    ax = graph(model)
+    ax.figure.canvas.draw()
+    assert [panel.get_title() for panel in ax.child_axes] == [r"$\x$", "2"]
+    at, same = (
+        {tuple(np.round(text.get_position(), 9)): text.get_text() for text in panel.texts}
+        for panel in ax.child_axes
+    )
+    assert at == same
+    assert ax.child_axes[0].viewLim.bounds == ax.child_axes[1].viewLim.bounds
+    own = {"negative": set(NAMES[1:3])}, {"positive": set(NAMES[2:])}
+    for panel, expected in zip(ax.child_axes, own, strict=True):
+        drawn = {
+            lines.get_label().split()[0]: {at[tuple(end.round(9))] for end in ends}
+            for lines in panel.collections[:-1]
+            for ends in [np.vstack(lines.get_segments())]
+        }
+        assert drawn == {"edge": set(NAMES[:2])} | expected
     plt.close(ax.figure)

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 ESTIMATORS = {
     "ggmselect": "GGMSelect",
     "glasso": "GraphicalLasso",
+    "latent": "LatentGraphicalLasso",
     "likelihood": "PenalisedLikelihood",
     "neighbourhood-lasso": "NeighbourhoodLasso",
     "neighbourhood-subsets": "NeighbourhoodSubsets",
@@ -43,7 +44,12 @@ TEST_SETTINGS = (
     "n_simulations",
     "random_state",
 )
-DIFFERENCES, DIFFERENCE_SETTINGS = "differences.csv", ("level", "n_permutations", "random_state")
+MORE_FILES = {
+    "glasso": ("path.csv",),
+    "latent": ("path.csv", "loadings.csv"),
+    "joint": ("path.csv", "differences.csv"),
+}
+DIFFERENCE_SETTINGS = ("level", "n_permutations", "random_state")
 TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 MOST_SHOWN = 10
 
@@ -62,7 +68,7 @@ def graph(
     ] = None,
     by: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="Test instead whether its groups' graphs differ."),
+        typer.Option(metavar="COLUMN", help="Fit its groups' graphs, and test if they differ."),
     ] = None,
     covariates: Annotated[
         list[str] | None,
@@ -106,19 +112,21 @@ def graph(
 
     An estimate is written as edges.csv and graph.png. The method glasso takes missing cells, and
     adds path.csv, with its criterion at each penalty; --set criterion=stars chooses by stability.
-    A test exits with 1 if it finds that an edge is missing; it is valid only for a graph that was
-    not chosen on the same rows.
+    The method latent allows for hidden variables, and adds loadings.csv. --by fits the joint
+    graphical lasso, and adds differences.csv. --test exits with 1 if it finds that an edge is
+    missing; it is valid only for a graph that was not chosen on the same rows.
     """
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
     from gengm.files.tables import read_observations
+    from gengm.graphs.lasso.two_penalties import require_size
     from gengm.graphs.sample import normal_scores
 
-    estimating = {"--method": method, "--stability": stability, "--intervals": intervals}
-    asked = [name for name, value in estimating.items() if value is not None][:1]
-    asked += [name for name, value in {"--test": test, "--by": by}.items() if value is not None]
-    if len(asked) > 1:
-        raise Refusal(f"{asked[0]} and {asked[1]} ask for different results. Give one, not both.")
+    asked = {"--method": method, "--by": by, "--stability": stability, "--intervals": intervals}
+    named = [name for name, value in asked.items() if value is not None]
+    if named[:2] == ["--method", "--by"] or (named and test is not None):
+        first, second = [*named[: 1 + (test is None)], "--test"][:2]
+        raise Refusal(f"{first} and {second} ask for different results. Give one, not both.")
     if intervals is not None:
         check_between(intervals, "--intervals", 0, 1)
     settings, adjusted = settings or [], shared.names(covariates)
@@ -136,11 +144,7 @@ def graph(
     nodes = [name for name in X if name not in (*adjusted, by)]
     _check_table(X, nodes, data, method, settings, estimates=test is None and by is None)
     groups = None if node_groups is None else _read_groups(reader, node_groups, nodes)
-    given = {"covariates": adjusted or None}
-    if by is not None:
-        chosen = {"random_state": seed, "nonparanormal": nonparanormal} | given
-        _compare(X, by, chosen | _parse(settings, DIFFERENCE_SETTINGS), out, overwrite)
-        return
+    given: dict[str, Any] = {"covariates": adjusted or None}
     if test is not None:
         if out is not None:
             require_free(out, TEST_FILES, overwrite)
@@ -149,21 +153,39 @@ def graph(
         chosen = {"random_state": seed} | given | _parse(settings, TEST_SETTINGS)
         _test(X, read_edges(reader, test, nodes), chosen, groups, out, overwrite)
         return
-    name = method or "ggmselect"
-    model = getattr(gengm.graphs, ESTIMATORS[name])(nonparanormal=nonparanormal)
-    seeded = {"random_state": seed} if hasattr(model, "random_state") else {}
-    model.set_params(**seeded | _parse(settings, model.get_params()))
-    extra = ["path.csv"] * (name == "glasso") + ["stability.csv"] * (stability is not None)
+    name = method or ("ggmselect" if by is None else "joint")
+    kind = ESTIMATORS.get(name, "JointGraphicalLasso")
+    model = getattr(gengm.graphs, kind)(nonparanormal=nonparanormal)
+    own = model.get_params()
+    chosen = {"random_state": seed} | _parse(settings, [*own, *DIFFERENCE_SETTINGS * bool(by)])
+    model.set_params(**{key: value for key, value in chosen.items() if key in own})
+    extra = MORE_FILES.get(name, ()) + ("stability.csv",) * (stability is not None)
     require_free(out or Path(), [*ESTIMATE_FILES, *extra], overwrite)
+    files: dict[str, bytes] = {}
+    if by is not None:
+        given["by"] = by
+        tested = {key: value for key, value in chosen.items() if key not in own}
+        files, count = _compare(X, given | tested | {"nonparanormal": nonparanormal})
+        try:
+            require_size(len(nodes), count)
+        except Refusal as refusal:  # Too many columns to fit must not cost the test.
+            print(f"There are no graphs. {refusal}")
+            write_all(out or Path(), files, overwrite)
+            return
     if stability is not None:  # First, since it may refuse.
         shares = gengm.graphs.edge_stability(
             model, X, n_subsamples=stability, random_state=seed, n_jobs=jobs, **given
         )
     model.fit(X, **given)
-    print(f"Rows: {len(X)}. Columns: {len(nodes)}. Edges by {name}: {len(model.edges_)}.")
+    if by is None:
+        print(f"Rows: {len(X)}. Columns: {len(nodes)}. Edges by {name}: {len(model.edges_)}.")
+    else:
+        counts = (f"{len(graph.edges_)} in {label}" for label, graph in model.graphs_.items())
+        shared_edges = model.edge_table()["shared"].sum() // count
+        print(f"Edges by the joint graphical lasso: {', '.join(counts)}. Shared: {shared_edges}.")
     if missing := X.isna().to_numpy().sum():
         print(f"Missing cells: {missing}. Each correlation uses the rows that have both columns.")
-    files = _results(model, intervals, shares if stability else None, groups)
+    files |= _results(model, intervals, shares if stability else None, groups)
     write_all(out or Path(), files, overwrite)
 
 
@@ -206,6 +228,8 @@ def _check_table(
 def _results(
     model: Any, intervals: float | None, shares: "pd.DataFrame | None", groups: Any
 ) -> dict[str, bytes]:
+    import pandas as pd
+
     from gengm.files.output import as_csv, as_picture
 
     edges, files = model.edge_table(intervals), {}
@@ -213,8 +237,14 @@ def _results(
         edges = edges.merge(shares, how="left").fillna({"frequency": 0.0})
         files["stability.csv"] = as_csv(shares)
     if hasattr(model, "path_"):
-        print(f"The penalty: alpha = {model.alpha_:.4g}. Proved gap: {model.dual_gap_:.1e}.")
+        names = [name for name in ("alpha", "gamma", "fusion") if hasattr(model, f"{name}_")]
+        penalties = ", ".join(f"{name} = {getattr(model, f'{name}_'):.4g}" for name in names)
+        print(f"The penalty: {penalties}. Proved gap: {model.dual_gap_:.1e}.")
         files["path.csv"] = as_csv(model.path_.astype(object).where(model.path_.notna(), ""))
+    if hasattr(model, "loadings_"):
+        print(f"Hidden variables: {model.rank_}.")
+        hidden = {f"hidden_{k}": values for k, values in enumerate(model.loadings_.T, 1)}
+        files["loadings.csv"] = as_csv(pd.DataFrame({"column": model.nodes_} | hidden))
     files["edges.csv"] = as_csv(edges.astype(object).where(edges.notna(), ""))
     try:
         files["graph.png"] = as_picture(gengm.plots.graph(model, groups=groups), "png")
@@ -269,23 +299,20 @@ def _test(
         raise typer.Exit(shared.Exit.NO)
 
 
-def _compare(
-    X: "pd.DataFrame", by: str, chosen: dict[str, Any], out: Path | None, overwrite: bool
-) -> None:
-    from gengm.files import output
+def _compare(X: "pd.DataFrame", chosen: dict[str, Any]) -> tuple[dict[str, bytes], int]:
+    """Print the test of the groups' difference, and give its file and the number of groups."""
+    from gengm.files.output import as_csv
 
-    if out is not None:
-        output.require_free(out, [DIFFERENCES], overwrite)
     level = _level(chosen)
-    result = gengm.graphs.difference_test(X, by, **chosen)
-    print(f"Rows by {by}: {', '.join(f'{n} of {label}' for label, n in result.sizes.items())}.")
+    result = gengm.graphs.difference_test(X, **chosen)
+    sizes = ", ".join(f"{n} of {label}" for label, n in result.sizes.items())
+    print(f"Rows by {chosen['by']}: {sizes}.")
     verdict = "The graphs differ" if result.p_value <= level else "No difference is shown"
     print(f"{verdict} at level {level:g}: the p-value is {result.p_value:.3g}.")
     if len(found := result.edges[result.edges["adjusted_p_value"] <= level]):
         print(f"Edges that differ: {len(found)}.")
         print(found.head(MOST_SHOWN).to_string(index=False, float_format="{:.3f}".format))
-    if out is not None:
-        output.write_all(out, {DIFFERENCES: output.as_csv(result.edges)}, overwrite)
+    return {"differences.csv": as_csv(result.edges)}, len(result.sizes)
 
 
 def _level(chosen: dict[str, Any]) -> float:

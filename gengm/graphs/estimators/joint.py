@@ -5,6 +5,7 @@ from functools import partial
 from itertools import combinations
 from typing import Any, Self
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -15,6 +16,7 @@ from gengm._support.checks import check_between, check_choice
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
+from gengm.graphs.edges import to_networkx
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.lasso.ebic import Refit, choice_charge
 from gengm.graphs.lasso.two_penalties import (
@@ -110,15 +112,29 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
         return self
 
     def edge_table(self, intervals: float | None = None) -> pd.DataFrame:
-        """Each ``group``'s `GraphEstimator.edge_table`. An edge is ``shared`` if all have it."""
+        """Each ``group``'s `GraphEstimator.edge_table`, with the column ``shared``.
+
+        An edge is shared if it has one sign in every group's ``precision_``. That is an estimate:
+        `difference_test` says which differences chance cannot explain.
+        """
         check_is_fitted(self, "graphs_")
         tables = [graph.edge_table(intervals) for graph in self.graphs_.values()]
         table = pd.concat(tables, ignore_index=True)
         table["group"] = pd.Index([*self.graphs_], tupleize_cols=False).repeat([*map(len, tables)])
         if "refitted" in table:
             table["refitted"] = table["refitted"].ne(False)
-        counts = table.groupby(["source", "target"], sort=False)["weight"].transform("size")
-        return table.assign(shared=counts == len(tables))
+        graphs = self.graphs_.values()
+        shared = np.abs(sum(np.sign(graph.precision_) for graph in graphs)) == len(graphs)
+        position = pd.Index(next(iter(graphs)).nodes_).get_indexer
+        return table.assign(shared=shared[position(table["source"]), position(table["target"])])
+
+    def to_networkx(self) -> dict[Any, nx.Graph]:
+        """Each group's graph by its label, with the columns of `edge_table` on its edges."""
+        tables = dict(iter(self.edge_table().groupby("group", sort=False)))
+        return {
+            label: to_networkx(tables.get(label, pd.DataFrame()), graph.nodes_)
+            for label, graph in self.graphs_.items()
+        }
 
     def _precisions(self, samples: list[Sample]) -> list[Array]:
         import cvxpy as cp  # It takes a second, which the other estimators need not wait.

@@ -18,7 +18,7 @@ from gengm._support.parallel import progress
 from gengm._support.types import Array, Mask
 from gengm.tuning.search import Fold, Outcome, Path, Patience, Setting, Step, best, descend, table
 
-MOST_ENTRIES = 3 * 1000**2  # Of all precisions together. A solve then takes minutes and gigabytes.
+MOST_ENTRIES = 1000**2  # Of all precisions together. The compiled model then takes about 3 GB.
 _FALL, _STEPS = 0.75, 25  # From each step of a ray to the next, and their number.
 _ROUGH = 1e-4  # A search needs graphs, not digits: it allows this gap for each column.
 _ROUNDING = 1e-11  # What is left of a zero that is a sum of two variables.
@@ -44,7 +44,8 @@ class TwoPenalties:
         vars(self).update({f"{name}_": value for name, value in setting.items()})
         self.solution_ = solution = search.solve(setting, self.tol)
         self.objective_, self.dual_gap_ = solution.objective, solution.gap
-        self.converged_, self.path_ = solution.converged, table(search.steps)
+        alone = Step(setting, [Outcome(math.nan, {}, solution.gap, solution.failure)], math.nan)
+        self.converged_, self.path_ = solution.converged, table(search.steps or [alone])
         return solution
 
 

@@ -17,6 +17,7 @@ ESTIMATORS = [
     graphs.BayesianGraph(),
     graphs.GGMSelect(),
     graphs.GraphicalLasso(),
+    graphs.LatentGraphicalLasso(),
     graphs.NeighbourhoodLasso(),
     graphs.NeighbourhoodSubsets(),
     graphs.PCSkeleton(),
@@ -84,6 +85,7 @@ def test_scikit_learn_accepts_it(model):
     quick = {
         "BayesianGraph": {"method": "mcmc", "n_sweeps": 20},
         "GraphicalLasso": {"alpha": 0.2},
+        "LatentGraphicalLasso": {"alpha": 0.2, "gamma": 0.5},
         "NeighbourhoodLasso": {"alpha": 0.2},
     }
     model = clone(model).set_params(**quick.get(type(model).__name__, {}))
