@@ -68,10 +68,9 @@ def test_with_no_fusion_each_group_has_its_own_lasso_with_its_covariates_and_wei
 @both
 def test_the_default_finds_what_differs(penalty):
     first, second = path(12), [edge for edge in path(12) if edge != (5, 6)]
-    X, by = stacked([draw(400, 12, first), draw(400, 12, second, seed=2)])
+    X, by = stacked([draw(400, 12, first, seed=104), draw(400, 12, second, seed=4)])
     model = JointGraphicalLasso(penalty=penalty).fit(X, by)
-    for graph, true in zip(model.graphs_.values(), (first, second), strict=True):
-        assert len(set(graph.edges_) ^ set(true)) <= 1
+    assert [graph.edges_ for graph in model.graphs_.values()] == [first, second]
     (differs,) = model.edge_table().query("not shared").itertuples()
     assert (differs.source, differs.target, differs.group) == (5, 6, 0)
 
