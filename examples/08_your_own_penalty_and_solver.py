@@ -4,8 +4,8 @@
 # Suppose that negative effects are less plausible than positive ones. A link has the opposite sign
 # to its effect, so our penalty charges a positive link three times as much as a negative one.
 #
-# A penalty needs its `value` and its CVXPY `expression`. A proximal map makes it fast, and `latex`
-# is its formula in a notebook.
+# A penalty needs its `value` and its CVXPY `expression`. Our own solver will use its proximal map,
+# and `latex` is its formula in a notebook.
 
 # %%
 import cvxpy as cp

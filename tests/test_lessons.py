@@ -93,7 +93,7 @@ def test_09_duality(lesson):
     assert np.allclose(lesson.dual.Z, lesson.Y - lesson.X @ best.coefficients, atol=1e-4)
     assert lesson.conditions.violation.max() < 1e-4
     assert lesson.difference == pytest.approx(np.abs(best.direct_links).sum(), abs=1e-4)
-    ends = re.search(r"lower=([\d.]+), upper=([\d.]+)", lesson.checked).groups()
+    ends = re.search(r"least (\d\.\d+).*most (\d\.\d+)", lesson.checked, re.S).groups()
     assert list(map(float, ends)) == pytest.approx([best.objective] * 2, abs=1e-9)
 
 

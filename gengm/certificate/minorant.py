@@ -24,7 +24,7 @@ from gengm.certificate.witness import Dual, Witness
 from gengm.conic.model import Estimate, Group, Model
 from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.equations import MAX_CORE
-from gengm.numerics.interior import Interior
+from gengm.numerics.interior import ROUNDS, Interior
 from gengm.numerics.linalg import EPS
 from gengm.numerics.normal import power_of_two, scaled
 from gengm.numerics.projections import SQUARE, ZERO
@@ -211,14 +211,11 @@ class Minorant:
             return None
         free = Cones.of(ZERO, np.ones(N.shape[0] - len(form.b)))
         cones, N = Cones.joined([form.cones.times(1 / kept), free]), N[:, np.flatnonzero(at)]
-        interior = Interior.of(
-            N,
-            -form.c[at],
-            exact[at],
-            cones,
-            True,
-            _start(self.model.form.cones, size, y, N.shape[0]),
-        )
+        start = _start(self.model.form.cones, size, y, N.shape[0])
+        rounds = (
+            ROUNDS if model.likelihood else 10 * ROUNDS
+        )  # A likelihood in cones is slow to move.
+        interior = Interior.of(N, -form.c[at], exact[at], cones, True, start, rounds)
         return None if interior is None else System(size, moves, interior, doubt)
 
     def _repaired(
@@ -281,7 +278,7 @@ class Minorant:
             model.likelihoods, estimate.points, residuals, drifts, strict=True
         ):
             q, rounding = group.problem.q, Rounding(residual)
-            own, doubt = (_on_precision(model, group, values) for values in (U, of_U))
+            own, doubt = (on_precision(model, group, values) for values in (U, of_U))
             if len(of_W := rounding.of_moment(np.full(q, s), drift / s + rounding.drift)):
                 doubt += of_W
             dual = Dual(residual, np.full(q, s), own, 0.0)
@@ -290,7 +287,7 @@ class Minorant:
         return float(sum(terms) - lost - len(terms) * EPS * sum(map(abs, terms))), tuple(duals)
 
 
-def _on_precision(model: Model, group: Group, slope: Array) -> Array:
+def on_precision(model: Model, group: Group, slope: Array) -> Array:
     """A slope in x, as a matrix that multiplies the group's A."""
     q = group.problem.q
     if group.problem.precision.is_fixed:

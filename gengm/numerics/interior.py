@@ -18,8 +18,8 @@ from gengm.numerics.linalg import EPS
 from gengm.numerics.normal import normal_solver
 from gengm.numerics.projections import SQUARE
 
-MARGINS = 0.3, 3e-2, 3e-3, 1e-4, 1e-6  # The depths at which an inner point is looked for,
-ROUNDS = 40  # and the rounds spent on each.
+MARGINS = 0.3, 3e-2, 3e-3, 1e-4, 1e-6  # The depths at which an inner point is looked for.
+ROUNDS = 40  # The rounds that are spent on each depth, as a rule.
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,14 @@ class Interior:
 
     @classmethod
     def of(
-        cls, N: Any, constants: Array, exact: Mask, cones: Cones, dual: bool, start: Array
+        cls,
+        N: Any,
+        constants: Array,
+        exact: Mask,
+        cones: Cones,
+        dual: bool,
+        start: Array,
+        rounds: int = ROUNDS,
     ) -> "Interior | None":
         """Search from ``start`` by Douglas and Rachford's projections. ``None`` if that fails."""
         # A proof saves no slack of a constraint, so its equation must leave the rest as they are.
@@ -47,13 +54,11 @@ class Interior:
         def project(u: Array, target: Array) -> Array:
             return u + N @ solve(target - Nt @ u)
 
-        far = 1e3 * (
-            1 + np.abs(start).max(initial=0.0)
-        )  # Where no point is that deep, v drifts off.
+        far = 1e3 * (1 + np.abs(start).max(initial=0.0))  # With no point that deep, v drifts off.
         for margin in MARGINS:
             narrow, wide = cones.times(1 - margin), cones.times(1 - margin / 4)
             v, history = start + margin * e, Anderson(len(e), 8)
-            for _ in range(ROUNDS):
+            for _ in range(rounds):
                 u = project(v, constants)
                 if wide.holds(u - margin / 4 * e, 0 * u, dual):
                     return cls(equations, constants, cones, dual, project, project(u, constants))

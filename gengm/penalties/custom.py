@@ -30,7 +30,7 @@ class Custom(Penalty):
         that a cost holds, since they define that cost.
     prox : callable, optional
         ``prox(matrix, step)`` is the T that minimises ``step·function(T) + ‖T − matrix‖²/2``. With
-        it the fast solver runs. The proof uses ``function`` alone, whatever the map does.
+        it, `Solution.kkt` can judge each entry. The solver and the proof use ``function`` alone.
     """
 
     function: Callable[[Any], Any]

@@ -10,7 +10,7 @@ import numpy as np
 import gengm
 from gengm._support.types import Array
 from gengm.data.moments import Data, from_moments, from_rows
-from gengm.penalties import Penalty
+from gengm.penalties import Custom, Penalty
 from gengm.problem.candidates import as_candidate, as_point, repaired
 from gengm.problem.existence import require_convex_prior, require_optimum
 from gengm.problem.largest import largest_level
@@ -126,10 +126,13 @@ class Problem(Posed):
         It is infinite unless ``precision`` is positive definite and every constraint holds.
         """
         A, T = repaired(self, *as_candidate(self, precision, direct_links))
-        if not self.has_dual:
+        terms = *self.links.terms, *self.precision.penalty.terms
+        if self.added or any(isinstance(getattr(t, "penalty", None), Custom) for t in terms):
             return gengm.solvers.objective_of(self.current(), A, T)
-        point = Point.of(self, A, T)
-        return np.inf if point is None else point.objective
+        if (point := Point.of(self, A, T)) is None:
+            return np.inf
+        own = 0.0 if self.has_dual else self.links.value(T) + self.precision.penalty.value(A)
+        return point.objective + own
 
     def gradient(self, precision: Any, direct_links: Any = None) -> tuple[Array, Array]:
         """The gradient of the objective without its two penalties: shapes (q, q) and (q, p)."""

@@ -10,6 +10,7 @@ import numpy as np
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.certificate.bound import certify_point
+from gengm.certificate.minorant import on_precision
 from gengm.certificate.witness import Hint
 from gengm.conic.compilation import compile_model
 from gengm.conic.model import Model
@@ -58,11 +59,12 @@ def as_iterates(solver: Solver, start: Point, run: Run) -> Iterator[Iterate]:
         if point := Point.of(problem, problem.precision.settle(A), problem.links.clip(T)):
             residual = replace(given, block=replace(given.block, problem=problem))
             parts = _parts(model, problem, guess.y)
-            hint = Hint(residual, parts * (len(parts) > 1))
+            U = on_precision(model, model.groups[0], model.form.Mt @ guess.y)
+            hint = Hint(residual, parts * (len(parts) > 1), U)
             if solver is last_resort and 0 < problem.p <= MAX_DENSE:
                 roomy = _with_room(model, guess, run.goal(model))
                 hints = [
-                    replace(hint, is_final=True),
+                    replace(hint, U=None, is_final=True),
                     *(_matched(residual, _parts(model, problem, y)) for y in roomy),
                 ]
                 hint = min(hints, key=lambda hint: certify_point(point, hint, np.inf).gap)

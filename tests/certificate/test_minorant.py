@@ -258,7 +258,7 @@ def test_where_no_proof_can_be_made_the_warning_says_why(monkeypatch):
     with pytest.warns(
         gengm.ConvergenceWarning, match="No lower bound could be proved: the multipliers"
     ):
-        solution = gengm.solve(small.problem(constraints=PARTS["ball"]))
+        solution = gengm.solve(small.problem(constraints=PARTS["ball"]), "proximal")
     assert "not certified" in repr(solution)
     assert not solution.converged
 

@@ -51,8 +51,9 @@ def _along(here: Estimate, step: Array, y: Array) -> Estimate:
     model, noise = here.model, 1e-9 * here.model.objective_unit
     shorter = (Estimate.at(model, here.x + step / 2**k) for k in range(30))
     best = next((e for e in shorter if e and _merit(e, y) <= _merit(here, y) + noise), here)
-    while far := Estimate.at(model, here.x + 2 * (best.x - here.x)):
-        if far.broken().any() or not _merit(far, y) < _merit(best, y) - 1e6 * noise:
+    for _ in range(60):
+        far = Estimate.at(model, here.x + 2 * (best.x - here.x))
+        if not far or far.broken().any() or not _merit(far, y) < _merit(best, y) - 1e6 * noise:
             break
         best = far
     return best

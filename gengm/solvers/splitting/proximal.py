@@ -32,7 +32,6 @@ class Stepper:
 
     rho: float = 0.0
     rho_A: float = 0.0
-    unrest: float = np.inf  # About how far the last iterate is from optimal.
     _parts: list[Array] = field(default_factory=list)
     _block: Block | None = None
     _resolvents: Resolvents | None = None
@@ -60,7 +59,6 @@ class Stepper:
                 )
             if (trial := _search(model, last)) is not None:
                 hint = Hint(model.residual(last), tuple(self._parts) * (len(self._parts) > 1))
-                self.unrest = 0.0 if trial.problem.has_dual else self._unrest(model, trial, hint)
                 return Iterate(trial, hint)
         return None
 
@@ -76,12 +74,6 @@ class Stepper:
         assert self._block is not None, "it was just set"
         self._resolvents = Resolvents.near(self._block, point.residual.w, self._resolvents)
         return self._block, self._resolvents
-
-    def _unrest(self, model: Model, trial: Point, hint: Hint) -> float:
-        """A guess at the gap, for a problem whose certificate is too dear to try at each step."""
-        left = np.abs((hint.residual or trial.residual).slope - sum(self._parts)) / model.unit
-        fall = abs(model.point.objective - trial.objective)
-        return fall + float(left.max(initial=0.0) * np.abs(trial.T * model.unit).sum())
 
 
 def _run(splitting: Splitting, start: State) -> State:
