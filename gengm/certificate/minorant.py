@@ -96,7 +96,7 @@ class Minorant:
     ``spares`` are the multiples of the likely rounding error for which y gets room, in turn.
     """
 
-    def __init__(self, model: Model, spares: Sequence[float] = (4.0, 400.0)) -> None:
+    def __init__(self, model: Model, spares: Sequence[float] = (1.3, 8.0, 400.0)) -> None:
         self.model, self._spares = model, spares
         self._system: System | None = None
         self._bound_at = np.ones(len(model.columns), bool)  # The logdet takes any slope on A.

@@ -75,7 +75,7 @@ def of_compiled(answer: Answer) -> Proof:
     model, form, cones = answer.model, answer.model.form, answer.model.form.cones
     estimate = None if answer.bound is None else Estimate.at(model, answer.x)
     # The checker allows for L and given moments more coarsely, so y gets more room for it.
-    roomy = Minorant(model, (400.0, 4e4, 4.0))
+    roomy = Minorant(model, (400.0, 4e4, 4.0, 1.3))
     bound = None if estimate is None else roomy.bound(estimate, answer.y, answer.residuals)
     if bound is None or bound.system is None:
         raise Refusal("No lower bound is proved for this model, so there is no proof to save.")

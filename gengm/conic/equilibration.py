@@ -22,7 +22,7 @@ from scipy import sparse
 from gengm._support.types import Array, Indices
 from gengm.numerics.cones import triangle
 from gengm.numerics.form import Form
-from gengm.numerics.normal import normal_solver, power_of_two, scaled
+from gengm.numerics.normal import least_squares, power_of_two, scaled
 from gengm.numerics.projections import EXPONENTIAL, POWER, SECOND_ORDER, SEMIDEFINITE, SQUARE
 
 FAINT = 1e-3  # The weight of costs and right sides, which only settle what the entries leave open.
@@ -147,7 +147,7 @@ def _fit(form: Form, G: Any, known: Array) -> Array:
     ]
     row, column, logs, weight = map(np.concatenate, zip(*equations, strict=True))
     N = scaled(sparse.hstack([_choice(row, G.shape[0]) @ G, _choice(column, free)], "csr"), weight)
-    return normal_solver(N)(N.T @ (-weight * logs)) if N.shape[1] else np.zeros(0)
+    return least_squares(N, -weight * logs) if N.shape[1] else np.zeros(0)
 
 
 def _choice(at: Indices, size: int) -> Any:

@@ -17,6 +17,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from scipy.linalg import lapack
 
 from gengm._support.cached import cached
 from gengm._support.types import Array, Indices, Mask
@@ -235,9 +236,22 @@ def _semidefinite_part(v: Array, side: int) -> Array:
     if len(v) > 1:
         values, vectors = np.linalg.eigh(symmetric(v, side))
         return packed((vectors * np.maximum(values, 0.0)[:, None]) @ vectors.mT)
-    values, vectors = eigen(symmetric(v[0], side))
-    half = vectors[:, values > 0] * np.sqrt(values[values > 0])
+    values, vectors = _positive_pairs(symmetric(v[0], side))
+    half = vectors * np.sqrt(values)
     return packed(half @ half.T)
+
+
+def _positive_pairs(matrix: Array) -> tuple[Array, Array]:
+    """The positive eigenvalues and their vectors. A few are found faster than all."""
+    factor, pivots, _ = lapack.dsytrf(matrix, lower=1)  # It has as many positive ones.
+    if np.where(pivots > 0, factor.diagonal() > 0, 0.5).sum() <= len(matrix) / 8:
+        values, vectors, count, _, failed = lapack.dsyevr(
+            matrix, range="V", vl=0, vu=1e300, lower=1
+        )
+        if not failed:
+            return values[:count], vectors[:, :count]
+    values, vectors = eigen(matrix)
+    return values[values > 0], vectors[:, values > 0]
 
 
 def _norms(rows: Array) -> Array:

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import qdldl
 from scipy import sparse
+from scipy.sparse.linalg import lsqr
 
 from gengm._support.types import Array
-from gengm.numerics.linalg import ROUNDOFF, sparse_factors
+from gengm.numerics.linalg import ROUNDOFF, scales, sparse_factors
 
 LONG = 12  # A row with more entries gets an unknown of its own.
 
@@ -28,8 +29,20 @@ def row_sums(matrix: Any, values: Array) -> Any:
     return np.bincount(np.repeat(np.arange(count), np.diff(matrix.indptr)), values, count)
 
 
-def normal_solver(N: Any, diagonal: Any = 0.0) -> Callable[[Array], Array]:
-    """The solve with ``NᵀN + diag(diagonal)``, raised by a trace so that it may be singular."""
+def least_squares(N: Any, target: Array) -> Array:
+    """The x that brings ``N @ x`` nearest to ``target``, by iteration if that is quick."""
+    scale = 1 / scales(np.bincount(N.indices, N.data**2, N.shape[1]))
+    x, reason = lsqr(scaled(N, columns=scale), target, atol=1e-12, btol=1e-12, iter_lim=60)[:2]
+    return scale * x if reason <= 2 else normal_solver(N)(N.T @ target)
+
+
+def normal_solver(
+    N: Any, diagonal: Any = 0.0, last: dict[str, Any] | None = None
+) -> Callable[[Array], Array]:
+    """The solve with ``NᵀN + diag(diagonal)``, raised by a trace so that it may be singular.
+
+    ``last`` keeps the factor. The next call overwrites it, which saves finding its order again.
+    """
     size, lengths = N.shape[1], np.diff(N.indptr)
     squares = np.bincount(N.indices, N.data**2, size) + diagonal
     diagonal = diagonal + np.where(squares > 0, 1e-12 * squares, 1.0)
@@ -46,7 +59,13 @@ def normal_solver(N: Any, diagonal: Any = 0.0) -> Callable[[Array], Array]:
     if long is not None:  # [[H, Dᵀ], [D, −I]] is quasi-definite, so any order of pivots will do.
         entries += [(long.data, long.col, size + long.row), (-np.ones(len(extra)), extra, extra)]
     values, i, j = map(np.concatenate, zip(*entries, strict=True))
-    factor = qdldl.Solver(sparse.csc_matrix((values, (i, j))), upper=True)
+    matrix, last = sparse.csc_matrix((values, (i, j))), {} if last is None else last
+    pattern = np.concatenate([matrix.indptr, matrix.indices])
+    if np.array_equal(pattern, last.get("pattern", ())):
+        last["factor"].update(matrix, upper=True)
+    else:
+        last |= {"pattern": pattern, "factor": qdldl.Solver(matrix, upper=True)}
+    factor = last["factor"]
     if long is None:
         return factor.solve
     return lambda target: factor.solve(np.concatenate([target, 0.0 * extra]))[:size]

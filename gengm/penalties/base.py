@@ -22,13 +22,11 @@ class Penalty:
     """A convex function of the links Ωyx (q, p), or of the precision Ωyy (q, q).
 
     To write your own, subclass this and define `value` and `expression`. That is enough for a
-    certified answer by the conic route. Two more methods make it fast:
+    certified answer. A norm needs no compilation if it has two more methods:
 
-    - ``prox(matrix, step)``, the T that minimises ``step·value(T) + ‖T − matrix‖²/2``, puts it on
-      the proximal solver;
-    - ``dual_norm(slope)``, for a norm, spares the certificate its conic solve. The proof then
-      rests on your formula, which must be no smaller at ``abs(slope)`` than at ``slope``, and grow
-      with each entry there.
+    - ``prox(matrix, step)`` is the T that minimises ``step·value(T) + ‖T − matrix‖²/2``;
+    - ``dual_norm(slope)`` gives the certificate. The gap then rests on your formula, which must be
+      no smaller at ``abs(slope)`` than at ``slope``, and grow with each entry there.
 
     ``latex(matrix)`` gives the formula that a notebook shows.
 

@@ -11,6 +11,7 @@ So y lies in the dual sets at every round, and s has exact zeros and exact ranks
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -90,6 +91,7 @@ class Splitting:
         self.is_rigid |= np.bincount(self.block, minlength=len(self.rho)) == 0
         ws = [residual.w for residual in (start.residuals if start else ())]
         self.maps = [Likelihood(g.problem, *ws[k : k + 1]) for k, g in enumerate(model.likelihoods)]
+        self.factor: dict[str, Any] = {}
         self._scale()
         if start is None or not start.x[: model.width].any():
             cold = (
@@ -143,10 +145,8 @@ class Splitting:
         self.W = np.concatenate([own[cones.of_row], self.of_groups]) * self.rho[self.block]
         self.units = np.sqrt(self.W)
         self.W *= self.model.objective_unit
-        self.stiffness, self.solve = (
-            self.W[cones.starts],
-            normal_solver(scaled(self.K, np.sqrt(self.W))),
-        )
+        self.stiffness = self.W[cones.starts]
+        self.solve = normal_solver(scaled(self.K, np.sqrt(self.W)), last=self.factor)
 
     def _prox(self, v: Array) -> Array:
         s, (rho_T, rho_A) = np.empty(len(v)), self.rho[:2] * self.model.objective_unit
