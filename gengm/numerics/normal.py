@@ -31,7 +31,7 @@ def row_sums(matrix: Any, values: Array) -> Any:
 
 def least_squares(N: Any, target: Array) -> Array:
     """The x that brings ``N @ x`` nearest to ``target``, by iteration if that is quick."""
-    scale = 1 / scales(np.bincount(N.indices, N.data**2, N.shape[1]))
+    scale = 1 / scales((N * N).sum(axis=0))
     x, reason = lsqr(scaled(N, columns=scale), target, atol=1e-12, btol=1e-12, iter_lim=60)[:2]
     return scale * x if reason <= 2 else normal_solver(N)(N.T @ target)
 
