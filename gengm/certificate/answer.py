@@ -149,10 +149,8 @@ def _rise_within(estimate: Estimate, radius: Array) -> float:
     ):
         problem, spread = group.problem, np.sqrt(point.R.diagonal())
         dA, B = dA * (not problem.precision.is_fixed), np.abs(point.block.widen(point.residual.Bt))
-        of_A, of_T = (
-            spread @ dA @ spread,
-            spread @ (dT + dA @ B) @ Rounding(point.residual).column_norms,
-        )
+        of_A = spread @ dA @ spread
+        of_T = spread @ (dT + dA @ B) @ Rounding(point.residual).column_norms
         first = np.vdot(np.abs(point.slope_A), dA) + np.vdot(np.abs(point.residual.slope), dT)
         second = of_A**2 + 2 * problem.beta**2 * of_T**2
         rise += 2 * group.weight * (first + second) if of_A + of_T < 1e-3 else np.inf

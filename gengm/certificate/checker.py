@@ -195,29 +195,23 @@ class Likelihood:
         else:
             yx = file.real(prefix + "Syx", (None, None))
             self.q, self.p = q, p = yx.shape
-            self.given, self.rows = (
-                (file.real(prefix + "Syy", (q, q)), yx),
-                file.real(prefix + "Sxx", (p, p)),
-            )
+            self.given = (file.real(prefix + "Syy", (q, q)), yx)
+            self.rows = file.real(prefix + "Sxx", (p, p))
             require((self.given[0] == self.given[0].T).all(), "Syy is not symmetric")
         require(
             self.given[0].size > 0 and q * (q + p) <= MAX_ENTRIES,
             "its data are empty, or too large",
         )
-        self.eta, self.beta = (
-            float(file.real(prefix + "eta", (), 0)),
-            float(file.real(prefix + "beta", (), 1)),
-        )
+        self.eta = float(file.real(prefix + "eta", (), 0))
+        self.beta = float(file.real(prefix + "beta", (), 1))
         self.L = file.matrix(prefix + "L", (p, p))
         self.L.data *= self.eta > 0
         self.known = None
         if prefix + "known_precision" in file:
             self.known = file.real(prefix + "known_precision", (q, q))
             require((self.known == self.known.T).all(), "the known precision is not symmetric")
-        self.B, self.s = (
-            file.real(prefix + "witness.B", (q, p)),
-            file.real(prefix + "witness.s", (q,)),
-        )
+        self.B = file.real(prefix + "witness.B", (q, p))
+        self.s = file.real(prefix + "witness.s", (q,))
         w = max(float(file.real(prefix + "witness.w", ())), 0.0)
         self.w, self.shift = self.eta if self.beta == 1 or self.eta == 0 else w, 0.0
 
@@ -318,10 +312,8 @@ class Compiled:
     def __init__(self, file: File) -> None:
         self.c, self.d = file.real("form.c", (None,)), float(file.real("form.d", ()))
         self.b, n = file.real("form.b", (None,)), len(self.c)
-        self.M, self.unit = (
-            file.matrix("form.M", (len(self.b), n)),
-            file.real("form.unit", (n,), 1e-300),
-        )
+        self.M = file.matrix("form.M", (len(self.b), n))
+        self.unit = file.real("form.unit", (n,), 1e-300)
         self.names = file.get("terms.name", (None,), "U")
         self.texts = file.get("terms.text", self.names.shape, "U")
         self.cones = Cone.all(file, len(self.b), len(self.names))
@@ -389,10 +381,8 @@ class Compiled:
         blocks, errors, is_exact = [self.M], [0 * abs(self.M)], np.ones(n, bool)
         for f, weight, at, C in zip(self.groups, self.weights, self.of_T, self.moves, strict=True):
             per_slope = balls(f.s)[:, None] * weight * self.unit[at]
-            slope[at], is_exact[at] = (
-                slope[at] + per_slope * 2 * (f.Syx - f.times_M(balls(f.B))),
-                False,
-            )
+            slope[at] = slope[at] + per_slope * 2 * (f.Syx - f.times_M(balls(f.B)))
+            is_exact[at] = False
             # Further unknowns: row i of B moves along each row of C, which changes row i of G.
             change = (per_slope[:, None] * -2 * f.times_M(balls(C))).ravel()
             where = np.arange(f.q * len(C)).repeat(f.p), at.repeat(len(C), axis=0).ravel()
@@ -435,15 +425,11 @@ class Equations:
     """
 
     def __init__(self, file: File, prefix: str, unknowns: int, equations: int) -> None:
-        self.scale, self.move = (
-            file.real(prefix + "scale", (unknowns,), 0),
-            file.get(prefix + "move", (unknowns,), "b"),
-        )
+        self.scale = file.real(prefix + "scale", (unknowns,), 0)
+        self.move = file.get(prefix + "move", (unknowns,), "b")
         self.owner = file.whole(prefix + "owner", (equations,), -1, unknowns)
-        self.weight, self.floor = (
-            file.real(prefix + "weight", (equations,), 0),
-            float(file.real(prefix + "floor", (), 0)),
-        )
+        self.weight = file.real(prefix + "weight", (equations,), 0)
+        self.floor = float(file.real(prefix + "floor", (), 0))
 
     def ball(self, u: Any, N: Any, error: Any, residual: Any, constants: Any, is_exact: Any) -> Any:
         """Balls about ``u`` that hold a solution, or ``None``. The true N is within ``error`` of N.
@@ -452,17 +438,13 @@ class Equations:
         """
         size, left = sparse.csr_array(abs(N) + error), above(residual)
         size.eliminate_zeros()
-        up, core, owned = (
-            1 + (sum(N.shape) + 8) * EPS,
-            self.weight > 0,
-            np.flatnonzero(self.owner >= 0),
-        )
+        up = 1 + (sum(N.shape) + 8) * EPS
+        core = self.weight > 0
+        owned = np.flatnonzero(self.owner >= 0)
         radius = np.zeros(len(u))
         if core.any():
-            rows, columns = (
-                sparse.diags_array(self.scale * self.move),
-                sparse.diags_array(self.weight).tocsr()[:, core],
-            )
+            rows = sparse.diags_array(self.scale * self.move)
+            columns = sparse.diags_array(self.weight).tocsr()[:, core]
             doubt = up * np.linalg.norm((rows @ (error + 4 * EPS * size) @ columns).data) + 1e-150
             sigma = math.sqrt(self.floor) / up - doubt
             if not (sigma > 0 and has_floor(sparse.csr_array(rows @ N @ columns), self.floor)):
@@ -555,14 +537,10 @@ class Cone(NamedTuple):
     @staticmethod
     def all(file: File, rows: int, sources: int) -> list["Cone"]:
         kinds = file.whole("cones.kind", (None,), 0, len(CONES))
-        sizes, heights = (
-            file.whole("cones.size", kinds.shape, 1, rows + 1),
-            file.whole("cones.height", kinds.shape),
-        )
-        weights, owners = (
-            file.real("cones.weight", kinds.shape, 0),
-            file.whole("cones.source", kinds.shape, 0, sources),
-        )
+        sizes = file.whole("cones.size", kinds.shape, 1, rows + 1)
+        heights = file.whole("cones.height", kinds.shape)
+        weights = file.real("cones.weight", kinds.shape, 0)
+        owners = file.whole("cones.source", kinds.shape, 0, sources)
         require(sizes.sum() == rows, "the cones do not cover the rows")
         cones = []
         for k, end, n, w, h, source in zip(
@@ -585,9 +563,8 @@ class Cone(NamedTuple):
             return self.weight * (length(s) if self.kind == "norm" else s[0] * s[0])
         if self.kind == "nuclear norm":
             return self.weight * nuclear_norm(s.reshape(-1, self.height))
-        return (
-            ZERO if self.kind == "zero" or self.holds(s) else NOTHING
-        )  # `Equations` settles a zero.
+        is_settled = self.kind == "zero"  # By `Equations`.
+        return ZERO if is_settled or self.holds(s) else NOTHING
 
     def cost(self, y: Any) -> Any:
         """The most that ``−yᵀs − value(s)`` can be, or `NOTHING`."""
@@ -645,10 +622,8 @@ class BuiltIn:
     def __init__(self, file: File) -> None:
         self.groups = [f := Likelihood(file)]
         self.A, self.T = file.real("precision", (f.q, f.q)), file.real("direct_links", (f.q, f.p))
-        self.U, self.free = (
-            file.real("witness.U", (f.q, f.q)),
-            file.get("witness.free", (f.q, f.p), "b", True),
-        )
+        self.U = file.real("witness.U", (f.q, f.q))
+        self.free = file.get("witness.free", (f.q, f.p), "b", True)
         self.g, self.h = Entrywise(file, "lam.", self.A.shape), list[Any]()
         require(
             all((m == m.T).all() for m in (self.A, *self.g.arrays)), "an array is not symmetric"

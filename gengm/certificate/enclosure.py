@@ -142,11 +142,9 @@ class _Spread:
     def limits(self, most_A: Array, most_T: Array) -> tuple[Limits, Limits]:
         """The limits, given some on the entries' sizes."""
         point, problem, delta, (dA, dT) = self.point, self.point.problem, self.delta, self.radius
-        T, scale, spread = (
-            point.full_links(),
-            np.sqrt(point.A.diagonal()),
-            np.sqrt(point.R.diagonal()),
-        )
+        T = point.full_links()
+        scale = np.sqrt(point.A.diagonal())
+        spread = np.sqrt(point.R.diagonal())
         of_A = Limits(point.A, point.A)
         if not problem.precision.is_fixed:
             of_A = Limits.about(point.A, delta * np.outer(scale, scale) + dA, most_A)
@@ -189,10 +187,8 @@ def _zero_edges(spread: _Spread) -> Mask:
     residual, rounding, size = point.residual, Rounding(point.residual), np.sqrt(point.R.diagonal())
     if not spread.delta + high < np.inf:
         return penalty.known_zeros | (np.inf < point.A)
-    error, radius = (
-        rounding.of_moment(np.ones(len(size)), rounding.of_E),
-        spread.delta * np.outer(size, size),
-    )
+    error = rounding.of_moment(np.ones(len(size)), rounding.of_E)
+    radius = spread.delta * np.outer(size, size)
     if point.problem.p:
         data, error = point.problem.data, error if len(error) else 0 * radius
         prior = np.sqrt(

@@ -55,11 +55,9 @@ class Move:
     def of(cls, residual: Residual, columns: Indices, step: Array) -> "Move":
         """The moves on ``columns``, in a basis that is orthonormal in M."""
         problem, w = residual.block.problem, residual.w
-        block, data, reach = (
-            Block.of(problem, columns),
-            problem.data,
-            Rounding(residual).column_norms,
-        )
+        block = Block.of(problem, columns)
+        data = problem.data
+        reach = Rounding(residual).column_norms
         basis = Basis.of(block, columns, w)
         slope = Residual(block, -basis.Qt, basis.C.T.copy(), w).slope
         share = (len(data.Y) + len(columns) + 2 * problem.L.width + 16) * EPS + problem.L.shift
@@ -121,10 +119,8 @@ class Minorant:
         if not any(group.problem.p for group in model.likelihoods):
             return 0 * model.columns, 0 * model.columns
         zeros = [np.zeros((len(residual.Et),) * 2) for residual in residuals]
-        slopes, errors = (
-            [r.slope for r in residuals],
-            [Rounding(r).of_slope(False) for r in residuals],
-        )
+        slopes = [r.slope for r in residuals]
+        errors = [Rounding(r).of_slope(False) for r in residuals]
         slope, error = (
             model.vector(list(zip(zeros, T, strict=True)), True) for T in (slopes, errors)
         )
@@ -212,9 +208,7 @@ class Minorant:
         free = Cones.of(ZERO, np.ones(N.shape[0] - len(form.b)))
         cones, N = Cones.joined([form.cones.times(1 / kept), free]), N[:, np.flatnonzero(at)]
         start = _start(self.model.form.cones, size, y, N.shape[0])
-        rounds = (
-            ROUNDS if model.likelihood else 10 * ROUNDS
-        )  # A likelihood in cones is slow to move.
+        rounds = ROUNDS if model.likelihood else 10 * ROUNDS  # A likelihood in cones needs more.
         interior = Interior.of(N, -form.c[at], exact[at], cones, True, start, rounds)
         return None if interior is None else System(size, moves, interior, doubt)
 

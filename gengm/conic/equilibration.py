@@ -119,10 +119,8 @@ def _fit(form: Form, G: Any, known: Array) -> Array:
     M, cones, free = form.M, form.cones, len(form.c) - len(known)
     given, sided = np.concatenate([known, np.zeros(free)]), np.flatnonzero(form.b)
     costly, normed = np.flatnonzero(form.c[len(known) :]), np.flatnonzero(cones.is_cost)
-    rows, degree = (
-        np.repeat(np.arange(len(form.b)), form.lengths),
-        1 + (cones.kind[normed] == SQUARE),
-    )
+    rows = np.repeat(np.arange(len(form.b)), form.lengths)
+    degree = 1 + (cones.kind[normed] == SQUARE)
     # Each line has the rows, the free columns, the logarithms that they should cancel, and weights.
     equations = [
         (

@@ -52,9 +52,7 @@ class Formulation:
     constraints: list[Any]
     groups: tuple[Terms, ...] = field(repr=False)
     weights: tuple[float, ...] | None = field(repr=False)  # None for one problem, not in a list.
-    memory: dict[Any, Any] = field(
-        default_factory=dict, repr=False
-    )  # What one solve leaves the next.
+    memory: dict[Any, Any] = field(default_factory=dict, repr=False)  # For the next solve.
 
     def __post_init__(self) -> None:
         self._original = dict(self.terms)

@@ -89,10 +89,8 @@ def build(problem: Posed, group: int = 0, fixed_links: Array | None = None) -> T
         A = cp.Variable((q, q), symmetric=True, name=f"A{group or ''}")
         leaves.append(Leaf(precision := cp.multiply(A, 1 / yy), A, yy, Unknown.precision(q, group)))
     else:
-        A, precision = (
-            cp.Constant(problem.known_precision * yy),
-            cp.Constant(problem.known_precision),
-        )
+        A = cp.Constant(problem.known_precision * yy)
+        precision = cp.Constant(problem.known_precision)
     if fixed_links is None and p:
         T = cp.Variable((q, p), name=f"T{group or ''}")
         leaves.append(Leaf(links := cp.multiply(T, 1 / yx), T, yx, Unknown.links(q, p, group)))

@@ -248,11 +248,6 @@ def unit_columns(values: Array, centre: bool = True) -> tuple[Array, Array]:
     return columns, lengths
 
 
-def with_intercept(values: Array) -> Array:
-    """A constant column, then the centred ``values``, all of length 1 or 0."""
-    return np.column_stack([np.full(len(values), len(values) ** -0.5), unit_columns(values)[0]])
-
-
 def span(columns: Array) -> Array:
     """An orthonormal basis of ``columns``, whose lengths are about 1 or else 0."""
     return linalg.orth(columns, rcond=math.sqrt(DEPENDENT))

@@ -45,10 +45,10 @@ class Data:
     error: float = 0.0
     moments: tuple[Array, Array, Array] | None = None  # Syy, Syx and Sxx, if they were given.
     is_compensated: bool = False
-    memo: dict[Any, Any] = field(default_factory=dict, init=False)  # Factors and compiled programs.
+    bases: dict[Any, Any] = field(default_factory=dict, init=False)  # The last of `problem.free`.
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"memo": {}}
+        return vars(self) | {"bases": {}}
 
     @cached
     @one_thread()  # The same X must give the same bits.

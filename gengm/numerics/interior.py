@@ -75,11 +75,9 @@ class Interior:
         """
         nearest = self.cones.nearest_dual if self.dual else self.cones.nearest
         u = self.project(self.project(nearest(self.project(u, target)), target), target)
-        room, low, high = (
-            spare * (self._radius(u, target, error) + EPS * (1 + np.abs(u))),
-            -52.0,
-            0.0,
-        )
+        room = spare * (self._radius(u, target, error) + EPS * (1 + np.abs(u)))
+        low = -52.0
+        high = 0.0
         for _ in range(8):
             middle = (low + high) / 2
             inside = self.cones.holds(u + 2**middle * (self.inner - u), room, self.dual)

@@ -86,10 +86,8 @@ class Entrywise(Term):
             free & (upper < np.inf),
         )
         which, at = np.nonzero(kinds)
-        sign, kind = (
-            np.where(which == 3, -1.0, 1.0),
-            np.array([NORM, ZERO, NONNEGATIVE, NONNEGATIVE]),
-        )
+        sign = np.where(which == 3, -1.0, 1.0)
+        kind = np.array([NORM, ZERO, NONNEGATIVE, NONNEGATIVE])
         b = np.choose(which, [0.0, -lower[at], -lower[at], upper[at]])
         cones = Cones(kind[which], 0 * at + 1, np.where(which, 0.0, weights[at]), 0 * at)
         return Form.on_entries(len(weights), at, sign, b, cones)

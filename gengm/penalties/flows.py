@@ -87,7 +87,10 @@ def nearest(values: Array, step: Array, weights: Array, a: Indices, b: Indices) 
 
 @kernel
 def _join(leader: Indices, j: int, k: int) -> bool:
-    """Merge the sets of j and k under the lower leader, and say whether they were apart."""
+    """Merge the sets of j and k under the lower leader, and say whether they were apart.
+
+    SciPy has this too, but not for a compiled loop.
+    """
     while leader[j] != j:
         leader[j] = leader[leader[j]]
         j = leader[j]
@@ -96,20 +99,6 @@ def _join(leader: Indices, j: int, k: int) -> bool:
         k = leader[k]
     leader[max(j, k)] = min(j, k)
     return j != k
-
-
-@kernel
-def components(weights: Array, a: Indices, b: Indices, p: int) -> Indices:
-    """For each column, the first column that edges of positive weight join it to."""
-    labels = np.empty((len(weights), p), np.intp)
-    for i in range(len(weights)):
-        leader = np.arange(p)
-        for e in range(len(a)):
-            if weights[i, e] > 0:
-                _join(leader, a[e], b[e])
-        for j in range(p):
-            labels[i, j] = leader[j] = leader[leader[j]]
-    return labels
 
 
 @kernel

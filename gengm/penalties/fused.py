@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from gengm._support.cached import cached
 from gengm._support.errors import Refusal
@@ -141,7 +142,13 @@ class Differences(Term):
 
     @cached
     def _components(self) -> Indices:
-        return flows.components(self.weights, self.a, self.b, self.p)
+        """For each column, the first column that edges of positive weight join it to."""
+        firsts = []
+        for kept in self.weights > 0:
+            graph = sparse.coo_array((kept[kept], (self.a[kept], self.b[kept])), (self.p, self.p))
+            labels = csgraph.connected_components(graph, directed=False)[1]
+            firsts.append(np.unique(labels, return_index=True)[1][labels])
+        return np.array(firsts)
 
     def admit(self, slope: Array, matrix: Array) -> tuple[Array, Array]:
         """The divergence of the flows, once they are clipped."""

@@ -104,12 +104,12 @@ def _bases(block: Block, free: Indices, w: float) -> list[tuple[Indices, Basis]]
     problem, groups = block.problem, {}  # type: ignore[var-annotated]
     for i in range(problem.q):
         groups.setdefault(free[i % len(free)].take(block.columns).tobytes(), []).append(i)
-    earlier, now, bases = problem.data.memo.get(Basis, {}), {}, []
+    earlier, now, bases = problem.data.bases.copy(), problem.data.bases, []
+    now.clear()
     for rows in groups.values():
         labels = free[rows[0] % len(free)]
         if (at := np.flatnonzero(labels >= 0)).size:
             key = at.tobytes(), labels[at].tobytes(), w, problem.L
             now[key] = earlier.get(key) or Basis.of(Block.of(problem, at), labels[at], w)
             bases.append((np.array(rows), now[key]))
-    problem.data.memo[Basis] = now
     return bases

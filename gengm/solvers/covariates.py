@@ -28,10 +28,9 @@ def iterates(start: Point, run: Run, route: Route) -> Iterator[Iterate]:
     if free is None or sparse.issparse(problem.data.X) or not problem.has_dual:
         return iter(route(start, run))
     columns = np.flatnonzero(free.all(axis=0) & (problem.eta * problem.L.diagonal == 0))
-    key = "covariates", columns.tobytes()
-    if key not in problem.data.memo:
-        problem.data.memo[key] = _regressed(problem, columns)
-    if (data := problem.data.memo[key]) is None:
+    if (key := (_regressed, problem.data, columns.tobytes())) not in run.memory:
+        run.memory[key] = _regressed(problem, columns)
+    if (data := run.memory[key]) is None:
         return iter(route(start, run))
     return _through(start, run, route, problem.posed(data), columns)
 

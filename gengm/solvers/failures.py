@@ -126,7 +126,6 @@ def _ray(model: Model, direction: Array) -> Array | None:
         A = A * (not problem.precision.is_fixed) + 1e-12 * np.diag(problem.data.y_scale**-2)
         if (point := Point.of(problem, A, T, 0.0)) is None or (problem.beta > 1 and point.u > 0):
             return None
-        rate += group.weight * (
-            point.objective + log_det(point.factor)
-        )  # What is linear in the ray.
+        linear_part = point.objective + log_det(point.factor)
+        rate += group.weight * linear_part
     return ray if rate < -1e-7 * model.objective_unit else None

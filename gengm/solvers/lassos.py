@@ -178,10 +178,8 @@ def _stacked(block: Block, found: Array, levels: Array, weights: Array) -> Point
     if (known := problem.precision.known) is not None:
         settings["known_precision"] = np.diag(np.tile(known.diagonal(), m))
     whole = Posed.replace(problem.posed(problem.data.repeated(m)), **settings)
-    block, Bt = (
-        Block.of(whole, block.columns[used]),
-        found.compress(used, axis=2).reshape(m * q, -1),
-    )
+    block = Block.of(whole, block.columns[used])
+    Bt = found.compress(used, axis=2).reshape(m * q, -1)
     if (A := whole.precision.known) is None:
         residual = Residual.of(block, Bt, problem.eta)
         left = (residual.energy + whole.data.offset).diagonal() + _l1(block, Bt)

@@ -60,10 +60,8 @@ def value_at(model: Model, matrices: Sequence[Matrices]) -> Value:
     )
 
     def anchored(base: Model, price: float) -> Model:
-        cones, per_unit = (
-            Cones.of(NORM, [len(own)], price * model.objective_unit),
-            1 / model.unit[own],
-        )
+        cones = Cones.of(NORM, [len(own)], price * model.objective_unit)
+        per_unit = 1 / model.unit[own]
         return base.plus(Form.on_entries(len(x), own, per_unit, -x[own] * per_unit, cones))
 
     low = -np.inf
@@ -96,10 +94,8 @@ def _fault(model: Model, x: Array, cones: Mask, distance: Any) -> str:
     """The sources of ``cones``, each with its violation at ``x``."""
     values, said = model.values(x), []
     for k in np.unique(model.form.source[cones]):
-        source, far = (
-            model.sources[k],
-            np.max((distance + 0.0 * cones)[cones & (model.form.source == k)]),
-        )
+        source = model.sources[k]
+        far = np.max((distance + 0.0 * cones)[cones & (model.form.source == k)])
         amount, name, text = max(source.violations(values), default=(0.0, source.name, ""))
         name = name[0].lower() + name[1:]
         if amount > 0:
@@ -136,10 +132,8 @@ def dual_norm(problem: Posed, slope: Array) -> float | None:
     alone = Posed.replace(
         problem, constraints=None, lam=0.0, precision_penalty=None, known_precision=identity
     )
-    model, size = (
-        replace(compile_model(alone, {}), likelihood=False),
-        float(np.mean(1 / problem.units[1])),
-    )
+    model = replace(compile_model(alone, {}), likelihood=False)
+    size = float(np.mean(1 / problem.units[1]))
     if (rest := value_at(model, [(identity, none)]).high) == np.inf:
         return None
     x = cp.Variable(len(model.columns))

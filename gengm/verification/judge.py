@@ -127,10 +127,8 @@ def _compiled(solution: Any, matrices: list[Matrices]) -> _Excess:
         return _Excess(fault=value.fault)
     feasible = answer.feasible
     ceiling = solution.objective + solution.gap if feasible is None else feasible.ceiling
-    low, theirs = (
-        max(value.low - ceiling, 0.0) if ceiling < np.inf else 0.0,
-        answer.with_point(value.estimate),
-    )
+    low = max(value.low - ceiling, 0.0) if ceiling < np.inf else 0.0
+    theirs = answer.with_point(value.estimate)
     if value.estimate is None:
         return _Excess(
             np.inf,

@@ -93,9 +93,7 @@ class _Cones:
         else:
             A = cp.Constant(problem.known_precision * yy)
         T: Any = np.zeros((q, 0))
-        if (
-            fixed is not None
-        ):  # They act as q new predictors X Tᵀ with links I, which keeps the cones few.
+        if fixed is not None:  # As q new predictors X Tᵀ with links I, they need few cones.
             squares, T = _folded(squares, fixed * yx), np.eye(q)
         elif problem.p:
             T = _matrix(model, x, group.of_T.start + np.arange(yx.size).reshape(yx.shape), yx)

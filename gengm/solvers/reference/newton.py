@@ -61,12 +61,10 @@ def _along(here: Estimate, step: Array, y: Array) -> Estimate:
 
 def _step(here: Estimate, run: Run) -> tuple[Array, Array] | None:
     """The step to the minimum of the quadratic model, and the multipliers there."""
-    model, form, cones, unit = (
-        here.model,
-        here.model.form,
-        here.model.form.cones,
-        here.model.objective_unit,
-    )
+    model = here.model
+    form = here.model.form
+    cones = here.model.form.cones
+    unit = here.model.objective_unit
     blocks = [_squares(model, *pair) for pair in zip(model.likelihoods, here.points, strict=True)]
     J, g = (np.concatenate(part) / unit**0.5 for part in zip(*blocks, strict=True))
     M, s = form.M.toarray(), form.b - form.M @ here.x

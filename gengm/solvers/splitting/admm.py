@@ -94,11 +94,8 @@ class Splitting:
         self.factor: dict[str, Any] = {}
         self._scale()
         if start is None or not start.x[: model.width].any():
-            cold = (
-                model.vector([(np.diag(f.y**-2), 0 * f.Syx) for f in self.maps])
-                if width
-                else 0 * form.c
-            )
+            diagonal = [(np.diag(f.y**-2), 0 * f.Syx) for f in self.maps]
+            cold = model.vector(diagonal) if width else 0 * form.c
             start = Guess(cold, 0 * form.b)
         self.x = self.milestone = start.x
         self.s = self.b - self.K @ self.x
@@ -177,12 +174,8 @@ class Splitting:
                     v, plain, history = plain[0], None, Anderson(len(v), DEPTH, self.units)
                     continue
                 self.s, self.y, done = s, y, done + 1
-                errors = [f.prior_error() for f in self.maps]
-                yield (
-                    residual
-                    if max(errors, default=0.0) <= goal / 8
-                    else max(residual, 1e-2 * max(errors) ** 0.5, goal)
-                )
+                error = max((f.prior_error() for f in self.maps), default=0.0)
+                yield residual if error <= goal / 8 else max(residual, 1e-2 * error**0.5, goal)
                 if done == 3 or mark is None:
                     mark = s, y
                 elif done >= 3 + min(10 * 1.2**window, 200):
@@ -197,24 +190,18 @@ class Splitting:
         moves = (self.s - s) * self.units, (self.y - y) * self.units / self.W
         primal, dual = (np.sqrt(np.bincount(self.block, move**2, len(self.rho))) for move in moves)
         floor = 1e-2 * np.hypot(primal, dual) + 1e-300
-        logs = (
-            np.log((dual + floor) / (primal + floor)) / 2
-        )  # Half way to the curvature that it met.
-        rho, cones = (self.rho * np.exp(logs)).clip(1e-6, 1e6), self.model.form.cones
-        if (
-            not self.is_rigid.all()
-        ):  # An equality has no curvature to meet, and keeps up with the rest.
+        # A weight goes half way to the curvature that it met. An equality keeps up with the rest.
+        rho = (self.rho * np.sqrt((dual + floor) / (primal + floor))).clip(1e-6, 1e6)
+        if not self.is_rigid.all():
             rho[self.is_rigid] = rho[~self.is_rigid].max()
+        cones = self.model.form.cones
         kinks = np.where(
             cones.lengths(self.s[: self.m]) == 0, KINK, np.where(cones.size > 1, 1, 1 / KINK)
         )
         kinks[(cones.kind != NORM) & (cones.kind != NONNEGATIVE)] = 1.0
         rescaled = [f.adapt(residual, goal) for f in self.maps]
-        if (
-            not any(rescaled)
-            and np.abs(np.log2(rho / self.rho)).max() < 1
-            and (kinks == self.kinks).all()
-        ):
+        is_near = np.abs(np.log2(rho / self.rho)).max() < 1 and (kinks == self.kinks).all()
+        if is_near and not any(rescaled):
             return False
         self.rho, self.kinks, before = rho, kinks, self.E
         self._scale() if any(rescaled) else self._weigh()

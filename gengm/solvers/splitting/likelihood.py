@@ -23,10 +23,8 @@ class Likelihood:
     """The map for ``problem`` at the effective η ``w``. ``y`` and ``x`` are the columns' scales."""
 
     def __init__(self, problem: Posed, w: float = 0.0) -> None:
-        self.block, self.is_fixed = (
-            Block.of(problem, np.arange(problem.p)),
-            problem.precision.is_fixed,
-        )
+        self.block = Block.of(problem, np.arange(problem.p))
+        self.is_fixed = problem.precision.is_fixed
         self._decompose(w if problem.beta > 1 and w > 0 else problem.prior_scale)
         y, known = problem.precision.link_unit(problem.data), problem.known_precision
         self._rescale(y, np.diag(y**-2) if known is None else known)
