@@ -133,14 +133,21 @@ def test_the_active_set_method_meets_the_optimality_conditions(rank):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-@pytest.mark.parametrize("solver", ["cd", "scs"])
-def test_ctrl_c_ends_a_solve_that_would_go_on(solver):
+@pytest.mark.parametrize(
+    ("solver", "problem"),
+    [
+        ("cd", "small.spectra(share=1e-4)"),
+        ("scs", "small.spectra(share=1e-4)"),
+        ("auto", "cvx.latent(cvx.correlations(700))[0]"),
+    ],
+)
+def test_ctrl_c_ends_a_solve_that_would_go_on(solver, problem):
     code = f"""
 import signal, gengm
-from tests import small
+from tests import cvx, small
 signal.signal(signal.SIGINT, signal.default_int_handler)
-gengm.solve(small.problem(), {solver!r})
-problem = small.spectra(share=1e-4)
+gengm.solve(cvx.latent()[0] if {solver == "auto"} else small.problem(), {solver!r})
+problem = {problem}
 try:
     print("started", flush=True)
     gengm.solve(problem, {solver!r}, max_iter=10**9)
