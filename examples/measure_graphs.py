@@ -1,6 +1,6 @@
 """Measure the rates that the manual gives for graphs.
 
-    python measure_graphs.py [level power edges coverage series study sachs] [--quick]
+    python measure_graphs.py [level power edges coverage series study recovery sachs] [--quick]
 
 The rows on real data need the reference sets beside the checkout, and are left out without them.
 """
@@ -192,6 +192,37 @@ def study():
         }
 
 
+def recovery():
+    """What the latent and the joint graphical lasso find by default, beside `GraphicalLasso`."""
+
+    def counts(models, truths):
+        pairs = [(set(m.edges_), set(t.edges)) for m, t in zip(models, truths, strict=True)]
+        return [sum(len(f & t) for f, t in pairs), sum(len(f - t) for f, t in pairs)]
+
+    cases = {
+        "chain under 2 hidden variables, 200 rows": (["latent"], 200),
+        "chain, 200 rows": (["chain"], 200),
+        "noise, 200 rows": ([np.eye(30)], 200),
+        "chain, 3 groups of 60 rows": (["chain"] * 3, 60),
+        "chain that lacks an edge in 1 of 2 groups of 200 rows": ([chain(30), chain(30, 0)], 200),
+        "noise, 3 groups of 60 rows": ([np.eye(30)] * 3, 60),
+    }
+    for name, (kinds, n) in list(cases.items())[: 1 if QUICK else None]:
+        found = []
+        for rng in seeds(20):
+            truths = [studies.make_graph(kind, n, seed=rng) for kind in kinds]
+            X, by = np.vstack([truth.X for truth in truths]), np.repeat(range(len(kinds)), n)
+            if len(kinds) == 1:
+                models = [graphs.LatentGraphicalLasso().fit(X)]
+            else:
+                models = list(graphs.JointGraphicalLasso().fit(X, by).graphs_.values())
+            plain = [graphs.GraphicalLasso().fit(truth.X) for truth in truths]
+            rank = getattr(models[0], "rank_", 0)
+            found.append([*counts(models, truths), rank, *counts(plain, truths)])
+        columns = "true", "false", "rank", "true by GraphicalLasso", "false by GraphicalLasso"
+        yield {"case": name} | dict(zip(columns, np.mean(found, axis=0), strict=True))
+
+
 def sachs():
     """Every estimator against the consensus edges, with a quarter of the rows held out."""
     if not REAL.exists():
@@ -210,6 +241,6 @@ def sachs():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        for part in level, power, edges, coverage, series, study, sachs:
+        for part in level, power, edges, coverage, series, study, recovery, sachs:
             if part.__name__ in sys.argv or not set(sys.argv[1:]) - {"--quick"}:
                 print(f"\n{part.__doc__}\n{pd.DataFrame(part()).round(3).to_string(index=False)}")

@@ -112,6 +112,22 @@ def test_10_beta_below_one(lesson):
     assert np.ptp(ends) < 1e-6
 
 
+def test_11_hidden_variables(lesson):
+    true = set(lesson.truth.edges)
+    assert len(set(lesson.plain.edges_) - true) > len(lesson.plain.edges_) / 2
+    assert len(set(lesson.latent.edges_) ^ true) <= 1
+    assert lesson.latent.rank_ == 2
+    assert lesson.cosines.min() > 0.95
+
+
+def test_12_two_groups(lesson):
+    assert lesson.errors["joint"] < lesson.errors["apart"]
+    differing = set(zip(lesson.differing.source, lesson.differing.target, strict=True))
+    assert differing == {("g2", "g3"), ("g9", "g10")}
+    assert lesson.test.p_value < 0.01
+    assert list(lesson.test.edges.query("adjusted_p_value < 0.05").source) == ["g9"]
+
+
 def test_change_the_model(lesson):
     assert all(solution.gap <= 1e-6 for solution in lesson.variants.values())
     links = {name: solution.direct_links for name, solution in lesson.variants.items()}

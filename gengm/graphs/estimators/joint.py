@@ -1,7 +1,7 @@
 """One graph for each group of rows, fitted together so that the groups share their evidence."""
 
 import math
-from functools import partial
+import warnings
 from itertools import combinations
 from typing import Any, Self
 
@@ -13,6 +13,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gengm._support.checks import check_between, check_choice
+from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
@@ -20,6 +21,7 @@ from gengm.graphs.edges import to_networkx
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.lasso.ebic import Refit, choice_charge
 from gengm.graphs.lasso.two_penalties import (
+    ROUGH,
     TwoPenalties,
     graph_of,
     largest_correlation,
@@ -29,6 +31,7 @@ from gengm.graphs.observations import Observations
 from gengm.graphs.sample import Sample, group_samples
 from gengm.numerics.linalg import partial_correlations
 from gengm.problem import Problem
+from gengm.tuning.search import Outcome
 
 _RATIOS = (8.0, 1.0, 0.125)  # How hard the groups are tied on each ray, beside alpha.
 
@@ -67,6 +70,8 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
         The settings that were tried, each with its ``score``, the ``n_edges`` that any group has,
         and the ``n_shared`` that all have.
     """
+
+    _penalties = "alpha", "fusion"
 
     def __init__(
         self,
@@ -155,8 +160,17 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
             tie = cp.norm1(cp.hstack([first - second for first, second in combinations(edges, 2)]))
             tops = [(top, top * r / (2 * count)) for r in _RATIOS]
         model.terms[self.penalty] = 2 * fusion * tie
-        solution = self._solve(model, [alpha, fusion], np.array(tops), partial(_judge, samples))
-        return list(solution.precision)
+
+        def solution(tol: float, **setting: float) -> Any:
+            alpha.value, fusion.value = setting.values()
+            return model.solve(tol=tol)
+
+        def judge(**setting: float) -> Outcome:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                return _judge(samples, solution(ROUGH * count * samples[0].p, **setting).precision)
+
+        self._keep(solution(self.tol, **self._choose(np.array(tops), judge)))
+        return list(self.solution_.precision)
 
 
 class GroupGraph(GraphEstimator):
@@ -176,20 +190,20 @@ class GroupGraph(GraphEstimator):
         return graph
 
 
-def _judge(samples: list[Sample], solution: Any) -> tuple[float, dict[str, Any]]:
+def _judge(samples: list[Sample], precisions: list[Array]) -> Outcome:
     """The extended BIC. An edge is chosen once, with the groups that have it.
 
     Groups whose entries are equal pay for one number, and for Wald's statistic of that equality.
     """
-    graphs, n = np.array([*map(graph_of, solution.precision)]), np.array([s.n for s in samples])
+    graphs, n = np.array([*map(graph_of, precisions)]), np.array([s.n for s in samples])
     a, b = np.nonzero(np.triu(graphs.any(axis=0)))
-    has, entries = graphs[:, a, b], np.array([K[a, b] for K in solution.precision])
+    has, entries = graphs[:, a, b], np.array([K[a, b] for K in precisions])
     counts = {"n_edges": len(a), "n_shared": has.all(axis=0).sum()}
     score, z = 0.0, np.zeros(has.shape)
     for k, sample in enumerate(samples):
         refit = Refit(sample.correlation, graphs[k], sample.n)
         if (K := refit.precision()) is None:
-            return math.inf, counts
+            return Outcome(math.inf, counts)
         score += (sample.n - 2.5) * refit.log_det  # Bartlett's factor, since groups can be small.
         z[k] = np.arctanh(np.clip(partial_correlations(K)[a, b], -0.999, 0.999))
     for k in range(len(samples)):
@@ -198,4 +212,4 @@ def _judge(samples: list[Sample], solution: Any) -> tuple[float, dict[str, Any]]
         misfit = n[k] * (z[k] - n @ (alike * z) / rows) ** 2
         score += (misfit + np.log(rows) / alike.sum(axis=0)) @ has[k]
     choices = 2 * np.log(special.comb(len(samples), has.sum(axis=0))).sum()
-    return score + choices + len(a) * choice_charge(n.mean(), samples[0].p), counts
+    return Outcome(score + choices + len(a) * choice_charge(n.mean(), samples[0].p), counts)

@@ -1,18 +1,20 @@
 """The graph that is left when a few hidden variables are held fixed."""
 
 import math
+import warnings
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
 from gengm._support.checks import check_between
-from gengm._support.threads import one_thread
+from gengm._support.convergence import ConvergenceWarning
 from gengm._support.types import Array, Mask
 from gengm.graphs.estimators.base import GraphEstimator
-from gengm.graphs.lasso.ebic import Refit, choice_charge
+from gengm.graphs.lasso.ebic import choice_charge
+from gengm.graphs.lasso.hidden import penalised, unpenalised
 from gengm.graphs.lasso.two_penalties import (
+    ROUGH,
     TwoPenalties,
     graph_of,
     largest_correlation,
@@ -23,6 +25,7 @@ from gengm.graphs.weights import refitted
 from gengm.numerics.linalg import partial_correlations
 from gengm.problem import Problem
 from gengm.solvers.columns.components import take
+from gengm.tuning.search import Outcome
 
 
 class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
@@ -58,6 +61,8 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
         The settings that were tried, each with its ``score``, ``n_edges`` and ``rank``.
     """
 
+    _penalties = "alpha", "gamma"
+
     def __init__(
         self,
         alpha: float | None = None,
@@ -72,23 +77,15 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
         self.tol = tol
 
     def _select(self, sample: Sample) -> Mask:
-        import cvxpy as cp  # It takes a second, which the other estimators need not wait.
-
-        from gengm.conic import formulate
-
         for name in "alpha", "gamma", "tol":
             if name == "tol" or getattr(self, name) is not None:
                 check_between(getattr(self, name), name, 0)
         require_size(p := sample.p)
-        model = formulate(Problem.from_moments(R := sample.correlation))
-        alpha, gamma = (cp.Parameter(name=name, nonneg=True) for name in ("alpha", "gamma"))
-        L = cp.Variable((p, p), PSD=True, name="low_rank")
-        model.terms["sparse"] = 2 * alpha * cp.norm1(cp.upper_tri(model.precision + L))
-        model.terms["low_rank"] = gamma * cp.trace(L)
         # At γ = pα no variable is hidden. Noise moves an eigenvalue √p times as far as an entry.
         ratios = sorted({p, *math.sqrt(p) * np.array([2, 1, 0.5])}, reverse=True)
-        tops = largest_correlation(R) * np.array([(1, ratio) for ratio in ratios])
-        solution = self._solve(model, [alpha, gamma], tops, partial(_judge, sample, {}))
+        tops = largest_correlation(sample.correlation) * np.array([(1, r) for r in ratios])
+        alpha, gamma = self._choose(tops, partial(_judge, sample, {})).values()
+        self._keep(solution := _solve(sample.correlation, alpha, gamma, self.tol))
 
         K, self.rank_ = _parts(solution)
         units = np.outer(sample.scale, sample.scale)
@@ -104,10 +101,21 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
     @cached_property
     def _refitted_(self) -> Array:
         R, (K, rank) = self._moments(np.arange(len(self.nodes_))), _parts(self.solution_)
-        given, _, settled = _without_hidden(R, K, rank, self._rows or 0, 1e-4, 200)
+        given, _, settled = unpenalised(R, K, rank, self._rows or 0, 1e-4, 200)
         if not settled:
             return np.full(len(self.edges_), np.nan)
         return refitted(partial(take, given), len(R), *self._ends)
+
+
+def _solve(R: Array, alpha: float, gamma: float, tol: float) -> Any:
+    import cvxpy as cp  # It takes a second, which the other estimators need not wait.
+
+    from gengm.conic import formulate
+
+    model, L = formulate(Problem.from_moments(R)), cp.Variable(R.shape, PSD=True, name="low_rank")
+    model.terms["sparse"] = 2 * alpha * cp.norm1(cp.upper_tri(model.precision + L))
+    model.terms["low_rank"] = gamma * cp.trace(L)
+    return model.solve(tol=tol)
 
 
 def _parts(solution: Any) -> tuple[Array, int]:
@@ -123,40 +131,16 @@ def _loadings(shared: Array, rank: int) -> Array:
     return vectors * np.copysign(np.sqrt(np.maximum(values, 0)), vectors.sum(axis=0))
 
 
-def _judge(sample: Sample, scores: dict[Any, float], solution: Any) -> tuple[float, dict[str, Any]]:
+def _judge(sample: Sample, scores: dict[Any, float], alpha: float, gamma: float) -> Outcome:
     """The extended BIC. ``scores`` remembers it, so that one graph and rank always tie."""
-    (K, rank), n, p = _parts(solution), sample.n, sample.p
+    R, n, p = sample.correlation, sample.n, sample.p
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        K, rank = penalised(R, alpha, gamma) or _parts(_solve(R, alpha, gamma, ROUGH * p))
     edges = np.count_nonzero(np.triu(K, 1))
     counts, numbers = {"n_edges": edges, "rank": rank}, edges + rank * p - math.comb(rank, 2)
     if numbers > math.comb(p, 2):  # The correlations cannot tell so many numbers apart.
-        return math.inf, counts
+        return Outcome(math.inf, counts)
     if (key := (np.packbits(K != 0).tobytes(), rank)) not in scores:
-        deviance = _without_hidden(sample.correlation, K, rank, n, 0.1 * p, 20)[1]
+        deviance = unpenalised(R, K, rank, n, 0.1 * p, 20)[1]
         scores[key] = deviance + numbers * math.log(n) + edges * choice_charge(n, p)
-    return scores[key], counts
-
-
-@one_thread()
-def _without_hidden(
-    R: Array, K: Any, rank: int, n: float, gain: float, rounds: int
-) -> tuple[Array, float, bool]:
-    """Climb from ``K`` to the unpenalised fit of its graph with ``rank`` hidden variables.
-
-    Given K = CCᵀ, the best of them take the largest eigenvalues of CᵀRC down to 1. The graph is
-    then fitted to the covariance that they leave. This gives that covariance, the deviance, and
-    whether a round came to lower it by less than ``gain``.
-    """
-    adjacency, p, given, deviance = graph_of(K), len(R), R, math.inf
-    for _ in range(rounds):
-        C, fit = np.linalg.cholesky(K), float(np.vdot(R, K))
-        if rank:
-            values, vectors = linalg.eigh(C.T @ R @ C, subset_by_index=(p - rank, p - 1))
-            excess = np.maximum(values - 1, 0)
-            loadings = linalg.solve_triangular(C.T, vectors) * np.sqrt(excess)
-            given, fit = R - loadings @ loadings.T, fit - (excess - np.log1p(excess)).sum()
-        last, deviance = deviance, n * (fit - p - 2 * np.log(C.diagonal()).sum())
-        if last - deviance < gain:
-            return given, min(last, deviance), True
-        if (K := Refit(given, adjacency, n).precision()) is None:
-            return given, math.inf, False
-    return given, deviance, False
+    return Outcome(scores[key], counts)
