@@ -11,12 +11,12 @@ import pandas as pd
 from gengm import graphs, plots, studies
 
 genes = [f"g{a}" for a in range(16)]
-control = np.eye(16) - 0.4 * nx.to_numpy_array(nx.cycle_graph(16))
+control = np.eye(16) - 0.3 * nx.to_numpy_array(nx.cycle_graph(16))
 patient = control.copy()
-patient[[2, 3], [3, 2]], patient[[9, 10], [10, 9]] = 0.0, 0.4
+patient[[2, 3], [3, 2]], patient[[9, 10], [10, 9]] = 0.0, 0.3
 truths = {
-    "control": studies.make_graph(control, n=100, seed=1),
-    "patient": studies.make_graph(patient, n=100, seed=2),
+    "control": studies.make_graph(control, n=150, seed=5),
+    "patient": studies.make_graph(patient, n=150, seed=6),
 }
 X = pd.concat(
     [pd.DataFrame(truth.X, columns=genes).assign(status=name) for name, truth in truths.items()],
@@ -46,8 +46,9 @@ plots.graph(joint).figure.savefig("two_groups.png", dpi=120)
 # %%
 test = graphs.difference_test(X, by="status")
 print(f"Some edge differs: p = {test.p_value:.2g}")
-print(test.edges)
+print(test.edges.head())
 
 # %% [markdown]
 # **Answer.** Yes. The joint fit makes fewer errors than two separate fits, and shows both changes.
-# The test is sure of the change of sign. A lost edge is half as large a change, and needs more rows.
+# The test is sure of the change of sign. A lost edge is half as large a change, and with so few
+# rows either method may miss it.

@@ -136,7 +136,7 @@ def _judge(sample: Sample, scores: dict[Any, float], alpha: float, gamma: float)
     R, n, p = sample.correlation, sample.n, sample.p
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         K, rank = penalised(R, alpha, gamma) or _parts(_solve(R, alpha, gamma, ROUGH * p))
-    edges = np.count_nonzero(np.triu(K, 1))
+    edges = int(np.count_nonzero(np.triu(K, 1)))
     counts, numbers = {"n_edges": edges, "rank": rank}, edges + rank * p - math.comb(rank, 2)
     if numbers > math.comb(p, 2):  # The correlations cannot tell so many numbers apart.
         return Outcome(math.inf, counts)

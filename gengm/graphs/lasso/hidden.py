@@ -23,7 +23,8 @@ _TURNS = 50
 
 def penalised(R: Array, alpha: float, gamma: float) -> tuple[Array, int] | None:
     """About the sparse part and the rank at these penalties, unless the turns fail to settle."""
-    K, limit, pair = np.eye(p := len(R)), np.full(R.shape, alpha), None
+    K: Array = np.eye(p := len(R))
+    limit, pair = np.full(R.shape, alpha), None
     given, last, step = R, 0 * R, 1.0
     for turn in range(_TURNS):
         F = _hidden(R - gamma * np.eye(p), K, subset_by_value=(1, np.inf))[0]
