@@ -10,6 +10,7 @@ from gengm.certificate.answer import Answer, rounding_of
 from gengm.certificate.minorant import Bound, Minorant
 from gengm.conic.model import Estimate, Model
 from gengm.numerics.form import Form
+from gengm.numerics.linalg import EPS
 from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
 from gengm.problem import Point, Residual
 
@@ -31,7 +32,13 @@ def guess_at(model: Model, points: list[Point]) -> Guess:
     """The guess at one point for each group, with the multipliers that its slopes suggest."""
     x = model.vector([(point.A, point.full_links()) for point in points])
     slope = model.vector([(point.slope_A, point.residual.slope) for point in points], slopes=True)
-    y = shared(model.form, slope + model.form.c, np.ones(len(model.form.source), bool))[0]
+    form, cones = model.form, model.form.cones
+    s = form.b - form.M @ x
+    s[np.abs(s) <= 4 * EPS * np.abs(form.b)] = 0.0
+    # A norm that is off its kink has its gradient. The rows that are tight share what is left.
+    size = cones.lengths(s)
+    y = -s * (cones.weight * (cones.kind == NORM) / np.where(size > 0, size, 1.0))[cones.of_row]
+    y += shared(replace(form, b=s), slope + form.c + form.Mt @ y, size == 0)[0]
     return Guess(x, y, tuple(point.residual for point in points))
 
 

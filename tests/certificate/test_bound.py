@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import gengm
+from gengm.certificate.bound import complete
 from tests import small, sweep
 
 
@@ -105,3 +108,13 @@ def test_a_certificate_holds_in_50_digits_on_collinear_data(lam, beta, allowance
         assert 0 <= objective - bound <= proof.gap
         assert proof.lower_bound <= bound <= proof.lower_bound + allowance
         assert abs(objective - proof.objective) <= allowance
+
+
+@pytest.mark.parametrize("tol", [1e-10, 10.0])
+def test_the_bound_holds_for_every_moment_within_its_doubt(tol):
+    solution = gengm.solve(small.problem(beta=1), tol=tol)
+    dual, doubt = solution.certificate().dual, np.full((3, 3), 1e-4)
+    W = dual.residual.moment(dual.s)
+    worst = W + dual.U - doubt * np.sign(np.linalg.inv(W + dual.U))
+    bound = complete(solution.point(), replace(dual, bound=0.0), W, dual.U, doubt).bound
+    assert -0.01 < bound - np.linalg.slogdet(worst)[1] - 3 <= 0

@@ -10,7 +10,9 @@ from numpy.testing import assert_allclose
 
 import gengm
 from gengm import penalties as pen
+from gengm.certificate.minorant import Minorant
 from gengm.conic import formulate, formulate_links, formulate_precision
+from gengm.conic.model import Estimate
 from gengm.numerics.cones import Cones
 from tests import models, small
 from tests.cvx import add
@@ -183,6 +185,27 @@ def test_feasibility_is_judged_on_unit_scale():
         for size, feasible in (1e-9, True), (1e-4, False):
             T[0, 0] = size
             assert np.isfinite(problem.objective(np.eye(3), T)) == feasible
+
+
+def test_a_breach_within_the_allowance_earns_the_candidate_nothing():
+    problem = small.problem(constraints=lambda A, T: [T[0, 0] == 3])
+    best = gengm.solve(problem, tol=1e-9)
+    links = best.direct_links.copy()
+    links[0, 0] -= 1e-8
+    assert small.problem().objective(best.precision, links) < best.lower_bound - 5e-9
+    assert gengm.certify(problem, best.precision, links).objective > best.lower_bound - 1e-9
+
+
+def test_the_bound_holds_for_all_multipliers_within_its_radius():
+    answer = gengm.solve(small.problem(constraints=lambda A, T: [cp.sum(T) == 30])).answer
+    minorant, estimate = Minorant(answer.model), Estimate.at(answer.model, answer.x)
+    y, b = answer.bound.y, answer.model.form.b
+
+    def bound(y, radius):
+        return minorant._completed(estimate, y, radius, answer.residuals, 1.0, [0.0])[0]
+
+    radius = 1e-3 * (b != 0)
+    assert bound(y, radius) <= min(bound(y + side * radius, 0 * y) for side in (-1, 1)) + 1e-12
 
 
 @pytest.mark.parametrize("name", ["fit", "log_det", "structure"])

@@ -100,7 +100,9 @@ def has_exact_fit(X, Y, mu, lam, **_):
     return False
 
 
-@pytest.mark.parametrize("seed", range(20_000) if LONG else [*range(100), 120, 219, 1192, 1617])
+@pytest.mark.parametrize(
+    "seed", range(20_000) if LONG else [*range(100), 120, 219, 1192, 1617, 2532]
+)
 def test_nothing_false_is_said_of_a_hard_problem(seed):
     given = draw(seed)
     try:
@@ -121,7 +123,9 @@ def test_nothing_false_is_said_of_a_hard_problem(seed):
     assert abs(proof.objective - own.upper) <= proof.rounding + last_digit
     assert max(own.lower, sharp.lower) <= ceiling
     if best.gap < 1e-9 * problem.precision.objective_unit(problem.data):
-        assert not (np.abs(best.direct_links * problem.units[1]) > 1e-6)[proof.proved_zero].any()
+        size = np.abs(best.direct_links)  # A link that costs less than the gap shows nothing.
+        is_there = (size * problem.units[1] > 1e-6) & (size * problem.mu > 10 * best.gap)
+        assert not is_there[proof.proved_zero].any()
     poor = gengm.certify(problem, solution.precision, solution.direct_links * (1 - 1e-5))
     assert poor.lower_bound <= ceiling
 

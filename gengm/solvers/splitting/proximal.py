@@ -76,6 +76,7 @@ class Stepper:
         return self._block, self._resolvents
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A wild extrapolation is dropped below.
 def _run(splitting: Splitting, start: State) -> State:
     """Rounds of the splitting from ``start``, until its residual has shrunk."""
     v = splitting.vector(start)
