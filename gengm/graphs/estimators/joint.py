@@ -47,7 +47,7 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
     ----------
     alpha, fusion : float, optional
         By default they are chosen by the extended BIC of the graphs' unpenalised fits. Either may
-        be zero.
+        be zero, as long as some term still removes edges.
     penalty : {"group", "fused"}
         ``h`` is the Euclidean norm, under which the groups share their edges, or the sum of the
         absolute differences of every two groups, under which they share the edges' values too.
@@ -100,6 +100,10 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
         for name in "alpha", "fusion":
             if (value := getattr(self, name)) is not None and not np.array_equal(value, 0):
                 check_between(value, name, 0)
+        if self.alpha == 0 and (self.penalty == "fused" or self.fusion == 0):
+            raise Refusal(
+                "With alpha=0 this penalty removes no edge. Raise alpha, or leave it unset."
+            )
         data = Observations.of(X, covariates, by)
         if len(groups := data.groups()) < 2:
             raise Refusal(
@@ -178,6 +182,10 @@ class GroupGraph(GraphEstimator):
 
     precision_: Array
     covariance_: Array
+
+    def fit(self, X: Any, y: Any = None, *, covariates: Any = None) -> Self:
+        """Refuse, since the graph depends on the other groups."""
+        raise Refusal("One group's graph cannot be fitted alone. Use its JointGraphicalLasso.")
 
     @classmethod
     def of(cls, sample: Sample, K: Array) -> "GroupGraph":

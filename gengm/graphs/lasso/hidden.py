@@ -31,8 +31,9 @@ def penalised(R: Array, alpha: float, gamma: float) -> tuple[Array, int] | None:
         move = R - F @ F.T - given
         if turn and np.abs(move).max() < alpha / 100:
             return K, F.shape[1]
-        if turn > 1:  # Under a large γ the turns overshoot, and Aitken's rule shortens them.
-            step = np.clip(step * np.vdot(last, last - move) / np.sum((last - move) ** 2), 0.05, 1)
+        if turn > 1 and (change := np.sum((last - move) ** 2)):
+            # Under a large γ the turns overshoot, and Aitken's rule shortens them.
+            step = np.clip(step * np.vdot(last, last - move) / change, 0.05, 1)
         while ((given + step * move).diagonal() < given.diagonal() / 2).any() and turn:
             step /= 2
         given, last = given + step * move, move

@@ -103,6 +103,7 @@ def test_each_group_has_its_own_stability():
     [
         ({}, None, "needs two or more groups"),
         ({}, [0] * 17 + [1] * 3, "In group 1: This needs at least 5 rows, but there are 3"),
+        ({"alpha": 0, "penalty": "fused"}, [0, 1] * 10, "removes no edge"),
         ({"penalty": "ridge"}, [0, 1] * 10, "penalty must be .*'fused'"),
         ({"fusion": [0.1, 0.2]}, [0, 1] * 10, r"fusion must be a number .* but is \[0.1"),
     ],

@@ -88,6 +88,12 @@ def test_one_penalty_is_chosen_beside_a_given_one(hidden, given):
     assert (model.rank_, set(truth.edges) <= set(model.edges_)) == (2, True)
 
 
+@pytest.mark.filterwarnings("error")
+def test_two_columns_need_nothing_hidden():
+    model = LatentGraphicalLasso().fit(studies.make_graph(n=120, p=6).X[:, :2])
+    assert (model.edges_, model.rank_) == ([(0, 1)], 0)
+
+
 def test_a_covariate_is_no_longer_hidden():
     batch = np.tile(["a", "b"], 150)
     X = pd.DataFrame(studies.make_graph(n=300, p=10).X + 3.0 * (batch == "a")[:, None])
