@@ -26,6 +26,18 @@ def run(capsys):
 
 
 @pytest.fixture
+def refusal(run):
+    """Run a command that must be refused as bad input, and return its message."""
+
+    def refusal(words):
+        result = run(words)
+        assert result.code == 2
+        return result.err
+
+    return refusal
+
+
+@pytest.fixture
 def data():
     """Two responses and five predictors, also saved as data.csv."""
     rng = np.random.default_rng(0)

@@ -108,11 +108,17 @@ def test_verify_reads_each_programs_penalties(run, data, words, settings):
 
 
 @pytest.mark.parametrize(
-    "words", ["", "--mu 1 --spring 1 1", "--spring 1 1 --lam 1", "--mu 1 --differences 1"]
+    ("words", "message"),
+    [
+        ("", "Give the penalties in one way"),
+        ("--mu 1 --spring 1 1", "Give the penalties in one way"),
+        ("--spring 1 1 --lam 1", "--spring does not go with --lam"),
+        ("--mu 1 --differences 1", "A structure needs its weight"),
+    ],
 )
-def test_verify_drops_no_option_silently(run, data, words):
+def test_verify_drops_no_option_silently(refusal, data, words, message):
     save_estimate(np.eye(2), np.zeros((2, 5)))
-    assert run(f"{VERIFY} {words}").code == 2
+    assert message in refusal(f"{VERIFY} {words}")
 
 
 def test_verify_names_data_that_the_program_left_uncentred(run, data):
@@ -123,20 +129,20 @@ def test_verify_names_data_that_the_program_left_uncentred(run, data):
     assert "left uncentred" in result.out
 
 
-def test_verify_judges_a_graphical_lasso(run, data):
+def test_verify_judges_a_graphical_lasso(run, refusal, data):
     precision = graphical_lasso(data.corr().to_numpy(), 0.1, tol=1e-9, enet_tol=1e-10)[1]
     pd.DataFrame(precision, data.columns, data.columns).to_csv("wi.csv")
     words = "verify data.csv --precision wi.csv --prepare standardize"
     assert run(f"{words} --lam 0.1").code == 0
     assert "lam is divided by 2" in run(f"{words} --lam 0.2").out
-    assert run(f"{words} --lam 0.1 --responses y").code == 2
+    assert "Give the penalties in one way" in refusal(f"{words} --lam 0.1 --responses y")
 
 
-def test_a_correlation_matrix_is_not_taken_for_observations(run, data):
+def test_a_correlation_matrix_is_not_taken_for_observations(run, refusal, data):
     data.corr().to_csv("S.csv")
-    refusal = run("graph S.csv")
-    assert refusal.code == 2
-    assert run("graph S.csv " + refusal.err.split(", use ")[1].strip(".\n")).code == 0
+    cause, way_out = refusal("graph S.csv").split(", use ")
+    assert "is a symmetric matrix" in cause
+    assert run("graph S.csv " + way_out.strip(".\n")).code == 0
 
 
 @pytest.fixture
@@ -181,9 +187,9 @@ def test_every_graph_estimator_has_a_method():
     }
 
 
-def test_reproduce_lists_its_studies_and_writes_what_it_says(run):
+def test_reproduce_lists_its_studies_and_writes_what_it_says(run, refusal):
     assert all(study in run("reproduce --help").out for study in gengm.studies.STUDIES)
-    assert run("reproduce nothing --out out").code == 2
+    assert "all, but is 'nothing'" in refusal("reproduce nothing --out out")
     result = run("reproduce prior --out out --jobs 1")
     written = {Path(line.removeprefix("Wrote ")) for line in result.out.splitlines()}
     assert written == set(Path("out").glob("*.*")) != set()

@@ -60,17 +60,18 @@ def test_coefficients_alone_are_a_lasso(run, table, kind, penalty):
     assert run(f"{words} --mu 0.4 --prepare center --known-precision K.txt").code == 1
 
 
-def test_the_verdict_is_json_and_its_proof_is_checked(run, table):
+def test_the_verdict_is_json_and_its_proof_is_checked(run, refusal, table):
     result = run(f"{GRAPH} glasso.csv --glasso 0.1 --json --proof good/proof.npz")
     assert json.loads(result.out)["optimal"] is True
     assert run("check good").code == 0
-    assert run(f"{GRAPH} glasso.csv --glasso 0.1 --proof good/proof.npz").code == 2
+    assert "already exists" in refusal(f"{GRAPH} glasso.csv --glasso 0.1 --proof good/proof.npz")
 
     verdict = json.loads(run(f"{LASSO} --glmnet 1 1 --json --proof poor.npz").out)
     lower, upper, _ = gengm.check("poor.npz")
     assert verdict["excess"] == pytest.approx(upper - lower, rel=1e-4)
     assert run("check poor.npz").code == 1
-    assert run("check data.csv").code == run("check absent.npz").code == 2
+    assert "not an .npz file" in refusal("check data.csv")
+    assert "absent.npz: No such file" in refusal("check absent.npz")
 
 
 @pytest.mark.parametrize(

@@ -180,10 +180,11 @@ def test_the_pilot_is_ridge_regression(p):
 
 @pytest.mark.parametrize("method", [GenGMCV(cv=GroupKFold(2)), Las(cv=GroupKFold(2))])
 def test_groups_are_routed_to_the_splitter(method):
+    (X, Y), groups = small.data(), np.arange(30) % 6
     with sklearn.config_context(enable_metadata_routing=True):
-        params = {"groups": np.arange(30) % 6}
-        scores = cross_validate(method, *small.data(), params=params, cv=2, error_score="raise")
-    assert np.isfinite(scores["test_score"]).all()
+        scores = cross_validate(method, X, Y, params={"groups": groups}, cv=2, error_score="raise")
+    direct = sklearn.clone(method).fit(X[15:], Y[15:], groups=groups[15:])
+    assert scores["test_score"][0] == pytest.approx(direct.score(X[:15], Y[:15]))
 
 
 @pytest.mark.parametrize(("deviance", "links"), [(11, []), (15, [50])])

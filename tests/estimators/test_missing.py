@@ -47,7 +47,7 @@ def test_em_beats_dropping_rows_and_filling_in_means():
         Y[rng.random(Y.shape) < 0.3] = np.nan
         whole = ~np.isnan(Y).any(axis=1)
         tables = (X, Y), (X[whole], Y[whole]), (X, np.where(np.isnan(Y), np.nanmean(Y, 0), Y))
-        errors.append([((GenGMCV().fit(*t).coef_.T - B) ** 2).sum() for t in tables])
+        errors.append([((GenGM(0.05).fit(*t).coef_.T - B) ** 2).sum() for t in tables])
     em, dropping, filling = np.mean(errors, axis=0)
     assert em < 0.7 * min(dropping, filling)
 

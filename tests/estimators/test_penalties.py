@@ -75,7 +75,8 @@ def test_a_dense_penalty_on_many_links_is_refused_by_a_criterion():
 def test_missing_responses_under_a_group_penalty():
     gaps = np.where(np.arange(240).reshape(80, 3) % 7, Y, np.nan)
     linked = GenGM(0.5, links_penalty=pen.Group()).fit(X, gaps).direct_links_ != 0
-    assert 0 < linked.sum() < 18
+    complete = GenGM(0.5, links_penalty=pen.Group()).fit(X, Y).direct_links_ != 0
+    assert np.array_equal(linked, complete)
     assert (linked == linked[0]).all()
 
 

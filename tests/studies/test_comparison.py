@@ -22,6 +22,7 @@ from gengm import GenGM, GenGMCV
 from gengm.datasets import make_runs
 from gengm.estimators import Las
 from gengm.studies import compare, paper_methods
+from tests.reference import long_only
 from tests import small
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chosen")
@@ -138,6 +139,7 @@ def test_results_depend_on_the_seed_alone(data):
     assert (untimed(data=data, seed=1).prediction_error != serial.prediction_error).all()
 
 
+@long_only
 def test_a_dask_cluster_gives_the_same_results(tmp_path):
     distributed = pytest.importorskip("distributed")
     settings = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
