@@ -43,7 +43,10 @@ def open_cross(
 def cross_table(
     reader: Reader, cross: Cross, needed: Sequence[str], responses: Sequence[str], drop: bool
 ) -> pd.DataFrame:
-    """The markers, the phenotypes that are ``needed`` in every row, and the ``responses``."""
+    """The markers, the phenotypes that are ``needed`` in every row, and the ``responses``.
+
+    Rows without labels are counted from 1 if some are dropped, or if a finding may name one.
+    """
     phenotypes = cross.phenotypes([*needed, *responses])
     if text := list(phenotypes[list(responses)].select_dtypes(exclude="number")):
         raise Refusal(f"A response must be numbers, and {listed(text)} holds categories.")
@@ -51,7 +54,7 @@ def cross_table(
     if not drop and (gaps := [name for name in needed if absent[name].any()]):
         raise Refusal(f"{listed(gaps)} has missing values. Fill them in, or add --drop-incomplete.")
     dropped = absent.any(axis=1).to_numpy() & drop
-    if dropped.any() and table.index.name is None:
+    if (responses or dropped.any()) and table.index.name is None:
         table.index = pd.RangeIndex(1, len(table) + 1, name="individual")
     if drop:
         reader.note(f"Dropped {dropped.sum()} of {len(table)} rows as incomplete.")

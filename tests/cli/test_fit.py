@@ -326,6 +326,14 @@ def test_kinds_and_codes_for_missing_values_reach_every_output(run, data):
     assert "<td>only given the other responses</td>" in page()
 
 
+def test_a_decisive_row_is_counted_from_one_in_every_output(run, data):
+    data.loc[7, "y"] += 30
+    data.assign(rare=1 * (data.index == 7)).to_csv("data.csv", index=False)
+    assert "without row 8" in run("fit data.csv --responses y --mu 0.3 --out out").err
+    assert pd.read_csv("out/findings.csv").set_index("predictor").decisive_row["rare"] == 8
+    assert "It rests on row 8 alone" in page()
+
+
 def test_variables_in_rows_give_the_same_files(run, data):
     run(f"{FIT} --mu 0.3")
     data.rename(index="sample{}".format).T.to_csv("genes.csv", index_label="gene")

@@ -132,6 +132,8 @@ def fit(
             row_labels=row_labels,
             drop_incomplete=drop_incomplete,
         )
+        if X.index.name is None:  # A finding may name a row, and a file's rows count from 1.
+            X.index = Y.index = X.index + 1
         linked = [name for name in X if name not in adjusted + grouping]
         structure = read_structure(reader, linked, differences, map_file, matrix)
     labels = None if groups is None else X.pop(groups).to_numpy()
