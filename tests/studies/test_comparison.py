@@ -22,8 +22,8 @@ from gengm import GenGM, GenGMCV
 from gengm.datasets import make_runs
 from gengm.estimators import Las
 from gengm.studies import compare, paper_methods
-from tests.reference import long_only
 from tests import small
+from tests.reference import long_only
 
 pytestmark = pytest.mark.filterwarnings("ignore:The chosen")
 SCENARIO = partial(make_runs, 40, 12, 2, n_test=30)
