@@ -899,12 +899,12 @@ def nuclear_norm(M: Any) -> Any:
 
 
 def spectral_norm(M: Any) -> Any:
-    """At least the largest singular value."""
+    """At least the largest singular value: that of the nearest doubles, plus all that they miss."""
     M = M if len(M) <= M.shape[1] else M.T
-    guess = np.linalg.norm(np.nan_to_num(M.astype(float)), 2) * (1 + 1e-13) + 1e-100
-    guess += 2 * np.linalg.norm([float(value.rad()) for value in M.flat])
-    gram = array(matrix(M) * matrix(M.T))
-    return arb(guess) if is_definite(balls(guess * np.eye(len(M))) * guess - gram) else NOTHING
+    near = np.nan_to_num(M.astype(float))
+    guess, near = np.linalg.norm(near, 2) * (1 + 1e-13) + 1e-100, balls(near)
+    room = balls(guess * np.eye(len(M))) * guess - array(matrix(near) * matrix(near.T))
+    return guess + length((M - near).ravel()) if is_definite(room) else NOTHING
 
 
 def shrinkage(ratios: Any) -> float:

@@ -63,9 +63,8 @@ def of_built_in(point: Point, dual: Dual) -> Proof:
     for number, (term, part) in enumerate(zip(problem.links.terms, parts, strict=True)):
         for name, value in ({"kind": term.kind} | term.record(part)).items():
             if number or name != "slope":  # The first term takes what the others leave.
-                arrays[f"{'witness' if name in ('slope', 'flows') else 'mu'}.{number}.{name}"] = (
-                    value
-                )
+                owner = "witness" if name in ("slope", "flows") else "mu"
+                arrays[f"{owner}.{number}.{name}"] = value
     arrays |= {"precision": point.A, "direct_links": point.full_links(), "witness.U": dual.U}
     return _proof(arrays | {"witness.free": dual.free is not None and dual.free >= 0})
 

@@ -8,7 +8,7 @@ from tests.conic.random_models import Draw
 from tests.reference import LONG
 
 
-@pytest.mark.parametrize("seed", range(2000 if LONG else 30))
+@pytest.mark.parametrize("seed", range(2000) if LONG else [*range(24), 668])
 def test_the_optimum_and_the_verdicts_are_those_of_scale_one(seed):
     draw = Draw.of(seed)
     optimum, (A, T) = draw.plain()
