@@ -283,8 +283,8 @@ def _advice(record: _Record, certificate: Certificate, solver: str) -> str:
     rounding = max(certificate.gap - rough, point.noise)
     if rounding * 10 > run.enough(point.problem) and rough < 1e3 * rounding:
         return (
-            f"Rounding alone allows about {rounding:.0e} here. That grows with collinear "
-            "responses, large means and a huge eta. Raise tol or lam, or lower eta."
+            f"Rounding alone allows about {rounding:.0e} here. That grows with collinear columns, "
+            "large means and a huge eta. Centre the columns, raise tol or lam, or lower eta."
         )
     if run.steps >= run.max_iter:
         return f"Raise max_iter or try solver={other}."
