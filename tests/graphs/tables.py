@@ -55,6 +55,13 @@ def spectra(n, p, seed=0):
     return rng.normal(size=(n, 8)) @ peaks + 1e-3 * rng.normal(size=(n, p)).cumsum(axis=1)
 
 
+def sachs(*conditions):
+    """The raw intensities under these conditions, and each row's condition."""
+    with np.load(shared("real/sachs.npz")) as z:
+        rows = np.isin(z["condition"], conditions)
+        return pd.DataFrame(z["X"][rows].astype(float), columns=z["names"]), z["condition"][rows]
+
+
 def stocks():
     with np.load(shared("real/stocks.npz")) as z:
         return pd.DataFrame(np.diff(np.log(z["cents"] / 100), axis=0), columns=z["names"])

@@ -1,7 +1,7 @@
 """One graph for each group of rows, fitted together so that the groups share their evidence."""
 
 import math
-import warnings
+from functools import partial
 from itertools import combinations
 from typing import Any, Self
 
@@ -13,7 +13,6 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from gengm._support.checks import check_between, check_choice
-from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
@@ -29,7 +28,7 @@ from gengm.graphs.lasso.two_penalties import (
 )
 from gengm.graphs.observations import Observations
 from gengm.graphs.sample import Sample, group_samples
-from gengm.numerics.linalg import partial_correlations
+from gengm.numerics.linalg import cholesky, partial_correlations
 from gengm.problem import Problem
 from gengm.tuning.search import Outcome
 
@@ -68,7 +67,8 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
         As for `GraphicalLasso`.
     path_ : DataFrame
         The settings that were tried, each with its ``score``, the ``n_edges`` that any group has,
-        and the ``n_shared`` that all have.
+        the ``n_shared`` that all have, and its ``promise``: about what the strongest pair that no
+        group has would take off the score.
     """
 
     _penalties = "alpha", "fusion"
@@ -123,7 +123,7 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
     def edge_table(self, intervals: float | None = None) -> pd.DataFrame:
         """Each ``group``'s `GraphEstimator.edge_table`, with the column ``shared``.
 
-        An edge is shared if it has one sign in every group's ``precision_``. That is an estimate:
+        An edge is shared if every group has it, with weights of one sign. That is an estimate:
         `difference_test` says which differences chance cannot explain.
         """
         check_is_fitted(self, "graphs_")
@@ -133,7 +133,7 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
         if "refitted" in table:
             table["refitted"] = table["refitted"].ne(False)
         graphs = self.graphs_.values()
-        shared = np.abs(sum(np.sign(graph.precision_) for graph in graphs)) == len(graphs)
+        shared = np.abs(sum(np.sign(graph.weights_) for graph in graphs)) == len(graphs)
         position = pd.Index(next(iter(graphs)).nodes_).get_indexer
         return table.assign(shared=shared[position(table["source"]), position(table["target"])])
 
@@ -169,12 +169,12 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
             alpha.value, fusion.value = setting.values()
             return model.solve(tol=tol)
 
-        def judge(**setting: float) -> Outcome:
-            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                return _judge(samples, solution(ROUGH * count * samples[0].p, **setting).precision)
+        def judge(fit: Any, **setting: float) -> Outcome:
+            fit = fit or solution(ROUGH * count * samples[0].p, **setting)
+            return _judge(samples, gains, fit.precision)
 
-        self._keep(solution(self.tol, **self._choose(np.array(tops), judge)))
-        return list(self.solution_.precision)
+        gains = sum(map(_gains, samples), np.zeros_like(Rs[0]))
+        return list(self._fit(np.array(tops), partial(solution, self.tol), judge).precision)
 
 
 class GroupGraph(GraphEstimator):
@@ -198,7 +198,18 @@ class GroupGraph(GraphEstimator):
         return graph
 
 
-def _judge(samples: list[Sample], precisions: list[Array]) -> Outcome:
+def _gains(sample: Sample) -> Array:
+    """What each pair repays of the deviance beyond its parameter, given all the other columns.
+
+    Beside nearly collinear columns, a strong edge can enter long after the score has turned up.
+    """
+    if sample.n <= sample.p + 1 or cholesky(R := sample.correlation) is None:
+        return np.zeros((sample.p, sample.p))
+    squares = np.minimum(np.triu(partial_correlations(np.linalg.inv(R)), 1) ** 2, 0.999)
+    return -(sample.n - sample.p) * np.log1p(-squares) - math.log(sample.n)
+
+
+def _judge(samples: list[Sample], gains: Array, precisions: list[Array]) -> Outcome:
     """The extended BIC. An edge is chosen once, with the groups that have it.
 
     Groups whose entries are equal pay for one number, and for Wald's statistic of that equality.
@@ -206,7 +217,9 @@ def _judge(samples: list[Sample], precisions: list[Array]) -> Outcome:
     graphs, n = np.array([*map(graph_of, precisions)]), np.array([s.n for s in samples])
     a, b = np.nonzero(np.triu(graphs.any(axis=0)))
     has, entries = graphs[:, a, b], np.array([K[a, b] for K in precisions])
-    counts = {"n_edges": len(a), "n_shared": has.all(axis=0).sum()}
+    charge = choice_charge(n.mean(), samples[0].p)
+    promise = (gains[~graphs.any(axis=0)] - charge).max(initial=0)
+    counts = {"n_edges": len(a), "n_shared": has.all(axis=0).sum(), "promise": promise}
     score, z = 0.0, np.zeros(has.shape)
     for k, sample in enumerate(samples):
         refit = Refit(sample.correlation, graphs[k], sample.n)
@@ -220,4 +233,4 @@ def _judge(samples: list[Sample], precisions: list[Array]) -> Outcome:
         misfit = n[k] * (z[k] - n @ (alike * z) / rows) ** 2
         score += (misfit + np.log(rows) / alike.sum(axis=0)) @ has[k]
     choices = 2 * np.log(special.comb(len(samples), has.sum(axis=0))).sum()
-    return Outcome(score + choices + len(a) * choice_charge(n.mean(), samples[0].p), counts)
+    return Outcome(score + choices + len(a) * charge, counts)

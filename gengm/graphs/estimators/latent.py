@@ -1,17 +1,18 @@
 """The graph that is left when a few hidden variables are held fixed."""
 
 import math
-import warnings
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from gengm._support.checks import check_between
-from gengm._support.convergence import ConvergenceWarning
 from gengm._support.types import Array, Mask
 from gengm.graphs.estimators.base import GraphEstimator
-from gengm.graphs.lasso.ebic import choice_charge
+from gengm.graphs.estimators.graphical_lasso import GraphicalLasso
+from gengm.graphs.lasso.blocks import Lasso
+from gengm.graphs.lasso.choice import by_ebic
+from gengm.graphs.lasso.ebic import ExtendedBIC, choice_charge
 from gengm.graphs.lasso.hidden import penalised, unpenalised
 from gengm.graphs.lasso.two_penalties import (
     ROUGH,
@@ -38,7 +39,7 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
     ----------
     alpha, gamma : float, optional
         By default they are chosen by the extended BIC of the unpenalised fit of each graph and
-        rank.
+        rank. The choice of `GraphicalLasso`, with nothing hidden, is among those tried.
     nonparanormal : bool
         Fit the normal scores of the ranks.
     tol : float
@@ -53,6 +54,7 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
     loadings_ : array, (p, rank)
         Each standardised column's covariance with each hidden variable, in the certified fit. The
         variables are independent, have variance 1, and are turned so that the first explains most.
+        As in every matrix here, the rows follow ``nodes_``.
     solution_ : Solution
         On the scale of the correlations. It has the ``proof()``.
     objective_, dual_gap_, converged_
@@ -84,8 +86,9 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
         # At γ = pα no variable is hidden. Noise moves an eigenvalue √p times as far as an entry.
         ratios = sorted({p, *math.sqrt(p) * np.array([2, 1, 0.5])}, reverse=True)
         tops = largest_correlation(sample.correlation) * np.array([(1, r) for r in ratios])
-        alpha, gamma = self._choose(tops, partial(_judge, sample, {})).values()
-        self._keep(solution := _solve(sample.correlation, alpha, gamma, self.tol))
+        solve = partial(_solve, sample.correlation, tol=self.tol)
+        guesses = [_plain_choice(sample)] if self.alpha is None else []
+        solution = self._fit(tops, solve, partial(_judge, sample, {}), guesses)
 
         K, self.rank_ = _parts(solution)
         units = np.outer(sample.scale, sample.scale)
@@ -105,6 +108,13 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
         if not settled:
             return np.full(len(self.edges_), np.nan)
         return refitted(partial(take, given), len(R), *self._ends)
+
+
+def _plain_choice(sample: Sample) -> tuple[float, float]:
+    """The penalties that give `GraphicalLasso`'s graph, which it finds on a finer grid."""
+    lasso = Lasso(GraphicalLasso(), sample.names, sample.correlation)
+    alpha = by_ebic(lasso, None, ExtendedBIC(lasso, sample.n, None))[1].setting["alpha"]
+    return alpha, sample.p * alpha
 
 
 def _solve(R: Array, alpha: float, gamma: float, tol: float) -> Any:
@@ -131,11 +141,13 @@ def _loadings(shared: Array, rank: int) -> Array:
     return vectors * np.copysign(np.sqrt(np.maximum(values, 0)), vectors.sum(axis=0))
 
 
-def _judge(sample: Sample, scores: dict[Any, float], alpha: float, gamma: float) -> Outcome:
+def _judge(
+    sample: Sample, scores: dict[Any, float], fit: Any, alpha: float, gamma: float
+) -> Outcome:
     """The extended BIC. ``scores`` remembers it, so that one graph and rank always tie."""
     R, n, p = sample.correlation, sample.n, sample.p
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        K, rank = penalised(R, alpha, gamma) or _parts(_solve(R, alpha, gamma, ROUGH * p))
+    rough = None if fit else penalised(R, alpha, gamma)
+    K, rank = rough or _parts(fit or _solve(R, alpha, gamma, ROUGH * p))
     edges = int(np.count_nonzero(np.triu(K, 1)))
     counts, numbers = {"n_edges": edges, "rank": rank}, edges + rank * p - math.comb(rank, 2)
     if numbers > math.comb(p, 2):  # The correlations cannot tell so many numbers apart.

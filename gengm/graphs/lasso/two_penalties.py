@@ -1,16 +1,20 @@
 """What the models of two penalties share, above all the search for those that were not given.
 
 Good settings lie along a valley in which both penalties fall together. So the search descends a
-few rays of fixed ratio, and then takes finer steps around the best point that it has met.
+few rays of fixed ratio, and then takes finer steps around the best point that it has met. It
+compares rough fits, whose graphs can differ from the optimum's. So the winner is solved in full and
+scored again, and the search resumes until the winner is one that has been.
 """
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
 from gengm._support.types import Array, Mask
@@ -27,20 +31,33 @@ class TwoPenalties:
 
     _penalties: tuple[str, str]
 
-    def _choose(self, tops: Array, judge: Callable[..., Outcome]) -> Setting:
-        """The setting that ``judge`` scores lowest. A ray starts at each row of ``tops``."""
-        search = _Search({name: getattr(self, name) for name in self._penalties}, judge)
-        if free := list(search.given.values()).count(None):
-            search.descend(tops if free > 1 else tops.max(axis=0, keepdims=True))
-            search.refine()
-        chosen = search.best if free else Step(search.setting(tops[0]), [Outcome(np.nan)], np.nan)
-        vars(self).update({f"{name}_": value for name, value in chosen.setting.items()})
-        self.path_ = table(search.steps or [chosen])
-        return chosen.setting
+    def _fit(
+        self,
+        tops: Array,
+        solve: Callable[..., Any],
+        judge: Callable[..., Outcome],
+        guesses: Iterable[Iterable[float]] = (),
+    ) -> Any:
+        """Keep and return the solution that scores lowest.
 
-    def _keep(self, solution: Any) -> None:
+        ``solve(**setting)`` gives a solution in full. ``judge(solution, **setting)`` scores it, or
+        a rough fit of its own if it is ``None``. A ray starts at each row of ``tops``, and the
+        ``guesses`` are tried too.
+        """
+        search = _Search({name: getattr(self, name) for name in self._penalties}, solve, judge)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            if free := list(search.given.values()).count(None):
+                rays = tops if free > 1 else tops.max(axis=0, keepdims=True)
+                chosen, solution = search.run(rays, guesses)
+            else:
+                chosen = Step(search.setting(tops[0]), [Outcome(np.nan)], np.nan)
+                solution = solve(**chosen.setting)
+        solution.warn_if_failed()
+        vars(self).update({f"{name}_": value for name, value in chosen.setting.items()})
+        self.path_ = table([*search.steps.values()] or [chosen])
         self.solution_, self.converged_ = solution, solution.converged
         self.objective_, self.dual_gap_ = solution.objective, solution.gap
+        return solution
 
 
 def require_size(p: int, groups: int = 1) -> None:
@@ -68,42 +85,73 @@ class _Search:
     """``given`` has the value of each penalty, or ``None`` where it is free."""
 
     given: Mapping[str, Any]
+    solve: Callable[..., Any]
     judge: Callable[..., Outcome]
-    steps: list[Step] = field(default_factory=list)
+    steps: dict[str, Step] = field(default_factory=dict)
+    refined: set[float] = field(default_factory=set)  # The scores of the centres so far.
+
+    def run(self, tops: Array, guesses: Iterable[Iterable[float]]) -> tuple[Step, Any]:
+        """The best step and its solution, from which it has its score."""
+        solutions: dict[Step, Any] = {}
+        for guess in guesses:
+            self._follow(Path([self.setting(guess)]))
+        while True:
+            self.descend(tops)
+            self.refine()
+            if (step := self.best) not in solutions:
+                solutions[step], rough = self.solve(**step.setting), step.score
+                step.outcomes = [self.judge(solutions[step], **step.setting)]
+                step.score = step.outcomes[0].loss
+                if step.score > rough:
+                    continue
+            return step, solutions[step]
 
     def descend(self, tops: Array) -> None:
-        """Follow each ray until its score rises."""
+        """Follow each ray until its score rises by more than any ``promise`` of its last step."""
 
         def ends(steps: Sequence[Step]) -> bool:
-            # Beside a given penalty, a lower value of the other may yet bring a score.
-            return Patience(2)(steps) or (len(tops) > 1 and steps[-1].score == math.inf)
+            if (last := steps[-1]).score == math.inf and len(tops) > 1:
+                return True  # Beside a given penalty, a lower value of the other may yet score.
+            hope = last.score - last.outcomes[0].counts.get("promise", 0)
+            return Patience(2)(steps) and hope >= best(steps).score
 
         first = 0
         for top in progress(tops, "Choosing penalties"):
             ray = [self.setting(top * _FALL**k) for k in range(first, _STEPS)]
-            self.steps += (steps := descend([Fold(self._walk)], Path(ray, ends)))
+            steps = self._follow(Path(ray, ends))
             # The valley crosses the next ray at about the same depth, or deeper.
             first = max(first + steps.index(best(steps[::-1])) - 1, 0)
 
     def refine(self) -> None:
-        """Move by half steps for as long as that gains."""
-        moves, lowest = np.sqrt(_FALL) ** np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)]), math.inf
-        while (centre := self.best).score < lowest:
-            lowest = centre.score
+        """Move by half steps for as long as that gains. Ties bring no move, so a search ends."""
+        moves = np.sqrt(_FALL) ** np.array([(-1, -1), (-1, 1), (1, 1), (1, -1)])
+        while (centre := self.best).score not in self.refined:
+            self.refined.add(centre.score)
             for setting in map(self.setting, moves * [*centre.setting.values()]):
-                known = [[*step.setting.values()] for step in self.steps]
-                if not np.isclose(known, [*setting.values()], atol=0).all(axis=1).any():
-                    self.steps += descend([Fold(self._walk)], Path([setting]))
+                self._follow(Path([setting]))
 
     @property
     def best(self) -> Step:
         """Of the settings that tie, the one with the least penalties shrinks the least."""
-        return best(sorted(self.steps, key=lambda step: math.prod(step.setting.values())))
+        return best(sorted(self.steps.values(), key=lambda step: math.prod(step.setting.values())))
 
     def setting(self, point: Iterable[float]) -> Setting:
         """``point``, but for the penalties that were given."""
         pairs = zip(self.given.items(), point, strict=True)
         return {name: float(free if given is None else given) for (name, given), free in pairs}
 
+    def _follow(self, path: Path) -> list[Step]:
+        steps = descend([Fold(self._walk)], path)
+        for step in steps:
+            self.steps.setdefault(_key(step.setting), step)
+        return steps
+
     def _walk(self, settings: Sequence[Setting], _: Any) -> Iterator[Outcome]:
-        return (self.judge(**setting) for setting in settings)
+        for setting in settings:
+            known = self.steps.get(_key(setting))
+            yield known.outcomes[0] if known else self.judge(None, **setting)
+
+
+def _key(setting: Setting) -> str:
+    """Two ways to one setting differ by rounding."""
+    return " ".join(f"{value:.8g}" for value in setting.values())

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 import gengm
 from gengm import graphs
 from gengm.graphs import JointGraphicalLasso
-from tests.graphs.tables import draw, path, stocks
+from tests.graphs.tables import draw, path, sachs, stocks
 from tests.reference import table
 
 both = pytest.mark.parametrize("penalty", ["group", "fused"])
@@ -90,6 +90,27 @@ def test_noise_has_no_edges(penalty):
     model = JointGraphicalLasso(penalty=penalty).fit(X, [0] * 15 + [1] * 60)
     assert model.edge_table().empty
     assert [len(graph) for graph in model.to_networkx().values()] == [20, 20]
+
+
+@pytest.mark.filterwarnings("ignore:Single rows decide")
+def test_beside_collinear_columns_it_returns_the_graph_that_it_scored_with_every_strong_edge():
+    model = JointGraphicalLasso().fit(*sachs("cd3_cd28", "pma"))
+    scored = model.path_.query("alpha == @model.alpha_ and fusion == @model.fusion_").iloc[0]
+    first, second = (set(graph.edges_) for graph in model.graphs_.values())
+    assert (scored.n_edges, scored.n_shared) == (len(first | second), len(first & second))
+    assert scored.score == model.path_.score.min()
+    edges = model.edge_table().set_index(["source", "target"]).sort_index()
+    for pair, full in {("erk", "pka"): [-0.37, -0.54], ("p38", "jnk"): [0.2, 0.52]}.items():
+        assert_allclose(sorted(edges.weight[pair], key=abs), full, atol=0.02)
+        assert edges.shared[pair].all()
+
+
+@pytest.mark.filterwarnings("ignore:Single rows decide")
+def test_an_edge_is_shared_by_the_signs_of_its_weights_and_not_of_its_shrunk_entries():
+    model = JointGraphicalLasso(0.011, 0.124).fit(*sachs("cd3_cd28", "pma"))
+    edge = model.edge_table().query("source == 'pkc' and target == 'jnk'")
+    assert np.prod([graph.precision_[8, 10] for graph in model.graphs_.values()]) < 0
+    assert (edge.weight < -0.2).tolist() == edge.shared.tolist() == [True, True]
 
 
 def test_each_group_has_its_own_stability():

@@ -12,7 +12,8 @@ from scipy import optimize
 import gengm
 from gengm import graphs, studies
 from gengm.graphs import LatentGraphicalLasso
-from tests.graphs.tables import stocks
+from gengm.graphs.estimators import latent
+from tests.graphs.tables import sachs, stocks
 from tests.reference import table
 
 
@@ -74,10 +75,11 @@ def test_weights_are_those_of_the_unpenalised_fit_of_the_graph_and_the_rank(hidd
     assert np.median(model.weights_[a, b]) == pytest.approx(0.35, abs=0.02)
 
 
-@pytest.mark.parametrize(("n", "p"), [(200, 15), (20, 30)])
-def test_noise_has_no_edge_and_nothing_hidden(n, p):
-    model = LatentGraphicalLasso().fit(np.random.default_rng(0).normal(size=(n, p)))
-    assert (model.edges_, model.rank_, model.loadings_.shape) == ([], 0, (p, 0))
+@pytest.mark.parametrize(("n", "p", "by_chance"), [(200, 15, 0), (20, 30, 2)])
+def test_noise_has_nothing_hidden_and_only_the_plain_lassos_edges(n, p, by_chance):
+    model = LatentGraphicalLasso().fit(X := np.random.default_rng(0).normal(size=(n, p)))
+    assert (len(model.edges_), model.rank_, model.loadings_.shape) == (by_chance, 0, (p, 0))
+    assert model.edges_ == graphs.GraphicalLasso().fit(X).edges_
 
 
 @pytest.mark.parametrize("given", ["alpha", "gamma"])
@@ -124,6 +126,25 @@ def test_on_stocks_it_has_the_published_optimum_and_its_first_loading_is_the_mar
     first, market = LatentGraphicalLasso().fit(X).loadings_[:, 0], (X / X.std(0)).mean(axis=1)
     assert first.min() > 0
     assert np.corrcoef(first, np.corrcoef(X.T, market)[-1, :-1])[0, 1] > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:Single rows decide")
+def test_it_scores_no_worse_than_the_plain_lasso_whose_best_penalties_are_a_narrow_range():
+    X = sachs("pma")[0]
+    model, plain = LatentGraphicalLasso().fit(X), graphs.GraphicalLasso().fit(X)
+    assert (model.rank_, model.edges_) == (0, plain.edges_)
+    assert model.path_.score.min() == pytest.approx(plain.path_.score.min(), abs=0.1)
+
+
+def test_a_rough_fit_that_flatters_its_penalties_does_not_decide(monkeypatch):
+    truth, rough = studies.make_graph("chain", n=400, p=6), latent.penalised
+    # Small penalties claim the true graph, and would win the tie. Their optimum is dense.
+    monkeypatch.setattr(
+        latent, "penalised", lambda R, alpha, _: rough(R, 0.2 if 0.02 < alpha < 0.2 else alpha, 2)
+    )
+    model = LatentGraphicalLasso(gamma=2).fit(truth.X)
+    assert (model.rank_, model.edges_) == (0, truth.edges)
+    assert model.path_.query("0.02 < alpha").n_edges.max() > len(truth.edges)
 
 
 def test_bad_settings_and_sizes_are_refused():
