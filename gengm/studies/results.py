@@ -11,6 +11,8 @@ from gengm import plots
 from gengm._support.errors import Refusal
 from gengm.studies.scores import REGRESSIONS
 
+_OF_EDGES = ["n_edges", "true_positive_rate", "false_positive_rate"]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
@@ -82,7 +84,14 @@ class Comparison:
         summary, main = self.summary(), self.metrics[0]
         shown = summary[summary.metric == main].drop(columns="metric")
         title = main.replace("_", " ").capitalize()
-        return f"{title}\n{shown.to_string(index=False, float_format='{:.4g}'.format)}"
+        tables = {title: shown}
+        if "n_edges" in self.metrics:
+            edges = self.table.groupby("method", sort=False)[_OF_EDGES].mean()
+            tables["Edges, on average"] = edges.dropna(axis=1, how="all").reset_index()
+        return "\n\n".join(
+            f"{name}\n{table.to_string(index=False, float_format='{:.4g}'.format)}"
+            for name, table in tables.items()
+        )
 
     def _samples(self, metric: str) -> pd.DataFrame:
         """One column for each method that has the metric; its rows are paired."""

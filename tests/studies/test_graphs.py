@@ -53,6 +53,10 @@ def test_rates_are_counted_and_a_bare_graph_is_judged_by_its_fit():
     assert_allclose(row["log_likelihood"], density.logpdf(trials[1].X_test).mean())
     assert_allclose(result.summary()["standard_error"][0], result.table["log_likelihood"].sem())
     assert repr(result).startswith("Log likelihood")
+    assert [line.split() for line in repr(result).splitlines()[-2:]] == [
+        ["method", "n_edges", "true_positive_rate", "false_positive_rate"],
+        ["stated", "3", "0.5", "0.1667"],
+    ]
     assert result.plot().get_ylabel() == "Log likelihood"
     plt.close()
 
