@@ -23,6 +23,12 @@ def saved_model():
     return json.loads(Path("out/model.json").read_bytes())
 
 
+def test_a_skewed_response_is_named(run, data):
+    assert "skewed" not in run(f"{FIT} --mu 0.1").err
+    data.assign(y=np.exp(data.y / 2).mask(data.index == 3)).to_csv("data.csv", index=False)
+    assert "residuals of 'y' are strongly skewed" in run(f"{FIT} --mu 0.1 --overwrite").err
+
+
 def test_the_files_hold_the_librarys_fit(run, data):
     assert run(f"{FIT} --mu 0.2 --lam 0.05 --eta 0.3 --beta 1.5 --differences 2").code == 0
     X = data[list("abcde")]

@@ -167,6 +167,7 @@ def fit(
             _require_folds(len(X), labels, folds)
             model = gengm.GenGMCV(cv=folds, one_se=one_se, random_state=seed, **grids, **settings)
             model.fit(X, Y, groups=labels)
+    _note_skew(reader, Y - model.predict(X))
 
     with output.staged(out, written, overwrite) as aside:
         if proof:
@@ -220,6 +221,23 @@ def _require_folds(rows: int, groups: Any, folds: int) -> None:
         raise Refusal(
             f"{rows} rows are too few for {folds}-fold cross-validation. Lower --folds, or give "
             "--mu and --eta."
+        )
+
+
+def _note_skew(reader: "Reader", residuals: "pd.DataFrame") -> None:
+    from gengm.data.labels import listed
+    from gengm.inference.tails import far_from_gaussian
+
+    skewed = [
+        name
+        for name, left in residuals.items()
+        if abs(left.skew()) > 1
+        and far_from_gaussian((left.dropna() / left.std()).to_numpy()[:, None])
+    ]
+    if skewed:
+        reader.note(
+            f"The residuals of {listed(skewed)} are strongly skewed, which can hide links and "
+            "misplace intervals. Look for outliers, or try a transform such as the logarithm."
         )
 
 
