@@ -13,7 +13,7 @@ from gengm.certificate.rounding import Rounding, of_objective
 from gengm.conic.model import Estimate, Model
 from gengm.numerics.cones import Cones
 from gengm.numerics.equations import Equations
-from gengm.numerics.interior import Interior
+from gengm.numerics.interior import ROUNDS, Interior
 from gengm.numerics.linalg import EPS
 from gengm.numerics.normal import power_of_two
 from gengm.numerics.projections import SQUARE, ZERO
@@ -127,7 +127,8 @@ def feasible_near(model: Model, x: Array) -> Feasible | None:
             [Cones.of(SQUARE, np.ones(n)), rules.cones.take(rules.cones.kind != ZERO)]
         )
         u = np.concatenate([x[moved], (s / size)[slack]])
-        if (interior := Interior.of(N, rules.b, ~slack, sets, False, u)) is None:
+        rounds = ROUNDS * (10 if len(u) < 1000 else 1)  # Few rows can afford more.
+        if (interior := Interior.of(N, rules.b, ~slack, sets, False, u, rounds)) is None:
             return None
         u = interior.mix(u, rules.b, 0.0, 16.0)[0]
         if (ball := interior.proved(u, rules.b, 0.0)) is None:

@@ -27,7 +27,7 @@ from gengm.numerics.equations import MAX_CORE
 from gengm.numerics.interior import ROUNDS, Interior
 from gengm.numerics.linalg import EPS
 from gengm.numerics.normal import power_of_two, scaled
-from gengm.numerics.projections import SQUARE, ZERO
+from gengm.numerics.projections import SEMIDEFINITE, SQUARE, ZERO
 from gengm.problem import Block, Residual
 from gengm.problem.free import Basis
 from gengm.problem.point import regather
@@ -69,7 +69,7 @@ class Move:
 
 @dataclass(frozen=True, eq=False)
 class System:
-    """The equalities on ``y/size`` and on the ``moves``. A cone of size zero is left out."""
+    """The equalities on ``y/size`` and on the ``moves``. A row of size zero is left out."""
 
     size: Array
     moves: tuple[Move | None, ...]
@@ -126,28 +126,38 @@ class Minorant:
         )
         return slope, error + 4 * EPS * np.abs(slope)
 
-    def _sizes(self, estimate: Estimate, y: Array, slope: Array) -> tuple[Array, Array]:
-        """How large a multiplier each cone could take: by its columns' load, and by its slack."""
+    def _sizes(self, estimate: Estimate, y: Array, slope: Array) -> tuple[Array, Array, Array]:
+        """How large a multiplier each cone could take: by its columns' load, and by its slack.
+
+        The last array is each row's share of that. A matrix may have one scale for each response.
+        """
         form, unit, cones = self.model.form, self.model.objective_unit, self.model.form.cones
         own = np.where(cones.is_ball, cones.weight, cones.largest(np.abs(y)))
-        load = np.abs(form.c) + np.abs(slope) + form.sizes.T @ own[cones.of_row]
+        held = np.where((cones.kind == SEMIDEFINITE)[cones.of_row], np.abs(y), own[cones.of_row])
+        load = np.abs(form.c) + np.abs(slope) + form.sizes.T @ held
         load[~self._bound_at], room, used = unit, np.full(len(y), unit), form.lengths > 0
         if used.any():
             loads = load[form.M.indices] / form.sizes.data
             room[used] = np.minimum.reduceat(loads, form.M.indptr[:-1][used])
         most = unit / np.maximum(cones.largest(np.abs(form.b - form.M @ estimate.x)), 1.0)
-        size = np.where(
-            cones.is_ball, own, np.maximum(own, np.minimum(-cones.largest(-room), most))
-        )
-        return size * np.where((cones.kind == ZERO) | (cones.kind == SQUARE), 4, 1), most
+        least, shares = -cones.largest(-room), np.ones(len(y))
+        for at, rows in cones.alike(SEMIDEFINITE):
+            i, j = triangle(cones.height[at[0]])[:2]
+            diagonal = np.maximum(room, np.abs(y))[rows[:, i == j]] + 1e-300
+            least[at] = diagonal.max(axis=1)
+            root = power_of_two(np.sqrt(16 * diagonal / least[at, None]).clip(1e-6, 1))
+            shares[rows] = root[:, i] * root[:, j]
+        size = np.where(cones.is_ball, own, np.maximum(own, np.minimum(least, most)))
+        return size * np.where((cones.kind == ZERO) | (cones.kind == SQUARE), 4, 1), most, shares
 
     def _systems(
-        self, size: Array, most: Array, y: Array, residuals: Sequence[Residual]
+        self, size: Array, most: Array, shares: Array, y: Array, residuals: Sequence[Residual]
     ) -> Iterator[System]:
         model, old, tried, none = self.model, self._system, list[Array](), (None,) * len(residuals)
         floor = np.where(model.form.cones.is_ball, 0.0, model.objective_unit)
-        if old and not any(old.moves) and (size <= 64 * old.size + IDLE[-1] * floor).all():
-            yield old
+        if old and not any(old.moves):
+            before = model.form.cones.largest(old.size)
+            yield from [old] * bool((size <= 64 * before + IDLE[-1] * floor).all())
         for idle in IDLE:
             kept = (
                 size * (size > idle * floor) if idle else np.maximum(size, most * (floor > 0) / 64)
@@ -155,7 +165,8 @@ class Minorant:
             if not any(np.array_equal(kept, other) for other in tried):
                 tried.append(kept)
                 kept = power_of_two(kept)
-                if system := self._system_of(kept, none, y):
+                of_rows = kept[model.form.cones.of_row] * shares
+                if system := self._system_of(of_rows, none, y):
                     yield system
                 widths = [[0] * len(none)]
                 for holding in (kept, 0 * kept):
@@ -163,7 +174,7 @@ class Minorant:
                         map(self._move, model.likelihoods, residuals, [holding] * len(none))
                     )
                     widths.append([len(move.columns) if move else 0 for move in moves])
-                    if widths[-1] != widths[-2] and (system := self._system_of(kept, moves, y)):
+                    if widths[-1] != widths[-2] and (system := self._system_of(of_rows, moves, y)):
                         yield system
 
     def _move(self, group: Group, residual: Residual, size: Array) -> Move | None:
@@ -180,8 +191,9 @@ class Minorant:
         return move if move.C.size else None
 
     def _system_of(self, size: Array, moves: tuple[Move | None, ...], y: Array) -> System | None:
-        model, form, kept = self.model, self.model.form.take(size > 0), size[size > 0]
-        blocks, exact = [scaled(form.M, kept[form.cones.of_row])], self._bound_at.copy()
+        model, kept = self.model, self.model.form.cones.largest(size)
+        form, kept = model.form.take(kept > 0), kept[kept > 0]
+        blocks, exact = [scaled(form.M, size[size > 0])], self._bound_at.copy()
         errors = np.zeros(len(exact))
         for group, move in zip(model.likelihoods, moves, strict=True):
             exact[group.of_T] = False
@@ -207,7 +219,7 @@ class Minorant:
             return None
         free = Cones.of(ZERO, np.ones(N.shape[0] - len(form.b)))
         cones, N = Cones.joined([form.cones.times(1 / kept), free]), N[:, np.flatnonzero(at)]
-        start = _start(self.model.form.cones, size, y, N.shape[0])
+        start = _start(size, y, N.shape[0])
         rounds = ROUNDS if model.likelihood else 10 * ROUNDS  # A likelihood in cones needs more.
         interior = Interior.of(N, -form.c[at], exact[at], cones, True, start, rounds)
         return None if interior is None else System(size, moves, interior, doubt)
@@ -223,8 +235,8 @@ class Minorant:
         spare: float,
     ) -> Bound | None:
         form, at, interior = self.model.form, self._bound_at, system.interior
-        size = system.size[form.cones.of_row]
-        rows, u = np.flatnonzero(size), _start(form.cones, system.size, y, len(interior.inner))
+        size = system.size
+        rows, u = np.flatnonzero(size), _start(size, y, len(interior.inner))
         u, share = interior.mix(u, -(form.c + slope)[at], error[at], spare)
         if share == 1:
             return None
@@ -301,8 +313,8 @@ def _moved(residual: Residual, move: Move | None, steps: Array) -> Residual:
     return Residual.of(Block.of(residual.block.problem, columns), Bt, residual.w)
 
 
-def _start(cones: Cones, size: Array, y: Array, length: int) -> Array:
+def _start(size: Array, y: Array, length: int) -> Array:
     """``y`` as the unknowns of a `System`, with no move of Z."""
-    size, u = size[cones.of_row], np.zeros(length)
+    u = np.zeros(length)
     u[: np.count_nonzero(size)] = y[size > 0] / size[size > 0]
     return u

@@ -91,7 +91,7 @@ def of_compiled(answer: Answer) -> Proof:
     for name in ("name", "text"):
         arrays[f"terms.{name}"] = np.array([getattr(source, name) for source in model.sources], str)
     arrays["groups.weight"] = np.array([group.weight for group in model.likelihoods], float)
-    scales = [bound.system.size[cones.of_row]]
+    scales = [bound.system.size]
     for k, (group, witness, move) in enumerate(
         zip(model.likelihoods, bound.witnesses, bound.system.moves, strict=True)
     ):

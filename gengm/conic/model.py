@@ -170,7 +170,10 @@ def assemble(
     likelihood: bool,
     memory: dict[Any, Any],
 ) -> Model:
-    """The model of weighted problems and ``pieces``. ``memory`` keeps the last equilibration."""
+    """The model of weighted problems and ``pieces``. ``memory`` keeps the last equilibration.
+
+    Its "scales" may give each group's responses other scales than the data's.
+    """
     unknowns = [
         unknown
         for k, (problem, _) in enumerate(groups)
@@ -191,6 +194,7 @@ def assemble(
     for k, (problem, _) in enumerate(groups):
         y, at = problem.precision.link_unit(problem.data), triangle(problem.q)[:2]
         if problem.known_precision is None:
+            y = memory["scales"][k] if "scales" in memory else y
             units.append(1 / np.outer(y, y)[at])
         else:
             known[span["A", k]], x[span["A", k]] = True, problem.known_precision[at]

@@ -157,6 +157,8 @@ def dense(matrix: Any) -> Array:
 
 def from_rows(X: Any, Y: Any) -> Data:
     """Check the observations ``X`` (n, p) and ``Y`` (n, q)."""
+    if Y is None:
+        raise Refusal("Y is missing. For a graph, use Problem.from_moments(covariance).")
     check_rows(X=X, Y=Y)
     x, y = as_matrix(X, "X", allow_sparse=True), as_matrix(Y, "Y")
     if x.shape[0] != len(y):

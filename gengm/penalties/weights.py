@@ -29,7 +29,11 @@ class Place:
         try:
             array = np.array(values, dtype=np.float64, order="C")
         except (TypeError, ValueError):
-            raise Refusal(f"{label} must be a number or an array, but is {values!r}.") from None
+            advice = " A CVXPY parameter belongs in a term of a formulation."
+            raise Refusal(
+                f"{label} must be a number or an array, but is {values!r}."
+                + advice * hasattr(values, "is_dcp")
+            ) from None
         if array.ndim and array.shape != self.shape:
             raise Refusal(
                 f"{label} must be a number or have shape {self.shape}, not {array.shape}."

@@ -65,7 +65,7 @@ class Problem(Posed):
     def __init__(
         self,
         X: Any,
-        Y: Any,
+        Y: Any = None,
         mu: Any = 0.1,
         lam: Any = 0.0,
         eta: float = 0.0,

@@ -43,6 +43,7 @@ class Posed:
     def __repr__(self) -> str:
         shown = [f"{name}={getattr(self.settings, name)!r}" for name in ("mu", "lam")]
         shown += [f"{name}={getattr(self, name):.4g}" for name in ("eta", "beta")]
+        shown = shown if self.p else shown[1:2]  # A graph has no links, and so no prior.
         penalties = {name: getattr(self, name) for name in ("links_penalty", "precision_penalty")}
         shown += [f"{name}={penalty!r}" for name, penalty in penalties.items() if penalty != L1()]
         shown += ["known precision"] * self.precision.is_fixed + ["own terms"] * bool(self.added)

@@ -141,7 +141,10 @@ def as_target(model: Any) -> Problem | Joint:
     """The problem or the groups that a user's argument stands for, on the present data."""
     target = model.problem if hasattr(model, "terms") else model
     if not isinstance(target, Problem | Joint):
-        raise Refusal(f"This needs a Problem or a Formulation, not a {type(model).__name__}.")
+        raise Refusal(
+            f"This needs a gengm.Problem or a Formulation, not {type(model)}. To judge a CVXPY "
+            "program, add its penalties and constraints to gengm.conic.formulate(problem)."
+        )
     target = target.current()
     if isinstance(target, Problem) and (target.rows.moments is not None or hasattr(model, "terms")):
         require_optimum(target)

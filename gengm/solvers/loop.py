@@ -40,9 +40,7 @@ class Run:
     iterate_tol: float | None = None
     options: dict[str, Any] = field(default_factory=dict)  # For a conic solver.
     memory: dict[Any, Any] = field(default_factory=dict)  # What a solver keeps along a path.
-    content: float | None = (
-        None  # A looser tol, which once it is met makes no slower route worth it.
-    )
+    content: float | None = None  # A looser tol: once it is met, no slower route is worth it.
     steps: int = field(default=0, init=False)
     gap: float = field(default=np.inf, init=False)  # That of the last iterate, to guide its solver.
     started: float = field(default_factory=perf_counter, init=False)
@@ -211,12 +209,14 @@ def _model_advice(answer: Answer, run: Run, solver: str) -> str:
     if answer.objective == np.inf:
         return (
             "No point was found that meets the constraints, and no proof that none does, so the "
-            "model is undecided. Check that they can hold together, with room to spare."
+            "model is undecided. Check that they can hold together with room to spare, and that "
+            "they suit the columns' units."
         )
     if answer.bound is None:
         return (
             "No lower bound could be proved: the multipliers of the model's own terms have no room "
-            "inside their cones. That happens when the model has no minimum, or barely has one."
+            "inside their cones. That happens when the model has no minimum or barely has one, as "
+            "when a penalty is negligible in some columns' units."
         )
     return "It could make no more progress. Raise tol, or try larger penalties."
 

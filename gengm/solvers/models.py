@@ -41,10 +41,17 @@ def by_reference(model: Model, start: Guess | None, run: Run, solver: str) -> It
 
 def last_resort(model: Model, start: Guess | None, run: Run) -> Iterator[Guess]:
     """The interior point, unless the model is too large for it."""
+    if not any(group.problem.p for group in model.groups):  # Then its cones are few and small.
+        yield from _by_clarabel(model, start, run)
     if model.likelihood and max(model.form.M.shape) <= MAX_DENSE:
         from gengm.solvers.reference import newton
 
         yield from without_remote(newton.guesses, model, start, run)
+    if any(group.problem.p for group in model.groups):
+        yield from _by_clarabel(model, start, run)
+
+
+def _by_clarabel(model: Model, start: Guess | None, run: Run) -> Iterator[Guess]:
     with suppress(Refusal):
         yield from by_reference(model, start, run, "clarabel")
 

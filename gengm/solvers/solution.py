@@ -78,8 +78,8 @@ class Result:
 
     @property
     def certified(self) -> bool:
-        """Whether any lower bound was proved, so that the gap is finite."""
-        return self.lower_bound > -np.inf
+        """Whether a feasible point and a lower bound were found, so that the gap is finite."""
+        return self.gap < np.inf
 
     @property
     def seconds(self) -> float:
@@ -273,9 +273,11 @@ class Solution(Result):
         return gengm.display.of_solution(self)
 
     def __repr__(self) -> str:
+        q, p, edges = self.problem.q, self.problem.p, np.count_nonzero(np.triu(self.precision, 1))
+        found = f"{self.n_links} of {q}×{p} links" if p else f"{edges} edges among {q} columns"
         return (
-            f"Solution({self._state()}; objective {self.objective:.10g}; {self.n_links} of "
-            f"{self.problem.q}×{self.problem.p} links; {self.solver}, {self.seconds:.3g} s)"
+            f"Solution({self._state()}; objective {self.objective:.10g}; {found}; "
+            f"{self.solver}, {self.seconds:.3g} s)"
         )
 
 

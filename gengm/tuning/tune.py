@@ -76,13 +76,15 @@ def tune(
     grid : dict
         The values to try for each name. Every combination is tried, each from the one before.
     cv : int or a scikit-learn splitter
-    by : sequence of length n, optional
+    by : sequence of length n, or the name of a column of X, optional
         A label for each row. ``build`` then gets a list of problems, one for each label.
     tol : float
         The gap to prove for the final solution.
     random_state : int
         The seed of the folds.
     """
+    if isinstance(by, str) and by in getattr(X, "columns", ()):
+        X, by = X[[name for name in X.columns if name != by]], X[by]
     rows = from_rows(dense(X), Y) if Y is not None else from_rows(as_matrix(X, "X")[:, :0], X)
     settings, labels = _settings(grid), None if by is None else as_groups(by, X)
     groups = {None: np.arange(len(rows.Y))} if labels is None else rows_by_label(labels)

@@ -1,10 +1,13 @@
 """One random model in any units has one optimum and gets one verdict."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
+from sklearn.datasets import load_wine
 
 import gengm
 from tests.conic.random_models import Draw
+from tests.cvx import latent
 from tests.reference import LONG
 
 
@@ -42,3 +45,19 @@ def test_the_optimum_and_the_verdicts_are_those_of_scale_one(seed):
         assert (lower * unit - slack <= matrix).all()
         assert (matrix <= upper * unit + slack).all()
         assert ((upper - lower) * unit < 0.1).all()
+
+
+def test_a_penalty_that_is_negligible_for_one_column_is_certified():
+    S = np.cov(load_wine().data[:, 6:].T)  # Proline varies 2,500 times as much as the least.
+    model, _ = latent(S)
+    interval = gengm.check(model.solve().proof())
+    assert interval.upper - interval.lower < 1e-5
+
+
+def test_a_constraint_may_force_the_precision_far_from_the_scale_of_the_data():
+    S = np.cov(load_wine().data[:, 7:].T)
+    model, floor = gengm.conic.formulate(gengm.Problem.from_moments(S)), cp.Variable() * np.eye(6)
+    model.constraints += [model.precision >> floor, model.precision << 5 * floor]
+    e = np.linalg.eigvalsh(S)  # The largest alone gets the floor t, and the other five get 5t.
+    a = np.array([5, 5, 5, 5, 5, 1]) * 6 / (e[-1] + 5 * e[:-1].sum())
+    assert model.solve().objective == pytest.approx(a @ e - np.log(a).sum(), abs=2e-6)
