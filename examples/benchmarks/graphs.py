@@ -196,7 +196,8 @@ def default_rows():
         pd.DataFrame(returns).add_prefix("s").to_csv(file := Path(folder, "x.csv"), index=False)
         command = [sys.executable, "-m", "gengm", "graph", file, "--out", folder, "--overwrite"]
         options = {"check": True, "capture_output": True, "env": ONE_THREAD}
-        yield limit_row(f"`gengm graph` on {stocks}", lambda: subprocess.run(command, **options), 5)
+        run = partial(subprocess.run, command, **options)
+        yield from [] if QUICK else [limit_row(f"`gengm graph` on {stocks}", run, 5)]
 
 
 def components_row(p):

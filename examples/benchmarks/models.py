@@ -19,7 +19,7 @@ from gengm.solvers.reference import backend
 REAL = (
     Path(sys.argv[sys.argv.index("--real") + 1]) if "--real" in sys.argv else FOLDER.parent / "real"
 )
-SCS_SECONDS = 60  # A plain program that takes longer is stopped, and counted at this time.
+SCS_SECONDS = 20  # A plain program that takes longer is stopped, and counted at this time.
 
 BUILT_IN = {
     "l1": {},

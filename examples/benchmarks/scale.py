@@ -80,7 +80,9 @@ def rows():
     yield growth("n from 2,000 to 20,000 (p = 2,000)", (2000, 2000, 10), (20_000, 2000, 10))
     yield growth("n from 20,000 to 200,000 (p = 200)", (20_000, 200, 10), (200_000, 200, 10))
     yield start_up("import gengm", "import gengm", 0.3)
+    if QUICK:
+        return
     yield start_up("first solve", SMALL + "gengm.solve(gengm.Problem(Z[:, 3:], Z[:, :3]))", 2)
     yield start_up("first GenGM fit", SMALL + "gengm.GenGM().fit(Z[:, 3:], Z[:, :3])", 2)
     yield start_up("import scikit-learn and numba alone", "import sklearn, numba")
-    yield from () if QUICK else first_runs()
+    yield from first_runs()

@@ -180,16 +180,15 @@ class _Fit:
             for setting in settings:
                 with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                     solution = self.at(setting, ROUGH)
-                matrices, total = (
-                    as_matrices(solution.problem, solution.precision, solution.direct_links),
-                    0.0,
-                )
-                for at, (x, y), (A, T) in zip(held_out, self.means, matrices, strict=True):
-                    residuals = (
-                        self.rows.Y[at] - y + (self.rows.X[at] - x) @ np.linalg.solve(A, T).T
-                    )
-                    total -= len(at) * mean_log_density(residuals, A) if len(at) else 0.0
-                loss = total / sum(map(len, held_out)) if solution.certified else math.nan
+                loss = self._loss(solution, held_out) if solution.certified else math.nan
                 yield Outcome(loss, gap=solution.gap, failure=solution.failure)
 
         return walk
+
+    def _loss(self, solution: Any, held_out: Sequence[Indices]) -> float:
+        matrices = as_matrices(solution.problem, solution.precision, solution.direct_links)
+        total = 0.0
+        for at, (x, y), (A, T) in zip(held_out, self.means, matrices, strict=True):
+            residuals = self.rows.Y[at] - y + (self.rows.X[at] - x) @ np.linalg.solve(A, T).T
+            total -= len(at) * mean_log_density(residuals, A) if len(at) else 0.0
+        return total / sum(map(len, held_out))
