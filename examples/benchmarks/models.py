@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 from cases import FOLDER, load
 from measure import QUICK, peak_bytes, row, timed
+from search import options
 
 import gengm
 from gengm import penalties as pen
 from gengm.solvers.reference import backend
 
-REAL = (
-    Path(sys.argv[sys.argv.index("--real") + 1]) if "--real" in sys.argv else FOLDER.parent / "real"
-)
+REAL = options().real
 SCS_SECONDS = 20  # A plain program that takes longer is stopped, and counted at this time.
 
 BUILT_IN = {
@@ -43,9 +42,9 @@ def columns(name, size):
 
 def published(module, name, groups):
     """A published model, posed and solved as a user would."""
-    problems = [gengm.Problem(X, Y, mu=0.0, lam=1.0) for X, Y in groups]
+    problems = [gengm.Problem(X, Y, mu=1.0, lam=1.0) for X, Y in groups]
     model = gengm.conic.formulate(problems)
-    del model.terms["precision_l1"]  # It only lets a group have fewer rows than columns.
+    del model.terms["precision_l1"], model.terms["links_l1"]  # They only allow for few rows.
     for k, part in enumerate(module["MODELS"][name](model.precision, model.direct_links)):
         if isinstance(part, cp.Constraint):
             model.constraints.append(part)
@@ -215,7 +214,8 @@ def rows():
     yield from changed_rows(pd.read_csv(FOLDER / "models.csv")[: 1 if QUICK else None].itertuples())
     for name in ("scenario2", "brassica", "yeast", "mice")[: 1 if QUICK else None]:
         yield contrast_row(name, yardstick)
-    for data in ("stocks", "stemcells", "breast_tcga", "hs_mice")[: 1 if QUICK else None]:
+    sets = options().sets or ("stocks", "stemcells", "breast_tcga", "hs_mice")
+    for data in sets[: 1 if QUICK else None]:
         for size in (10,) if QUICK else (30, 100):
             yield from published_rows(module, data, size)
     yield from map(large_row, () if QUICK else ("latent", "hub"))

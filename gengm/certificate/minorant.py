@@ -86,16 +86,20 @@ class Bound:
     y: Array | None = None
     radius: Array | None = None
     system: System | None = None
+    share: float = 0.0  # How much of the system's inner point was mixed in.
 
 
 class Minorant:
     """Bounds for one model. It keeps its last `System` for as long as that serves.
 
-    ``spares`` are the multiples of the likely rounding error for which y gets room, in turn.
+    ``spares`` are the multiples of the likely rounding error for which y gets room, in turn. If a
+    bound takes a larger share of the inner point than ``most_mixed``, other systems are tried too.
     """
 
-    def __init__(self, model: Model, spares: Sequence[float] = (1.3, 8.0, 400.0)) -> None:
-        self.model, self._spares = model, spares
+    def __init__(
+        self, model: Model, spares: Sequence[float] = (1.3, 8.0, 400.0), most_mixed: float = 1e-2
+    ) -> None:
+        self.model, self._spares, self._most_mixed = model, spares, most_mixed
         self._system: System | None = None
         self._bound_at = np.ones(len(model.columns), bool)  # The logdet takes any slope on A.
         for group in model.likelihoods:
@@ -106,12 +110,19 @@ class Minorant:
         if not np.isfinite(y).all():
             return None
         slope, error = self._slope(residuals)
+        best = None
         for system in self._systems(*self._sizes(estimate, y, slope), y, residuals):
-            for spare in self._spares:
-                if found := self._repaired(system, estimate, y, residuals, slope, error, spare):
-                    self._system = system
-                    return found
-        return None
+            tries = (
+                self._repaired(system, estimate, y, residuals, slope, error, spare)
+                for spare in self._spares
+            )
+            if (found := next(filter(None, tries), None)) is None:
+                continue
+            if best is None or found.value > best.value:
+                best, self._system = found, system
+            if found.share < self._most_mixed:
+                break
+        return best
 
     def _slope(self, residuals: Sequence[Residual]) -> tuple[Array, Array]:
         """The slope of the likelihoods on the links, in x, and its rounding error."""
@@ -257,7 +268,7 @@ class Minorant:
         ]
         value, duals = self._completed(estimate, y, radius, residuals, 1 - share, drifts)
         return (
-            Bound(value, tuple(map(Witness.of, duals)), y, radius, system)
+            Bound(value, tuple(map(Witness.of, duals)), y, radius, system, share)
             if value > -np.inf
             else None
         )

@@ -11,7 +11,7 @@ import numpy as np
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices
 from gengm.certificate.answer import Answer
-from gengm.certificate.minorant import Minorant
+from gengm.certificate.minorant import Bound, Minorant
 from gengm.certificate.witness import Dual, Witness
 from gengm.conic.model import Estimate
 from gengm.data.moments import dense
@@ -72,10 +72,7 @@ def of_built_in(point: Point, dual: Dual) -> Proof:
 def of_compiled(answer: Answer) -> Proof:
     """The proof of a compiled model, at an exactly feasible point near that of ``answer``."""
     model, form, cones = answer.model, answer.model.form, answer.model.form.cones
-    estimate = None if answer.bound is None else Estimate.at(model, answer.x)
-    # The checker allows for L and given moments more coarsely, so y gets more room for it.
-    roomy = Minorant(model, (400.0, 4e4, 4.0, 1.3))
-    bound = None if estimate is None else roomy.bound(estimate, answer.y, answer.residuals)
+    bound = _roomy(answer)
     if bound is None or bound.system is None:
         raise Refusal("No lower bound is proved for this model, so there is no proof to save.")
     arrays: dict[str, Any] = {
@@ -120,6 +117,21 @@ def of_compiled(answer: Answer) -> Proof:
             else:
                 arrays[name] = value
     return _proof(arrays)
+
+
+def _roomy(answer: Answer) -> Bound | None:
+    """The bound with the most room about its y that costs little.
+
+    The checker allows for L and for given moments more coarsely than we do, and needs that room.
+    """
+    model, found = answer.model, None
+    if answer.bound is None or (estimate := Estimate.at(model, answer.x)) is None:
+        return None
+    for spares in (400.0, 4e4), (20.0,), (4.0, 1.3):
+        found = Minorant(model, spares, 1e-5).bound(estimate, answer.y, answer.residuals) or found
+        if found and found.value > answer.bound.value - 2e-6 * model.objective_unit:
+            break
+    return found
 
 
 def _plan(

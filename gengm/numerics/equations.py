@@ -78,12 +78,15 @@ def _core(N: Any, weight: Array) -> tuple[Mask, float] | None:
         return np.zeros(N.shape[0], bool), 1.0
     whole = scaled(N, columns=weight)[:, np.flatnonzero(weight)]
     lengths = np.diff(whole.indptr)
+    found = None
     for most in (LONG, np.inf)[: 1 + (lengths.max() > LONG)]:
         moves = (lengths > 0) & (lengths <= most)
         entries = min((lengths[moves] ** 2.0).sum(), whole.shape[1] ** 2)
         if entries <= MAX_CORE and (floor := _least_square(whole[moves])) > 0:
-            return moves, floor
-    return None
+            found = moves, floor
+            if floor > 1e-8:
+                break
+    return found
 
 
 def _least_square(N: Any) -> float:

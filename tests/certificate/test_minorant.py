@@ -187,6 +187,14 @@ def test_feasibility_is_judged_on_unit_scale():
             assert np.isfinite(problem.objective(np.eye(3), T)) == feasible
 
 
+def test_a_negligible_penalty_beside_a_constraint_is_certified():
+    tiny, none = (
+        gengm.solve(small.problem(*small.data(p=30), mu=mu, constraints=PARTS["sum zero"]))
+        for mu in (1e-9, 0.0)
+    )
+    assert tiny.objective == pytest.approx(none.objective, abs=2e-6)
+
+
 def test_a_breach_within_the_allowance_earns_the_candidate_nothing():
     problem = small.problem(constraints=lambda A, T: [T[0, 0] == 3])
     best = gengm.solve(problem, tol=1e-9)
