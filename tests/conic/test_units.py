@@ -39,8 +39,8 @@ def test_the_optimum_and_the_verdicts_are_those_of_scale_one(seed):
     interval, box = gengm.check(solution.proof()), good.solution.enclosure()
     assert interval.lower - 1e-7 <= optimum + shift <= interval.upper + 1e-7
     assert interval.upper - interval.lower <= 1e-5
-    # The plain program's point is good to about the root of its tolerance.
-    slack = 1e-4 * A.max()
+    # The plain program's point is good to the root of twice its excess, which can reach 1e-8.
+    slack = 2e-4 * A.max()
     for (lower, upper), matrix, unit in (box.precision, A, u.yy), (box.direct_links, T, u.yx):
         assert (lower * unit - slack <= matrix).all()
         assert (matrix <= upper * unit + slack).all()
