@@ -12,7 +12,7 @@ from tests.cvx import correlations, latent
 from tests.reference import LONG
 
 
-@pytest.mark.parametrize("seed", range(1500 if LONG else 60))
+@pytest.mark.parametrize("seed", range(1500 if LONG else 36))
 def test_no_enclosure_of_a_rough_solution_misses_the_optimum(seed):
     rng = np.random.default_rng(seed)
     X, Y = small.data(rng.choice([5, 30]), 6, rng.integers(1, 4), seed)

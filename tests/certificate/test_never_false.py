@@ -101,7 +101,7 @@ def has_exact_fit(X, Y, mu, lam, **_):
 
 
 @pytest.mark.parametrize(
-    "seed", range(20_000) if LONG else [*range(100), 120, 219, 1192, 1617, 2532]
+    "seed", range(20_000) if LONG else [*range(60), 120, 219, 1192, 1617, 2532]
 )
 def test_nothing_false_is_said_of_a_hard_problem(seed):
     given = draw(seed)

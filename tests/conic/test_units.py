@@ -11,7 +11,7 @@ from tests.cvx import latent
 from tests.reference import LONG
 
 
-@pytest.mark.parametrize("seed", range(2000) if LONG else [*range(24), 668, 1978])
+@pytest.mark.parametrize("seed", range(2000) if LONG else [*range(12), 668, 1978])
 def test_the_optimum_and_the_verdicts_are_those_of_scale_one(seed):
     draw = Draw.of(seed)
     optimum, (A, T) = draw.plain()

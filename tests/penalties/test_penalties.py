@@ -55,7 +55,7 @@ def draw(seed):
     return problem, models.plain_optimum(X, Y, eta, beta, L, rest, known)
 
 
-@pytest.mark.parametrize("seed", range(1500) if LONG else [*range(45), 69, 203])
+@pytest.mark.parametrize("seed", range(1500) if LONG else [*range(30), 69, 203])
 def test_random_penalties_reach_the_plain_optimum_and_no_bound_exceeds_it(seed):
     problem, optimum = draw(seed)
     for solver in ["auto", "clarabel"][: 1 + (seed % 2 or LONG)]:
