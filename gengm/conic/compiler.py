@@ -1,6 +1,5 @@
 """CVXPY costs and constraints as a `Piece`. Whatever cannot be compiled is refused by name."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -12,6 +11,7 @@ from cvxpy.atoms.affine import wraps
 from scipy import sparse
 
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 from gengm.conic.piece import Leaf, Piece, Source, Unknown
 from gengm.conic.rewriting import Rewriter
 from gengm.numerics import projections as kinds
@@ -94,7 +94,7 @@ class Compiler:
         if self._piece is None or not all(np.array_equal(p.value, old) for p, old in before):
             values = [(p, deepcopy(p.value)) for p in self._parameters]
             try:
-                with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+                with filtered(), np.errstate(all="ignore"):
                     form = self._form()
             except Exception as error:  # CVXPY has no one kind for what it cannot do.
                 reason = str(error).strip().split("\n")[0] or type(error).__name__

@@ -4,13 +4,13 @@ Crossovers follow Haldane's map function. ``allowed`` has the shape (markers, in
 and says which states agree with what was typed.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from gengm._support.filters import filtered
 from gengm._support.types import Array, Indices, Mask
 
 # The chance that a typed genotype is wrong, as in R/qtl. It reconciles markers at one position.
@@ -60,7 +60,7 @@ def posterior(allowed: Mask, centimorgans: Array, kind: str) -> tuple[Array, Arr
 def distances_in_order(allowed: Mask, chromosomes: Any) -> Array:
     """Positions at which each marker has its observed correlation with the one before it."""
     typed = pd.DataFrame(np.where(allowed.sum(axis=2) == 1, allowed.argmax(axis=2), np.nan))
-    with warnings.catch_warnings(action="ignore"):  # Two markers may have no typed row in common.
+    with filtered():  # Two markers may have no typed row in common.
         correlations = typed.corrwith(typed.groupby(chromosomes).shift(), axis=1)
     return np.cumsum(-50 * np.log(correlations.fillna(0.9).clip(1e-3, 1).to_numpy()))
 

@@ -1,7 +1,6 @@
 """What R's ``saveRDS`` saved, as cells laid out like those of ``write.csv``."""
 
 import io
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +9,16 @@ import pandas as pd
 import rdata
 
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 
 
 def read_rds(path: Path) -> list[list[Any]]:
     """The header and the rows of a vector, a matrix or a data frame, each behind its label."""
     content = io.BytesIO(path.read_bytes())
     try:
-        with warnings.catch_warnings(action="ignore"):
-            # Without its class, a date would pass for a number.
-            warnings.filterwarnings("error", "Missing constructor.*underlying R object")
+        # Without its class, a date would pass for a number.
+        unknown_class = "Missing constructor.*underlying R object"
+        with filtered(), filtered(message=unknown_class, action="error"):
             saved = rdata.read_rds(content)
     except UserWarning as warning:
         kind = str(warning).split('"')[1]

@@ -19,6 +19,7 @@ from matplotlib.axes import Axes
 from gengm import plots, structures
 from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 from gengm.data.labels import align_columns, as_frame, check_rows, is_frame, row_labels
 from gengm.estimators.base import GenGMBase
 from gengm.estimators.observations import as_responses
@@ -76,13 +77,13 @@ def write_report(
     check_between(level, "level", 0, 1)
     X, Y = _named(model, saved, X, Y, groups)
     found, cautions = None, []
-    with warnings.catch_warnings(record=True, action="always") as caught:
+    with filtered() as heard:
         try:
             arguments = model.structure, saved["covariates"], level, random_state
             found = discover(X, Y, *arguments, groups=groups, kinship=kinship)
         except Refusal as refusal:
             cautions.append(str(refusal))
-    for caution in (cautions := cautions + [str(warning.message) for warning in caught]):
+    for caution in (cautions := cautions + heard):
         warnings.warn(caution, stacklevel=2)
     links, errors = model.links(), held_out_errors(model)
     sections = {
@@ -92,8 +93,7 @@ def write_report(
         "responses": _of_responses(model),
         "fit": _of_search(model) if len(links) else (),
     }
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # The browser supplies the fonts.
+    with filtered(message="Glyph"):  # The browser supplies the fonts.
         figures = {
             name: [(head, text, b64encode(as_picture(ax, "svg")).decode()) for head, text, ax in of]
             for name, of in sections.items()

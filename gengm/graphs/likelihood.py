@@ -1,7 +1,6 @@
 """Maximum likelihood under a given graph."""
 
 import math
-import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +11,7 @@ from scipy import stats
 
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 from gengm._support.types import Array, Mask
 from gengm.data.labels import Label, labels, quote
 from gengm.graphs.completion import Completion, completions
@@ -180,7 +180,7 @@ def _solve(
     problem = Problem.from_moments(R, lam=np.where(adjacency, 0.0, np.inf))
     start = None if near is None or near.rough == math.inf else (near.precision, None)
     # A failure may mean that there is no fit, which each caller reports in its own way.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+    with filtered(ConvergenceWarning):
         return solve(problem, tol=tol, start=start, max_iter=max_iter)
 
 

@@ -1,6 +1,5 @@
 """How often each edge is found again on half of the rows."""
 
-import warnings
 from collections import Counter
 from typing import Any
 
@@ -11,6 +10,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 from gengm._support.parallel import run_all
 from gengm._support.seeds import as_generator
 from gengm._support.types import Indices
@@ -96,9 +96,7 @@ def _edges(estimator: Any, data: Observations, rows: Indices) -> list[tuple[int,
         half.values[np.ix_(at, mask)] = np.random.default_rng(rows).normal(
             size=(len(at), mask.sum())
         )
-    with warnings.catch_warnings():
-        for kind in DecisiveRowWarning, SerialCorrelationWarning:
-            warnings.simplefilter("ignore", kind)
+    with filtered(DecisiveRowWarning), filtered(SerialCorrelationWarning):
         try:
             if half.by is not None and has_fit_parameter(estimator, "by"):
                 models = _fit(estimator, half, by=half.by).graphs_

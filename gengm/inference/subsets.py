@@ -6,13 +6,13 @@ or 0. They return ``explained`` (max_size, B), the R² of the best set found of 
 """
 
 import math
-import warnings
 
 import numpy as np
 from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lars_path
 
+from gengm._support.filters import filtered
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
 from gengm.numerics.regression import DEPENDENT, eliminate
@@ -54,8 +54,7 @@ def lasso_subsets(X: Array, Y: Array, max_size: int) -> tuple[Array, Indices]:
 def lasso_events(X: Array, y: Array, most: int) -> list[tuple[float, int, bool]]:
     """The first ``most`` changes on the lasso path, as (penalty, predictor, whether it enters)."""
     # LARS warns when it passes over a dependent predictor, which is what is wanted.
-    quiet = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
-    with quiet, config_context(skip_parameter_validation=True):
+    with filtered(ConvergenceWarning), config_context(skip_parameter_validation=True):
         # LARS stops at an absolute penalty, which it divides by n.
         penalties, _, path = lars_path(X, y * len(y), method="lasso", max_iter=most)
     # The sum of two knots' coefficients shows what is active between them.

@@ -4,11 +4,10 @@ The test needs only one side of a correlation to be Gaussian. Where both have ou
 share a row by chance look like a strong dependence. Normal scores make one side Gaussian again.
 """
 
-import warnings
-
 import numpy as np
 from scipy import special, stats
 
+from gengm._support.filters import filtered
 from gengm._support.types import Array, Mask
 from gengm.numerics.regression import DEPENDENT
 
@@ -26,7 +25,7 @@ def far_from_gaussian(residuals: Array) -> Mask:
     varying = len(residuals) * residuals.var(axis=0) > DEPENDENT
     if len(residuals) < LEAST_ROWS or not varying.any():
         return far
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of few rows.
+    with filtered(UserWarning):  # Of few rows.
         skew = stats.skewtest(residuals[:, varying]).statistic
         tails = stats.kurtosistest(residuals[:, varying]).statistic
     each = np.minimum(special.chdtrc(1, skew**2), special.ndtr(-tails))

@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from gengm._support.checks import as_count, check_choice
 from gengm._support.errors import Refusal
+from gengm._support.filters import CopiedFilters
 from gengm._support.parallel import run_all
 from gengm.data.arrays import as_matrix
 from gengm.data.labels import distinct_names
@@ -148,8 +149,8 @@ def _compare(
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
     tasks, shares = [], []
-    # Workers that are threads change both settings for the whole process, and finish in any order.
-    with threadpool_limits(1), warnings.catch_warnings():
+    # Workers that are threads change the limit for the whole process, and finish in any order.
+    with threadpool_limits(1):
         for draw in draws:
             trial = draw()
             if not (tested := np.shape(trial.X_test)[0]):
@@ -224,7 +225,7 @@ def _run(measures: Measures, tasks: Sequence[_Task], n_jobs: int | None) -> list
         k: kept for k, task in enumerate(tasks) if task.path and (kept := storage.load(task.path))
     }
     pending = [k for k in range(len(tasks)) if k not in done]
-    filters = tuple(warnings.filters)
+    filters = CopiedFilters.of_this_process()
     arguments = [(measures, tasks[k].estimator, tasks[k].draw, filters) for k in pending]
     # Only this process writes, so remote workers need no access to the folder.
     for k, result in zip(pending, run_all(score, arguments, "Comparing", n_jobs), strict=True):

@@ -1,6 +1,5 @@
 """`reproduce`: run one of the paper's studies, and write its tables and figures."""
 
-import warnings
 from os import PathLike
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import pandas as pd
 
 from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 from gengm._support.staging import staging
 from gengm.studies import distributions, real, simulated
 from gengm.studies.protocol import Protocol
@@ -57,9 +57,8 @@ def reproduce(
     )
     out.mkdir(parents=True, exist_ok=True)
     for name in _STUDIES if study == "all" else [study]:
-        with warnings.catch_warnings():
-            # The protocol fixes coarse grids, and the tables list every penalty chosen.
-            warnings.filterwarnings("ignore", "The chosen .* lies at the edge")
+        # The protocol fixes coarse grids, and the tables list every penalty chosen.
+        with filtered(message="The chosen .* lies at the edge", in_workers=True):
             products = _STUDIES[name](protocol)
         with staging(out) as scratch:
             for stem, product in products.items():

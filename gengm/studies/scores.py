@@ -1,6 +1,5 @@
 """Fit one method in one trial, and measure it."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from sklearn.utils import get_tags
 from threadpoolctl import threadpool_limits
 
 from gengm._support.errors import Refusal
+from gengm._support.filters import CopiedFilters
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix
 from gengm.datasets import Scenario
@@ -34,11 +34,10 @@ class Measures(NamedTuple):
     example: str  # Of the methods, for a message.
 
 
-def score(measures: Measures, estimator: Any, draw: Draw, filters: Sequence[Any]) -> Score:
+def score(measures: Measures, estimator: Any, draw: Draw, filters: CopiedFilters) -> Score:
     """Measure ``estimator`` under the caller's warning ``filters``; an exception is a failure."""
     # BLAS rounds differently with another number of threads.
-    with threadpool_limits(1), warnings.catch_warnings():
-        warnings.filters = list(filters)
+    with threadpool_limits(1), filters.applied():
         trial = draw()
         try:
             return measures.measure(estimator, trial)

@@ -14,6 +14,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 from gengm._support.parallel import progress
 from gengm._support.types import Indices
 from gengm.conic import Formulation
@@ -178,7 +179,7 @@ class _Fit:
 
         def walk(settings: Sequence[Setting], _: Any) -> Iterator[Outcome]:
             for setting in settings:
-                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                with filtered(ConvergenceWarning):
                     solution = self.at(setting, ROUGH)
                 loss = self._loss(solution, held_out) if solution.certified else math.nan
                 yield Outcome(loss, gap=solution.gap, failure=solution.failure)

@@ -1,6 +1,5 @@
 """`cross_check`: several solvers on one problem, each held to the others' proofs."""
 
-import warnings
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 from gengm._support.types import Array, Mask
 from gengm.conic.compilation import Joint, compile_model, problems_of
 from gengm.conic.model import Matrices
@@ -51,8 +51,7 @@ def cross_check(
         solvers = _default_solvers(as_target(problem))
     if isinstance(solvers, str) or not len(solvers):
         raise Refusal(f"solvers must be a list of one or more names, but is {solvers!r}.")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # The table has a column for it.
+    with filtered(ConvergenceWarning):  # The table has a column for it.
         solutions = [solve(problem, solver, tol, time_limit=time_limit) for solver in solvers]
     high = max(solutions, key=lambda solution: solution.lower_bound)
     low = min(solutions, key=lambda solution: solution.objective)

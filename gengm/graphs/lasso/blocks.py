@@ -4,7 +4,6 @@ Between components every ``|S_ab|`` is within its penalty. So the blocks' dual p
 between them, are a dual point of the whole, and the blocks' gaps add up to its gap.
 """
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -14,6 +13,7 @@ import numpy as np
 
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 from gengm._support.parallel import progress
 from gengm._support.types import Array, Indices
 from gengm.data.labels import Names, labels
@@ -157,7 +157,7 @@ class Lasso:
                 self._problem(members, lam) if start is None else start.problem.replace(lam=lam)
             )
             if how.solver != "auto" or not self.rates or not graph.suits(problem):
-                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                with filtered(ConvergenceWarning):
                     return solve(problem, how.solver, tol, start=start, max_iter=how.max_iter)
             # As `solve` does, but with an aim. A warm start saves less than its inversion costs.
             require_optimum(problem)

@@ -7,7 +7,6 @@ scored again, and the search resumes until the winner is one that has been.
 """
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +15,7 @@ import numpy as np
 
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 from gengm._support.parallel import progress
 from gengm._support.types import Array, Mask
 from gengm.tuning.search import Fold, Outcome, Path, Patience, Setting, Step, best, descend, table
@@ -45,7 +45,7 @@ class TwoPenalties:
         ``guesses`` are tried too.
         """
         search = _Search({name: getattr(self, name) for name in self._penalties}, solve, judge)
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        with filtered(ConvergenceWarning):
             if free := list(search.given.values()).count(None):
                 rays = tops if free > 1 else tops.max(axis=0, keepdims=True)
                 chosen, solution = search.run(rays, guesses)

@@ -1,6 +1,5 @@
 """Run a conic solver once. Its status is passed on as a report, never as evidence."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +8,7 @@ import cvxpy as cp
 import numpy as np
 
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 from gengm._support.types import Array
 from gengm.conic.model import Model
 from gengm.conic.rewriting import COLUMNS_PER_CONE
@@ -83,8 +83,8 @@ def attempts(solver: str, options: dict[str, Any]) -> list[dict[str, Any]]:
 @contextmanager
 def quietly() -> Iterator[None]:
     """A block without CVXPY's remarks on accuracy, which the certificate judges."""
-    with warnings.catch_warnings(), np.errstate(invalid="ignore"):
-        warnings.filterwarnings("ignore", "Solution may be inaccurate|.* too many subexpressions")
+    remarks = "Solution may be inaccurate|.* too many subexpressions"
+    with filtered(message=remarks), np.errstate(invalid="ignore"):
         yield
 
 
