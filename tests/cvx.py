@@ -1,6 +1,7 @@
 """Small models in CVXPY that several tests share, and the published ones beside the checkout."""
 
 import runpy
+import warnings
 from functools import cache
 
 import cvxpy as cp
@@ -51,3 +52,15 @@ def published(name, size):
     model = gengm.conic.formulate(problems if len(problems) > 1 else problems[0])
     matrices = model.precision, model.direct_links
     return add(model, module["MODELS"][name](*(m if len(problems) > 1 else [m] for m in matrices)))
+
+
+def plain_optimum(S, parts):
+    """The likelihood of S with the costs and constraints ``parts(A)``, by CVXPY alone."""
+    A = cp.Variable(S.shape, symmetric=True)
+    own = parts(A)
+    rules = [part for part in own if isinstance(part, cp.Constraint)]
+    costs = [part for part in own if not isinstance(part, cp.Constraint)]
+    program = cp.Problem(cp.Minimize(cp.trace(S @ A) - cp.log_det(A) + sum(costs)), rules)
+    with warnings.catch_warnings(action="ignore"):
+        program.solve(cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
+    return program.solution.opt_val  # CVXPY's own `value` of some sums is wrong.

@@ -915,18 +915,25 @@ def shrinkage(ratios: Any) -> float:
     return 1.0 if all(ratio <= 1 for ratio in ratios) else (1 - 1e-15) / worst
 
 
+def whitened(M: Any) -> tuple[Any, Any]:
+    """N M Nᵀ for a triangular N that brings it near the identity, and the diagonal of N."""
+    N = np.tril(np.nan_to_num(np.linalg.inv(np.linalg.cholesky(M.astype(float)))))
+    return matrix(N) * matrix(M) * matrix(N.T), balls(N.diagonal())
+
+
 def is_definite(M: Any) -> bool:
     """Whether some N M Nᵀ is strictly diagonally dominant. M is symmetric, within its balls."""
     try:
-        N = matrix(np.nan_to_num(np.linalg.inv(np.linalg.cholesky(M.astype(float)))))
+        near_one = array(whitened(M)[0])
     except np.linalg.LinAlgError:
         return False
-    near_one = array(N * matrix(M) * N.transpose())
     return all(2 * near_one.diagonal() > np.abs(near_one).sum(axis=1))
 
 
 def log_det(M: Any) -> Any:
-    return matrix(M).det().log()
+    """Of a definite matrix. Elimination would widen its balls greatly, were it not whitened."""
+    near_one, diagonal = whitened(M)
+    return near_one.det().log() - 2 * sum(entry.log() for entry in diagonal)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from gengm.certificate.rounding import Rounding
 from gengm.certificate.witness import Dual, Witness
 from gengm.conic.model import Estimate, Group, Model
 from gengm.numerics.cones import Cones, triangle
-from gengm.numerics.equations import MAX_CORE
+from gengm.numerics.equations import MAX_CORE, Equations
 from gengm.numerics.interior import ROUNDS, Interior
 from gengm.numerics.linalg import EPS
 from gengm.numerics.normal import power_of_two, scaled
@@ -78,6 +78,15 @@ class System:
 
 
 @dataclass(frozen=True, eq=False)
+class Plan:
+    """What a checker needs of a `System`, to settle its equalities again."""
+
+    size: Array
+    moves: tuple[Move | None, ...]
+    equations: Equations
+
+
+@dataclass(frozen=True, eq=False)
 class Bound:
     """No point lies below ``value``, by the ``witnesses`` and a y within ``radius`` of ``y``."""
 
@@ -85,7 +94,7 @@ class Bound:
     witnesses: tuple[Witness, ...]
     y: Array | None = None
     radius: Array | None = None
-    system: System | None = None
+    plan: Plan | None = None
     share: float = 0.0  # How much of the system's inner point was mixed in.
 
 
@@ -120,7 +129,10 @@ class Minorant:
                 continue
             if best is None or found.value > best.value:
                 best, self._system = found, system
-            if found.share < self._most_mixed:
+            if (
+                found.share < self._most_mixed
+                or estimate.value - found.value <= self._most_mixed * self.model.objective_unit
+            ):
                 break
         return best
 
@@ -268,7 +280,14 @@ class Minorant:
         ]
         value, duals = self._completed(estimate, y, radius, residuals, 1 - share, drifts)
         return (
-            Bound(value, tuple(map(Witness.of, duals)), y, radius, system, share)
+            Bound(
+                value,
+                tuple(map(Witness.of, duals)),
+                y,
+                radius,
+                Plan(size, system.moves, interior.equations),
+                share,
+            )
             if value > -np.inf
             else None
         )

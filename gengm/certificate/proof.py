@@ -2,7 +2,7 @@
 
 import io
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices
 from gengm.certificate.answer import Answer
-from gengm.certificate.minorant import Bound, Minorant
+from gengm.certificate.minorant import Minorant
 from gengm.certificate.witness import Dual, Witness
 from gengm.conic.model import Estimate
 from gengm.data.moments import dense
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from gengm.certificate.checker import Interval
 
 FORMAT = 2
+# The multiples of the likely rounding error for which a saved y gets room, in turn.
+ROOMS = (400.0, 4e4), (20.0,), (4.0, 1.3)
 # The checker holds each entry of X as a ball, which takes about 150 bytes on the way in.
 MAX_ENTRIES = 2 * 10**7
 
@@ -70,10 +72,13 @@ def of_built_in(point: Point, dual: Dual) -> Proof:
 
 
 def of_compiled(answer: Answer) -> Proof:
-    """The proof of a compiled model, at an exactly feasible point near that of ``answer``."""
+    """The proof of a compiled model, at an exactly feasible point near that of ``answer``.
+
+    Its bound should come from `with_room`.
+    """
     model, form, cones = answer.model, answer.model.form, answer.model.form.cones
-    bound = _roomy(answer)
-    if bound is None or bound.system is None:
+    bound = answer.bound
+    if bound is None or bound.plan is None:
         raise Refusal("No lower bound is proved for this model, so there is no proof to save.")
     arrays: dict[str, Any] = {
         "form.c": form.c,
@@ -88,9 +93,9 @@ def of_compiled(answer: Answer) -> Proof:
     for name in ("name", "text"):
         arrays[f"terms.{name}"] = np.array([getattr(source, name) for source in model.sources], str)
     arrays["groups.weight"] = np.array([group.weight for group in model.likelihoods], float)
-    scales = [bound.system.size]
+    scales = [bound.plan.size]
     for k, (group, witness, move) in enumerate(
-        zip(model.likelihoods, bound.witnesses, bound.system.moves, strict=True)
+        zip(model.likelihoods, bound.witnesses, bound.plan.moves, strict=True)
     ):
         own = _likelihood(group.problem, witness)
         own["witness.moves"] = np.zeros((0 if move is None else len(move.slope), group.problem.p))
@@ -98,7 +103,7 @@ def of_compiled(answer: Answer) -> Proof:
             own["witness.moves"][:, move.columns] = move.C.T
             scales.append(move.step.repeat(len(move.slope)))
         arrays |= {f"group.{k}.{name}": value for name, value in own.items()}
-    arrays |= _plan("lower.", bound.system.interior.equations, np.concatenate(scales), slice(None))
+    arrays |= _plan("lower.", bound.plan.equations, np.concatenate(scales), slice(None))
     feasible, fixed = answer.feasible, cones.starts[cones.kind == ZERO]
     arrays["point"] = answer.x if feasible is None else feasible.estimate.x
     upper = {
@@ -119,19 +124,22 @@ def of_compiled(answer: Answer) -> Proof:
     return _proof(arrays)
 
 
-def _roomy(answer: Answer) -> Bound | None:
-    """The bound with the most room about its y that costs little.
+def with_room(answer: Answer, tolerance: float) -> Answer:
+    """``answer`` with the bound that has the most room about its y, and a gap within ``tolerance``.
 
     The checker allows for L and for given moments more coarsely than we do, and needs that room.
     """
-    model, found = answer.model, None
+    model, found = answer.model, [answer]
     if answer.bound is None or (estimate := Estimate.at(model, answer.x)) is None:
-        return None
-    for spares in (400.0, 4e4), (20.0,), (4.0, 1.3):
-        found = Minorant(model, spares, 1e-5).bound(estimate, answer.y, answer.residuals) or found
-        if found and found.value > answer.bound.value - 2e-6 * model.objective_unit:
-            break
-    return found
+        return answer
+    if answer.gap > tolerance:  # Room may then cost what would not be noticed.
+        tolerance = 1.01 * answer.gap
+    for spares in ROOMS:
+        minorant = Minorant(model, spares, min(tolerance / model.objective_unit, 1e-6))
+        found.append(replace(answer, bound=minorant.bound(estimate, answer.y, answer.residuals)))
+        if found[-1].bound is not None and found[-1].gap <= tolerance:
+            return found[-1]
+    return min(found, key=lambda option: option.gap)
 
 
 def _plan(

@@ -129,7 +129,7 @@ def _of_penalty(
     """A penalty in CVXPY is compiled at a level of 1, and so once for a whole path."""
     key = at, id(term.penalty), np.asarray(term.pattern).tobytes()
     pieces = _compiled(key, name, lambda *both: term.expression(both[at]), problem, memory)
-    return [replace(piece, form=piece.form.times(term.level)) for piece in pieces]
+    return [piece.times(term.level) for piece in pieces]
 
 
 def _compiled(
@@ -152,7 +152,7 @@ def _of_domain(variable: Any, memory: dict[Any, Any]) -> list[Piece]:
     """The constraints in the attributes of ``variable``, such as its sign."""
     from gengm.conic.compiler import Compiler
 
-    if (key := ("domain", variable.id)) not in memory:
+    if (key := ("domain", variable)) not in memory:
         name = f"The domain of the variable {variable.name()}"
         rules = [(name, rule) for rule in variable.domain]
         memory[key] = [Compiler(Source(name, rules), ())] if rules else []

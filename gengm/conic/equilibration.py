@@ -20,12 +20,13 @@ import numpy as np
 from scipy import sparse
 
 from gengm._support.types import Array, Indices
-from gengm.numerics.cones import triangle
+from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.form import Form
 from gengm.numerics.normal import least_squares, power_of_two, scaled
-from gengm.numerics.projections import EXPONENTIAL, POWER, SECOND_ORDER, SEMIDEFINITE, SQUARE
+from gengm.numerics.projections import EXPONENTIAL, POWER, SECOND_ORDER, SEMIDEFINITE, SQUARE, ZERO
 
 FAINT = 1e-3  # The weight of costs and right sides, which only settle what the entries leave open.
+FIRM = 30.0  # That of a constant in an exponential cone: it is the unit of the exponent.
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +53,65 @@ class Scaling:
 
 def equilibrate(form: Form, known: Array) -> Scaling:
     """The scaling of ``form``, whose first columns have the ``known`` units."""
-    cones, pairs = form.cones, _hyperbolic(form)
-    turns = [_mixing(np.ones(len(form.b)), pairs, (1, 1, 1, -1))] if len(pairs) else []
-    for turn in turns:
-        form = replace(form, M=turn @ form.M, b=turn @ form.b)
-        form.M.eliminate_zeros()
+    form, pairs, turns = _turned(form)
     G = _factors_of_rows(form, pairs)
     of_rows, of_columns = np.split(_fit(form, G, np.log2(known)), [G.shape[1]])
     factor, unit = 2 ** (G @ np.round(of_rows)), np.concatenate([known, 2**of_columns])
+    return _scaling(form.cones, pairs, turns, factor, unit)
+
+
+def equilibrate_at(form: Form, known: Array, x: Array, objective_unit: float) -> Scaling:
+    """The scaling under which ``x``, which is well inside the cones, has slacks of about 1.
+
+    A further column's unit is then the longest move that changes no slack and no cost by more
+    than 1. The entries of a matrix cannot show that, if terms of one sum differ greatly in size.
+    """
+    form, pairs, turns = _turned(form)
+    cones, G = form.cones, _factors_of_rows(form, pairs)
+    is_positive = cones.centre() > 0  # The rows that are positive all over the inside.
+    is_positive[pairs + 1] = True
+    logs = np.log2((form.b - form.M @ x)[is_positive])
+    factor = (
+        2 ** (G @ np.round(least_squares(G[is_positive], -logs))) if len(logs) else 1 + 0 * form.b
+    )
+    degree = np.where(cones.kind == SQUARE, 0.5, 1.0)
+    effect = np.where(cones.is_cost, (cones.weight / objective_unit) ** degree, 0.0)[cones.of_row]
+    is_free = (cones.is_cost | (cones.kind == ZERO))[cones.of_row]
+    largest = np.abs(form.c) / objective_unit
+    entries = scaled(form.sizes, np.where(is_free, effect, factor))
+    np.maximum.at(largest, entries.indices, entries.data)
+    unit = 1 / np.where(largest > 0, largest, 1 / np.maximum(np.abs(x), 1.0))
+    unit[: len(known)] = known
+    reach = power_of_two(cones.largest(form.sizes @ unit))[cones.of_row]
+    factor[is_free] = 1 / np.where(reach > 0, reach, 1.0)[is_free]
+    return _scaling(cones, pairs, turns, factor, unit)
+
+
+def turning(rows: int, heads: Indices) -> sparse.csr_array:
+    """The matrix that puts their sum and difference in place of each of ``heads`` and the next."""
+    return _mixing(np.ones(rows), heads, (1, 1, 1, -1))
+
+
+def _turned(form: Form) -> tuple[Form, Indices, list[sparse.csr_array]]:
+    """The form with u and v in rows of their own, the rows of u, and the map if there is one."""
+    if not len(pairs := _hyperbolic(form)):
+        return form, pairs, []
+    turn = turning(len(form.b), pairs)
+    form = replace(form, M=turn @ form.M, b=turn @ form.b)
+    form.M.eliminate_zeros()
+    return form, pairs, [turn]
+
+
+def _scaling(
+    cones: Cones, pairs: Indices, turns: list[sparse.csr_array], factor: Array, unit: Array
+) -> Scaling:
+    """That which gives each turned row its ``factor``, and each column its ``unit``."""
     shifted = cones.starts[cones.kind == EXPONENTIAL]
     u, v, x, z = factor[pairs] / 2, factor[pairs + 1] / 2, factor[shifted], factor[shifted + 2]
     blocks = (u, v, u, -v), (x, x * np.log(z / x), 0 * x, x)
     rows = _mixing(factor, np.concatenate([pairs, shifted]), np.hstack(blocks))
-    return Scaling(
-        (*turns, rows), factor[cones.starts], power_of_two(unit), unit / power_of_two(unit)
-    )
+    columns = power_of_two(unit)
+    return Scaling((*turns, rows), factor[cones.starts], columns, unit / columns)
 
 
 def _hyperbolic(form: Form) -> Indices:
@@ -121,6 +166,7 @@ def _fit(form: Form, G: Any, known: Array) -> Array:
     costly, normed = np.flatnonzero(form.c[len(known) :]), np.flatnonzero(cones.is_cost)
     rows = np.repeat(np.arange(len(form.b)), form.lengths)
     degree = 1 + (cones.kind[normed] == SQUARE)
+    of_constants = np.where(cones.kind == EXPONENTIAL, FIRM, 1.0)[cones.of_row]
     # Each line has the rows, the free columns, the logarithms that they should cancel, and weights.
     equations = [
         (
@@ -133,7 +179,7 @@ def _fit(form: Form, G: Any, known: Array) -> Array:
             sided,
             0 * sided - 1,
             np.log2(np.abs(form.b[sided])),
-            np.where(form.lengths[sided], FAINT, 1),
+            np.where(form.lengths[sided], FAINT, of_constants[sided]),
         ),
         (
             cones.starts[normed],

@@ -1,5 +1,6 @@
 """`formulate`: the program with named terms, for users to change and solve."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,9 +10,12 @@ import numpy as np
 
 import gengm
 from gengm._support.errors import Refusal
+from gengm.conic import internals
+from gengm.conic.checks import check
 from gengm.conic.compilation import Frozen, Joint
-from gengm.conic.compiler import Compiler, check, compilers, distinct, split
-from gengm.conic.rewriting import Rewriter
+from gengm.conic.compiler import Compiler, compilers, split
+from gengm.conic.evaluation import Evaluation
+from gengm.conic.rewriting import matrix_frac
 from gengm.conic.terms import SMOOTH, Terms, build
 from gengm.data.arrays import as_matrix
 from gengm.penalties import Bounds
@@ -56,16 +60,42 @@ class Formulation:
 
     def __post_init__(self) -> None:
         self._original = dict(self.terms)
+        self.lock = threading.RLock()  # Held by a solve, which uses `memory` and the variables.
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"memory": {}}
+        return vars(self) | {"memory": {}, "lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, lock=threading.RLock())
 
     def program(self) -> Any:
-        """The ``cvxpy.Problem`` as it stands. A part that is not convex is refused by name."""
+        """The ``cvxpy.Problem`` as it stands, with your own parts untouched.
+
+        A part that is not convex is refused by name.
+        """
+        cost, constraints = self.parts()
+        leaves = (
+            internals.variables([cost, *constraints]),
+            internals.parameters([cost, *constraints]),
+        )
+        if internals.share_a_number([*leaves[0], *leaves[1]]):
+            raise Refusal(
+                "This model joins CVXPY objects from two processes, and CVXPY would take two of "
+                "them for one. Build it in one process, or solve it with gengm."
+            )
+        return cp.Problem(cp.Minimize(cost), constraints)
+
+    def parts(self) -> tuple[Any, list[Any]]:
+        """The sum of the terms, with the likelihood in small cones, and the constraints."""
         self._named(set())
-        rewriter = Rewriter({})
-        cost = rewriter(split(list(self.terms.values()))[0])
-        return cp.Problem(cp.Minimize(cost), self.constraints + rewriter.constraints)
+        smooth = {name: self._original[name] for name in SMOOTH if name in self.intact()}
+        small = {
+            id(node): matrix_frac(*internals.arguments(node))
+            for node in internals.nodes(smooth.values())
+            if isinstance(node, cp.MatrixFrac)
+        }
+        terms = self.terms | {name: internals.substituted(t, small) for name, t in smooth.items()}
+        return split(list(terms.values()))[0], list(self.constraints)
 
     def solve(self, solver: str = "auto", tol: float = 1e-6, **options: Any) -> Any:
         """The same call as ``gengm.solve(model, ...)``. The variables then hold the solution."""
@@ -81,8 +111,9 @@ class Formulation:
         alone = not {"log_det", "fit"} <= kept
         kept -= set(SMOOTH * alone)
         leaves = [leaf for group in self.groups for leaf in group.leaves]
-        parts = compilers(*self._named(kept), leaves, self.memory.setdefault(Compiler, {}))
-        added = Added(Frozen(tuple(part.piece() for part in parts)), alone)
+        with self.lock:
+            parts = compilers(*self._named(kept), leaves, self.memory.setdefault(Compiler, {}))
+            added = Added(Frozen(tuple(part.piece() for part in parts)), alone)
         problems = tuple(_stripped(group, kept) for group in self.groups)
         if self.weights is not None:
             return Joint(problems, self.weights, added)
@@ -93,9 +124,15 @@ class Formulation:
         given = {"A": precision, "T": direct_links}
         for leaf in (leaf for group in self.groups for leaf in group.leaves):
             kind, k = leaf.unknown.key
-            leaf.variable.save_value(
-                (given[kind] if self.weights is None else given[kind][k]) * leaf.unit
-            )
+            matrix = given[kind] if self.weights is None else given[kind][k]
+            internals.put(leaf.variable, matrix * leaf.unit)
+
+    def violations(self) -> tuple[float, ...]:
+        """By how much the variables' values miss each constraint that was added."""
+        rules = self.own_constraints()
+        evaluation = Evaluation(internals.present_values(rules))
+        conditions = (evaluation.part(rule)[1] for rule in rules)
+        return tuple(max(condition.violation for condition in some) for some in conditions)
 
     def intact(self) -> set[str]:
         """The original terms that are still there, with the constraints that go with them."""
@@ -116,13 +153,9 @@ class Formulation:
 
     def _with_variables(self) -> set[str]:
         """The penalties with variables of their own, which a solve has to fill in."""
-        ours = {leaf.variable.id for group in self.groups for leaf in group.leaves}
+        ours = {leaf.variable for group in self.groups for leaf in group.leaves}
         terms = self._original.items()
-        return {
-            name
-            for name, term in terms
-            if any(v.id not in ours for v in distinct([term], "variables"))
-        }
+        return {name for name, term in terms if set(internals.variables([term])) - ours}
 
     def _named(self, kept: set[str]) -> tuple[list[tuple[str, Any]], list[tuple[str, Any]]]:
         """The terms and the constraints beyond those ``kept``, with their names in a message."""

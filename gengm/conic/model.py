@@ -11,10 +11,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gengm._support.cached import cached
 from gengm._support.types import Array, Indices, Mask
-from gengm.conic.equilibration import Scaling, equilibrate
+from gengm.conic.equilibration import Scaling, equilibrate, equilibrate_at
 from gengm.conic.piece import Piece, Source, Unknown
 from gengm.numerics.cones import triangle
 from gengm.numerics.form import Form
@@ -44,6 +45,9 @@ class Model:
 
     The user's units are ``columns`` times x, and a move of ``unit`` in x is one of unit scale. With
     no ``likelihood``, the groups only name their columns, and the form is the whole objective.
+
+    Each of ``sources`` has a row of ``linear_costs`` and one of ``constants``. The first row of
+    each cone is ``row_factors`` times what it was as compiled.
     """
 
     groups: tuple[Group, ...]
@@ -52,6 +56,9 @@ class Model:
     unit: Array
     unknowns: tuple[tuple[Unknown, slice], ...]
     sources: tuple[Source, ...]
+    linear_costs: sparse.csr_array
+    constants: Array
+    row_factors: Array
     likelihood: bool = True
 
     @property
@@ -92,6 +99,40 @@ class Model:
         """Each unknown's value in the user's units, by its key."""
         raw = x * self.columns + 0.0
         return {unknown.key: unknown.matrix(raw[at]) for unknown, at in self.unknowns}
+
+    def points(self, x: Array) -> tuple[Point, ...] | None:
+        """Each likelihood at ``x``, or ``None`` if a precision is not positive definite."""
+        pairs = zip(self.likelihoods, self.matrices(x), strict=False)
+        points = tuple(Point.of(group.problem, A, T, 0.0) for group, (A, T) in pairs)
+        return None if None in points else points  # type: ignore[return-value]
+
+    def rescaled(self, x: Array) -> "Model":
+        """The model in the units that suit ``x``, which lies well inside its cones."""
+        sizes = []
+        for (A, _), (unit, links) in zip(self.matrices(x), self.matrices(self.unit), strict=True):
+            change = np.sqrt(np.minimum(np.abs(A.diagonal()) / unit.diagonal(), 1.0))
+            sizes.append((unit * np.outer(change, change), links * change[:, None]))
+        known = self.vector(sizes)[: self.width]
+        scaling = equilibrate_at(self.form, known, x, self.objective_unit)
+        return replace(
+            self,
+            form=scaling.apply(self.form),
+            columns=self.columns * scaling.columns,
+            unit=scaling.unit,
+            row_factors=self.row_factors * scaling.factor[: len(self.row_factors)],
+        )
+
+    def costs(self, x: Array) -> Array:
+        """What each source costs, as it was compiled."""
+        of_cones = self.form.cones.costs(self.form.b - self.form.M @ x)
+        of_sources = np.bincount(self.form.source, of_cones, len(self.sources))
+        return self.linear_costs @ (x * self.columns) + self.constants + of_sources
+
+    @cached
+    def is_of_matrices(self) -> Mask:
+        """The cones that hold no other column than those of the groups' matrices."""
+        is_further = np.arange(len(self.columns)) >= self.width
+        return self.form.cones.sums(self.form.sizes @ is_further) == 0
 
     @cached
     def allowance(self) -> Array:
@@ -140,18 +181,15 @@ class Estimate:
     @classmethod
     def at(cls, model: Model, x: Array) -> "Estimate | None":
         """``None`` where a precision is not positive definite."""
-        form, points = model.form, []
-        if not np.isfinite(x).all():
+        form = model.form
+        if not np.isfinite(x).all() or (points := model.points(x)) is None:
             return None
         s = form.b - form.M @ x
         value = form.c @ x + form.d + form.cones.value(s)
-        for group, (A, T) in zip(model.likelihoods, model.matrices(x), strict=False):
-            if (point := Point.of(group.problem, A, T, 0.0)) is None:
-                return None
-            points.append(point)
+        for group, point in zip(model.likelihoods, points, strict=True):
             value += group.weight * point.objective
         missed = form.cones.lengths(s - form.cones.nearest(s))
-        return cls(model, x, tuple(points), float(value), missed)
+        return cls(model, x, points, float(value), missed)
 
     def broken(self, share: float = 1.0) -> Mask:
         """The cones that are missed by more than this ``share`` of their allowance."""
@@ -201,6 +239,8 @@ def assemble(
         units.append(1 / np.outer(y, scales(problem.curvature(problem.prior_scale))).ravel())
     form, places = form.given(known, x) if known.any() else form, np.cumsum(np.r_[0, ~known])[ends]
     spans = [slice(*places[k : k + 2].tolist()) for k in range(len(unknowns))]
+    linear = _linear_costs(pieces, columns, n)
+    constants = linear @ x + [piece.form.d for piece in pieces]
     scaling, form = _equilibrated(form, np.concatenate(units), memory)
     return Model(
         tuple(Group(*pair, *spans[2 * k : 2 * k + 2]) for k, pair in enumerate(groups)),
@@ -209,8 +249,20 @@ def assemble(
         scaling.unit,
         tuple((u, at) for u, at in zip(unknowns, spans, strict=True) if at.stop > at.start),
         tuple(piece.source for piece in pieces),
+        linear[:, np.flatnonzero(~known)] if known.any() else linear,
+        constants,
+        scaling.factor,
         likelihood,
     )
+
+
+def _linear_costs(pieces: Sequence[Piece], columns: list[Indices], n: int) -> sparse.csr_array:
+    """A row for each piece, which has these ``columns`` of ``n``."""
+    values = np.concatenate([np.zeros(0), *(piece.form.c for piece in pieces)])
+    places = np.concatenate([np.arange(0), *columns])
+    costs = sparse.csr_array((values, places, np.cumsum([0, *map(len, columns)])), (len(pieces), n))
+    costs.eliminate_zeros()
+    return costs
 
 
 def _equilibrated(form: Form, units: Array, memory: dict[Any, Any]) -> tuple[Scaling, Form]:

@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,14 +11,19 @@ from gengm._support.types import Array, Indices
 from gengm.numerics.cones import triangle
 from gengm.numerics.form import Form
 
+if TYPE_CHECKING:
+    from gengm.conic.evaluation import Condition
+
 MAX_TEXT = 240  # Characters of a term's printed form.
+MAX_PRINTED = 3  # Parts of one source.
 
 
 @dataclass(frozen=True, eq=False)
 class Unknown:
     """A matrix of unknowns. ``places`` numbers its entries, with −1 for one that is always zero.
 
-    The ``key`` of Ωyy and Ωyx is "A" or "T". That of a user's ``variable`` is its id.
+    The ``key`` of Ωyy and Ωyx is "A" or "T" with the group's number.
+    That of a user's ``variable`` is that variable.
     """
 
     key: Any
@@ -44,6 +49,13 @@ class Unknown:
         """The array that holds these ``values``."""
         return np.append(values, 0.0)[self.places]
 
+    def assign(self, values: Array) -> None:
+        """Leave these ``values`` in the user's variable, if this is one."""
+        if self.variable is not None:
+            from gengm.conic import internals  # It loads CVXPY.
+
+            internals.put(self.variable, self.matrix(values))
+
     def vector(self, matrix: Any) -> Array:
         """The values in ``matrix``."""
         values = np.zeros(self.size + 1)
@@ -60,32 +72,54 @@ class Leaf(NamedTuple):
     unknown: Unknown
 
 
+class Part(NamedTuple):
+    """A term or a constraint at a point. ``slack`` has the room in each entry of an inequality."""
+
+    name: str
+    node: Any
+    cost: float
+    conditions: list["Condition"]
+    slack: Array
+
+    @property
+    def is_constraint(self) -> bool:
+        """Whether it is one. The conditions of a term are its domain."""
+        return hasattr(self.node, "violation")
+
+
 @dataclass(frozen=True, eq=False)
 class Source:
-    """What a piece was written as: its CVXPY ``parts`` by name, in these ``leaves``.
+    """What a piece was written as: ``factor`` times its CVXPY ``parts``, which have names.
 
-    ``parameters`` has each parameter with its value at the time.
+    They hold these ``leaves``, the user's own ``variables``, and ``parameters`` with their values
+    of the time. ``entries`` gives each nonnegative row of the piece its place among the entries of
+    the parts that are inequalities, or −1.
     """
 
     name: str
     parts: Sequence[tuple[str, Any]] = ()
     leaves: Sequence[Leaf] = ()
-    parameters: Sequence[tuple[Any, Any]] = ()
+    variables: Sequence[Any] = ()
+    parameters: dict[Any, Array] = field(default_factory=dict)
+    entries: Indices = field(default_factory=lambda: np.arange(0))
+    factor: float = 1.0
 
     @property
     def text(self) -> str:
         """The printed form, with the parameters' values."""
-        text = "; ".join(self._printed(part, MAX_TEXT) for _, part in self.parts[:3])
-        values = "".join(f", {p.name()} = {value:g}" for p, value in self.parameters if not p.ndim)
-        return text + "; …" * (len(self.parts) > 3) + values
+        texts = [self.printed(part, MAX_TEXT) for _, part in self.parts[:MAX_PRINTED]]
+        if len(self.parts) > MAX_PRINTED:
+            texts.append("…")
+        numbers = [f"{p.name()} = {value:g}" for p, value in self.parameters.items() if not p.ndim]
+        return ", ".join(["; ".join(texts), *numbers])
 
-    def _printed(self, part: Any, most: int) -> str:
+    def printed(self, part: Any, most: int) -> str:
         """``part`` on one line, without the entries of its arrays."""
         text = str(part)
         for leaf in self.leaves:
             kind, group = leaf.unknown.key
             name = "precision" if kind == "A" else "direct_links"
-            text = text.replace(str(leaf.matrix), name + f"[{group}]" * self.is_joint)
+            text = text.replace(str(leaf.matrix), f"{name}[{group}]" if self.is_joint else name)
         text = re.sub(
             r"\[\[[-+\d\s.e\[\]inf]*\]\]|\[[-+\d\s.einf]{30,}\]", "[…]", " ".join(text.split())
         )
@@ -96,29 +130,19 @@ class Source:
         """Whether the leaves are those of several groups."""
         return any(leaf.unknown.key[1] for leaf in self.leaves)
 
-    def violations(self, values: dict[Any, Array]) -> list[tuple[float, str, str]]:
-        """Each constraint's violation at the unknowns' ``values``, with its name and its text."""
-        rules = [(name, part) for name, part in self.parts if hasattr(part, "violation")]
-        wanted = {v: values.get(v.id) for _, rule in rules for v in rule.variables()}
-        wanted |= {
-            own.variable: values[own.unknown.key] * own.unit
-            for own in self.leaves
-            if own.unknown.key in values
-        }
-        wanted |= dict(self.parameters)
-        before = {leaf: leaf.value for leaf in wanted}
-        try:
-            for leaf, value in wanted.items():
-                leaf.save_value(value)
-            with np.errstate(all="ignore"):
-                amounts = [float(np.max(np.abs(rule.residual))) for _, rule in rules]
-            return [
-                (a, name, self._printed(rule, 80))
-                for a, (name, rule) in zip(amounts, rules, strict=True)
-            ]
-        finally:
-            for leaf, value in before.items():
-                leaf.save_value(value)
+    def evaluated(self, values: dict[Any, Array]) -> list[Part]:
+        """Each part as it was written, where the unknowns have these ``values`` by their keys."""
+        if not self.parts:
+            return []
+        from gengm.conic.evaluation import Evaluation  # It loads CVXPY.
+
+        given = {id(leaf): value for leaf, value in self.parameters.items()}
+        given |= {id(own): values[own] for own in self.variables if own in values}
+        for leaf in self.leaves:
+            if (matrix := values.get(leaf.unknown.key)) is not None:
+                given |= {id(leaf.variable): matrix * leaf.unit, id(leaf.matrix): matrix}
+        evaluation = Evaluation(given)
+        return [Part(name, node, *evaluation.part(node)) for name, node in self.parts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +152,11 @@ class Piece:
     form: Form
     unknowns: tuple[Unknown, ...]
     source: Source
+
+    def times(self, factor: float) -> "Piece":
+        """The costs multiplied by ``factor``, under the same constraints."""
+        source = replace(self.source, factor=factor * self.source.factor)
+        return Piece(self.form.times(factor), self.unknowns, source)
 
     def in_group(self, group: int, weight: float) -> "Piece":
         """A piece of one problem, as part of a model in which that is a group of this weight."""
@@ -141,4 +170,4 @@ class Piece:
 
         leaves = [leaf._replace(unknown=moved(leaf.unknown)) for leaf in self.source.leaves]
         source = replace(self.source, name=f"{self.source.name} of group {group}", leaves=leaves)
-        return Piece(self.form.times(weight), tuple(map(moved, self.unknowns)), source)
+        return Piece(self.form, tuple(map(moved, self.unknowns)), source).times(weight)

@@ -1,21 +1,21 @@
 """A user's CVXPY expression, rewritten so that it compiles to the very same function.
 
 Left to itself, CVXPY rounds an exponent to a fraction, drops the small eigenvalues of a quadratic
-form, and gives a sum of all the largest entries a variable that only rounding keeps bounded.
+form, and gives a sum of all the largest entries a variable that only rounding keeps bounded. Each
+rule here is for one class of atom, on real arguments. CVXPY gets everything else as it is.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple
 
 import cvxpy as cp
 import numpy as np
-from cvxpy.atoms.affine.affine_atom import AffAtom
-from cvxpy.atoms.elementwise.huber import HuberAtom
-from cvxpy.atoms.elementwise.power import Power
-from cvxpy.atoms.perspective import PerspectiveAtom
-from cvxpy.transforms.partial_optimize import PartialProblem
 from scipy import sparse
 
+from gengm._support.types import Array
+from gengm.conic import internals
+from gengm.conic.evaluation import Evaluation
+from gengm.conic.internals import Atom, Node
 from gengm.data.moments import dense
 from gengm.numerics.linalg import root
 from gengm.numerics.projections import NORM, NUCLEAR, SQUARE
@@ -23,9 +23,11 @@ from gengm.numerics.projections import NORM, NUCLEAR, SQUARE
 # matrix_frac of m columns is one semidefinite cone of side q + m, whose cost to an interior-point
 # method grows as the sixth power of that side. A sum over small groups has the same value.
 COLUMNS_PER_CONE = 3
+# The atoms through which a norm or a square still adds to the cost with a weight of its own.
+ADDING = "add", "negate", "weighted sum"
 
 
-def matrix_frac(V: Any, A: Any) -> Any:
+def matrix_frac(V: Node, A: Node) -> Node:
     """``tr(Vᵀ A⁻¹ V)`` in small cones, or as a sum of squares if A is a constant."""
     if A.is_constant() and not A.parameters():
         return cp.sum_squares(np.linalg.inv(np.linalg.cholesky(dense(A.value))) @ V)
@@ -35,118 +37,169 @@ def matrix_frac(V: Any, A: Any) -> Any:
     return cp.sum(cp.hstack([cp.matrix_frac(V[:, k : k + COLUMNS_PER_CONE], A) for k in starts]))
 
 
-def nuclear_norm(matrix: Any) -> Any:
+def nuclear_norm(matrix: Node) -> Node:
     """The least ``(tr K + tr TᵀK⁻¹T)/2``, whose cones are far smaller than CVXPY's own."""
     wide = matrix if matrix.shape[0] <= matrix.shape[1] else matrix.T
     K = cp.Variable((wide.shape[0],) * 2, symmetric=True)
     return (cp.trace(K) + matrix_frac(wide, K)) / 2
 
 
+class Mark(NamedTuple):
+    """A ``variable`` that stands in the cost for norms or squares of the given ``kind``."""
+
+    variable: cp.Variable
+    kind: int
+    height: int
+
+
 @dataclass
 class Rewriter:
-    """Rewrites expressions, with the nodes whose ids are in ``done`` replaced.
+    """Rewrites expressions, with the nodes whose ids are in ``stand_ins`` replaced.
 
     A norm or a square that is simply added to the cost stays whole: a variable takes its place,
-    and an equality marks its rows. ``marks`` holds each such variable, its kind and its height.
+    and an equality marks its rows. ``constants`` knows the values of the parameters.
     """
 
-    done: dict[Any, Any]
-    constraints: list[Any] = field(default_factory=list)
-    marks: list[tuple[Any, int, int]] = field(default_factory=list)
+    stand_ins: dict[int, Node]
+    constants: Evaluation
+    constraints: list[Node] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
     read_parameter: bool = False  # Whether the result holds a parameter's present value.
-    _alive: list[Any] = field(default_factory=list)  # An id must not pass to another node.
+    # Each node with its result. The node is kept, so that its id cannot pass to another.
+    _done: dict[tuple[int, bool], tuple[Node, Node]] = field(default_factory=dict)
 
-    def __call__(self, node: Any, is_added: bool = False) -> Any:
-        """The new ``node``. It ``is_added`` if only affine atoms stand between it and the cost."""
-        if id(node) in self.done:
-            return self.done[id(node)]
-        if (id(node), is_added) not in self.done:
-            self._alive.append(node)
-            self.done[id(node), is_added] = self._new(node, is_added)
-        return self.done[id(node), is_added]
+    def __call__(self, node: Node, is_added: bool = False) -> Node:
+        """The new ``node``. It ``is_added`` if only `ADDING` atoms lead from it to the cost."""
+        if id(node) in self.stand_ins:
+            return self.stand_ins[id(node)]
+        if (id(node), is_added) not in self._done:
+            self._done[id(node), is_added] = node, _with_sign_of(node, self._new(node, is_added))
+        return self._done[id(node), is_added][1]
 
-    def _new(self, node: Any, is_added: bool) -> Any:
-        if not node.args or not node.variables():
+    def _new(self, node: Node, is_added: bool) -> Node:
+        if isinstance(node, cp.Parameter):
+            return self._fixed(node)
+        atom = internals.describe(node)
+        if not atom.args:
             return node
-        if (plainer := self._plainer(node)) is not None:
-            return self(plainer, is_added)
-        if is_added and (whole := self._whole(node)) is not None:
-            return whole
-        if isinstance(node, PerspectiveAtom):
-            return self._perspective(node)
-        args = [self(arg, is_added and isinstance(node, AffAtom)) for arg in node.args]
-        if isinstance(node, Power) and node.p.value not in (2, -1):
-            return cp.power(args[0], node.p, approx=False)
-        if isinstance(node, cp.Pnorm) and node.original_p != 2:
-            return cp.Pnorm(args[0], node.original_p, node.axis, node.keepdims)
-        if isinstance(node, cp.MatrixFrac):
-            return matrix_frac(*args)
-        return nuclear_norm(args[0]) if isinstance(node, cp.normNuc) else node.copy(args)
-
-    def _plainer(self, node: Any) -> Any:
-        """The same function in other atoms, where CVXPY's own form of ``node`` will not do."""
-        x, last = node.args[0], node.args[-1]
-        if isinstance(node, cp.transforms.indicator):
-            self.constraints += list(map(self, node.args))
+        is_constant = isinstance(node, cp.Expression) and node.is_constant()
+        if is_constant and atom.kind not in (*ADDING, "indicator"):
+            return self._fixed(node)
+        if atom.kind == "indicator":
+            self.constraints += list(map(self, atom.args))
             return cp.Constant(0.0)
-        if isinstance(node, PartialProblem):
-            self.constraints += list(map(self, x.constraints))
-            return x.objective.expr
-        if isinstance(node, HuberAtom) and x.is_affine():
+        if atom.kind == "partial_optimize":
+            self.constraints += list(map(self, atom.args[1:]))
+            return self(atom.args[0], is_added)
+        if atom.kind == "perspective":
+            return self._perspective(atom)
+        is_real = not any(arg.is_complex() for arg in atom.args)
+        if is_real and (plainer := self._plainer(node, atom)) is not None:
+            return self(plainer, is_added)
+        if is_real and is_added and (whole := self._whole(node, atom)) is not None:
+            return whole
+        args = [self(arg, is_added and is_real and atom.kind in ADDING) for arg in atom.args]
+        if is_real and atom.kind == "matrix_frac":
+            return matrix_frac(*args)
+        if is_real and atom.kind == "nuclear norm" and args[0].ndim == 2:
+            return nuclear_norm(args[0])
+        copy = internals.rebuilt(
+            node, args, self._fixed if internals.hides_parameter(node) else None
+        )
+        return internals.exact_twin(copy) if _needs_power_cones(atom) else copy
+
+    def _plainer(self, node: Node, atom: Atom) -> Node | None:
+        """The same function in other atoms, where CVXPY's own form of ``node`` will not do."""
+        x, last = atom.args[0], atom.args[-1]
+        if atom.kind in ("real", "imag"):  # CVXPY takes these only beside something complex.
+            return x if atom.kind == "real" else cp.Constant(np.zeros(x.shape))
+        if atom.kind == "huber" and x.is_affine():
             near = cp.Variable(x.shape)
-            return cp.square(near) + 2 * node.M * cp.abs(x - near)
-        if isinstance(node, cp.QuadForm) and last.is_constant() and x.is_real() and last.is_real():
+            return cp.square(near) + 2 * atom.threshold * cp.abs(x - near)
+        if atom.kind == "quad_form" and last.is_constant():
             sign = 1 if node.is_convex() else -1
             rows = root(sign * self._value(last))
             return sign * cp.sum_squares(sparse.csr_array(rows) @ x) if len(rows) else 0 * cp.sum(x)
-        if isinstance(node, cp.MatrixFrac) and last.is_constant():
-            return matrix_frac(x, cp.Constant(self._value(last)))
-        if isinstance(node, cp.sum_largest) and node.k >= x.size / node.size:
-            return cp.sum(x, node.axis, node.keepdims)
-        if isinstance(node, cp.dotsort) and last.size == x.size:
+        if atom.kind == "matrix_frac" and last.is_constant():
+            return matrix_frac(x, self._fixed(last))
+        if atom.kind == "sum_largest" and atom.k >= x.size / node.size:
+            return cp.sum(x, atom.axis, atom.keepdims)
+        if atom.kind == "dotsort" and last.size == x.size:
             weights = self._value(last).ravel()
             rest = weights[weights > weights.min()] - weights.min()
             return weights.min() * cp.sum(x) + (cp.dotsort(x, rest) if len(rest) else 0)
         return None
 
-    def _perspective(self, node: Any) -> Any:
-        """``node`` on copies of its variables, since this atom takes no other arguments."""
-        copies = {id(v): cp.Variable(v.shape, nonneg=v.is_nonneg()) for v in node.args}
-        self.constraints += [copies[id(v)] == self(v) for v in node.args]
-        far = None if node.f_recession is None else node.f_recession.tree_copy(copies)
-        return cp.perspective(node.f.tree_copy(copies), copies[id(node.args[0])], far)
+    def _perspective(self, atom: Atom) -> Node:
+        """The atom on copies of its variables, since it takes no other arguments."""
+        functions = [f for f in (atom.f, atom.recession) if f is not None]
+        new = {id(x): cp.Variable(x.shape, nonneg=x.is_nonneg()) for x in atom.args}
+        self.constraints += [new[id(x)] == self(x) for x in atom.args]
+        new |= {id(leaf): self._fixed(leaf) for leaf in internals.parameters(functions)}
+        f, *recession = (internals.substituted(function, new) for function in functions)
+        return cp.perspective(f, new[id(atom.args[0])], *recession)
 
-    def _value(self, constant: Any) -> Any:
-        self.read_parameter |= bool(constant.parameters())
-        return np.asarray(dense(constant.value))
+    def _value(self, constant: Node) -> Array:
+        self.read_parameter |= bool(internals.parameters([constant]))
+        return self.constants(constant)
 
-    def _whole(self, node: Any) -> Any:
-        x = node.args[0]
-        if isinstance(node, AffAtom) or not (x.is_affine() and x.is_real() and x.ndim <= 2):
+    def _fixed(self, constant: Node) -> Node:
+        return cp.Constant(self._value(constant))
+
+    def _whole(self, node: Node, atom: Atom) -> Node | None:
+        """The variable that stands for ``node``, if that is a norm or a square of an affine x."""
+        x = atom.args[0]
+        if atom.kind in ADDING or not x.is_affine() or x.ndim > 2:
             return None
-        if isinstance(node, cp.abs):
+        if atom.kind == "abs":
             return self._mark(x, x.shape, NORM)
-        if isinstance(node, Power) and node.p.value == 2 and not node.p.parameters():
+        if atom.kind == "power" and atom.p.value == 2:
             return self._mark(x, x.shape, SQUARE)
-        if isinstance(node, cp.norm1):
-            return cp.sum(self._mark(x, x.shape, NORM), node.axis, node.keepdims)
-        if isinstance(node, cp.quad_over_lin) and node.args[1].is_constant():
-            if (below := self._value(node.args[1]).item()) > 0:
-                return cp.sum(self._mark(x, x.shape, SQUARE), node.axis, node.keepdims) / below
-        elif isinstance(node, cp.Pnorm) and node.original_p == 2:
-            shape = np.zeros(x.shape).sum(node.axis, keepdims=True).shape
+        if atom.kind == "norm1":
+            return cp.sum(self._mark(x, x.shape, NORM), atom.axis, atom.keepdims)
+        if atom.kind == "pnorm" and atom.p == 2:
+            shape = np.zeros(x.shape).sum(atom.axis, keepdims=True).shape
             return cp.reshape(self._mark(x, shape, NORM), node.shape, "F")
-        elif isinstance(node, cp.normNuc) and x.ndim == 2:
+        if atom.kind == "nuclear norm" and x.ndim == 2:
             return self._mark(x, (), NUCLEAR, x.shape[0])
+        if atom.kind == "quad_over_lin" and atom.args[1].is_constant():
+            divisor = self._value(atom.args[1]).item()
+            if divisor > 0:
+                return cp.sum(self._mark(x, x.shape, SQUARE), atom.axis, atom.keepdims) / divisor
         return None
 
-    def _mark(self, x: Any, shape: tuple[int, ...], kind: int, height: int = 0) -> Any:
+    def _mark(self, x: Node, shape: tuple[int, ...], kind: int, height: int = 0) -> cp.Variable:
         """A variable of ``shape``, whose entries each stand for those that they spread on."""
         variable = cp.Variable(shape)
-        spread: Any = variable
+        spread: Node = variable
         if shape and shape != x.shape:
             groups = np.arange(variable.size).reshape(shape, order="F") + np.zeros(x.shape, int)
             spread = cp.reshape(cp.vec(variable, "F")[groups.ravel("F")], x.shape, "F")
         self.constraints.append(cp.Zero(self(x) - spread))
-        self.marks.append((variable, kind, height))
+        self.marks.append(Mark(variable, kind, height))
         return variable
+
+
+def _with_sign_of(old: Node, new: Node) -> Node:
+    """``new``, with the sign by which the atoms around ``old`` are convex."""
+    if isinstance(old, cp.Constraint) or new.is_complex():
+        return new
+    if old.is_nonneg() and not new.is_nonneg():
+        return internals.with_attributes(new, ["nonneg"])
+    if old.is_nonpos() and not new.is_nonpos():
+        return internals.with_attributes(new, ["nonpos"])
+    return new
+
+
+def _needs_power_cones(atom: Atom) -> bool:
+    """Whether the atom is to be compiled at its exact exponent.
+
+    An even power is exact as it stands, and in a power cone it would have another domain.
+    """
+    if atom.kind == "power":
+        return atom.p.value != -1 and atom.p.value % 2 != 0
+    if atom.kind == "pnorm":
+        return atom.p != 2
+    if atom.kind == "geo_mean":
+        return atom.error > 0
+    return atom.kind == "PowCone3D"

@@ -14,7 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from gengm._support.types import Array
-from gengm.conic.compiler import check, split
+from gengm.conic.checks import check
+from gengm.conic.compiler import as_expression, split
 from gengm.conic.expressions import form_in_cvxpy
 from gengm.conic.piece import Leaf, Unknown
 from gengm.data.moments import dense
@@ -109,7 +110,7 @@ def build(problem: Posed, group: int = 0, fixed_links: Array | None = None) -> T
         parts["structure"] = [cp.power(u, problem.beta, approx=False) for u in parts["structure"]]
     if problem.added is not None:
         parts |= {name: [] for name in SMOOTH * problem.added.stands_alone}
-        parts["own"] = problem.added(precision, cp.Expression.cast_to_const(links) if p else links)
+        parts["own"] = problem.added(precision, as_expression(links) if p else links)
         for part in parts["own"]:
             check("constraints", part)
     terms, rules = ({name: split(some)[k] for name, some in parts.items()} for k in (0, 1))

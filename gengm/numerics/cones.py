@@ -122,11 +122,15 @@ class Cones:
 
     def value(self, s: Array) -> float:
         """The sum of the norms and the squares."""
+        return float(self.costs(s).sum())
+
+    def costs(self, s: Array) -> Array:
+        """The value of each norm and square, and zero for each constraint."""
         sizes = self.lengths(s)
         sizes[self.kind == SQUARE] **= 2
         for at, rows in self.alike(NUCLEAR):
             sizes[at] = np.linalg.svd(self._rectangles(s[rows], at), compute_uv=False).sum(axis=1)
-        return float((self.weight * sizes)[self.is_cost].sum())
+        return np.where(self.is_cost, self.weight * sizes, 0.0)
 
     def prox(self, v: Array, stiffness: Array) -> Array:
         """The s that minimises each cone's function plus ``stiffness·‖s − v‖²/2``."""
@@ -233,6 +237,8 @@ def packed(matrix: Array) -> Array:
 
 
 def _semidefinite_part(v: Array, side: int) -> Array:
+    if side == 1:  # SciPy gives dsyevr too little memory for one number.
+        return np.maximum(v, 0.0)
     if len(v) > 1:
         values, vectors = np.linalg.eigh(symmetric(v, side))
         return packed((vectors * np.maximum(values, 0.0)[:, None]) @ vectors.mT)

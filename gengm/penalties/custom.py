@@ -101,7 +101,7 @@ def _are_rules(parts: list[Any], matrix: Any) -> Mask:
     """Which ``parts`` are constraints that no other variable than ``matrix`` ties to a cost."""
     import cvxpy as cp
 
-    own = [{v.id for v in getattr(part, "variables", list)()} - {matrix.id} for part in parts]
+    own = [set(getattr(part, "variables", list)()) - {matrix} for part in parts]
     rules = np.array([isinstance(p, cp.Constraint | cp.transforms.indicator) for p in parts], bool)
     while True:
         costly = set().union(*compress(own, ~rules))

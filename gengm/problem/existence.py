@@ -29,11 +29,13 @@ MAX_UNPENALISED = 4000
 def require_optimum(problem: Posed) -> None:
     """Refuse, naming the responses at fault, if no minimiser can exist."""
     free, loose = problem.links.unpenalised, problem.precision.penalty.unpenalised
+    if problem.added is not None:  # Its own terms may penalise anything.
+        return
     if free is not None and (count := free.any(axis=0).sum()) > MAX_UNPENALISED:
         raise Refusal(
             f"{count} predictors have mu = 0, and the limit is {MAX_UNPENALISED}. Set mu > 0."
         )
-    if problem.precision.is_fixed or problem.added is not None or loose is None:
+    if problem.precision.is_fixed or loose is None:
         return
     names = problem.response_names
     if (empty := np.flatnonzero((problem.data.Syy.diagonal() == 0) & loose.diagonal())).size:

@@ -1,7 +1,7 @@
 """`solve`, `solve_path`, `certify`, and one module for each algorithm."""
 
 from gengm.solvers.entry import certify, solve
-from gengm.solvers.general import with_multipliers
+from gengm.solvers.general import provable, with_multipliers
 from gengm.solvers.path import solve_path, walk
 from gengm.solvers.routes import SOLVERS
 from gengm.solvers.values import dual_norm, objective_of, value_of_function
@@ -11,6 +11,7 @@ __all__ = [
     "certify",
     "dual_norm",
     "objective_of",
+    "provable",
     "solve",
     "solve_path",
     "value_of_function",

@@ -1,5 +1,6 @@
 """`solve` and `certify`: choose an algorithm, and hold it to the certificate."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -72,7 +73,14 @@ def solve(
     if not is_model:  # A formulation takes any of CVXPY's solvers too.
         check_choice(solver, "solver", SOLVERS)
     solver = solver.lower() if isinstance(solver, str) else solver
-    run = Run(tol, max_iter, time_limit, iterate_tol, options, getattr(problem, "memory", {}))
+    with getattr(problem, "lock", nullcontext()):
+        run = Run(tol, max_iter, time_limit, iterate_tol, options, getattr(problem, "memory", {}))
+        solution = _solved(problem, solver, run, start)
+    solution.warn_if_failed()
+    return solution
+
+
+def _solved(problem: "Problem | Formulation", solver: str, run: Run, start: Any) -> Any:
     run.memory.pop("report", None)
     target = as_target(problem)
     if isinstance(target, Problem) and target.has_dual:
@@ -88,17 +96,13 @@ def solve(
     else:
         start = (start.precision, start.direct_links) if isinstance(start, Result) else start
         solution = solve_model(target, solver, run, start and as_matrices(target, *start))
-    if is_model:
-        solution = _left_in(problem, solution, run)
-    solution.warn_if_failed()
-    return solution
+    return _left_in(problem, solution, run) if hasattr(problem, "terms") else solution
 
 
 def _left_in(model: Any, solution: Any, run: Run) -> Any:
     """Put ``solution`` in the variables of ``model``, and add its solver's report."""
     model.assign(solution.precision, solution.direct_links)
-    with np.errstate(all="ignore"):
-        residuals = tuple(float(np.max(rule.residual)) for rule in model.own_constraints())
+    residuals = model.violations()
     report = run.memory.pop("report", BackendReport("none"))
     return replace(solution, backend=replace(report, residuals=residuals))
 
@@ -132,7 +136,9 @@ def certify(
     value = value_at(answer.model, matrices)
     if value.fault is not None:
         raise Refusal(f"The objective is infinite at this estimate: {value.fault}.")
-    ends = answer.with_point(value.estimate)
+    ends = replace(answer, objective=np.inf)
+    if value.reading is not None:
+        ends = answer.judged(value.reading)
     none = Dual.none(Residual.of_no_links(answer.model.groups[0].problem, 0.0))
     return Certificate(ends.objective, ends.lower_bound, ends.gap, none, ends.rounding)
 

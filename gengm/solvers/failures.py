@@ -1,23 +1,42 @@
 """Why a model has no optimum, where that can be shown. A solver's word counts for nothing."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from gengm._support.errors import Refusal
-from gengm._support.types import Array, Mask
+from gengm._support.types import Array, Indices, Mask
 from gengm.certificate.answer import Answer
+from gengm.certificate.written import Disagreement, Reading, in_sentence
 from gengm.conic.model import Estimate, Group, Model
 from gengm.conic.piece import Unknown
+from gengm.data.moments import dense
 from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.form import Form
-from gengm.numerics.linalg import log_det
+from gengm.numerics.linalg import log_det, root
 from gengm.numerics.projections import NORM, SEMIDEFINITE, SQUARE, ZERO
 from gengm.problem import Point
 from gengm.solvers.cleaning import cleaned
+from gengm.solvers.guess import without_links
 from gengm.solvers.loop import Run, conclude_model
 from gengm.solvers.models import by_splitting, last_resort
+
+PRICED = 1e-4  # A constraint is named if its multiplier has this share of the largest.
+FAINT = 1e-5  # An entry of a direction below this share of its largest is taken for zero.
+CLEAR_FALL = 1e-7  # The least rate, in the objective's unit, at which a ray is said to descend.
+ROUNDING = 1e-13  # The share of its terms that a sum may keep, and still be zero.
+FAR = 1e3  # The user's own terms are read this far along a ray, on unit scale.
+MAX_NULL = 1000  # The most unknowns among which a ray is looked for in the data's null space.
+
+
+class Infeasible(Refusal):
+    """It is proved that no point meets the constraints."""
+
+
+class Unbounded(Refusal):
+    """A point meets the constraints, and the objective falls without end on a ray from it."""
 
 
 def minimum(model: Model, tol: float, run: Run | None = None) -> Answer:
@@ -27,7 +46,7 @@ def minimum(model: Model, tol: float, run: Run | None = None) -> Answer:
     )
     limits.content = 100 * tol
     ways = (way(model, None, limits) for way in (last_resort, by_splitting))
-    return conclude_model(model, ways, limits, "auto")[0]
+    return conclude_model(model, ways, limits, "auto", is_auxiliary=True)[0]
 
 
 def constraints_of(model: Model) -> Model:
@@ -35,40 +54,77 @@ def constraints_of(model: Model) -> Model:
     return replace(model, form=model.form.times(0.0), likelihood=False)
 
 
-def names(model: Model, cones: Mask) -> list[str]:
+def require_optimum_of(model: Model, answer: Answer, run: Run) -> None:
+    """Refuse ``model`` if it is proved infeasible, or has a checked ray of endless descent."""
+    if answer.feasible is None:
+        _require_feasible(model, run)
+    if answer.bound is None:
+        _require_bounded(model, answer, run)
+
+
+def _require_feasible(model: Model, run: Run) -> None:
+    """Refuse if the constraints' distance from holding together is proved to be positive."""
+    rules = constraints_of(model)
+    rules = rules.plus(*filter(None, (_definite(rules, group) for group in model.groups)))
+    form, (m, n) = rules.form, rules.form.M.shape
+    if not m:
+        return
+    loose = replace(form, c=np.zeros(n + m), M=sparse.hstack([form.M, sparse.eye_array(m)], "csr"))
+    breach = Form.on_entries(
+        n + m, n + np.arange(m), 1.0, 0.0, Cones.of(NORM, [m], model.objective_unit)
+    )
+    found = minimum(replace(rules, form=loose).plus(breach), 1e-9, run)
+    if found.bound is None or not found.bound.value > 0:
+        return
+    prices = form.cones.lengths(found.y[:m])
+    names = _names(rules, prices > PRICED * prices.max())
+    nearest = Estimate.at(model, found.x[:n])
+    is_written = all(model.sources[k].parts for k in np.unique(form.source) if k >= 0)
+    if nearest is not None and is_written and not Reading(nearest).breaches(0.0):
+        raise Disagreement(names[0], "its compiled form rules out a point that meets it")
+    listed = "; ".join(map(in_sentence, names))
+    raise Infeasible(
+        f"The model is infeasible: it is proved that no positive definite precision and no "
+        f"links meet these together: {listed}. Loosen or drop one of them."
+    )
+
+
+def _names(model: Model, cones: Mask) -> list[str]:
     """What the user calls the sources of these ``cones``."""
     return [model.sources[k].name for k in np.unique(model.form.source[cones]) if k >= 0]
 
 
-def require_optimum_of(model: Model, answer: Answer, run: Run) -> None:
-    """Refuse ``model`` if it is proved infeasible, or has a checked ray of endless descent."""
-    if answer.objective == np.inf and (rules := _in_conflict(model, run)):
-        listed = "; ".join(rule[0].lower() + rule[1:] for rule in rules)
-        raise Refusal(
-            f"The model is infeasible: it is proved that no positive definite precision and no "
-            f"links meet these together: {listed}. Loosen or drop one of them."
-        )
-    if answer.bound is not None:
+def _definite(model: Model, group: Group) -> Form | None:
+    """That the precision is semidefinite on the responses which some constraint speaks of."""
+    if group.problem.precision.is_fixed:
+        return None
+    at = group.of_A.start + triangle(group.problem.q)[3]
+    some = np.flatnonzero(np.isin(at, model.form.M.indices).any(axis=0))
+    return _semidefinite(model, at[np.ix_(some, some)]) if len(some) else None
+
+
+def _semidefinite(model: Model, at: Indices) -> Form:
+    """That the symmetric matrix in the columns ``at`` is semidefinite."""
+    i, j, factor, _ = triangle(len(at))
+    cones = Cones.of(SEMIDEFINITE, [len(i)], height=len(at))
+    return Form.on_entries(len(model.columns), at[i, j], factor / model.unit[at[i, j]], 0.0, cones)
+
+
+def _require_bounded(model: Model, answer: Answer, run: Run) -> None:
+    """Refuse if the objective falls without end along a ray from a feasible point."""
+    ray = next(_rays(model, run), None)
+    if ray is None or (start := _feasible_point(model, answer, run)) is None:
         return
-    if run.memory.get("drift", [None])[0] is not model:
-        limits = Run(run.tol, 100)
-        list(by_splitting(model, None, limits))
-        run = limits
-    owner, drift = run.memory.get("drift", (None, None))
-    alone = np.where(
-        np.bincount(model.form.M.indices, minlength=len(model.form.c)), 0, -model.form.c
+    far = Estimate.at(model, start.x + FAR * ray)
+    if far is None:
+        return
+    Reading(far).require_agreement(-np.inf, far.value, None)
+    grown = [_called(unknown) for unknown, at in model.unknowns if ray[at].any()]
+    what = " and ".join(dict.fromkeys(grown)) or "a term's own variable"
+    raise Unbounded(
+        f"The model is unbounded: no constraint stops {what} from growing along "
+        "a direction in which the objective falls without end. Add a penalty or a bound."
     )
-    alone[: model.width * model.likelihood] = 0.0
-    for direction in (alone, drift) if owner is model else (alone,):
-        if (ray := _ray(model, direction)) is not None:
-            grown = [_called(u) for u, at in model.unknowns if ray[at].any()] or [
-                "a term's own variable"
-            ]
-            what = " and ".join(dict.fromkeys(grown))
-            raise Refusal(
-                f"The model is unbounded: no constraint stops {what} from growing along "
-                "a direction in which the objective falls without end. Add a penalty or a bound."
-            )
 
 
 def _called(unknown: Unknown) -> str:
@@ -77,55 +133,132 @@ def _called(unknown: Unknown) -> str:
     return "the precision" if unknown.key[0] == "A" else "the links"
 
 
-def _in_conflict(model: Model, run: Run) -> list[str]:
-    """The constraints whose distance from holding together is proved to be positive."""
-    rules = constraints_of(model)
-    rules = rules.plus(*filter(None, (_definite(rules, group) for group in model.groups)))
-    form, (m, n) = rules.form, rules.form.M.shape
-    if not m:
-        return []
-    loose = replace(form, c=np.zeros(n + m), M=sparse.hstack([form.M, sparse.eye_array(m)], "csr"))
-    breach = Form.on_entries(
-        n + m, n + np.arange(m), 1.0, 0.0, Cones.of(NORM, [m], model.objective_unit)
+def _feasible_point(model: Model, answer: Answer, run: Run) -> Estimate | None:
+    """A point of moderate size that is shown to be feasible, with positive definite precisions."""
+    x, n = without_links(model), len(model.columns)
+    cones = Cones.of(SQUARE, np.ones(n), model.objective_unit)
+    pulled = replace(model, form=model.form.times(0.0)).plus(
+        Form.on_entries(n, np.arange(n), 1 / model.unit, -x / model.unit, cones)
     )
-    found = minimum(replace(rules, form=loose).plus(breach), 1e-9, run)
-    if found.bound is None or not found.bound.value > 0:
-        return []
-    prices = form.cones.lengths(found.y[:m])
-    return names(rules, prices > 1e-4 * prices.max())
+    limits = Run(time_limit=None if run.time_limit is None else max(run.seconds_left, 0.1))
+    ways = (way(pulled, None, limits) for way in (by_splitting, last_resort))
+    near = Estimate.at(model, conclude_model(pulled, ways, limits, "auto", is_auxiliary=True)[0].x)
+    found = None if near is None else replace(answer, bound=None).with_point(near).feasible
+    return None if found is None else found.estimate
 
 
-def _definite(model: Model, group: Group) -> Form | None:
-    """That the precision is semidefinite on the responses which some constraint speaks of."""
-    if group.problem.precision.is_fixed:
-        return None
-    at = group.of_A.start + triangle(group.problem.q)[3]
-    if not len(some := np.flatnonzero(np.isin(at, model.form.M.indices).any(axis=0))):
-        return None
-    i, j, factor, _ = triangle(len(some))
-    at, cones = at[some[i], some[j]], Cones.of(SEMIDEFINITE, [len(i)], height=len(some))
-    return Form.on_entries(len(model.columns), at, factor / model.unit[at], 0.0, cones)
+def _rays(model: Model, run: Run) -> Iterator[Array]:
+    """Directions in which every multiple is allowed, and the objective falls without end."""
+    far = _at_infinity(model)
+    is_alone = np.bincount(model.form.M.indices, minlength=len(model.form.c)) == 0
+    is_alone[: model.width if model.likelihood else 0] = False
+    if (ray := _as_ray(far, np.where(is_alone, -model.form.c, 0.0))) and _descends(model, ray):
+        yield ray.x
+    if (flat := _where_data_are_flat(model, far)) is not None:
+        direction = _direction_of_growth(flat, run)
+        ray = _as_ray(_with_empty_rows(flat, direction), direction)
+        if ray is not None and _grows_for_nothing(model, ray):
+            yield ray.x
+    if run.memory.get("drift", [None])[0] is not model:
+        run = Run(run.tol, 100)
+        list(by_splitting(model, None, run))
+    owner, drift = run.memory.get("drift", (None, None))
+    if owner is model and (ray := _as_ray(far, drift)) and _descends(model, ray):
+        yield ray.x
 
 
-def _ray(model: Model, direction: Array) -> Array | None:
-    """``direction``, cleaned, if every multiple is allowed and the objective falls along it."""
-    if not 0 < (size := np.abs(direction).max(initial=0.0)) < np.inf:
-        return None
+def _at_infinity(model: Model) -> Model:
+    """The model's own terms as they look from afar. A square must stay as it is."""
     form, cones = model.form, model.form.cones
     cones = replace(cones, kind=np.where(cones.kind == SQUARE, ZERO, cones.kind))
-    form = replace(form, b=0 * form.b, d=0.0, cones=cones)
-    ray = np.where(np.abs(direction) > 1e-5 * size, direction / size, 0.0)
-    rows = cones.nearest(-(form.M @ ray))
-    ray = cleaned(form, ray, np.where(np.abs(rows) > 1e-5, rows, 0.0))
-    far = Estimate.at(replace(model, form=form, likelihood=False), ray)
-    if far is None or far.broken(0.0).any():
+    return replace(model, form=replace(form, b=0 * form.b, d=0.0, cones=cones), likelihood=False)
+
+
+def _as_ray(far: Model, direction: Array) -> Estimate | None:
+    """``direction``, cleaned, if it meets the constraints of ``far`` to within rounding."""
+    if not 0 < (size := np.abs(direction).max(initial=0.0)) < np.inf:
         return None
-    rate = far.value
-    for group, (A, T) in zip(model.likelihoods, model.matrices(ray), strict=False):
+    ray = np.where(np.abs(direction) > FAINT * size, direction / size, 0.0)
+    rows = far.form.cones.nearest(-(far.form.M @ ray))
+    ray = cleaned(far.form, ray, np.where(np.abs(rows) > FAINT, rows, 0.0))
+    estimate = Estimate.at(far, ray)
+    return None if estimate is None or estimate.broken(0.0).any() else estimate
+
+
+def _descends(model: Model, ray: Estimate) -> bool:
+    """Whether the linear growth of the objective along ``ray`` is clearly negative."""
+    rate = ray.value
+    for group, (A, T) in zip(model.likelihoods, model.matrices(ray.x), strict=False):
         problem = group.problem
-        A = A * (not problem.precision.is_fixed) + 1e-12 * np.diag(problem.data.y_scale**-2)
-        if (point := Point.of(problem, A, T, 0.0)) is None or (problem.beta > 1 and point.u > 0):
-            return None
-        linear_part = point.objective + log_det(point.factor)
-        rate += group.weight * linear_part
-    return ray if rate < -1e-7 * model.objective_unit else None
+        A = np.zeros(A.shape) if problem.precision.is_fixed else A
+        point = Point.of(problem, A + 1e-12 * np.diag(problem.data.y_scale**-2), T, 0.0)
+        if point is None or (problem.beta > 1 and point.u > 0):
+            return False
+        rate += group.weight * (point.objective + log_det(point.factor))
+    return rate < -CLEAR_FALL * model.objective_unit
+
+
+def _where_data_are_flat(model: Model, far: Model) -> Model | None:
+    """``far``, in the directions where the precisions grow and no likelihood has a linear term.
+
+    Those have ``dA·Yᵀ + dT·Xᵀ = 0``, with no change in the prior. Only −logdet then changes.
+    """
+    forms, n, is_singular = [], len(model.columns), False
+    if n > MAX_NULL:
+        return None
+    for group in model.likelihoods:
+        problem, data, q = group.problem, group.problem.data, group.problem.q
+        rows = np.hstack([data.Y, dense(data.X)]) if problem.p else root(data.Syy)
+        if problem.eta:
+            rows = np.vstack([rows, np.pad(root(problem.L.to_dense()), ((0, 0), (q, 0)))])
+        scale = np.concatenate([data.y_scale, data.x_scale])
+        basis = linalg.orth((rows / scale).T, ROUNDING)
+        is_singular |= basis.shape[1] < len(scale) and not problem.precision.is_fixed
+        moves = (model.matrices(move)[model.groups.index(group)] for move in np.eye(n))
+        changes = [
+            (np.hstack([0 * A if problem.precision.is_fixed else A, T]) * scale) @ basis
+            for A, T in moves
+        ]
+        M = (np.array(changes) * data.y_scale[:, None]).reshape(n, -1).T
+        forms.append(Form.of(sparse.csr_array(M), 0.0, Cones.of(ZERO, np.ones(len(M)))))
+    return far.plus(*forms) if is_singular else None
+
+
+def _direction_of_growth(flat: Model, run: Run) -> Array:
+    """The cheapest direction of ``flat`` in which the precisions grow by a trace of 1."""
+    forms, trace = [], np.zeros(len(flat.columns))
+    for group in flat.groups:
+        if not group.problem.precision.is_fixed:
+            at = group.of_A.start + triangle(group.problem.q)[3]
+            forms.append(_semidefinite(flat, at))
+            trace[at.diagonal()] = 1 / flat.unit[at.diagonal()]
+    forms.append(Form.of(sparse.csr_array(trace[None]), 1.0, Cones.of(ZERO, [1])))
+    limits = Run(time_limit=None if run.time_limit is None else max(run.seconds_left, 0.1))
+    guess = next(last_resort(flat.plus(*forms), None, limits), None)
+    return 0 * trace if guess is None else guess.x
+
+
+def _with_empty_rows(flat: Model, direction: Array) -> Model:
+    """``flat``, in which a response that does not grow along ``direction`` has a row of zeros."""
+    forms, faint = [], FAINT * np.abs(direction).max()
+    for group in flat.groups:
+        if not group.problem.precision.is_fixed:
+            at = group.of_A.start + triangle(group.problem.q)[3]
+            empty = np.unique(at[direction[at.diagonal()] <= faint])
+            cones = Cones.of(ZERO, np.ones(len(empty)))
+            forms.append(Form.on_entries(len(direction), empty, 1.0, 0.0, cones))
+    return flat.plus(*forms)
+
+
+def _grows_for_nothing(model: Model, ray: Estimate) -> bool:
+    """Whether some precision grows along ``ray``, none shrinks, and the terms cost nothing more."""
+    form, grows = ray.model.form, False
+    for group, (A, _) in zip(model.likelihoods, model.matrices(ray.x), strict=False):
+        if not group.problem.precision.is_fixed:
+            scale = group.problem.data.y_scale
+            values = np.linalg.eigvalsh(A * np.outer(scale, scale))
+            if values[0] < -ROUNDING * len(values) * values[-1]:
+                return False
+            grows |= values[-1] > FAINT
+    terms = np.abs(form.c) @ np.abs(ray.x) + form.cones.value(form.sizes @ np.abs(ray.x))
+    return grows and ray.value <= ROUNDING * terms

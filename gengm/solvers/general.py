@@ -11,9 +11,13 @@ from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.certificate.answer import Answer
 from gengm.certificate.minorant import Bound
-from gengm.conic.compilation import Joint, compile_model
+from gengm.certificate.proof import with_room
+from gengm.conic.compilation import Joint, compile_model, problems_of
+from gengm.conic.equilibration import Scaling
 from gengm.conic.model import Model
 from gengm.problem import Point, Posed
+from gengm.problem.existence import require_optimum
+from gengm.solvers import barrier
 from gengm.solvers.failures import require_optimum_of
 from gengm.solvers.guess import Guess, guess_at
 from gengm.solvers.loop import Run, conclude, conclude_model
@@ -21,8 +25,9 @@ from gengm.solvers.models import by_reference, by_splitting, last_resort
 from gengm.solvers.relaxation import relaxed
 from gengm.solvers.routes import covers, require_cover, routes
 from gengm.solvers.solution import solution_of
+from gengm.solvers.splitting.admm import Splitting
 from gengm.solvers.start import starting_point, warm_start
-from gengm.solvers.values import value_at
+from gengm.solvers.values import moved_to
 
 RESCALINGS = 4  # How often a model that fails is compiled again, on the scales that it reached.
 
@@ -36,14 +41,25 @@ def solve_model(
     variables.
     """
     require_cover(solver, target)
-    answer, history, failure = _best_attempt(target, solver, run, start)
-    model = answer.model
-    if failure is not None and not run.seconds_left <= 0:
-        require_optimum_of(model, answer, run)
-    for unknown, at in model.unknowns:
-        if assign and unknown.variable is not None:
-            unknown.variable.save_value(unknown.matrix((answer.x * model.columns + 0.0)[at]))
-    return solution_of(target, answer, solver, history, failure)
+    try:
+        answer, history, failure = _best_attempt(target, solver, run, start)
+        if failure is not None and not run.seconds_left <= 0:
+            require_optimum_of(answer.model, answer, run)
+    except BaseException:
+        _forget(run)
+        raise
+    if failure is not None:
+        _forget(run)
+    if assign:
+        for unknown, at in answer.model.unknowns:
+            unknown.assign((answer.x * answer.model.columns + 0.0)[at])
+    return solution_of(target, answer, solver, history, failure, run.enough(answer.model))
+
+
+def _forget(run: Run) -> None:
+    """Drop what a failed solve would hand to the next."""
+    for key in (Splitting, Scaling, relaxed, "drift", "auto"):
+        run.memory.pop(key, None)
 
 
 def _best_attempt(target: Posed | Joint, solver: str, run: Run, start: Any) -> Any:
@@ -64,6 +80,14 @@ def _plan(
     has_resort = solver == "auto" and model.likelihood
     for _ in range(1 + RESCALINGS):
         yield model, _routes(target, model, solver, run, start)
+        if solver == "auto" and barrier.suits(model):
+            if (x := barrier.centre(model, run)) is not None:
+                model, before = model.rescaled(x), model
+                inside = Guess(x * before.columns / model.columns, 0 * model.form.b)
+                yield model, [barrier.guesses(model, inside, run), last_resort(model, None, run)]
+                yield model, [by_splitting(model, None, run)]
+            yield first, [last_resort(first, None, run)]
+            return
         if has_resort and not forced():
             yield model, [last_resort(model, None, run)]
         if not forced():
@@ -85,17 +109,28 @@ def with_multipliers(solution: Any) -> Answer:
 
     A closed-form certificate has none, so the splitting finds them from there.
     """
-    answer, target = solution.answer, solution.problem.current()
+    answer = solution.answer
     if answer is not None and (answer.bound is None or answer.bound.y is not None):
         return answer
-    start = [(solution.precision, solution.direct_links)]
-    run = Run(
-        min(max(solution.gap / target.objective_unit, 1e-9), 1e-6),
-        memory={relaxed: False},
-        content=1e-6,
-    )
-    found = _best_attempt(target, "auto", run, start)[0]
-    return found.with_point(value_at(found.model, start).estimate)
+    return _solved_on(solution)
+
+
+def provable(solution: Any) -> Answer:
+    """`with_multipliers`, and with the room that the checker needs within the tolerance."""
+    answer = with_room(with_multipliers(solution), solution.tolerance)
+    if not solution.converged or answer.gap <= solution.tolerance:
+        return answer
+    return min(answer, with_room(_solved_on(solution), solution.tolerance), key=lambda a: a.gap)
+
+
+def _solved_on(solution: Any) -> Answer:
+    """The point of ``solution``, with the bound of a sharper solve."""
+    target, start = solution.problem.current(), solution.matrices
+    unit = max(problem.objective_unit for problem in problems_of(target))
+    tol = min(max(solution.gap / unit / 10, 1e-10), 1e-6)
+    found = _best_attempt(target, "auto", Run(tol, memory={relaxed: False}), start)[0]
+    at_start = moved_to(found, start)
+    return at_start if at_start.gap <= max(solution.tolerance, 2 * solution.gap) else found
 
 
 def _routes(
@@ -117,13 +152,25 @@ def _routes(
                 run.memory[relaxed] = False  # Further along a path, it would miss them too.
     if solver == "auto" and not model.likelihood:
         yield last_resort(model, first, run)
-    yield by_splitting(model, first, run)
+    yield (
+        _briefly(model, first, run)
+        if solver == "auto" and barrier.suits(model)
+        else by_splitting(model, first, run)
+    )
+
+
+def _briefly(model: Model, first: Guess | None, run: Run) -> Iterator[Guess]:
+    whole, run.max_iter = run.max_iter, max(run.max_iter // 3, min(run.max_iter, 30))
+    try:
+        yield from by_splitting(model, first, run)
+    finally:
+        run.max_iter = whole
 
 
 def _by_relaxation(problem: Posed, model: Model, run: Run, start: Any) -> Guess | None:
     if (simpler := relaxed(problem, run.memory)) is None or not covers("newton", simpler):
         return None
-    simpler = simpler.replace()
+    require_optimum(simpler)
     point = starting_point(simpler) if start is None else warm_start(simpler, *start[0])
     limits = replace(run, tol=run.tol / 2, max_iter=min(run.max_iter, 100))
     solution, point = conclude(point, routes("auto", simpler), limits, "auto")

@@ -6,13 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from gengm._support.types import Array, Mask
-from gengm.certificate.answer import Answer, rounding_of
+from gengm.certificate.answer import Answer
 from gengm.certificate.minorant import Bound, Minorant
 from gengm.conic.model import Estimate, Model
 from gengm.numerics.form import Form
 from gengm.numerics.linalg import EPS
 from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
 from gengm.problem import Point, Residual
+
+# A solver's point uses this share of what is tolerated, so that it passes as a candidate too.
+WELL_WITHIN = 0.2
 
 
 class Guess(NamedTuple):
@@ -69,34 +72,59 @@ def shared(form: Form, slope: Array, among: Mask) -> tuple[Array, Array]:
 
 
 class Best:
-    """The best point and the best bound among the guesses for one model."""
+    """The best point and the best bound among the guesses for one model.
 
-    def __init__(self, model: Model) -> None:
-        self.answer = Answer(model, without_links(model), 0 * model.form.b, (), np.inf, 0.0, None)
-        self._minorant = Minorant(model)
+    A point is proved once its gap seems to meet ``goal``. A model that ``is_auxiliary`` is none
+    that a user wrote, and only its lower end is proved.
+    """
+
+    def __init__(self, model: Model, goal: float, is_auxiliary: bool = False) -> None:
+        self.answer = Answer(model, without_links(model), 0 * model.form.b)
+        self._goal, self._is_auxiliary = goal, is_auxiliary
+        self._minorant = Minorant(model, most_mixed=goal / model.objective_unit)
         self._tried: Array | None = None
+        self._last: Estimate | None = None
 
     def offer(self, guess: Guess) -> float:
         """Keep what is better in ``guess``, and return the gap that it has alone."""
-        answer, model = self.answer, self.answer.model
-        if (estimate := Estimate.at(model, guess.x)) is None:
+        if (estimate := Estimate.at(self.answer.model, guess.x)) is None:
             return np.inf
-        # A solver's point keeps well within the allowance, so that it passes as a candidate too.
-        meets = not estimate.broken(0.2).any()
-        objective = estimate.value + estimate.charges(guess.y).sum()
-        bound = guess.bound
+        self._offer_bound(guess, estimate)
+        likely = estimate.value + float(estimate.charges(guess.y).sum())
+        lower = -np.inf if self.answer.bound is None else self.answer.bound.value
+        self._last = estimate
+        if self.answer.objective == np.inf:
+            self.answer = replace(self.answer, x=guess.x)
+        if estimate.broken(WELL_WITHIN).any():
+            return abs(likely - lower)
+        if self._is_auxiliary:
+            self._keep(replace(self.answer, x=guess.x, value=likely, objective=likely))
+        elif abs(likely - lower) <= self._goal:
+            found = self.answer.with_point(estimate, WELL_WITHIN)
+            self._keep(found)
+            return found.gap
+        return abs(likely - lower)
+
+    def settle(self) -> None:
+        """Prove what can be proved of the last guess, or else of the feasible point next to it."""
+        if self._last is None or self._is_auxiliary or self.answer.gap <= self._goal:
+            return
+        found, self._last = self.answer.with_point(self._last, WELL_WITHIN), None
+        self._keep(found)
+        if found.feasible is not None and (repaired := found.repaired()).gap < found.gap / 2:
+            self._keep(repaired if self.answer.gap > self._goal else found)
+
+    def _offer_bound(self, guess: Guess, estimate: Estimate) -> None:
+        bound, best = guess.bound, self.answer.bound
         if bound is None and guess.y is not self._tried:
             bound, self._tried = self._minorant.bound(estimate, guess.y, guess.residuals), guess.y
-        if bound is not None and (answer.bound is None or bound.value > answer.bound.value):
-            answer = replace(
-                answer, y=guess.y, residuals=guess.residuals, bound=replace(bound, system=None)
-            )
-        lower = -np.inf if answer.bound is None else answer.bound.value
-        if meets and (objective < answer.objective or answer.objective < lower):
-            answer = replace(
-                answer, x=guess.x, objective=float(objective), rounding=rounding_of(estimate)
-            )
-        elif answer.objective == np.inf:
-            answer = replace(answer, x=guess.x)
-        self.answer = answer if answer.bound else replace(answer, y=guess.y)
-        return abs(objective - lower)
+        if bound is not None and (best is None or bound.value > best.value):
+            self.answer = replace(self.answer, y=guess.y, residuals=guess.residuals, bound=bound)
+        elif best is None:
+            self.answer = replace(self.answer, y=guess.y)
+
+    def _keep(self, found: Answer) -> None:
+        if found.gap < self.answer.gap or (
+            found.bound is None and found.objective < self.answer.objective
+        ):
+            self.answer = found

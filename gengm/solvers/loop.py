@@ -174,22 +174,30 @@ def conclude(
     ]
     history.append(Progress(run.seconds, certificate.objective, certificate.gap))
     advice = None if certificate.gap <= enough else _advice(record, certificate, solver)
-    return describe(problem, point, certificate, solver, history, advice), point
+    return replace(
+        describe(problem, point, certificate, solver, history, advice), tolerance=enough
+    ), point
 
 
 @one_thread()
 def conclude_model(
-    model: Model, routes: Iterable[Iterable[Guess]], run: Run, solver: str
+    model: Model,
+    routes: Iterable[Iterable[Guess]],
+    run: Run,
+    solver: str,
+    is_auxiliary: bool = False,
 ) -> tuple[Answer, list[Progress], str | None]:
     """`conclude` for a compiled model: the answer, its history, and why it failed if it did."""
-    best = Best(model)
     goal, enough, history = run.goal(model), run.enough(model), []
+    best = Best(model, goal, is_auxiliary)
     for guesses in routes:
         for guess in guesses:
             run.gap = best.offer(guess)
             history.append(Progress(run.seconds, best.answer.objective, best.answer.gap))
             if best.answer.gap <= goal:
                 break
+        guesses.close() if hasattr(guesses, "close") else None
+        best.settle()
         if best.answer.gap <= enough * (run.content or run.tol) / run.tol or run.is_spent:
             break
     history[-1:] = [Progress(run.seconds, best.answer.objective, best.answer.gap)]

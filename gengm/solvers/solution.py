@@ -65,6 +65,16 @@ class Result:
     history: tuple[Progress, ...]
     failure: str | None
     answer: Answer | None
+    tolerance: float
+    precision: Any
+    direct_links: Any
+
+    @property
+    def matrices(self) -> list[tuple[Array, Array]]:
+        """The precision and the links of each group."""
+        if isinstance(self.problem, Joint):
+            return list(zip(self.precision, self.direct_links, strict=True))
+        return [(self.precision, self.direct_links)]
 
     @property
     def gap(self) -> float:
@@ -110,7 +120,7 @@ class Result:
 
     def proof(self) -> Proof:
         """The problem, the point and the witness, to save and to check without this package."""
-        return of_compiled(gengm.solvers.with_multipliers(self))
+        return of_compiled(gengm.solvers.provable(self))
 
     def limits(self) -> list[tuple[Limits, Limits]]:
         """What `enclosure` labels: the limits on each group's two matrices."""
@@ -175,6 +185,7 @@ class Solution(Result):
     witness: Witness | None
     backend: BackendReport | None = None
     answer: Answer | None = None
+    tolerance: float = np.inf
 
     @property
     def direct_links(self) -> Array:
@@ -302,6 +313,7 @@ class JointSolution(Result):
     history: tuple[Progress, ...]
     failure: str | None
     answer: Answer
+    tolerance: float
     backend: BackendReport | None = None
 
     @property
@@ -322,11 +334,21 @@ class JointSolution(Result):
 
 
 def solution_of(
-    target: Any, answer: Answer, solver: str, history: Iterable[Progress], failure: str | None
+    target: Any,
+    answer: Answer,
+    solver: str,
+    history: Iterable[Progress],
+    failure: str | None,
+    tolerance: float,
 ) -> Solution | JointSolution:
     """The solution that ``answer`` is for ``target``."""
     model, matrices = answer.model, answer.model.matrices(answer.x)
-    ends = {"objective": answer.objective, "lower_bound": answer.lower_bound, "answer": answer}
+    ends = {
+        "objective": answer.objective,
+        "lower_bound": answer.lower_bound,
+        "answer": answer,
+        "tolerance": tolerance,
+    }
     rest: dict[str, Any] = {"solver": solver, "history": tuple(history), "failure": failure} | ends
     if isinstance(target, Joint):
         return JointSolution(target, [A for A, _ in matrices], [T for _, T in matrices], **rest)

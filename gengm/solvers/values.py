@@ -1,7 +1,6 @@
 """A compiled model at given matrices: its value, as an interval, or the constraint that they break.
 
-The user's own variables are minimised over. A constraint counts as met if moving the matrices by
-`FEASIBILITY`, on unit scale, would meet it.
+The user's own expressions give both. Where those hold variables, these are minimised over first.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +11,9 @@ import numpy as np
 
 from gengm._support.threads import one_thread
 from gengm._support.types import Array, Mask
-from gengm.certificate.answer import rounding_of
+from gengm.certificate.answer import Answer
+from gengm.certificate.feasible import rounding_of
+from gengm.certificate.written import Reading, in_sentence
 from gengm.conic.compilation import compile_model
 from gengm.conic.model import Estimate, Matrices, Model
 from gengm.numerics.cones import Cones
@@ -21,88 +22,119 @@ from gengm.numerics.projections import NORM
 from gengm.problem import Posed, Problem
 from gengm.problem.candidates import FEASIBILITY, not_definite
 from gengm.problem.settings import Added
-from gengm.solvers.failures import constraints_of, minimum
+from gengm.solvers.failures import PRICED, constraints_of, minimum
 
 PRICES = 1e3, 1e7  # Of a move of the matrices, in turn, until they stay where they are.
 
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """The objective is at least ``low``, and at most that of ``estimate`` if there is one."""
+    """The objective is at least ``low``. It is at most that of ``reading``, if there is one.
 
-    low: float
-    estimate: Estimate | None = None
+    ``fault`` says why it is infinite. With neither, nothing is known.
+    """
+
+    low: float = -np.inf
+    reading: Reading | None = None
     fault: str | None = None
 
     @property
     def high(self) -> float:
         """The upper end."""
-        return np.inf if self.estimate is None else self.estimate.value
+        return np.inf if self.reading is None else self.reading.objective
 
 
 @one_thread()
 def value_at(model: Model, matrices: Sequence[Matrices]) -> Value:
     """The objective of ``model`` at each group's precision and links."""
-    x, form, own = model.vector(matrices), model.form, np.arange(model.width)
-    if (given := Estimate.at(model, x)) is None:
+    if (given := Estimate.at(model, model.vector(matrices))) is None:
         faults = filter(None, (not_definite(A) for A, _ in matrices))
         return Value(np.inf, fault=next(faults, "its terms overflow"))
-    decided = form.cones.sums(form.sizes @ (np.arange(len(x)) >= model.width)) == 0
-    reach = FEASIBILITY * form.cones.lengths(form.sizes @ model.unit)
-    if (broken := decided & given.broken() & (given.missed > reach)).any():
-        return Value(
-            np.inf, fault=_fault(model, x, broken, given.missed / reach.clip(1e-300) * FEASIBILITY)
-        )
-    if len(x) == model.width and not given.broken().any():
-        return Value(given.value - rounding_of(given), given)
+    reading, form = Reading(given), model.form
+    if breaches := [b for b in reading.breaches() if not model.sources[b.source].variables]:
+        return Value(np.inf, fault=reading.in_words(breaches))
+    distance = given.missed / form.cones.lengths(form.sizes @ model.unit).clip(1e-300)
+    if (broken := model.is_of_matrices & given.broken() & (distance > FEASIBILITY)).any():
+        return Value(np.inf, fault=_fault(model, given.x, broken, distance))
+    if any(source.variables for source in model.sources):
+        return completed(given)
+    if reading.objective == np.inf:  # It is just outside a domain, or on its edge.
+        return completed(given)
+    return Value(reading.objective - reading.rounding, reading)
+
+
+def completed(given: Estimate) -> Value:
+    """The matrices of ``given``, with the best values for all other columns of its model.
+
+    The matrices may move too, but at so high a price that they do only if they must.
+    """
+    model, width = given.model, given.model.width
+    if len(given.x) == width:
+        return Value(given.value - rounding_of(given), Reading(given))
     smooth = sum(
         g.weight * p.objective for g, p in zip(model.likelihoods, given.points, strict=True)
     )
-
-    def anchored(base: Model, price: float) -> Model:
-        cones = Cones.of(NORM, [len(own)], price * model.objective_unit)
-        per_unit = 1 / model.unit[own]
-        return base.plus(Form.on_entries(len(x), own, per_unit, -x[own] * per_unit, cones))
-
-    low = -np.inf
+    low, most = -np.inf, FEASIBILITY * width**0.5
     for price in PRICES:
-        found = minimum(anchored(replace(model, likelihood=False), price), 1e-9)
-        move = (found.x - x)[own] / model.unit[own]
+        found = minimum(_anchored(replace(model, likelihood=False), given.x, price), 1e-9)
+        move = np.linalg.norm(((found.x - given.x) / model.unit)[:width])
         if found.bound is not None:
-            cost = (
-                price
-                * model.objective_unit
-                * min(np.linalg.norm(move), FEASIBILITY * len(own) ** 0.5)
-            )
-            low = max(low, smooth + found.bound.value - cost - rounding_of(given))
-        if np.abs(move).max() <= FEASIBILITY:
-            for near in (np.concatenate([x[own], found.x[len(own) :]]), found.x):
-                if (estimate := Estimate.at(model, near)) and not estimate.broken().any():
-                    return Value(min(low, estimate.value), estimate)
-        if price == PRICES[0]:
-            nearest = minimum(rules := anchored(constraints_of(model), 1.0), 1e-9)
-            if (distance := nearest.lower_bound / model.objective_unit) > FEASIBILITY:
-                prices = rules.form.cones.lengths(nearest.y) * ~rules.form.cones.is_cost
-                at = np.concatenate([x[own], nearest.x[len(own) :]])
-                return Value(
-                    np.inf, fault=_fault(rules, at, prices > 1e-4 * prices.max(), distance)
-                )
-    return Value(low)
+            of_move = price * model.objective_unit * min(float(move), most)
+            low = max(low, smooth + found.bound.value - of_move - rounding_of(given))
+        unmoved = np.concatenate([given.x[:width], found.x[width:]])
+        for x in (unmoved, found.x) if move <= most else ():
+            if (estimate := Estimate.at(model, x)) is None:
+                continue
+            reading = Reading(estimate)
+            if not reading.breaches() and reading.objective < np.inf:
+                return Value(min(low, reading.objective), reading)
+        if price == PRICES[0] and (fault := _out_of_reach(given, most)) is not None:
+            return Value(np.inf, fault=fault)
+    return Value()
 
 
-def _fault(model: Model, x: Array, cones: Mask, distance: Any) -> str:
-    """The sources of ``cones``, each with its violation at ``x``."""
-    values, said = model.values(x), []
-    for k in np.unique(model.form.source[cones]):
-        source = model.sources[k]
-        far = np.max((distance + 0.0 * cones)[cones & (model.form.source == k)])
-        amount, name, text = max(source.violations(values), default=(0.0, source.name, ""))
-        name = name[0].lower() + name[1:]
-        if amount > 0:
-            said.append((1, f"{name}, {text}, is violated by {amount:.2g}"))
-        else:
-            said.append((0, f"it is {far:.2g} away, on unit scale, from what {name} allows"))
-    return " and ".join(words for measured, words in said if measured == max(said)[0])
+def moved_to(answer: Answer, matrices: Sequence[Matrices]) -> Answer:
+    """The bound of ``answer``, with an exactly feasible point at ``matrices`` if there is one."""
+    x = answer.model.vector(matrices)
+    given = Estimate.at(answer.model, x)
+    if given is None or (reading := completed(given).reading) is None:
+        return replace(answer, x=x, value=np.inf, objective=np.inf, feasible=None)
+    found = answer.with_point(reading.estimate)
+    return found.repaired() if found.feasible is not None and found.objective == np.inf else found
+
+
+def _anchored(model: Model, x: Array, price: float) -> Model:
+    """``model``, in which a unit move of the matrices from those in ``x`` has this ``price``."""
+    at = np.arange(model.width)
+    cones, per_unit = Cones.of(NORM, [len(at)], price * model.objective_unit), 1 / model.unit[at]
+    return model.plus(Form.on_entries(len(x), at, per_unit, -x[at] * per_unit, cones))
+
+
+def _out_of_reach(given: Estimate, most: float) -> str | None:
+    """The constraints that no move of the matrices by ``most`` meets, if that is proved."""
+    model = given.model
+    nearest = minimum(_anchored(constraints_of(model), given.x, 1.0), 1e-9)
+    if not (distance := nearest.lower_bound / model.objective_unit) > most:
+        return None
+    rules = nearest.model
+    prices = np.where(rules.form.cones.is_cost, 0.0, rules.form.cones.lengths(nearest.y))
+    x = np.concatenate([given.x[: model.width], nearest.x[model.width :]])
+    return _fault(rules, x, prices > PRICED * prices.max(), np.full(len(prices), distance))
+
+
+def _fault(model: Model, x: Array, cones: Mask, distance: Array) -> str:
+    """The sources of ``cones``, each with its violation at ``x``, or else with its ``distance``."""
+    guilty = np.unique(model.form.source[cones])
+    if (estimate := Estimate.at(model, x)) is not None:
+        reading = Reading(estimate)
+        if breaches := [breach for breach in reading.breaches(0.0) if breach.source in guilty]:
+            return reading.in_words(breaches)
+    said = []
+    for k in guilty:
+        far = distance[cones & (model.form.source == k)].max()
+        name = in_sentence(model.sources[k].name)
+        said.append(f"it is {far:.2g} away, on unit scale, from what {name} allows")
+    return " and ".join(said)
 
 
 def objective_of(problem: Posed, A: Array, T: Array) -> float:
@@ -126,6 +158,7 @@ def dual_norm(problem: Posed, slope: Array) -> float | None:
 
     from gengm.conic.compiler import split
     from gengm.conic.expressions import form_in_cvxpy
+    from gengm.conic.internals import HAS_POINT
     from gengm.solvers.reference.backend import solve_once
 
     identity, none = np.diag(problem.data.y_scale**-2), np.zeros(slope.shape)
@@ -140,5 +173,5 @@ def dual_norm(problem: Posed, slope: Array) -> float | None:
     cost, constraints = split(form_in_cvxpy(model.form, x))
     gain = cp.Maximize(-model.vector([(identity, slope)], slopes=True) @ x)
     program: Any = cp.Problem(gain, [(cost - rest) / size <= 1, *constraints])
-    solved = solve_once(program, "clarabel", {}, np.inf).status in cp.settings.SOLUTION_PRESENT
+    solved = solve_once(program, "clarabel", {}, np.inf).status in HAS_POINT
     return program.value / size * (1 + 1e-6) if solved and program.value > 0 else None

@@ -1,7 +1,8 @@
 """`cross_check`: several solvers on one problem, each held to the others' proofs."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,37 @@ from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm._support.types import Array, Mask
 from gengm.conic.compilation import Joint, compile_model, problems_of
-from gengm.conic.model import Matrices
+from gengm.conic.model import Matrices, Model
 from gengm.problem import Problem
 from gengm.solvers import solve
 from gengm.solvers.admission import WHOLE_UP_TO
-from gengm.solvers.entry import as_matrices, as_target
+from gengm.solvers.entry import as_target
 from gengm.solvers.routes import covers
 
 if TYPE_CHECKING:
     from gengm.conic import Formulation
+
+UNTOUCHED = "cvxpy"
+# A point that misses a constraint can lie below a true bound, and where the constraints leave
+# little room, by the root of its miss. CVXPY's point refutes a bound by this many times that root.
+CLEARLY = 100.0
+NO_LINK = 1e-6  # An interior point has no exact zeros, so its links below this unit size are none.
+
+
+class _Row(NamedTuple):
+    """One solver's result. ``doubt`` is how far its objective may lie below a true bound."""
+
+    solver: str
+    matrices: list[Matrices]
+    objective: float
+    lower_bound: float
+    converged: bool
+    seconds: float
+    doubt: float = 0.0
+
+    @property
+    def gap(self) -> float:
+        return abs(self.objective - self.lower_bound)
 
 
 def cross_check(
@@ -31,7 +54,9 @@ def cross_check(
     """Solve ``problem`` with each of ``solvers``, allowing each ``time_limit`` seconds.
 
     By default they are "auto", those fast solvers that take its penalties, and a conic reference:
-    "clarabel", or "scs" if the model is too large for that.
+    "clarabel", or "scs" if the model is too large for that. A model with CVXPY parts also gets
+    "cvxpy" where its size allows. That is its own program, solved by CVXPY with no help from gengm.
+    It proves nothing, so its row has the others' best bound, and its distance from that as the gap.
 
     Returns
     -------
@@ -47,71 +72,113 @@ def cross_check(
     """
     from gengm._support.convergence import ConvergenceWarning
 
-    if solvers is None:
-        solvers = _default_solvers(as_target(problem))
-    if isinstance(solvers, str) or not len(solvers):
-        raise Refusal(f"solvers must be a list of one or more names, but is {solvers!r}.")
-    with filtered(ConvergenceWarning):  # The table has a column for it.
-        solutions = [solve(problem, solver, tol, time_limit=time_limit) for solver in solvers]
-    high = max(solutions, key=lambda solution: solution.lower_bound)
-    low = min(solutions, key=lambda solution: solution.objective)
-    if high.lower_bound > low.objective:
-        raise RuntimeError(
-            f"A proof is false: the lower bound {high.lower_bound!r} from {high.solver} exceeds "
-            f"the objective {low.objective!r} from {low.solver}. Please report this problem."
+    target = as_target(problem)
+    names = _default_solvers(target) if solvers is None else solvers
+    if isinstance(names, str) or not set(names) - {UNTOUCHED}:
+        raise Refusal(
+            f"solvers must be a list of one or more names beside {UNTOUCHED!r}, but is {names!r}."
         )
-    best = min(solutions, key=lambda solution: solution.gap)
-    reference = _unit_free(best)
+    with filtered(ConvergenceWarning):  # The table has a column for it.
+        solutions = [solve(problem, n, tol, time_limit=time_limit) for n in names if n != UNTOUCHED]
     rows = [
-        {
-            "objective": solution.objective,
-            "lower_bound": solution.lower_bound,
-            "gap": solution.gap,
-            "converged": solution.converged,
-            "links": np.count_nonzero(_links(solution)),
-            "distance": np.linalg.norm(_unit_free(solution) - reference)
-            / np.linalg.norm(reference),
-            "support_agreement": _agreement(solution, best),
-            "seconds": solution.seconds,
-        }
-        for solution in solutions
+        _Row(name, s.matrices, s.objective, s.lower_bound, s.converged, s.seconds)
+        for name, s in zip([name for name in names if name != UNTOUCHED], solutions, strict=True)
     ]
-    return pd.DataFrame(rows, index=pd.Index(solvers, name="solver"))
+    best = min(rows, key=lambda row: row.gap if row.gap < np.inf else np.inf)
+    highest = max(rows, key=lambda row: row.lower_bound)
+    judged = highest.lower_bound, solutions[0].tolerance, time_limit or np.inf
+    if UNTOUCHED in names:
+        rows.insert(list(names).index(UNTOUCHED), _untouched(problem, target, *judged))
+    elif solvers is None and (problem is not target or not target.has_dual):
+        with suppress(Refusal):  # It is too large.
+            rows.append(_untouched(problem, target, *judged))
+    for row in rows:
+        if highest.lower_bound > row.objective + row.doubt:
+            raise RuntimeError(
+                f"A proof is false: the lower bound {highest.lower_bound!r} from {highest.solver} "
+                f"exceeds the objective {row.objective!r} from {row.solver}. Please report this "
+                "problem."
+            )
+    return _table(target, rows, best)
 
 
 def _default_solvers(target: Problem | Joint) -> list[str]:
-    from gengm.solvers.reference.backend import require_size
-
     fast = [name for name in ("cd", "newton") if covers(name, target)]
     if isinstance(target, Problem) and target.has_dual:
         return ["auto", *(fast or ["proximal"]), "clarabel"]
     model = compile_model(target, {})
+    working_set = [np.arange(min(group.problem.p, WHOLE_UP_TO)) for group in model.groups]
+    return ["auto", _conic_solver(model.restricted(working_set)[0])]
+
+
+def _conic_solver(model: Model) -> str:
+    from gengm.solvers.reference.backend import require_size
+
     try:
-        require_size(
-            model.restricted([np.arange(min(g.problem.p, WHOLE_UP_TO)) for g in model.groups])[0],
-            "clarabel",
-        )
+        require_size(model, "clarabel")
     except Refusal:
-        return ["auto", "scs"]
-    return ["auto", "clarabel"]
+        return "scs"
+    return "clarabel"
 
 
-def _matrices(solution: Any) -> list[Matrices]:
-    return as_matrices(solution.problem, solution.precision, solution.direct_links)
+def _untouched(
+    problem: "Problem | Formulation",
+    target: Problem | Joint,
+    bound: float,
+    tolerance: float,
+    seconds: float,
+) -> _Row:
+    """The row of CVXPY alone, beside the best ``bound`` of the others."""
+    from gengm.conic import formulate
+    from gengm.solvers.reference.backend import require_size
+    from gengm.verification.untouched import solve_untouched
+
+    model = compile_model(target, {})
+    require_size(model, solver := _conic_solver(model))
+    written = formulate(problem) if isinstance(problem, Problem) else problem
+    if (found := solve_untouched(written, solver, seconds)) is None:
+        none = [(A * np.nan, T * np.nan) for A, T in model.matrices(model.unit)]
+        return _Row(UNTOUCHED, none, np.inf, bound, False, np.nan)
+    matrices = [
+        (A, np.where(np.abs(T) * one.units[1] > NO_LINK, T, 0.0))
+        for one, (A, T) in zip(problems_of(target), found.matrices, strict=True)
+    ]
+    doubt = tolerance + CLEARLY * model.objective_unit * np.sqrt(found.miss)
+    agrees = abs(found.objective - bound) <= tolerance
+    return _Row(UNTOUCHED, matrices, found.objective, bound, agrees, found.seconds, doubt)
 
 
-def _unit_free(solution: Any) -> Array:
+def _table(target: Problem | Joint, rows: list[_Row], best: _Row) -> pd.DataFrame:
+    reference = _unit_free(target, best)
+    figures = [
+        {
+            "objective": row.objective,
+            "lower_bound": row.lower_bound,
+            "gap": row.gap,
+            "converged": row.converged,
+            "links": np.count_nonzero(_links(row)),
+            "distance": np.linalg.norm(_unit_free(target, row) - reference)
+            / np.linalg.norm(reference),
+            "support_agreement": _agreement(row, best),
+            "seconds": row.seconds,
+        }
+        for row in rows
+    ]
+    return pd.DataFrame(figures, index=pd.Index([row.solver for row in rows], name="solver"))
+
+
+def _unit_free(target: Problem | Joint, row: _Row) -> Array:
     scaled = []
-    for problem, (A, T) in zip(problems_of(solution.problem), _matrices(solution), strict=True):
+    for problem, (A, T) in zip(problems_of(target), row.matrices, strict=True):
         y, x = problem.data.y_scale, problem.data.x_scale
         scaled.append((y[:, None] * np.hstack([A * y, T * x])).ravel())
     return np.concatenate(scaled)
 
 
-def _links(solution: Any) -> Mask:
-    return np.concatenate([T.ravel() != 0 for _, T in _matrices(solution)])
+def _links(row: _Row) -> Mask:
+    return np.concatenate([T.ravel() != 0 for _, T in row.matrices])
 
 
-def _agreement(first: Any, second: Any) -> float:
+def _agreement(first: _Row, second: _Row) -> float:
     either = np.count_nonzero(_links(first) | _links(second))
     return np.count_nonzero(_links(first) & _links(second)) / either if either else 1.0

@@ -11,7 +11,7 @@ from gengm._support.threads import one_thread
 from gengm._support.types import Array
 from gengm.certificate.bound import NO_HINT, certify_point
 from gengm.certificate.duality import conditions
-from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled
+from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled, with_room
 from gengm.conic.compilation import Joint, by_group, problems_of
 from gengm.conic.model import Matrices
 from gengm.data.arrays import as_matrix, asymmetry
@@ -22,7 +22,7 @@ from gengm.solvers.entry import as_target
 from gengm.solvers.general import with_multipliers
 from gengm.solvers.loop import Run
 from gengm.solvers.solution import Solution
-from gengm.solvers.values import value_at
+from gengm.solvers.values import moved_to, value_at
 from gengm.verification.entries import compared
 from gengm.verification.slips import TRANSPOSED, explain
 from gengm.verification.support import sharpest
@@ -98,7 +98,9 @@ def verify(
         doubt=found.doubt or solution.failure,
         solution=solution,
         tol=enough,
-        _prove=None if found.objective == np.inf else partial(_proof, solution, point, matrices),
+        _prove=None
+        if found.objective == np.inf
+        else partial(_proof, solution, point, matrices, enough),
         **compared(solution, matrices),
     )
 
@@ -125,34 +127,22 @@ def _compiled(solution: Any, matrices: list[Matrices]) -> _Excess:
     answer = solution.answer
     if (value := value_at(answer.model, matrices)).fault is not None:
         return _Excess(fault=value.fault)
-    feasible = answer.feasible
-    ceiling = solution.objective + solution.gap if feasible is None else feasible.ceiling
-    low = max(value.low - ceiling, 0.0) if ceiling < np.inf else 0.0
-    theirs = answer.with_point(value.estimate)
-    if value.estimate is None:
-        return _Excess(
-            np.inf,
-            low,
-            doubt="No values of the model's own variables were found for the candidate.",
-        )
-    if answer.bound is None:
-        return _Excess(value.high, low)
-    if theirs.objective + theirs.rounding + 1e-9 * answer.model.objective_unit < answer.bound.value:
-        return _Excess(
-            value.high,
-            0.0,
-            doubt="Its objective lies below our own lower bound, so it just breaks a constraint.",
-        )
-    return _Excess(
-        value.high, low, max(theirs.objective - answer.bound.value, 0.0) + theirs.rounding
-    )
+    doubt: str | None
+    if value.reading is None:
+        doubt = "No values of the model's own variables were found for the candidate."
+        return _Excess(np.inf, 0.0, doubt=doubt)
+    low, theirs = max(value.low - answer.objective, 0.0), answer.judged(value.reading)
+    doubt = None
+    if solution.converged and value.high < answer.lower_bound:
+        doubt = "Its objective lies below our own lower bound, so it just breaks a constraint."
+    return _Excess(value.high, low, theirs.gap, doubt=doubt)
 
 
-def _proof(solution: Any, point: Point | None, matrices: list[Matrices]) -> Proof:
+def _proof(solution: Any, point: Point | None, matrices: list[Matrices], tol: float) -> Proof:
     if point is not None and is_built_in(solution.problem):
         return of_built_in(point, solution.certificate().dual)
     answer = with_multipliers(solution)
-    return of_compiled(answer.with_point(value_at(answer.model, matrices).estimate))
+    return of_compiled(with_room(moved_to(answer, matrices), tol))
 
 
 def _as_matrices(

@@ -280,12 +280,12 @@ def test_a_parameter_changes_without_another_compilation(monkeypatch):
 def test_a_model_with_no_minimum_is_never_called_solved():
     X, Y = small.data(n=4)
     problem = gengm.Problem(X, Y, mu=0.0, lam=0.1, constraints=lambda A, T: [cp.sum(T) <= 1])
-    with pytest.warns(gengm.ConvergenceWarning, match="has no minimum"):
-        assert not gengm.solve(problem).certified
+    with pytest.raises(gengm.Refusal, match="unbounded"):
+        gengm.solve(problem)
 
 
 def test_where_no_proof_can_be_made_the_warning_says_why(monkeypatch):
-    monkeypatch.setattr(Cones, "holds", lambda *_: False)
+    monkeypatch.setattr(Cones, "holds", lambda self, s, radius, dual=False: not dual)
     with pytest.warns(
         gengm.ConvergenceWarning, match="No lower bound could be proved: the multipliers"
     ):

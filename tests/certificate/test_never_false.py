@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 import gengm
 from gengm import penalties as pen
@@ -72,7 +73,23 @@ def draw(seed):
     }
 
 
-def has_exact_fit(X, Y, mu, lam, **_):
+def free_directions(free, penalty):
+    """The moves of the links that cost nothing to any response with these zero weights.
+
+    Alone, the fused penalty leaves free a common shift of each connected part.
+    """
+    p = free.shape[1]
+    if not isinstance(penalty, pen.Fused):
+        return np.eye(p)[free.all(axis=0)]
+    edges = [(j, j + 1) for j in range(p - 1)] if penalty.edges is None else penalty.edges
+    joined = np.eye(p)
+    for a, b in edges:
+        joined[a, b] += not (free[:, a] | free[:, b]).all()
+    count, labels = connected_components(joined, directed=False)
+    return 1.0 * (labels == np.arange(count)[:, None])
+
+
+def has_exact_fit(X, Y, mu, lam, links_penalty, **_):
     """In 60 digits: the free predictors fit some responses to within the data's own rounding."""
     X, q = X.toarray() if sparse.issparse(X) else X, Y.shape[1]
     free = np.broadcast_to(mu, (q, X.shape[1])) == 0
@@ -83,9 +100,9 @@ def has_exact_fit(X, Y, mu, lam, **_):
     ]
     with mpmath.workdps(60):
         for group in map(list, groups):
-            # Alone, the fused penalty leaves free a column that it has no edge for.
-            used = X[:, free[group].all(axis=0) | (X.shape[1] == 1)]
-            columns = [mpmath.matrix(c.tolist()) for c in np.hstack([used, Y[:, group]]).T]
+            directions = free_directions(free[group], links_penalty)
+            used = [mpmath.matrix(X.tolist()) * mpmath.matrix(d.tolist()) for d in directions]
+            columns = used + [mpmath.matrix(column.tolist()) for column in Y[:, group].T]
             basis = []
             for number, column in enumerate(columns):
                 left, weight = column, mpmath.norm(column)
@@ -93,7 +110,7 @@ def has_exact_fit(X, Y, mu, lam, **_):
                     share = (unit.T * left)[0]
                     left, weight = left - share * unit, weight + abs(share) * reach
                 size = mpmath.norm(left)
-                if number >= used.shape[1] and size <= 1e-12 * weight:
+                if number >= len(used) and size <= 1e-12 * weight:
                     return True
                 if size > 1e-40 * weight:
                     basis.append((left / size, weight / size))
@@ -101,7 +118,8 @@ def has_exact_fit(X, Y, mu, lam, **_):
 
 
 @pytest.mark.parametrize(
-    "seed", range(20_000) if LONG else [*range(60), 120, 219, 1192, 1617, 2532]
+    "seed",
+    range(20_000) if LONG else [*range(60), 120, 219, 1192, 1617, 2532, 13351, 18593, 18889, 19227],
 )
 def test_nothing_false_is_said_of_a_hard_problem(seed):
     given = draw(seed)

@@ -114,9 +114,11 @@ def test_the_checker_says_what_it_checked_term_by_term():
 
 def test_with_no_room_inside_the_constraints_the_lower_end_stands_alone():
     pinned = small.problem(constraints=lambda A, T: [cp.sum(T) <= 0.3, 3 * cp.sum(T) >= 0.9])
-    solution = gengm.solve(pinned)
+    with pytest.warns(gengm.ConvergenceWarning, match="undecided"):
+        solution = gengm.solve(pinned, max_iter=100)
+    equal = gengm.solve(small.problem(constraints=lambda A, T: [cp.sum(T) == 0.3]))
     interval = gengm.check(solution.proof())
-    assert interval.lower == pytest.approx(solution.objective, abs=2e-6)
+    assert interval.lower == pytest.approx(equal.objective, abs=2e-6)
     assert interval.upper == np.inf
     assert "the lower end stands alone" in str(interval)
 

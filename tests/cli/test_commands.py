@@ -41,11 +41,11 @@ def objectives(text):
 def test_the_demo_shows_solvers_that_agree(run):
     result = run("demo")
     found, changed = map(objectives, result.out.split("Now a published model"))
-    assert list(changed) == ["clarabel", "auto"]
+    assert list(changed) == ["cvxpy", "clarabel", "auto"]
     assert np.ptp(list(changed.values())) <= 1e-6
     lower, upper = map(float, re.findall(r"from (\S+) to (\S+)\.$", result.out)[0])
     assert lower <= changed["clarabel"] <= upper + 1e-9 < lower + 1e-6
-    assert (result.code, list(found)) == (0, ["clarabel", "cd", "newton", "auto"])
+    assert (result.code, list(found)) == (0, ["cvxpy", "clarabel", "cd", "newton", "auto"])
     assert np.ptp(list(found.values())) <= 1e-6
 
 
@@ -54,7 +54,7 @@ def test_the_cookie_demo_reaches_the_known_optimum(run, monkeypatch):
     result = run("demo --data cookie")
     optimum = pytest.approx(-0.9021144954, abs=1e-6)  # From an independent Newton solver.
     found, changed = map(objectives, result.out.split("Now a published model"))
-    assert found == dict.fromkeys(["clarabel", "newton", "auto"], optimum)
+    assert found == dict.fromkeys(["cvxpy", "clarabel", "newton", "auto"], optimum)
     assert changed["clarabel"] == pytest.approx(changed["auto"], abs=1e-6)
     assert result.code == 0
 

@@ -61,6 +61,10 @@ TWINS = {
         lambda A, T: [cp.abs(T[0, 0] + 1j * T[1, 1])],
         lambda A, T: [cp.norm(cp.diag(T[:2, :2]))],
     ),
+    "parts of a real matrix": (
+        lambda A, T: [cp.sum_squares(cp.real(T) + cp.imag(T))],
+        lambda A, T: [cp.sum_squares(T)],
+    ),
     "diagonal variable": (
         lambda A, T: [_free((3, 3), diag=True) == A],
         lambda A, T: [cp.upper_tri(A) == 0],

@@ -47,3 +47,9 @@ def test_a_ball_that_reaches_past_the_boundary_is_not_inside(name):
             assert one.holds(inside, 1e-9 * np.abs(inside).min() + 0 * inside, dual)
             assert not one.holds(inside, 1e-4 * size[rows], dual)
             assert not one.holds(2 * point - inside, 0 * inside, dual)
+
+
+def test_a_semidefinite_cone_of_one_number_is_the_half_line(monkeypatch):
+    monkeypatch.delattr("scipy.linalg.lapack.dsyevr")  # It would write past its arrays.
+    cones = Cones.of(kinds.SEMIDEFINITE, [1], height=1)
+    assert [cones.nearest(np.array([value])).item() for value in (-2.0, 3.0)] == [0, 3]

@@ -90,3 +90,27 @@ def test_a_low_rank_part_of_zero_leaves_the_graphical_lasso():
     assert solution.objective == pytest.approx(lasso.objective, abs=1e-6)
     assert not solution.parts["low"].any()
     assert gengm.verify(model, np.eye(8)).excess == pytest.approx(8 - lasso.objective, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "parts", [lambda A, T: [cp.Variable(), A[0, 0] <= 0], lambda A, T: [A[0, 0] == 0]]
+)
+def test_a_model_with_no_feasible_point_is_not_called_unbounded(parts):
+    with pytest.warns(gengm.ConvergenceWarning, match="with no proof"):
+        assert not posed(parts).solve(max_iter=100).certified
+
+
+@pytest.mark.parametrize(
+    "parts", [lambda A: [A[0, 1] == 0], lambda A: [cp.abs(A[0, 1]), A[2, 2] <= 3]]
+)
+def test_a_model_that_grows_in_the_null_space_of_its_data_is_unbounded(parts):
+    model = formulate(gengm.Problem.from_moments(correlations(q=8, n=4)))
+    with pytest.raises(gengm.Refusal, match="unbounded: no constraint stops the precision"):
+        add(model, parts(model.precision)).solve()
+
+
+def test_a_tiny_penalty_bounds_singular_data():
+    model = formulate(gengm.Problem.from_moments(S := correlations(q=8, n=4)))
+    model.terms["ridge"] = 1e-6 * cp.trace(model.precision)
+    optimum = 8 + np.linalg.slogdet(S + 1e-6 * np.eye(8))[1]
+    assert model.solve().objective == pytest.approx(optimum, abs=2e-6)

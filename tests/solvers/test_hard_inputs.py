@@ -161,7 +161,7 @@ def test_importing_loads_nothing_heavy():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["[]"] * 3
 
 
-@pytest.mark.parametrize("seed", range(2000) if LONG else range(14, 90))
+@pytest.mark.parametrize("seed", range(2000 if LONG else 90))
 def test_a_random_problem_is_certified_or_has_no_optimum(seed):
     given = sweep.draw(seed)
     try:

@@ -41,8 +41,10 @@ def demo(
     print("Warming up. The first run compiles the fast solvers; later runs reuse them.", flush=True)
     gengm.cross_check(problem, fast, TOL)
     gengm.cross_check(gengm.Problem([[1.0], [2.0]], [1.0, -1.0]), ["clarabel"], TOL)
-    print("Solving. The conic reference, CVXPY with Clarabel, is the slow one.\n", flush=True)
-    proved = _show(gengm.cross_check(problem, ["clarabel", *fast], TOL, time_limit=None))
+    print(
+        "Solving. The row cvxpy is the program as written, with no help from gengm.\n", flush=True
+    )
+    proved = _show(gengm.cross_check(problem, ["cvxpy", "clarabel", *fast], TOL, time_limit=None))
     proved &= _show_published(problem)
     if not proved:
         raise typer.Exit(Exit.NO)
@@ -68,7 +70,9 @@ def _show_published(problem: "gengm.Problem") -> bool:
     print(f"\nNow a published model, on the responses and {len(some)} of the predictors:\n")
     print(inspect.getsource(latent), flush=True)
     latent(S).solve()  # Compiles its kernels.
-    proved = _show(gengm.cross_check(latent(S), ["clarabel", "auto"], TOL, time_limit=None))
+    proved = _show(
+        gengm.cross_check(latent(S), ["cvxpy", "clarabel", "auto"], TOL, time_limit=None)
+    )
     solution = latent(S).solve()
     edges = np.count_nonzero(np.triu(solution.parts["sparse"], 1))
     rank = np.linalg.matrix_rank(solution.parts["low_rank"])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import perf_counter
 from typing import Any
 
 import cvxpy as cp
@@ -10,6 +11,7 @@ import numpy as np
 from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm._support.types import Array
+from gengm.conic.internals import FAILED, Prepared
 from gengm.conic.model import Model
 from gengm.conic.rewriting import COLUMNS_PER_CONE
 from gengm.numerics.projections import NUCLEAR, SEMIDEFINITE
@@ -25,7 +27,8 @@ ATTEMPTS: dict[str, list[dict[str, Any]]] = {
     ],
     "SCS": [{"eps_abs": 1e-9, "eps_rel": 1e-9, "max_iters": 10_000}],
 }
-_TIME_LIMIT = {"CLARABEL": "time_limit", "SCS": "time_limit_secs"}
+SCS_LOOKS_EVERY = 25  # Iterations between its looks at the clock.
+SLOW_SIDE = 200  # From this side of a semidefinite cone on, those take a noticeable time.
 # Options of `cvxpy.Problem.solve` that steer its compiler, and not the solver.
 _OF_COMPILER = ("gp", "enforce_dpp", "ignore_dpp", "canon_backend")
 # The most entries in the cones' Hessians: about 3 GB in an interior-point method.
@@ -39,11 +42,8 @@ def fixed_links(problem: Posed) -> Array | None:
 
 
 def require_size(model: Model, solver: str) -> None:
-    """Refuse a program that would exhaust the machine.
-
-    An interior-point method holds the Hessian of each cone, and SCS only the cone itself.
-    """
-    form, cones, degree = model.form, model.form.cones, 1 if solver.upper() == "SCS" else 2
+    """Refuse a program that would exhaust the machine."""
+    form, cones, degree = model.form, model.form.cones, _degree(solver)
     entries = form.M.nnz + (cones.size[cones.kind == SEMIDEFINITE] ** (1.0 * degree)).sum()
     sides = [
         (min(h, n // h), max(h, n // h))
@@ -62,8 +62,19 @@ def require_size(model: Model, solver: str) -> None:
     entries += sum(
         n / COLUMNS_PER_CONE * ((q + COLUMNS_PER_CONE) ** 2 / 2) ** degree for q, n in sides
     )
+    _require_entries(entries, solver)
+
+
+def _degree(solver: str) -> int:
+    """An interior-point method holds the Hessian of each cone, and SCS only the cone itself."""
+    return 1 if solver.upper() == "SCS" else 2
+
+
+def _require_entries(entries: float, solver: str) -> None:
     if entries > MAX_ENTRIES:
-        others = "solver='auto', or 'scs' for a reference" if degree == 2 else "solver='auto'"
+        others = (
+            "solver='auto', or 'scs' for a reference" if _degree(solver) == 2 else "solver='auto'"
+        )
         raise Refusal(
             f"For {solver}, this conic program has about {entries:.0e} entries, and the limit is "
             f"{MAX_ENTRIES:.0e}. Use {others}."
@@ -90,34 +101,56 @@ def quietly() -> Iterator[None]:
 
 def solve_once(program: Any, solver: str, options: dict[str, Any], seconds: float) -> BackendReport:
     """Solve ``program``. Its variables have values only if the report says so."""
-    solver, options = solver.upper(), dict(options)
+    solver, options, end = solver.upper(), dict(options), perf_counter() + seconds
     compiling = {name: options.pop(name) for name in _OF_COMPILER if name in options}
     verbose, warm_start = options.pop("verbose", False), options.pop("warm_start", False)
     chatty = options.pop("solver_verbose", verbose)
-    if solver in _TIME_LIMIT and seconds < np.inf:
-        options[_TIME_LIMIT[solver]] = max(seconds, 1e-3)
     with quietly():
         try:
-            data, chain, inverse = program.get_problem_data(
-                solver, verbose=verbose, solver_opts=options, **compiling
+            prepared = Prepared.of(
+                program, solver, verbose=verbose, solver_opts=options, **compiling
             )
         except cp.SolverError as error:
             raise Refusal(f"{solver} lacks a cone that this program needs: {error}") from None
+        _require_entries(sum((side**2 / 2) ** _degree(solver) for side in prepared.sides), solver)
+        if seconds < np.inf:
+            options |= _limits(solver, options, prepared.sides, end - perf_counter())
         try:
-            raw = chain.solve_via_data(program, data, warm_start, chatty, options)
+            raw = prepared.solve(warm_start, chatty, options)
         except BaseException as error:  # A panic in Clarabel is no Exception.
             if type(error).__name__ != "PanicException":
                 raise
-            return BackendReport(cp.settings.SOLVER_ERROR)
+            return BackendReport(FAILED)
         if solver == "SCS" and "interrupted" in raw["info"]["status"]:
             raise KeyboardInterrupt  # SCS catches Ctrl-C itself.
         try:
-            program.unpack_results(raw, chain, inverse)
+            prepared.unpack(raw)
         except cp.SolverError:  # The variables still hold an earlier solve.
-            return BackendReport(cp.settings.SOLVER_ERROR)
+            return BackendReport(FAILED)
     gap = None
     if solver == "CLARABEL":
         gap = abs(raw.obj_val - raw.obj_val_dual)
     elif solver == "SCS":
         gap = raw["info"]["gap"]
     return BackendReport(program.status, gap)
+
+
+def _limits(
+    solver: str, options: dict[str, Any], sides: list[int], seconds: float
+) -> dict[str, Any]:
+    """The options that hold ``solver`` to ``seconds``.
+
+    SCS looks at the clock only now and then, so a trial of its largest cone limits its iterations.
+    """
+    if solver == "CLARABEL":
+        return {"time_limit": max(seconds, 1e-3)}
+    if solver != "SCS":
+        return {}
+    limits: dict[str, Any] = {"time_limit_secs": max(seconds, 1e-3)}
+    if max(sides, default=0) > SLOW_SIDE:
+        started = perf_counter()
+        np.linalg.eigh(np.random.default_rng(0).standard_normal((SLOW_SIDE, SLOW_SIDE)))
+        each = (perf_counter() - started) * sum((side / SLOW_SIDE) ** 3 for side in sides)
+        if seconds < 4 * SCS_LOOKS_EVERY * each:
+            limits["max_iters"] = min(max(int(seconds / each), 1), options.get("max_iters", 10**5))
+    return limits

@@ -12,6 +12,7 @@ from scipy import linalg, sparse
 from gengm._support.types import Array, Indices
 from gengm.conic.compiler import split
 from gengm.conic.expressions import cones_in_cvxpy
+from gengm.conic.internals import HAS_POINT
 from gengm.conic.model import Estimate, Group, Model
 from gengm.conic.rewriting import matrix_frac
 from gengm.conic.terms import Squares
@@ -40,9 +41,7 @@ def guesses(model: Model, start: Guess | None, run: Run, solver: str) -> Iterato
         report = run.memory["report"] = backend.solve_once(
             program, solver, options, run.seconds_left
         )
-        if report.status not in cp.settings.SOLUTION_PRESENT or not (
-            raw := Estimate.at(model, np.asarray(x.value))
-        ):
+        if report.status not in HAS_POINT or not (raw := Estimate.at(model, np.asarray(x.value))):
             continue
         y = unit * np.ravel(rows.dual_value) if len(form.b) else form.b
         pairs = zip(likelihoods, raw.points, strict=True)

@@ -16,12 +16,10 @@ import numpy as np
 from scipy import linalg
 
 from gengm._support.types import Array
-from gengm.conic.model import Estimate, Group, Model
-from gengm.data.moments import dense
-from gengm.numerics.cones import triangle
-from gengm.numerics.linalg import root
+from gengm.conic.internals import HAS_POINT
+from gengm.conic.model import Estimate, Model
 from gengm.numerics.projections import SQUARE
-from gengm.problem import Point
+from gengm.solvers.curvature import squares
 from gengm.solvers.guess import Guess, without_links
 from gengm.solvers.loop import Run
 from gengm.solvers.reference import backend
@@ -65,7 +63,7 @@ def _step(here: Estimate, run: Run) -> tuple[Array, Array] | None:
     form = here.model.form
     cones = here.model.form.cones
     unit = here.model.objective_unit
-    blocks = [_squares(model, *pair) for pair in zip(model.likelihoods, here.points, strict=True)]
+    blocks = [squares(model, *pair) for pair in zip(model.likelihoods, here.points, strict=True)]
     J, g = (np.concatenate(part) / unit**0.5 for part in zip(*blocks, strict=True))
     M, s = form.M.toarray(), form.b - form.M @ here.x
     size = np.where(
@@ -73,6 +71,8 @@ def _step(here: Estimate, run: Run) -> tuple[Array, Array] | None:
     )
     firm = size / np.hypot(1, size * cones.lengths(s))  # A row far from its kink holds little.
     rows = np.vstack([J, firm[cones.of_row, None] * M])
+    if not np.isfinite(np.linalg.norm(rows, axis=0)).all():
+        return None
     ridge = np.diag(1e-14 * np.linalg.norm(rows, axis=0) + 1e-150)
     N = linalg.solve_triangular(np.linalg.qr(np.vstack([rows, ridge]), "r"), np.eye(len(ridge)))
     J, M, z = J @ N, M @ N, cp.Variable(len(N))
@@ -87,28 +87,6 @@ def _step(here: Estimate, run: Run) -> tuple[Array, Array] | None:
     )
     for settings in backend.attempts("clarabel", {})[::-1]:
         report = backend.solve_once(program, "clarabel", settings, run.seconds_left)
-        if report.status in cp.settings.SOLUTION_PRESENT:
+        if report.status in HAS_POINT:
             return N @ z.value, unit * size * np.ravel(binding.dual_value) if len(s) else s
     return None
-
-
-def _squares(model: Model, group: Group, point: Point) -> tuple[Array, Array]:
-    """J and g, where the group's smooth part changes by ``gᵀJ·dx + ‖J·dx‖²/2``."""
-    problem, data, residual = group.problem, group.problem.data, point.residual
-    q, w, Bt, F = problem.q, residual.w, point.block.widen(residual.Bt), np.tril(point.factor)
-    D = root(problem.L.to_dense()) if problem.eta else np.zeros((0, problem.p))
-    Q, X = np.linalg.qr(np.vstack([dense(data.X) / np.sqrt(data.n), np.sqrt(w) * D]))
-    Zt = np.hstack([residual.Et / np.sqrt(data.n), -np.sqrt(w) * Bt @ D.T])
-    moves, inverse = np.diag(model.columns), linalg.solve_triangular(F, np.eye(q), lower=True)
-    dA: Array = np.zeros((len(moves), q, q))
-    if not problem.precision.is_fixed:
-        dA = moves[:, group.of_A][:, triangle(q)[3]]
-    V = moves[:, group.of_T].reshape(len(moves), q, problem.p) + dA @ Bt
-    energy = residual.energy + data.offset if len(data.Y) else data.Syy
-    J = [inverse @ dA @ inverse.T, np.sqrt(2) * inverse @ V @ X.T]
-    g = [F.T @ energy @ F - np.eye(q), np.sqrt(2) * F.T @ Zt @ Q]
-    if problem.beta > 1 and point.u > 0:  # The curvature of u^β, along the change in u.
-        du = ((dA @ Bt - 2 * V) * (Bt @ D.T @ D)).sum(axis=(1, 2))
-        J, g = [*J, np.sqrt(w * (problem.beta - 1) / point.u) * du], [*g, np.zeros(1)]
-    J, g = [part.reshape(len(moves), -1) for part in J], [part.ravel() for part in g]
-    return np.sqrt(group.weight) * np.hstack(J).T, np.sqrt(group.weight) * np.concatenate(g)

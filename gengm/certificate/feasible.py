@@ -1,0 +1,162 @@
+"""The upper end of a proof: an exactly feasible point of a compiled model, and what it costs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from gengm._support.types import Array, Indices, Mask
+from gengm.certificate.rounding import Rounding, of_objective
+from gengm.conic.model import Estimate, Model
+from gengm.numerics.cones import Cones
+from gengm.numerics.equations import Equations
+from gengm.numerics.form import Form
+from gengm.numerics.interior import ROUNDS, Interior
+from gengm.numerics.linalg import EPS
+from gengm.numerics.normal import power_of_two
+from gengm.numerics.projections import NONNEGATIVE, SQUARE, ZERO
+
+SMALL = 1000  # With fewer unknowns and rows, the search for an inner point is thorough at once.
+SPARE = 16.0  # The room that the point gets, as a multiple of the likely rounding error.
+LARGE_SLACK = 16.0  # A cone with more slack than this has it measured in a unit of its own.
+PAIRWISE = 160  # NumPy sums in pairs, which errs as little as a plain sum of this many terms.
+TAYLOR_HOLDS = 1e-3  # Within this relative move, a likelihood is below twice its Taylor terms.
+
+
+@dataclass(frozen=True, eq=False)
+class Feasible:
+    """Within ``radius`` of ``estimate`` is a feasible point that costs ``ceiling`` at most.
+
+    ``equations`` are those that it settles: the form's ``rows``, on the ``moved`` columns.
+    """
+
+    estimate: Estimate
+    radius: Array
+    ceiling: float
+    equations: Equations | None
+    rows: Indices
+    moved: Mask
+
+
+def feasible_near(model: Model, x: Array) -> Feasible | None:
+    """An exactly feasible point near ``x``, if one can be shown.
+
+    Known zeros stay as they are. If the constraints then leave no room, as when two bounds meet,
+    all entries that lie exactly at zero or at a bound stay too.
+    """
+    form, cones = model.form, model.form.cones
+    is_known_zero = (cones.kind == ZERO) & (cones.lengths(form.b) == 0)
+    known_zeros = _columns_alone_in(form, is_known_zero)
+    x = np.where(known_zeros, 0.0, x)
+    if (found := _repaired(model, x, ~known_zeros)) is not None:
+        return found
+    is_tight = _is_exact(form, x) & (cones.lengths(form.b - form.M @ x) == 0)
+    held = (x == 0) | _columns_alone_in(form, is_tight & (cones.kind == NONNEGATIVE))
+    return _repaired(model, x, ~held) if (held != known_zeros).any() else None
+
+
+def _columns_alone_in(form: Form, among: Mask) -> Mask:
+    """The columns that are the only entry of one of these cones."""
+    rows = form.cones.starts[among & (form.cones.sums(form.lengths) == 1)]
+    alone = np.zeros(len(form.c), bool)
+    alone[form.M.indices[form.M.indptr[rows]]] = True
+    return alone
+
+
+def _is_exact(form: Form, x: Array) -> Mask:
+    """The cones for which ``Mx`` is not rounded: no row has more than one term, a power of two."""
+    M = form.M
+    is_used = x[M.indices] != 0
+    roundings = is_used * np.where(np.abs(M.data) == power_of_two(np.abs(M.data)), 1, 2)
+    per_row = sparse.csr_array((roundings, M.indices, M.indptr), M.shape).sum(axis=1)
+    return form.cones.largest(per_row) <= 1
+
+
+def _repaired(model: Model, x: Array, moved: Mask) -> Feasible | None:
+    """Repair the ``moved`` entries of x, so that ``b − Mx`` lies in the cones."""
+    form, cones = model.form, model.form.cones
+    x, radius, equations = x.copy(), np.zeros(len(x)), None
+    rules = form if moved.all() else form.given(~moved, x)
+    is_constant = ~cones.is_cost & (cones.sums(rules.lengths) == 0)
+    if not moved.all() and not _is_exact(form, np.where(moved, 0.0, x))[~cones.is_cost].all():
+        return None
+    if is_constant.any() and not _holds(rules.take(is_constant)):
+        return None
+    chosen = ~cones.is_cost & ~is_constant
+    if chosen.any():
+        if (found := _into_cones(rules.take(chosen), x[moved])) is None:
+            return None
+        x[moved], radius[moved], equations = found
+    if (estimate := Estimate.at(model, x)) is None:
+        return None
+    ceiling = estimate.value + rounding_of(estimate) + _rise_within(estimate, radius)
+    return Feasible(
+        estimate, radius, ceiling, equations, np.flatnonzero(chosen[cones.of_row]), moved
+    )
+
+
+def _holds(constant: Form) -> bool:
+    """Whether constraints with no unknown are met."""
+    cones, s = constant.cones, constant.b
+    return not s[(cones.kind == ZERO)[cones.of_row]].any() and cones.holds(s, np.zeros(len(s)))
+
+
+def _into_cones(rules: Form, x: Array) -> tuple[Array, Array, Equations] | None:
+    """A point near ``x``, and a radius about it that holds one which meets the ``rules``."""
+    cones, n = rules.cones, len(x)
+    has_slack = (cones.kind != ZERO)[cones.of_row]
+    s = rules.b - rules.M @ x
+    unit = power_of_two(np.maximum(cones.largest(np.abs(s)) / LARGE_SLACK, 1.0))[cones.of_row]
+    N = sparse.vstack([rules.Mt, sparse.diags_array(unit, format="csr")[has_slack]], "csr")
+    sets = Cones.joined([Cones.of(SQUARE, np.ones(n)), cones.take(cones.kind != ZERO)])
+    u = np.concatenate([x, (s / unit)[has_slack]])
+    efforts = (10 * ROUNDS,) if len(u) < SMALL else (ROUNDS, 10 * ROUNDS)
+    searches = (Interior.of(N, rules.b, ~has_slack, sets, False, u, rounds) for rounds in efforts)
+    if (interior := next(filter(None, searches), None)) is None:
+        return None
+    u = interior.mix(u, rules.b, 0.0, SPARE)[0]
+    if (ball := interior.proved(u, rules.b, 0.0)) is None:
+        return None
+    return u[:n], ball[:n], interior.equations
+
+
+def rounding_of(estimate: Estimate) -> float:
+    """A bound on the error in ``estimate.value``."""
+    model, form, size = estimate.model, estimate.model.form, np.abs(estimate.x)
+    rows = form.sizes @ size + np.abs(form.b)
+    s = form.b - form.M @ estimate.x
+    error = _rise(form.cones, np.abs(s), EPS * (form.lengths + 2) * rows)
+    count = np.count_nonzero(form.c) + form.cones.size.max(initial=0) + PAIRWISE
+    error += EPS * count * (np.abs(form.c) @ size + abs(form.d) + form.cones.value(s))
+    for group, point in zip(model.likelihoods, estimate.points, strict=True):
+        own = of_objective(point, Rounding(point.residual), None)
+        error += group.weight * (own + 4 * EPS * abs(point.objective))
+    return float(error)
+
+
+def _rise(cones: Cones, s: Array, radius: Array) -> float:
+    """The most that the costs can rise within ``radius`` of rows of the sizes ``s``."""
+    steepness = np.where((cones.kind == SQUARE)[cones.of_row], 2 * s + radius, 1.0)
+    return float((cones.weight * cones.is_cost) @ cones.sums(steepness * radius))
+
+
+def _rise_within(estimate: Estimate, radius: Array) -> float:
+    """The most that the objective can rise within ``radius``: twice its Taylor terms."""
+    if not radius.any():
+        return 0.0
+    model, form = estimate.model, estimate.model.form
+    rows = np.abs(form.b - form.M @ estimate.x)
+    rise = np.abs(form.c) @ radius + _rise(form.cones, rows, form.sizes @ radius)
+    moves = model.matrices(radius)
+    for group, point, (dA, dT) in zip(model.likelihoods, estimate.points, moves, strict=False):
+        problem, spread = group.problem, np.sqrt(point.R.diagonal())
+        dA = np.zeros(dA.shape) if problem.precision.is_fixed else dA
+        B = np.abs(point.block.widen(point.residual.Bt))
+        of_A = spread @ dA @ spread
+        of_T = spread @ (dT + dA @ B) @ Rounding(point.residual).column_norms
+        if not of_A + of_T < TAYLOR_HOLDS:
+            return np.inf
+        first = np.vdot(np.abs(point.slope_A), dA) + np.vdot(np.abs(point.residual.slope), dT)
+        second = of_A**2 + 2 * problem.beta**2 * of_T**2
+        rise += 2 * group.weight * (first + second)
+    return float(rise)

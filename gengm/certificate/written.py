@@ -1,0 +1,226 @@
+"""Hold a compiled model against the expressions that the user wrote.
+
+Every bound is of the compiled form. At a point that is exactly feasible for that form, the user's
+own constraints must hold, and the user's own objective must lie between the two proved ends. If
+not, the form is of another model, and nothing is proved.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from gengm._support.cached import cached
+from gengm._support.errors import Refusal
+from gengm._support.types import Array
+from gengm.certificate.feasible import rounding_of
+from gengm.conic.model import Estimate, Model
+from gengm.conic.piece import Part, Source
+from gengm.numerics.projections import NONNEGATIVE
+from gengm.problem.candidates import FEASIBILITY
+
+if TYPE_CHECKING:
+    from gengm.conic.evaluation import Condition
+
+# However little a move would have to be, no bound is exceeded by more than this share of it.
+MOST_OVER_BOUND = 1e-3
+# The share of a move of `FEASIBILITY` that rounding alone can account for.
+ROUNDING = 1e-5
+# A few random moves stand for the worst one, and fall short of it by about this factor.
+WORST_MOVE = 4.0
+OF_NUMERICS = 1e-12  # The relative error that is allowed for in a term's value.
+
+
+class Disagreement(Refusal):
+    """The compiled form is not the model that the user wrote."""
+
+    def __init__(self, part: str, finding: str) -> None:
+        super().__init__(part, finding)
+
+    def __str__(self) -> str:
+        part, finding = self.args
+        return (
+            f"{part} does not compile to what it says: {finding}. So nothing is proved. Check that "
+            "its arguments stay within its atoms' domains, or write it with other atoms."
+        )
+
+
+class Breach(NamedTuple):
+    """A ``part`` of the ``source`` of this number, which is violated by ``amount``."""
+
+    source: int
+    part: Part
+    amount: float
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """The user's own terms and constraints at an ``estimate``."""
+
+    estimate: Estimate
+
+    @cached
+    def parts(self) -> list[list[Part]]:
+        """The parts of each source. A built-in one has none."""
+        return _evaluated(self.estimate.model, self.estimate.x)
+
+    @cached
+    def _nearby(self) -> list[list[list[Part]]]:
+        """The same after each of some small moves, which show how much a value can change."""
+        model, x = self.estimate.model, self.estimate.x
+        return [_evaluated(model, x + move) for move in _moves(model, x)]
+
+    @cached
+    def differences(self) -> Array:
+        """For each source, its cost as written less its cost as compiled."""
+        model = self.estimate.model
+        written = [
+            source.factor * sum(part.cost for part in parts) if parts else compiled
+            for source, parts, compiled in zip(model.sources, self.parts, self._costs, strict=True)
+        ]
+        return np.nan_to_num(written - self._costs, nan=np.inf, posinf=np.inf, neginf=np.inf)
+
+    @cached
+    def _costs(self) -> Array:
+        return self.estimate.model.costs(self.estimate.x)
+
+    @property
+    def objective(self) -> float:
+        """The objective as written. It is infinite outside the domain of a term."""
+        return self.estimate.value + float(self.differences.sum())
+
+    @property
+    def rounding(self) -> float:
+        """An allowance for the error in `objective`. CVXPY's numerics come with no bound."""
+        written = np.abs(self._costs + self.differences).sum()
+        return rounding_of(self.estimate) + float(OF_NUMERICS * written)
+
+    def breaches(self, share: float = 1.0) -> list[Breach]:
+        """The constraints that are missed by more than this ``share`` of what is tolerated."""
+        return [
+            Breach(k, part, condition.violation)
+            for k, parts in enumerate(self.parts)
+            for j, part in enumerate(parts)
+            for i, condition in enumerate(part.conditions)
+            if not self._is_met(condition, (k, j, i), share)
+        ]
+
+    def _is_met(self, condition: "Condition", place: tuple[int, int, int], share: float) -> bool:
+        """Whether it holds against the size of its sides, or a small move would make it hold."""
+        allowed = share * FEASIBILITY * condition.size
+        if (condition.excess <= allowed).all():
+            return True
+        k, j, i = place
+        reach = _reach(condition.excess, [p[k][j].conditions[i].excess for p in self._nearby])
+        most = np.where(condition.constant > 0, MOST_OVER_BOUND * condition.constant, np.inf)
+        allowed = allowed + share * np.minimum(reach, most) + ROUNDING * reach
+        return bool((condition.excess <= allowed).all())
+
+    def _priced_slacks(self, y: Array) -> Iterator[tuple[int, Array]]:
+        """Each source that has inequalities, with their room times their multipliers in ``y``."""
+        model, cones = self.estimate.model, self.estimate.model.form.cones
+        for k, (source, parts) in enumerate(zip(model.sources, self.parts, strict=True)):
+            if (is_own := source.entries >= 0).any():
+                at = np.flatnonzero((model.form.source == k) & (cones.kind == NONNEGATIVE))[is_own]
+                slack = np.concatenate([part.slack for part in parts])[source.entries[is_own]]
+                yield k, y[cones.starts[at]] * model.row_factors[at] * slack
+
+    def slack_values(self, y: Array) -> Array:
+        """For each source, what the room in its inequalities is worth at the multipliers ``y``."""
+        worth = np.zeros(len(self.parts))
+        for k, values in self._priced_slacks(y):
+            worth[k] = values.sum()
+        return worth
+
+    def charge(self, y: Array) -> float:
+        """What the point gains by its tolerated misses, at the multipliers ``y``."""
+        of_cones = self.estimate.charges(y)[self.estimate.model.is_of_matrices].sum()
+        of_others = sum(np.maximum(-values, 0.0).sum() for _, values in self._priced_slacks(y))
+        return float(max(of_cones, of_others))
+
+    def lies_between(self, low: float, high: float, y: Array | None) -> bool:
+        """Whether the objective is at most ``high``, and its Lagrangian at least ``low``."""
+        if self.objective == np.inf:
+            return False
+        lagrangian = self.objective - (0.0 if y is None else self.slack_values(y).sum())
+        outside = max(self.objective - high, low - lagrangian)
+        allowed = FEASIBILITY * (self.estimate.model.objective_unit + np.abs(self._costs).sum())
+        return outside <= allowed or outside <= allowed + ROUNDING * self._reach_of_costs()
+
+    def _reach_of_costs(self) -> float:
+        sources = self.estimate.model.sources
+
+        def costs(found: list[list[Part]]) -> Array:
+            pairs = zip(sources, found, strict=True)
+            return np.array([s.factor * sum(part.cost for part in parts) for s, parts in pairs])
+
+        return float(_reach(costs(self.parts), list(map(costs, self._nearby))).sum())
+
+    def require_agreement(self, low: float, high: float, y: Array | None) -> None:
+        """Refuse the model unless it agrees with these ends, at an exactly feasible point."""
+        sources = self.estimate.model.sources
+        for _, part, amount in self.breaches():
+            what = "it" if part.is_constraint else "its domain"
+            finding = f"where its compiled form holds, {what} is violated by {amount:.2g}"
+            raise Disagreement(part.name, finding)
+        if self.lies_between(low, high, y):
+            return
+        slack = 0 * self.differences if y is None else self.slack_values(y)
+        k = int(np.argmax(np.abs(self.differences) + slack))
+        if slack[k] > abs(self.differences[k]):
+            raise Disagreement(
+                sources[k].name, "its compiled form binds where it has room to spare"
+            )
+        compiled = self._costs[k]
+        finding = (
+            f"at the answer it is {compiled + self.differences[k]:.7g}, and not {compiled:.7g}"
+        )
+        raise Disagreement(sources[k].name, finding)
+
+    def in_words(self, breaches: list[Breach]) -> str:
+        """Each source's largest of these ``breaches``."""
+        worst = {b.source: b for b in sorted(breaches, key=lambda b: (b.source, b.amount))}
+        sources = self.estimate.model.sources
+        return " and ".join(_in_words(sources[k], breach) for k, breach in worst.items())
+
+
+def in_sentence(name: str) -> str:
+    """The ``name`` of a part, which starts a sentence, as it stands inside one."""
+    return name[0].lower() + name[1:]
+
+
+def _in_words(source: Source, breach: Breach) -> str:
+    name, amount = in_sentence(breach.part.name), f"{breach.amount:.2g}"
+    text = source.printed(breach.part.node, 80)
+    if breach.part.is_constraint:
+        return f"{name}, {text}, is violated by {amount}"
+    return f"the domain of {name}, {text}, is violated by {amount}"
+
+
+def _evaluated(model: Model, x: Array) -> list[list[Part]]:
+    values = model.values(x)
+    return [source.evaluated(values) for source in model.sources]
+
+
+def _moves(model: Model, x: Array) -> Iterator[Array]:
+    """Moves of the matrices by `FEASIBILITY` on their own scale, and of the rest by a rounding."""
+    matrices = []
+    for group, (A, _) in zip(model.groups, model.matrices(x), strict=True):
+        y = np.sqrt(np.abs(A.diagonal()) * model.objective_unit)
+        matrices.append((np.outer(y, y), np.outer(y, 1 / group.problem.data.x_scale)))
+    size = model.vector(matrices)
+    for unknown, at in model.unknowns:
+        if unknown.variable is not None:
+            size[at] = ROUNDING * np.abs(x[at]).max()
+    rng = np.random.default_rng(0)
+    yield FEASIBILITY * size
+    for _ in range(3):
+        yield FEASIBILITY * size * rng.uniform(-1, 1, len(x))
+
+
+def _reach(value: Array, nearby: list[Array]) -> Array:
+    """The most that a move can change each entry of ``value``."""
+    with np.errstate(invalid="ignore"):
+        changes = np.nan_to_num(np.abs(np.array(nearby) - value), posinf=0.0)
+    return WORST_MOVE * changes.max(axis=0)

@@ -1,0 +1,65 @@
+"""The independent reference: the user's own program, solved by CVXPY with no rewriting of ours."""
+
+from time import perf_counter
+from typing import NamedTuple
+
+import cvxpy as cp
+import numpy as np
+
+from gengm._support.types import Array
+from gengm.conic import Formulation, internals
+from gengm.conic.compiler import parameter_values
+from gengm.conic.evaluation import Condition, Evaluation
+from gengm.conic.model import Matrices
+from gengm.data.moments import dense
+from gengm.solvers.reference import backend
+
+
+class Untouched(NamedTuple):
+    """CVXPY's point, the objective there, and its largest miss as a share of the two sides."""
+
+    matrices: list[Matrices]
+    objective: float
+    miss: float
+    seconds: float
+
+
+def _size(condition: Condition) -> Array:
+    """That of each entry's sides. Where no constant gives a scale, it is that of the largest."""
+    return np.where(condition.constant > 0, condition.size, np.max(condition.size) or 1.0)
+
+
+def solve_untouched(model: Formulation, solver: str, seconds: float) -> Untouched | None:
+    """Solve a copy of the model's program, so that its variables keep their values.
+
+    ``None`` if the solver gives no point.
+    """
+    started, (cost, constraints) = perf_counter(), model.parts()
+    parts = [cost, *constraints]
+    domains = [rule for variable in internals.variables(parts) for rule in variable.domain]
+    new: dict[int, internals.Node] = {
+        id(parameter): cp.Constant(value)
+        for parameter, value in parameter_values(internals.parameters(parts + domains)).items()
+    }
+    for variable in internals.variables(parts):
+        new[id(variable)] = internals.copy_of(variable, new)
+    cost, *constraints = (internals.substituted(part, new) for part in parts)
+    domains = [internals.substituted(rule, new) for rule in domains]
+    program = cp.Problem(cp.Minimize(cost), constraints)
+    for options in backend.attempts(solver, {}):
+        left = seconds - (perf_counter() - started)
+        if backend.solve_once(program, solver, options, left).status in internals.HAS_POINT:
+            break
+    else:
+        return None
+    evaluation = Evaluation(internals.present_values([cost, *constraints]))
+    objective, *_ = [evaluation.part(part)[0] for part in (cost, *constraints, *domains)]
+    misses = [np.max(c.excess / _size(c), initial=0.0) for c in evaluation.inner]
+
+    def value(matrix: internals.Node) -> Array:
+        if not isinstance(matrix, cp.Expression):
+            return dense(matrix)
+        return evaluation(internals.substituted(matrix, new))
+
+    matrices = [(value(group.precision), value(group.direct_links)) for group in model.groups]
+    return Untouched(matrices, objective, max(misses, default=0.0), perf_counter() - started)
