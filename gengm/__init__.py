@@ -6,10 +6,6 @@ itself loads nothing heavy.
 
 import lazy_loader
 
-__version__ = "0.1.0"
+from gengm._support.version import __version__ as __version__
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-
-
-# Lower layers reach these two through here, for their methods that show or solve.
-__all__ = [name for name in __all__ if name not in ("display", "solvers")]

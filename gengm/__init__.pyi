@@ -10,8 +10,6 @@ from . import (
     studies,
     theory,
 )
-from . import display as display
-from . import solvers as solvers
 from ._support.convergence import ConvergenceWarning
 from ._support.errors import Refusal
 from .certificate.bound import Certificate

@@ -8,8 +8,8 @@ from gengm._support.types import Array
 from gengm.certificate.feasible import Feasible, feasible_near, rounding_of
 from gengm.certificate.minorant import Bound
 from gengm.certificate.written import Reading
-from gengm.conic.model import Estimate, Model
-from gengm.problem import Residual
+from gengm.compiled.model import Model, ModelPoint
+from gengm.posed import Residual
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class Answer:
         """The distance between the two ends."""
         return self.objective - self.lower_bound
 
-    def with_point(self, estimate: Estimate, share: float = 1.0) -> "Answer":
+    def with_point(self, estimate: ModelPoint, share: float = 1.0) -> "Answer":
         """The same bound for another point, which may use this ``share`` of what is tolerated.
 
         Raises `Disagreement` if the model as compiled is not the model as written.

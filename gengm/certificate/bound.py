@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-import gengm
+from gengm._support.markup import ends_of_proof, facts_in_html
 from gengm._support.types import Array, Indices, Mask
 from gengm.certificate.rounding import (
     Rounding,
@@ -25,14 +25,12 @@ from gengm.certificate.rounding import (
     of_objective,
     of_two_log_dets,
 )
-from gengm.certificate.witness import Dual, Hint
+from gengm.certificate.witness import NO_HINT, Dual, Hint
 from gengm.certificate.zeros import proved_zero
 from gengm.numerics.linalg import ROUNDOFF, cholesky, inverse, log_det, power
-from gengm.problem import Block, Point, Posed, Residual
-from gengm.problem.free import refit
-from gengm.problem.point import inner
-
-NO_HINT = Hint()
+from gengm.posed import Block, Point, Posed, Residual
+from gengm.posed.free import refit
+from gengm.posed.point import inner
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +54,9 @@ class Certificate:
     rounding: float = field(repr=False)  # A bound on the error in ``objective``.
 
     def _repr_html_(self) -> str:
-        return gengm.display.of_certificate(self)
+        return facts_in_html(
+            "Certificate", ends_of_proof(self.objective, self.lower_bound, self.gap)
+        )
 
     @cached_property
     def proved_zero(self) -> Mask:

@@ -12,7 +12,7 @@ from gengm.certificate.witness import Witness
 from gengm.data.labels import labels
 from gengm.numerics.linalg import power
 from gengm.penalties.total import Total
-from gengm.problem import Block, Point, Residual
+from gengm.posed import Block, Point, Residual
 
 if TYPE_CHECKING:
     import pandas as pd

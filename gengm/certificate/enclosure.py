@@ -24,10 +24,10 @@ from gengm.certificate.answer import Answer
 from gengm.certificate.bound import Certificate
 from gengm.certificate.rounding import Rounding
 from gengm.certificate.zeros import range_of_w
-from gengm.conic.model import Matrices, Model
+from gengm.compiled.model import Matrices, Model
 from gengm.numerics.linalg import EPS, cholesky, inverse, scales
 from gengm.numerics.projections import NORM, ZERO
-from gengm.problem import Block, Point, Posed
+from gengm.posed import Block, Point, Posed
 
 MAX_INVERTED = 4000  # With more predictors that may have a link, the links get no limits.
 

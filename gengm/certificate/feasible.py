@@ -7,7 +7,7 @@ from scipy import sparse
 
 from gengm._support.types import Array, Indices, Mask
 from gengm.certificate.rounding import Rounding, of_objective
-from gengm.conic.model import Estimate, Model
+from gengm.compiled.model import Model, ModelPoint
 from gengm.numerics.cones import Cones
 from gengm.numerics.equations import Equations
 from gengm.numerics.form import Form
@@ -30,7 +30,7 @@ class Feasible:
     ``equations`` are those that it settles: the form's ``rows``, on the ``moved`` columns.
     """
 
-    estimate: Estimate
+    estimate: ModelPoint
     radius: Array
     ceiling: float
     equations: Equations | None
@@ -87,7 +87,7 @@ def _repaired(model: Model, x: Array, moved: Mask) -> Feasible | None:
         if (found := _into_cones(rules.take(chosen), x[moved])) is None:
             return None
         x[moved], radius[moved], equations = found
-    if (estimate := Estimate.at(model, x)) is None:
+    if (estimate := ModelPoint.at(model, x)) is None:
         return None
     ceiling = estimate.value + rounding_of(estimate) + _rise_within(estimate, radius)
     return Feasible(
@@ -120,7 +120,7 @@ def _into_cones(rules: Form, x: Array) -> tuple[Array, Array, Equations] | None:
     return u[:n], ball[:n], interior.equations
 
 
-def rounding_of(estimate: Estimate) -> float:
+def rounding_of(estimate: ModelPoint) -> float:
     """A bound on the error in ``estimate.value``."""
     model, form, size = estimate.model, estimate.model.form, np.abs(estimate.x)
     rows = form.sizes @ size + np.abs(form.b)
@@ -140,7 +140,7 @@ def _rise(cones: Cones, s: Array, radius: Array) -> float:
     return float((cones.weight * cones.is_cost) @ cones.sums(steepness * radius))
 
 
-def _rise_within(estimate: Estimate, radius: Array) -> float:
+def _rise_within(estimate: ModelPoint, radius: Array) -> float:
     """The most that the objective can rise within ``radius``: twice its Taylor terms."""
     if not radius.any():
         return 0.0

@@ -21,16 +21,16 @@ from gengm._support.types import Array, Indices
 from gengm.certificate.bound import complete
 from gengm.certificate.rounding import Rounding
 from gengm.certificate.witness import Dual, Witness
-from gengm.conic.model import Estimate, Group, Model
+from gengm.compiled.model import Group, Model, ModelPoint
 from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.equations import MAX_CORE, Equations
 from gengm.numerics.interior import ROUNDS, Interior
 from gengm.numerics.linalg import EPS
 from gengm.numerics.normal import power_of_two, scaled
 from gengm.numerics.projections import SEMIDEFINITE, SQUARE, ZERO
-from gengm.problem import Block, Residual
-from gengm.problem.free import Basis
-from gengm.problem.point import regather
+from gengm.posed import Block, Residual
+from gengm.posed.free import Basis
+from gengm.posed.point import regather
 
 # A cone whose multiplier can only be zero leaves the others no interior, so it is left out. Those
 # below these shares of the objective's unit are taken for such: few, then none, then more.
@@ -114,7 +114,7 @@ class Minorant:
         for group in model.likelihoods:
             self._bound_at[group.of_A] = False
 
-    def bound(self, estimate: Estimate, y: Array, residuals: Sequence[Residual]) -> Bound | None:
+    def bound(self, estimate: ModelPoint, y: Array, residuals: Sequence[Residual]) -> Bound | None:
         """The bound from a solver's ``y`` and ``residuals``, if one can be proved."""
         if not np.isfinite(y).all():
             return None
@@ -149,7 +149,7 @@ class Minorant:
         )
         return slope, error + 4 * EPS * np.abs(slope)
 
-    def _sizes(self, estimate: Estimate, y: Array, slope: Array) -> tuple[Array, Array, Array]:
+    def _sizes(self, estimate: ModelPoint, y: Array, slope: Array) -> tuple[Array, Array, Array]:
         """How large a multiplier each cone could take: by its columns' load, and by its slack.
 
         The last array is each row's share of that. A matrix may have one scale for each response.
@@ -250,7 +250,7 @@ class Minorant:
     def _repaired(
         self,
         system: System,
-        estimate: Estimate,
+        estimate: ModelPoint,
         y: Array,
         residuals: Sequence[Residual],
         slope: Array,
@@ -294,7 +294,7 @@ class Minorant:
 
     def _completed(
         self,
-        estimate: Estimate,
+        estimate: ModelPoint,
         y: Array,
         radius: Array,
         residuals: Sequence[Residual],

@@ -13,11 +13,11 @@ from gengm._support.types import Array, Indices
 from gengm.certificate.answer import Answer
 from gengm.certificate.minorant import Minorant
 from gengm.certificate.witness import Dual, Witness
-from gengm.conic.model import Estimate
+from gengm.compiled.model import ModelPoint
 from gengm.data.moments import dense
 from gengm.numerics.equations import Equations
 from gengm.numerics.projections import ZERO
-from gengm.problem import Point, Posed
+from gengm.posed import Point, Posed
 
 if TYPE_CHECKING:
     from gengm.certificate.checker import Interval
@@ -130,7 +130,7 @@ def with_room(answer: Answer, tolerance: float) -> Answer:
     The checker allows for L and for given moments more coarsely than we do, and needs that room.
     """
     model, found = answer.model, [answer]
-    if answer.bound is None or (estimate := Estimate.at(model, answer.x)) is None:
+    if answer.bound is None or (estimate := ModelPoint.at(model, answer.x)) is None:
         return answer
     if answer.gap > tolerance:  # Room may then cost what would not be noticed.
         tolerance = 1.01 * answer.gap

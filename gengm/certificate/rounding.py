@@ -16,9 +16,9 @@ from gengm._support.cached import cached
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
 from gengm.numerics.linalg import ROUNDOFF, log_det
-from gengm.problem import Point, Residual
-from gengm.problem.free import Basis
-from gengm.problem.point import inner
+from gengm.posed import Point, Residual
+from gengm.posed.free import Basis
+from gengm.posed.point import inner
 
 NO_ERROR = np.zeros((0, 0))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gengm._support.types import Array, Indices
-from gengm.problem import Block, Posed, Residual
+from gengm.posed import Block, Posed, Residual
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +41,9 @@ class Hint:
     U: Array | None = None
     is_early: bool = False  # The solver is sure that this point misses the tolerance.
     is_final: bool = False  # It expects this point to meet the tolerance, with these very parts.
+
+
+NO_HINT = Hint()
 
 
 @dataclass(frozen=True, eq=False)

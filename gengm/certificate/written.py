@@ -15,13 +15,13 @@ from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.certificate.feasible import rounding_of
-from gengm.conic.model import Estimate, Model
-from gengm.conic.piece import Part, Source
+from gengm.compiled.model import Model, ModelPoint
+from gengm.compiled.piece import Part, Source
+from gengm.numerics.linalg import FEASIBILITY
 from gengm.numerics.projections import NONNEGATIVE
-from gengm.problem.candidates import FEASIBILITY
 
 if TYPE_CHECKING:
-    from gengm.conic.evaluation import Condition
+    from gengm.expressions.evaluation import Condition
 
 # However little a move would have to be, no bound is exceeded by more than this share of it.
 MOST_OVER_BOUND = 1e-3
@@ -58,7 +58,7 @@ class Breach(NamedTuple):
 class Reading:
     """The user's own terms and constraints at an ``estimate``."""
 
-    estimate: Estimate
+    estimate: ModelPoint
 
     @cached
     def parts(self) -> list[list[Part]]:

@@ -5,7 +5,7 @@ import numpy as np
 from gengm._support.types import Array, Mask
 from gengm.certificate.witness import Dual
 from gengm.numerics.linalg import EPS, power
-from gengm.problem import Posed, Residual
+from gengm.posed import Posed, Residual
 
 
 def proved_zero(dual: Dual, gap: float) -> Mask:

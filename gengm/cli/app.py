@@ -14,8 +14,8 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-import gengm
 from gengm._support.errors import Refusal
+from gengm._support.version import __version__
 from gengm.cli.commands.check import check
 from gengm.cli.commands.demo import demo
 from gengm.cli.commands.fit import fit
@@ -38,7 +38,7 @@ for command in (demo, fit, predict, verify, check, graph, reproduce):
 
 def _show_version(asked: bool) -> None:
     if asked:
-        print(f"gengm {gengm.__version__}")
+        print(f"gengm {__version__}")
         raise typer.Exit
 
 

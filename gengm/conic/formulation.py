@@ -8,20 +8,22 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-import gengm
 from gengm._support.errors import Refusal
-from gengm.conic import internals
-from gengm.conic.checks import check
-from gengm.conic.compilation import Frozen, Joint
-from gengm.conic.compiler import Compiler, compilers, split
-from gengm.conic.evaluation import Evaluation
-from gengm.conic.rewriting import matrix_frac
+from gengm.compiled.compilation import Frozen, Joint
+from gengm.compiled.compiler import Compiler, compilers, split
+from gengm.compiled.rewriting import matrix_frac
 from gengm.conic.terms import SMOOTH, Terms, build
 from gengm.data.arrays import as_matrix
+from gengm.expressions import internals
+from gengm.expressions.checks import check
+from gengm.expressions.evaluation import Evaluation
 from gengm.penalties import Bounds
-from gengm.problem import Posed, Problem
-from gengm.problem.candidates import as_candidate, repaired
-from gengm.problem.settings import Added
+from gengm.posed import Posed
+from gengm.posed.candidates import as_candidate, repaired
+from gengm.posed.settings import Added
+from gengm.problem import Problem
+from gengm.problem.typeset import objective
+from gengm.solvers import solve
 
 # The settings under which a problem has no such term.
 _WITHOUT: dict[str, dict[str, Any]] = {
@@ -99,7 +101,7 @@ class Formulation:
 
     def solve(self, solver: str = "auto", tol: float = 1e-6, **options: Any) -> Any:
         """The same call as ``gengm.solve(model, ...)``. The variables then hold the solution."""
-        return gengm.solve(self, solver, tol, **options)
+        return solve(self, solver, tol, **options)
 
     @property
     def problem(self) -> Any:
@@ -180,7 +182,14 @@ class Formulation:
         return terms, rules
 
     def _repr_latex_(self) -> str | None:
-        return gengm.display.of_formulation(self)
+        if self.weights is not None:
+            return None
+        (group,), intact, present = self.groups, self.intact(), set(map(id, self.constraints))
+        binding = [
+            name for name, rules in group.constraints.items() if set(map(id, rules)) <= present
+        ]
+        terms = {name: name in intact for name in self.terms}
+        return objective(group.problem, terms, binding, len(self.own_constraints()))
 
 
 def _stripped(group: Terms, kept: set[str]) -> Posed:

@@ -22,7 +22,7 @@ from gengm.estimators.specification import Specification
 from gengm.estimators.training import Fit, Training
 from gengm.estimators.uncertainty import Domain, Intervals
 from gengm.numerics.gaussian import mean_log_density
-from gengm.solvers.loop import Run
+from gengm.solvers.run import Run
 from gengm.solvers.solution import link_table
 from gengm.tuning.folds import split
 from gengm.tuning.policy import fold_tolerance

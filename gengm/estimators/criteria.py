@@ -14,7 +14,7 @@ from gengm.estimators.observations import mean_square
 from gengm.estimators.training import Fit, Training
 from gengm.numerics.gaussian import mean_log_density
 from gengm.solvers import walk
-from gengm.solvers.loop import Run
+from gengm.solvers.run import Run
 from gengm.tuning.search import Outcome, Setting
 
 # The share of μ that is left on the links when a criterion takes their likelihood. Among fits with

@@ -17,8 +17,8 @@ from gengm.numerics.linalg import correlation
 from gengm.penalties import Penalty
 from gengm.problem import Problem
 from gengm.solvers import walk
-from gengm.solvers.loop import Run
 from gengm.solvers.routes import covers
+from gengm.solvers.run import Run
 from gengm.solvers.solution import Solution
 from gengm.tuning.search import Fold, Outcome, Path, Patience, Setting, best, descend
 

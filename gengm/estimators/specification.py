@@ -14,7 +14,7 @@ from gengm.data.covariates import Coding, structure_without
 from gengm.data.labels import Names, align, align_square
 from gengm.estimators.observations import Observations
 from gengm.penalties import L1, Penalty
-from gengm.problem.settings import as_added
+from gengm.posed.settings import as_added
 
 # The arguments that `GenGM` and its searches have in common.
 SHARED = (

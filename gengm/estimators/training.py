@@ -20,7 +20,7 @@ from gengm.penalties import L1
 from gengm.penalties.weights import Place
 from gengm.problem import Problem
 from gengm.solvers import walk
-from gengm.solvers.loop import Run
+from gengm.solvers.run import Run
 from gengm.solvers.solution import Solution
 from gengm.tuning.search import Setting
 

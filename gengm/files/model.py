@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-import gengm
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
+from gengm._support.version import __version__
 from gengm.data.arrays import as_matrix
 from gengm.data.covariates import Coding
 from gengm.data.labels import (
@@ -126,7 +126,7 @@ def describe(model: GenGMBase, structure: str | None = None) -> dict[str, Any]:
     penalties = {name: getattr(fixed, name) for name in ("mu", "lam", "eta", "beta")}
     return {
         "format": FORMAT,
-        "gengm": gengm.__version__,
+        "gengm": __version__,
         "rows": model.n_rows_,
         "structure": structure,
         "standardize": model.standardize,
@@ -174,7 +174,7 @@ def load_model(path: str | PathLike[str]) -> SavedModel:
         refuse("it has no format number")
     if version not in (1, FORMAT):
         raise Refusal(
-            f"{path} has format {version:g}, and gengm {gengm.__version__} reads formats up to "
+            f"{path} has format {version:g}, and gengm {__version__} reads formats up to "
             f"{FORMAT}. Upgrade gengm, or fit the model again."
         )
     try:

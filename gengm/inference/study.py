@@ -30,7 +30,7 @@ from gengm.data.labels import (
 from gengm.estimators.observations import as_responses
 from gengm.inference.kinship import as_root
 from gengm.inference.sexes import classes_of, is_x
-from gengm.problem.structure import Csr, as_structure
+from gengm.posed.structure import Csr, as_structure
 from gengm.structures import map_of
 
 

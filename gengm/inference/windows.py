@@ -10,7 +10,7 @@ import numpy as np
 
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
-from gengm.problem.structure import Csr
+from gengm.posed.structure import Csr
 
 # A longer run is found in pieces. Time grows in proportion to this width.
 WIDEST = 64

@@ -17,6 +17,8 @@ from gengm._support.types import Array
 EPS = float(np.finfo(np.float64).eps)
 # One rounding errs by half of EPS. The hundredth more covers the products of such errors.
 ROUNDOFF = 0.505 * EPS
+# A constraint holds if moving each entry by this much, on unit scale, would meet it.
+FEASIBILITY = 1e-7
 MAX_EXACT = 300_000  # The most entries for `exact_rank`, which then takes about a second.
 
 

@@ -223,6 +223,9 @@ class Weighted(Term):
         """The objective comes from `value` and its bound from `expression`: compare them once."""
         import cvxpy as cp
 
+        from gengm.expressions import internals
+        from gengm.expressions.evaluation import Evaluation
+
         place = self.weights.place
         probe = np.random.default_rng(0).standard_normal(place.shape)
         if place.is_precision:
@@ -231,13 +234,14 @@ class Weighted(Term):
         parts = as_parts(self.penalty.expression(variable))
         if not all(isinstance(part, cp.Expression) and part.is_scalar() for part in parts):
             return
-        if any(other is not variable for part in parts for other in part.variables()):
+        if set(internals.variables(parts)) - {variable}:
             return
+        values = internals.present_values(parts)
+        if any(id(parameter) not in values for parameter in internals.parameters(parts)):
+            return
+        theirs = sum(Evaluation(values).part(part)[0] for part in parts)
         with np.errstate(all="ignore"):  # The probe may lie outside the penalty's domain.
-            costs, ours = [part.value for part in parts], self._own_value(probe.copy())
-        if any(cost is None for cost in costs):
-            return
-        theirs = sum(np.asarray(cost).item() for cost in costs)
+            ours = self._own_value(probe.copy())
         if np.isfinite([ours, theirs]).all() and not np.isclose(ours, theirs, rtol=1e-5):
             raise Refusal(
                 f"At a trial matrix, {self.penalty!r} has the value {ours:.6g} but its expression "

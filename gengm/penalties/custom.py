@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-import gengm
 from gengm._support.errors import Refusal
 from gengm._support.markup import function_name
 from gengm._support.types import Array, Indices, Mask
@@ -42,7 +41,11 @@ class Custom(Penalty):
 
     def value(self, matrix: Array) -> float:
         """The costs, or infinity if a constraint is broken."""
-        return gengm.solvers.value_of_function(self.expression, np.asarray(matrix, float))
+        from gengm.expressions.functions import value_of  # It loads CVXPY.
+
+        return value_of(
+            lambda variable: as_parts(self.expression(variable)), np.asarray(matrix, float)
+        )
 
     def expression(self, matrix: Any) -> Any:
         """What ``function`` makes of it."""

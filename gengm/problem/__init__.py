@@ -1,7 +1,5 @@
-"""The optimisation problem: its data, penalties, objective and gradient."""
+"""The optimisation problem as users pose it."""
 
 from gengm.problem.definition import Problem
-from gengm.problem.point import Block, Point, Residual
-from gengm.problem.posed import Posed
 
-__all__ = ["Block", "Point", "Posed", "Problem", "Residual"]
+__all__ = ["Problem"]

@@ -7,16 +7,17 @@ from typing import Any, Self
 
 import numpy as np
 
-import gengm
 from gengm._support.types import Array
 from gengm.data.moments import Data, from_moments, from_rows
 from gengm.penalties import Custom, Penalty
-from gengm.problem.candidates import as_candidate, as_point, repaired
-from gengm.problem.existence import require_convex_prior, require_optimum
+from gengm.posed.candidates import as_candidate, as_point, repaired
+from gengm.posed.existence import require_convex_prior, require_optimum
+from gengm.posed.point import Point
+from gengm.posed.posed import Posed
+from gengm.posed.settings import as_settings
 from gengm.problem.largest import largest_level
-from gengm.problem.point import Point
-from gengm.problem.posed import Posed
-from gengm.problem.settings import as_settings
+from gengm.problem.typeset import objective as typeset
+from gengm.solvers.values import objective_of
 
 
 class Problem(Posed):
@@ -109,7 +110,7 @@ class Problem(Posed):
             require_optimum(self)
 
     def _repr_latex_(self) -> str:
-        return gengm.display.objective(self)
+        return typeset(self)
 
     @property
     def mu_max(self) -> float:
@@ -128,7 +129,7 @@ class Problem(Posed):
         A, T = repaired(self, *as_candidate(self, precision, direct_links))
         terms = *self.links.terms, *self.precision.penalty.terms
         if self.added or any(isinstance(getattr(t, "penalty", None), Custom) for t in terms):
-            return gengm.solvers.objective_of(self.current(), A, T)
+            return objective_of(self.current(), A, T)
         if (point := Point.of(self, A, T)) is None:
             return np.inf
         own = 0.0 if self.has_dual else self.links.value(T) + self.precision.penalty.value(A)
@@ -138,8 +139,3 @@ class Problem(Posed):
         """The gradient of the objective without its two penalties: shapes (q, q) and (q, p)."""
         point = as_point(self.current(), precision, direct_links)
         return point.slope_A, point.residual.slope
-
-    def current(self) -> Problem:
-        """This problem, with nothing kept from before a change to ``X`` in place."""
-        rows = self.rows.current()
-        return self if rows is self.rows else self.posed(rows).replace()

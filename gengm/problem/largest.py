@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
-import gengm
 from gengm._support.types import Array
-from gengm.problem.free import refit
-from gengm.problem.point import Residual
-from gengm.problem.posed import Posed
+from gengm.compiled.compilation import compile_model
+from gengm.posed.free import refit
+from gengm.posed.point import Residual
+from gengm.posed.posed import Posed
+from gengm.solvers.values import value_at
 
 
 def largest_level(problem: Posed) -> float:
@@ -18,7 +22,7 @@ def largest_level(problem: Posed) -> float:
     slope, first = residual.slope, links.terms[0]
     plain = float(max(slope.max(initial=0.0), -slope.min(initial=0.0)))
     if not links.has_dual:
-        return gengm.solvers.dual_norm(problem.at_level(1.0), slope) or plain
+        return _dual_norm(problem.at_level(1.0), slope) or plain
     if first.grip[1] in (0, np.inf) or not plain:  # There are only bounds, which take no level.
         return plain
     zeros = np.zeros(slope.shape)
@@ -44,3 +48,28 @@ def _by_bisection(problem: Posed, slope: Array, high: float) -> float:
         held = links.value(-step * left) <= 1e-10 * step * np.abs(slope).max() * middle
         low, high = (low, middle) if held else (middle, high)
     return high
+
+
+def _dual_norm(problem: Posed, slope: Array) -> float | None:
+    """The most that ``slope`` gains within one unit of the links' penalty: for a norm, its dual."""
+    import cvxpy as cp
+
+    from gengm.compiled.compiler import split
+    from gengm.compiled.in_cvxpy import form_in_cvxpy
+    from gengm.expressions.internals import HAS_POINT
+    from gengm.solvers.reference.backend import solve_once
+
+    identity, none = np.diag(problem.data.y_scale**-2), np.zeros(slope.shape)
+    alone = Posed.replace(
+        problem, constraints=None, lam=0.0, precision_penalty=None, known_precision=identity
+    )
+    model = replace(compile_model(alone, {}), likelihood=False)
+    size = float(np.mean(1 / problem.units[1]))
+    if (rest := value_at(model, [(identity, none)]).high) == np.inf:
+        return None
+    x = cp.Variable(len(model.columns))
+    cost, constraints = split(form_in_cvxpy(model.form, x))
+    gain = cp.Maximize(-model.vector([(identity, slope)], slopes=True) @ x)
+    program: Any = cp.Problem(gain, [(cost - rest) / size <= 1, *constraints])
+    solved = solve_once(program, "clarabel", {}, np.inf).status in HAS_POINT
+    return program.value / size * (1 + 1e-6) if solved and program.value > 0 else None

@@ -7,7 +7,7 @@ import numpy as np
 from gengm._support.types import Array, Indices
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.group import GroupNorms
-from gengm.problem import Block, Point
+from gengm.posed import Block, Point
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from gengm._support.types import Array, Indices, Mask
-from gengm.conic.model import Model
-from gengm.problem import Block, Residual
+from gengm.compiled.model import Model
+from gengm.posed import Block, Residual
 from gengm.solvers.guess import Guess, shared
-from gengm.solvers.loop import Run
+from gengm.solvers.run import Run
 
 WHOLE_UP_TO = 300  # A model with more predictors starts from some of them,
 SPARE = 120  # and admits at least this many at a time.

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gengm.numerics.linalg import correlation
-from gengm.problem import Block, Point
+from gengm.posed import Block, Point
 from gengm.solvers.cd import rounds as cd
-from gengm.solvers.loop import Iterate
+from gengm.solvers.iterate import Iterate
 from gengm.solvers.newton import entrywise as newton
 from gengm.solvers.newton import groups, sparse_groups
 from gengm.solvers.splitting import proximal

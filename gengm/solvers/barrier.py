@@ -16,15 +16,15 @@ import numpy as np
 from scipy import linalg, sparse
 
 from gengm._support.types import Array, Indices
-from gengm.conic.equilibration import turning
-from gengm.conic.model import Estimate, Model
+from gengm.compiled.equilibration import turning
+from gengm.compiled.model import Model, ModelPoint
 from gengm.numerics import barriers
 from gengm.numerics.cones import Cones
 from gengm.numerics.linalg import EPS, scales
 from gengm.numerics.projections import NONNEGATIVE, SECOND_ORDER, ZERO
 from gengm.solvers.curvature import squares
 from gengm.solvers.guess import Guess, without_links
-from gengm.solvers.loop import Run
+from gengm.solvers.run import Run
 
 MAX_WORK = 2e10  # Multiplications in one step, which then takes about a second.
 # The factor by which θ or μ falls in one stage. It adapts between the two ends.
@@ -64,7 +64,7 @@ def guesses(model: Model, start: Guess, run: Run) -> Iterator[Guess]:
     merit = _Merit.of(model)
     enough = run.goal(model) / model.objective_unit / max(len(model.form.source), 1)
     for here in _path(lambda mu: replace(merit, mu=mu), 1.0, 1e-4 * enough, start.x, run):
-        if here.t < 3 * enough and (estimate := Estimate.at(model, here.x)):
+        if here.t < 3 * enough and (estimate := ModelPoint.at(model, here.x)):
             y, residuals = here.newton.multipliers(), tuple(p.residual for p in estimate.points)
             yield from (Guess(clean, y, residuals) for clean in cleanings(estimate, y, run))
 

@@ -13,7 +13,7 @@ from scipy.linalg import lapack, solve_triangular
 from gengm._support.types import Array, Indices
 from gengm.data.moments import Data, dense
 from gengm.numerics.linalg import cholesky, inverse
-from gengm.problem import Point
+from gengm.posed import Point
 
 # A response's list of links is long beyond this share of the rows: with a prior, and with none.
 LONG_WITH_PRIOR, LONG = 0.1, 0.75

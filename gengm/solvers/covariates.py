@@ -13,10 +13,12 @@ from scipy import sparse
 from gengm._support.types import Indices
 from gengm.data.moments import Data
 from gengm.penalties.term import each_alone
-from gengm.problem import Block, Point, Posed, Residual
-from gengm.problem.free import Basis, refit
-from gengm.problem.point import regather
-from gengm.solvers.loop import Iterate, Route, Run, until_near
+from gengm.posed import Block, Point, Posed, Residual
+from gengm.posed.free import Basis, refit
+from gengm.posed.point import regather
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.loop import Route, until_near
+from gengm.solvers.run import Run
 
 # The basis changes once its condition number, or a column's size over its residual's, passes this.
 WORTHWHILE = 300

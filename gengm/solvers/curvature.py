@@ -9,11 +9,11 @@ import numpy as np
 from scipy import linalg
 
 from gengm._support.types import Array
-from gengm.conic.model import Group, Model
+from gengm.compiled.model import Group, Model
 from gengm.data.moments import dense
 from gengm.numerics.cones import triangle
 from gengm.numerics.linalg import root
-from gengm.problem import Point
+from gengm.posed import Point
 
 
 def squares(model: Model, group: Group, point: Point) -> tuple[Array, Array]:

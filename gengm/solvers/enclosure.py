@@ -8,7 +8,7 @@ import numpy as np
 
 from gengm.certificate.enclosure import Limits
 from gengm.data.labels import Names
-from gengm.problem import Posed
+from gengm.posed import Posed
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,24 +11,22 @@ from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm.certificate.bound import Certificate, certify_point
 from gengm.certificate.witness import Dual
-from gengm.conic.compilation import Joint, by_group, problems_of
-from gengm.conic.model import Matrices
-from gengm.problem import Problem, Residual
-from gengm.problem.candidates import as_candidate, as_point
-from gengm.problem.existence import require_optimum
+from gengm.compiled.compilation import Joint, by_group, problems_of
+from gengm.compiled.model import Matrices
+from gengm.posed import Posed, Residual
+from gengm.posed.candidates import as_candidate, as_point
+from gengm.posed.existence import require_optimum
 from gengm.solvers.general import solve_model
-from gengm.solvers.loop import Run, conclude
+from gengm.solvers.loop import conclude
 from gengm.solvers.routes import CONIC, SOLVERS, routes
+from gengm.solvers.run import Run
 from gengm.solvers.solution import BackendReport, Result, Solution
 from gengm.solvers.start import resume, starting_point, warm_start
 from gengm.solvers.values import value_at
 
-if TYPE_CHECKING:
-    from gengm.conic import Formulation
-
 
 def solve(
-    problem: "Problem | Formulation",
+    problem: Any,
     solver: str = "auto",
     tol: float = 1e-6,
     *,
@@ -80,10 +78,10 @@ def solve(
     return solution
 
 
-def _solved(problem: "Problem | Formulation", solver: str, run: Run, start: Any) -> Any:
+def _solved(problem: Any, solver: str, run: Run, start: Any) -> Any:
     run.memory.pop("report", None)
     target = as_target(problem)
-    if isinstance(target, Problem) and target.has_dual:
+    if isinstance(target, Posed) and target.has_dual:
         if isinstance(start, Solution):
             point = resume(target, start)
         else:
@@ -108,9 +106,7 @@ def _left_in(model: Any, solution: Any, run: Run) -> Any:
 
 
 @one_thread()
-def certify(
-    problem: "Problem | Formulation", precision: Any, direct_links: Any = None
-) -> Certificate:
+def certify(problem: Any, precision: Any, direct_links: Any = None) -> Certificate:
     """Prove how far an estimate from any source can be from the optimum.
 
     With built-in penalties no solver is called. A model with CVXPY terms of its own is solved, for
@@ -130,7 +126,7 @@ def certify(
         if not one.precision.admits(A):
             raise Refusal("precision differs from the problem's known_precision.")
         matrices[k] = A if one.known_precision is None else one.known_precision, T
-    if isinstance(target, Problem) and target.has_dual:
+    if isinstance(target, Posed) and target.has_dual:
         return certify_point(as_point(target, *matrices[0]), goal=Run(1e-10).enough(target))
     answer = solve_model(target, "auto", Run(1e-8, content=1e-6), matrices, assign=False).answer
     value = value_at(answer.model, matrices)
@@ -143,29 +139,27 @@ def certify(
     return Certificate(ends.objective, ends.lower_bound, ends.gap, none, ends.rounding)
 
 
-def as_target(model: Any) -> Problem | Joint:
+def as_target(model: Any) -> Posed | Joint:
     """The problem or the groups that a user's argument stands for, on the present data."""
     target = model.problem if hasattr(model, "terms") else model
-    if not isinstance(target, Problem | Joint):
+    if not isinstance(target, Posed | Joint):
         raise Refusal(
             f"This needs a gengm.Problem or a Formulation, not {type(model)}. To judge a CVXPY "
             "program, add its penalties and constraints to gengm.conic.formulate(problem)."
         )
     target = target.current()
-    if isinstance(target, Problem) and (target.rows.moments is not None or hasattr(model, "terms")):
+    if isinstance(target, Posed) and (target.rows.moments is not None or hasattr(model, "terms")):
         require_optimum(target)
     return target
 
 
-def as_problem(model: Any) -> Problem:
+def as_problem(model: Any) -> Posed:
     """`as_target`, for a call that takes one group only."""
     if isinstance(target := as_target(model), Joint):
         raise Refusal("This takes a model of one group, and not of several.")
     return target
 
 
-def as_matrices(
-    target: Problem | Joint, precision: Any, direct_links: Any = None
-) -> list[Matrices]:
+def as_matrices(target: Posed | Joint, precision: Any, direct_links: Any = None) -> list[Matrices]:
     """Each group's estimate, checked."""
     return [as_candidate(one, A, T) for one, A, T in by_group(target, precision, direct_links)]

@@ -10,18 +10,19 @@ from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices, Mask
 from gengm.certificate.answer import Answer
 from gengm.certificate.written import Disagreement, Reading, in_sentence
-from gengm.conic.model import Estimate, Group, Model
-from gengm.conic.piece import Unknown
+from gengm.compiled.model import Group, Model, ModelPoint
+from gengm.compiled.piece import Unknown
 from gengm.data.moments import dense
 from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.form import Form
 from gengm.numerics.linalg import log_det, root
 from gengm.numerics.projections import NORM, SEMIDEFINITE, SQUARE, ZERO
-from gengm.problem import Point
+from gengm.posed import Point
 from gengm.solvers.cleaning import cleaned
 from gengm.solvers.guess import without_links
-from gengm.solvers.loop import Run, conclude_model
+from gengm.solvers.loop import conclude_model
 from gengm.solvers.models import by_splitting, last_resort
+from gengm.solvers.run import Run
 
 PRICED = 1e-4  # A constraint is named if its multiplier has this share of the largest.
 FAINT = 1e-5  # An entry of a direction below this share of its largest is taken for zero.
@@ -78,7 +79,7 @@ def _require_feasible(model: Model, run: Run) -> None:
         return
     prices = form.cones.lengths(found.y[:m])
     names = _names(rules, prices > PRICED * prices.max())
-    nearest = Estimate.at(model, found.x[:n])
+    nearest = ModelPoint.at(model, found.x[:n])
     is_written = all(model.sources[k].parts for k in np.unique(form.source) if k >= 0)
     if nearest is not None and is_written and not Reading(nearest).breaches(0.0):
         raise Disagreement(names[0], "its compiled form rules out a point that meets it")
@@ -115,7 +116,7 @@ def _require_bounded(model: Model, answer: Answer, run: Run) -> None:
     ray = next(_rays(model, run), None)
     if ray is None or (start := _feasible_point(model, answer, run)) is None:
         return
-    far = Estimate.at(model, start.x + FAR * ray)
+    far = ModelPoint.at(model, start.x + FAR * ray)
     if far is None:
         return
     Reading(far).require_agreement(-np.inf, far.value, None)
@@ -133,7 +134,7 @@ def _called(unknown: Unknown) -> str:
     return "the precision" if unknown.key[0] == "A" else "the links"
 
 
-def _feasible_point(model: Model, answer: Answer, run: Run) -> Estimate | None:
+def _feasible_point(model: Model, answer: Answer, run: Run) -> ModelPoint | None:
     """A point of moderate size that is shown to be feasible, with positive definite precisions."""
     x, n = without_links(model), len(model.columns)
     cones = Cones.of(SQUARE, np.ones(n), model.objective_unit)
@@ -142,7 +143,9 @@ def _feasible_point(model: Model, answer: Answer, run: Run) -> Estimate | None:
     )
     limits = Run(time_limit=None if run.time_limit is None else max(run.seconds_left, 0.1))
     ways = (way(pulled, None, limits) for way in (by_splitting, last_resort))
-    near = Estimate.at(model, conclude_model(pulled, ways, limits, "auto", is_auxiliary=True)[0].x)
+    near = ModelPoint.at(
+        model, conclude_model(pulled, ways, limits, "auto", is_auxiliary=True)[0].x
+    )
     found = None if near is None else replace(answer, bound=None).with_point(near).feasible
     return None if found is None else found.estimate
 
@@ -174,18 +177,18 @@ def _at_infinity(model: Model) -> Model:
     return replace(model, form=replace(form, b=0 * form.b, d=0.0, cones=cones), likelihood=False)
 
 
-def _as_ray(far: Model, direction: Array) -> Estimate | None:
+def _as_ray(far: Model, direction: Array) -> ModelPoint | None:
     """``direction``, cleaned, if it meets the constraints of ``far`` to within rounding."""
     if not 0 < (size := np.abs(direction).max(initial=0.0)) < np.inf:
         return None
     ray = np.where(np.abs(direction) > FAINT * size, direction / size, 0.0)
     rows = far.form.cones.nearest(-(far.form.M @ ray))
     ray = cleaned(far.form, ray, np.where(np.abs(rows) > FAINT, rows, 0.0))
-    estimate = Estimate.at(far, ray)
+    estimate = ModelPoint.at(far, ray)
     return None if estimate is None or estimate.broken(0.0).any() else estimate
 
 
-def _descends(model: Model, ray: Estimate) -> bool:
+def _descends(model: Model, ray: ModelPoint) -> bool:
     """Whether the linear growth of the objective along ``ray`` is clearly negative."""
     rate = ray.value
     for group, (A, T) in zip(model.likelihoods, model.matrices(ray.x), strict=False):
@@ -250,7 +253,7 @@ def _with_empty_rows(flat: Model, direction: Array) -> Model:
     return flat.plus(*forms)
 
 
-def _grows_for_nothing(model: Model, ray: Estimate) -> bool:
+def _grows_for_nothing(model: Model, ray: ModelPoint) -> bool:
     """Whether some precision grows along ``ray``, none shrinks, and the terms cost nothing more."""
     form, grows = ray.model.form, False
     for group, (A, _) in zip(model.likelihoods, model.matrices(ray.x), strict=False):

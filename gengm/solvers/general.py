@@ -12,18 +12,19 @@ from gengm._support.types import Array
 from gengm.certificate.answer import Answer
 from gengm.certificate.minorant import Bound
 from gengm.certificate.proof import with_room
-from gengm.conic.compilation import Joint, compile_model, problems_of
-from gengm.conic.equilibration import Scaling
-from gengm.conic.model import Model
-from gengm.problem import Point, Posed
-from gengm.problem.existence import require_optimum
+from gengm.compiled.compilation import Joint, compile_model, problems_of
+from gengm.compiled.equilibration import Scaling
+from gengm.compiled.model import Model
+from gengm.posed import Point, Posed
+from gengm.posed.existence import require_optimum
 from gengm.solvers import barrier
 from gengm.solvers.failures import require_optimum_of
 from gengm.solvers.guess import Guess, guess_at
-from gengm.solvers.loop import Run, conclude, conclude_model
+from gengm.solvers.loop import conclude, conclude_model
 from gengm.solvers.models import by_reference, by_splitting, last_resort
 from gengm.solvers.relaxation import relaxed
 from gengm.solvers.routes import covers, require_cover, routes
+from gengm.solvers.run import Run
 from gengm.solvers.solution import solution_of
 from gengm.solvers.splitting.admm import Splitting
 from gengm.solvers.start import starting_point, warm_start

@@ -8,11 +8,11 @@ import numpy as np
 from gengm._support.types import Array, Mask
 from gengm.certificate.answer import Answer
 from gengm.certificate.minorant import Bound, Minorant
-from gengm.conic.model import Estimate, Model
+from gengm.compiled.model import Model, ModelPoint
 from gengm.numerics.form import Form
 from gengm.numerics.linalg import EPS
 from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
-from gengm.problem import Point, Residual
+from gengm.posed import Point, Residual
 
 # A solver's point uses this share of what is tolerated, so that it passes as a candidate too.
 WELL_WITHIN = 0.2
@@ -83,11 +83,11 @@ class Best:
         self._goal, self._is_auxiliary = goal, is_auxiliary
         self._minorant = Minorant(model, most_mixed=goal / model.objective_unit)
         self._tried: Array | None = None
-        self._last: Estimate | None = None
+        self._last: ModelPoint | None = None
 
     def offer(self, guess: Guess) -> float:
         """Keep what is better in ``guess``, and return the gap that it has alone."""
-        if (estimate := Estimate.at(self.answer.model, guess.x)) is None:
+        if (estimate := ModelPoint.at(self.answer.model, guess.x)) is None:
             return np.inf
         self._offer_bound(guess, estimate)
         likely = estimate.value + float(estimate.charges(guess.y).sum())
@@ -114,7 +114,7 @@ class Best:
         if found.feasible is not None and (repaired := found.repaired()).gap < found.gap / 2:
             self._keep(repaired if self.answer.gap > self._goal else found)
 
-    def _offer_bound(self, guess: Guess, estimate: Estimate) -> None:
+    def _offer_bound(self, guess: Guess, estimate: ModelPoint) -> None:
         bound, best = guess.bound, self.answer.bound
         if bound is None and guess.y is not self._tried:
             bound, self._tried = self._minorant.bound(estimate, guess.y, guess.residuals), guess.y

@@ -19,8 +19,8 @@ from gengm.certificate.bound import Certificate, certify_point
 from gengm.certificate.witness import Witness
 from gengm.numerics.lasso import Lasso
 from gengm.numerics.linalg import EPS
-from gengm.problem import Block, Point, Posed, Problem, Residual
-from gengm.solvers.loop import Run
+from gengm.posed import Block, Point, Posed, Residual
+from gengm.solvers.run import Run
 from gengm.solvers.solution import Progress, Solution
 from gengm.solvers.start import resume
 
@@ -55,7 +55,7 @@ def suits(problem: Posed) -> bool:
 class Stretch:
     """Certified points of a path. Each array but ``columns`` has one entry for each level."""
 
-    problem: Problem
+    problem: Posed
     levels: Array
     columns: Indices
     precisions: Array
@@ -85,7 +85,7 @@ class Stretch:
 
 
 def stretches(
-    problem: Problem, levels: Array, limits: Run, start: Solution | None, eager: bool
+    problem: Posed, levels: Array, limits: Run, start: Solution | None, eager: bool
 ) -> Iterator[Stretch]:
     """The first of the positive ``levels``, as far as they can be certified in this way.
 
@@ -190,7 +190,7 @@ def _stacked(block: Block, found: Array, levels: Array, weights: Array) -> Point
 
 
 def _parted(
-    problem: Problem, levels: Array, point: Point, certificate: Certificate, seconds: float
+    problem: Posed, levels: Array, point: Point, certificate: Certificate, seconds: float
 ) -> Stretch:
     """Each level's share of ``point``. Its objective errs by no more than that of the whole."""
     (m, q), a, dual = (len(levels), problem.q), point.A.diagonal(), certificate.dual

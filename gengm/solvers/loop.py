@@ -2,85 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from time import perf_counter
-from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from gengm._support.checks import as_count, check_between
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
 from gengm.certificate.answer import Answer
 from gengm.certificate.bound import NO_HINT, Certificate, certify_point, estimate
 from gengm.certificate.witness import Hint, Witness
-from gengm.conic.model import Model
-from gengm.problem import Point, Posed, Problem
-from gengm.problem.existence import require_bounded_along
+from gengm.compiled.model import Model
+from gengm.posed import Point, Posed
+from gengm.posed.existence import require_bounded_along
 from gengm.solvers.guess import Best, Guess
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.run import Run
 from gengm.solvers.solution import Progress, Solution
 
 # A solver has stalled after this many iterates that improve neither the objective nor the gap.
 PATIENCE = 8
-
-
-class Iterate(NamedTuple):
-    """What a solver yields: a point, and what it knows of the dual."""
-
-    point: Point
-    hint: Hint = NO_HINT
-
-
-@dataclass
-class Run:
-    """The limits of one solve, and what it has used of them."""
-
-    tol: float = 1e-6
-    max_iter: int = 1000
-    time_limit: float | None = None
-    iterate_tol: float | None = None
-    options: dict[str, Any] = field(default_factory=dict)  # For a conic solver.
-    memory: dict[Any, Any] = field(default_factory=dict)  # What a solver keeps along a path.
-    content: float | None = None  # A looser tol: once it is met, no slower route is worth it.
-    steps: int = field(default=0, init=False)
-    gap: float = field(default=np.inf, init=False)  # That of the last iterate, to guide its solver.
-    started: float = field(default_factory=perf_counter, init=False)
-
-    def __post_init__(self) -> None:
-        as_count(self.max_iter, "max_iter", least=0)
-        check_between(self.tol, "tol", 0)
-        for name in ("time_limit", "iterate_tol"):
-            if getattr(self, name) is not None:
-                check_between(getattr(self, name), name, 0)
-
-    @property
-    def seconds(self) -> float:
-        """The time used so far."""
-        return perf_counter() - self.started
-
-    @property
-    def seconds_left(self) -> float:
-        """The time that remains, which may be infinite."""
-        return np.inf if self.time_limit is None else self.time_limit - self.seconds
-
-    @property
-    def is_spent(self) -> bool:
-        """Whether a limit forbids another iteration."""
-        return self.steps >= self.max_iter or self.seconds_left <= 0
-
-    def take_step(self) -> bool:
-        """Count one iteration, unless a limit forbids it."""
-        allowed = not self.is_spent
-        self.steps += allowed
-        return allowed
-
-    def enough(self, problem: Posed | Model) -> float:
-        """The gap that counts as converged: ``tol`` in the objective's own unit."""
-        return self.tol * problem.objective_unit
-
-    def goal(self, problem: Posed | Model) -> float:
-        """The gap to aim for. It is below ``tol`` as well, unless that is far stricter."""
-        enough = self.enough(problem)
-        return min(enough, max(self.tol, enough / 1000))
 
 
 # A route is one way to go on from a point. The next is taken when it stalls.
@@ -240,7 +179,7 @@ def describe(
     """The `Solution` at ``point``; ``failure`` says why it missed the tolerance, if it did."""
     used = point.T.any(axis=0)
     return Solution(
-        problem=cast(Problem, problem),
+        problem=problem,
         precision=point.A.copy(),
         linked=point.block.columns[used],
         compact_links=point.T.compress(used, axis=1) + 0.0,

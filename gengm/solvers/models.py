@@ -12,13 +12,14 @@ from gengm._support.types import Array
 from gengm.certificate.bound import certify_point
 from gengm.certificate.minorant import on_precision
 from gengm.certificate.witness import Hint
-from gengm.conic.compilation import compile_model
-from gengm.conic.model import Model
-from gengm.problem import Point, Posed, Residual
-from gengm.problem.free import refit
+from gengm.compiled.compilation import compile_model
+from gengm.compiled.model import Model
+from gengm.posed import Point, Posed, Residual
+from gengm.posed.free import refit
 from gengm.solvers.admission import Solver, on_working_sets, without_remote
 from gengm.solvers.guess import Guess, guess_at
-from gengm.solvers.loop import Iterate, Run
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.run import Run
 from gengm.solvers.splitting import admm
 
 # The most rows or columns of a form whose Newton steps take well under a second.

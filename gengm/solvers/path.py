@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,20 +11,17 @@ from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
-from gengm.conic.compilation import compile_model
-from gengm.problem import Problem
-from gengm.problem.existence import require_optimum
+from gengm.compiled.compilation import compile_model
+from gengm.posed import Posed
+from gengm.posed.existence import require_optimum
 from gengm.solvers import lassos
 from gengm.solvers.entry import as_problem
 from gengm.solvers.general import solve_model
-from gengm.solvers.loop import Run, conclude, describe
+from gengm.solvers.loop import conclude, describe
 from gengm.solvers.routes import SOLVERS, require_cover, routes
+from gengm.solvers.run import Run
 from gengm.solvers.solution import Progress, Solution
 from gengm.solvers.start import resume, starting_point
-
-if TYPE_CHECKING:
-    from gengm.conic import Formulation
-
 
 # A point of a path, with its proof: a solution, or what builds one.
 Certified = Solution | Callable[[], Solution]
@@ -50,7 +47,7 @@ class Solutions(Sequence[Solution]):
 
 
 def solve_path(
-    problem: "Problem | Formulation",
+    problem: Any,
     mus: Iterable[float] | None = None,
     solver: str = "auto",
     tol: float = 1e-6,
@@ -83,7 +80,7 @@ def solve_path(
 
 
 def walk(
-    problem: Problem,
+    problem: Posed,
     levels: Sequence[float],
     solver: str,
     limits: Run,
@@ -96,7 +93,7 @@ def walk(
 
 
 def _points(
-    problem: Problem, levels: Array, solver: str, limits: Run, start: Solution | None, eager: bool
+    problem: Posed, levels: Array, solver: str, limits: Run, start: Solution | None, eager: bool
 ) -> Iterator[Certified]:
     """Whole stretches of the path where it is a lasso's, and then one point at a time."""
     check_choice(solver, "solver", SOLVERS)
@@ -132,7 +129,7 @@ def _built(point: Certified) -> Solution:
 
 
 def _walk_model(
-    problem: Problem, levels: Iterable[float], solver: str, limits: Run, start: Solution | None
+    problem: Posed, levels: Iterable[float], solver: str, limits: Run, start: Solution | None
 ) -> Iterator[Solution]:
     """`walk` on the compiled model, which is compiled and factorised once where that serves."""
     require_cover(solver, problem)

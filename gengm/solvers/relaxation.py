@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from gengm._support.errors import Refusal
-from gengm.conic.compilation import own_pieces
-from gengm.conic.piece import Piece, Unknown
+from gengm.compiled.compilation import own_pieces
+from gengm.compiled.piece import Piece, Unknown
 from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
 from gengm.penalties.entrywise import Entrywise
-from gengm.problem import Posed
+from gengm.posed import Posed
 
 
 def relaxed(problem: Posed, memory: dict[Any, Any]) -> Posed | None:

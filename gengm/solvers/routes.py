@@ -9,16 +9,18 @@ import numpy as np
 
 from gengm._support.errors import Refusal
 from gengm.certificate.bound import estimate
-from gengm.conic.compilation import Joint
-from gengm.problem import Point, Posed
+from gengm.compiled.compilation import Joint
+from gengm.posed import Point, Posed
 from gengm.solvers import auto, covariates, working_set
 from gengm.solvers.admission import Solver
 from gengm.solvers.cd import rounds as cd
 from gengm.solvers.columns import graph
-from gengm.solvers.loop import Iterate, Route, Run, conclude, precisely
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.loop import Route, conclude, precisely
 from gengm.solvers.models import as_iterates, by_reference, by_splitting, last_resort
 from gengm.solvers.newton import groups
 from gengm.solvers.reference import alternating, owlqn
+from gengm.solvers.run import Run
 from gengm.solvers.splitting import proximal
 
 SOLVERS = ("auto", "cd", "newton", "proximal", "clarabel", "scs", "owlqn", "alternating-conic")

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 import gengm
+from gengm._support.markup import MOST_SHOWN, ends_of_proof, facts_in_html
 from gengm._support.types import Array, Indices, Mask
 from gengm.certificate.answer import Answer
 from gengm.certificate.bound import NO_HINT, Certificate, certify_point
@@ -17,10 +18,10 @@ from gengm.certificate.duality import Multipliers, conditions
 from gengm.certificate.enclosure import Limits, of_answer, of_certificate
 from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled
 from gengm.certificate.witness import Dual, Witness
-from gengm.conic.compilation import Joint, problems_of
+from gengm.compiled.compilation import Joint, problems_of
 from gengm.data.labels import Names
 from gengm.numerics.linalg import partial_correlations
-from gengm.problem import Block, Point, Problem
+from gengm.posed import Block, Point
 from gengm.solvers.correlations import link_correlations
 from gengm.solvers.enclosure import Enclosure
 
@@ -172,7 +173,7 @@ class Solution(Result):
         The compiled model's whole point and bound, where the certificate has no closed form.
     """
 
-    problem: Problem
+    problem: Any
     precision: Array
     linked: Indices
     compact_links: Array
@@ -281,7 +282,16 @@ class Solution(Result):
         return link_table(self.direct_links, self.partial_correlations, self.coefficients, *names)
 
     def _repr_html_(self) -> str:
-        return gengm.display.of_solution(self)
+        state = "converged" if self.converged else "not converged"
+        facts = {
+            **ends_of_proof(self.objective, self.lower_bound, self.gap),
+            "Links": f"{self.n_links} of {self.problem.q}×{self.problem.p}",
+            "Solver": f"{self.solver}, {self.seconds:.3g} s",
+            "Why it stopped": self.failure,
+        }
+        links = self.links().head(MOST_SHOWN) if self.n_links else ()
+        title = f"Solution: {state if self.certified else 'not certified'}"
+        return facts_in_html(title, facts, "The strongest links:", links)
 
     def __repr__(self) -> str:
         q, p, edges = self.problem.q, self.problem.p, np.count_nonzero(np.triu(self.precision, 1))

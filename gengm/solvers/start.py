@@ -5,7 +5,7 @@ import numpy as np
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices
 from gengm.numerics.linalg import cholesky
-from gengm.problem import Block, Point, Posed
+from gengm.posed import Block, Point, Posed
 from gengm.solvers.solution import Solution
 
 

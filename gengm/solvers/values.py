@@ -3,9 +3,8 @@
 The user's own expressions give both. Where those hold variables, these are minimised over first.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -14,14 +13,14 @@ from gengm._support.types import Array, Mask
 from gengm.certificate.answer import Answer
 from gengm.certificate.feasible import rounding_of
 from gengm.certificate.written import Reading, in_sentence
-from gengm.conic.compilation import compile_model
-from gengm.conic.model import Estimate, Matrices, Model
+from gengm.compiled.compilation import compile_model
+from gengm.compiled.model import Matrices, Model, ModelPoint
 from gengm.numerics.cones import Cones
 from gengm.numerics.form import Form
+from gengm.numerics.linalg import FEASIBILITY
 from gengm.numerics.projections import NORM
-from gengm.problem import Posed, Problem
-from gengm.problem.candidates import FEASIBILITY, not_definite
-from gengm.problem.settings import Added
+from gengm.posed import Posed
+from gengm.posed.candidates import not_definite
 from gengm.solvers.failures import PRICED, constraints_of, minimum
 
 PRICES = 1e3, 1e7  # Of a move of the matrices, in turn, until they stay where they are.
@@ -47,7 +46,7 @@ class Value:
 @one_thread()
 def value_at(model: Model, matrices: Sequence[Matrices]) -> Value:
     """The objective of ``model`` at each group's precision and links."""
-    if (given := Estimate.at(model, model.vector(matrices))) is None:
+    if (given := ModelPoint.at(model, model.vector(matrices))) is None:
         faults = filter(None, (not_definite(A) for A, _ in matrices))
         return Value(np.inf, fault=next(faults, "its terms overflow"))
     reading, form = Reading(given), model.form
@@ -63,7 +62,7 @@ def value_at(model: Model, matrices: Sequence[Matrices]) -> Value:
     return Value(reading.objective - reading.rounding, reading)
 
 
-def completed(given: Estimate) -> Value:
+def completed(given: ModelPoint) -> Value:
     """The matrices of ``given``, with the best values for all other columns of its model.
 
     The matrices may move too, but at so high a price that they do only if they must.
@@ -83,7 +82,7 @@ def completed(given: Estimate) -> Value:
             low = max(low, smooth + found.bound.value - of_move - rounding_of(given))
         unmoved = np.concatenate([given.x[:width], found.x[width:]])
         for x in (unmoved, found.x) if move <= most else ():
-            if (estimate := Estimate.at(model, x)) is None:
+            if (estimate := ModelPoint.at(model, x)) is None:
                 continue
             reading = Reading(estimate)
             if not reading.breaches() and reading.objective < np.inf:
@@ -96,7 +95,7 @@ def completed(given: Estimate) -> Value:
 def moved_to(answer: Answer, matrices: Sequence[Matrices]) -> Answer:
     """The bound of ``answer``, with an exactly feasible point at ``matrices`` if there is one."""
     x = answer.model.vector(matrices)
-    given = Estimate.at(answer.model, x)
+    given = ModelPoint.at(answer.model, x)
     if given is None or (reading := completed(given).reading) is None:
         return replace(answer, x=x, value=np.inf, objective=np.inf, feasible=None)
     found = answer.with_point(reading.estimate)
@@ -110,7 +109,7 @@ def _anchored(model: Model, x: Array, price: float) -> Model:
     return model.plus(Form.on_entries(len(x), at, per_unit, -x[at] * per_unit, cones))
 
 
-def _out_of_reach(given: Estimate, most: float) -> str | None:
+def _out_of_reach(given: ModelPoint, most: float) -> str | None:
     """The constraints that no move of the matrices by ``most`` meets, if that is proved."""
     model = given.model
     nearest = minimum(_anchored(constraints_of(model), given.x, 1.0), 1e-9)
@@ -125,7 +124,7 @@ def _out_of_reach(given: Estimate, most: float) -> str | None:
 def _fault(model: Model, x: Array, cones: Mask, distance: Array) -> str:
     """The sources of ``cones``, each with its violation at ``x``, or else with its ``distance``."""
     guilty = np.unique(model.form.source[cones])
-    if (estimate := Estimate.at(model, x)) is not None:
+    if (estimate := ModelPoint.at(model, x)) is not None:
         reading = Reading(estimate)
         if breaches := [breach for breach in reading.breaches(0.0) if breach.source in guilty]:
             return reading.in_words(breaches)
@@ -140,38 +139,3 @@ def _fault(model: Model, x: Array, cones: Mask, distance: Array) -> str:
 def objective_of(problem: Posed, A: Array, T: Array) -> float:
     """`Problem.objective` where only the compiled model defines it."""
     return value_at(compile_model(problem, {}), [(A, T)]).high
-
-
-def value_of_function(function: Callable[[Any], Any], matrix: Array) -> float:
-    """What a CVXPY ``function`` costs at ``matrix``, or infinity if it breaks a constraint."""
-    (q, p), size = matrix.shape, np.abs(matrix).max(initial=0.0) or 1.0
-    added = Added(lambda _, T: function(T), stands_alone=True)
-    holder = Problem(
-        np.full((1, p), 1 / size), np.ones((1, q)), known_precision=np.eye(q), mu=np.inf
-    )
-    return objective_of(Posed.replace(holder, mu=0.0, constraints=added), np.eye(q), matrix)
-
-
-def dual_norm(problem: Posed, slope: Array) -> float | None:
-    """The most that ``slope`` gains within one unit of the links' penalty: for a norm, its dual."""
-    import cvxpy as cp
-
-    from gengm.conic.compiler import split
-    from gengm.conic.expressions import form_in_cvxpy
-    from gengm.conic.internals import HAS_POINT
-    from gengm.solvers.reference.backend import solve_once
-
-    identity, none = np.diag(problem.data.y_scale**-2), np.zeros(slope.shape)
-    alone = Posed.replace(
-        problem, constraints=None, lam=0.0, precision_penalty=None, known_precision=identity
-    )
-    model = replace(compile_model(alone, {}), likelihood=False)
-    size = float(np.mean(1 / problem.units[1]))
-    if (rest := value_at(model, [(identity, none)]).high) == np.inf:
-        return None
-    x = cp.Variable(len(model.columns))
-    cost, constraints = split(form_in_cvxpy(model.form, x))
-    gain = cp.Maximize(-model.vector([(identity, slope)], slopes=True) @ x)
-    program: Any = cp.Problem(gain, [(cost - rest) / size <= 1, *constraints])
-    solved = solve_once(program, "clarabel", {}, np.inf).status in HAS_POINT
-    return program.value / size * (1 + 1e-6) if solved and program.value > 0 else None

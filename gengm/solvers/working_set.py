@@ -11,9 +11,11 @@ from scipy import sparse
 
 from gengm._support.types import Indices
 from gengm.certificate.witness import Hint
-from gengm.problem import Block, Point, Posed, Residual
+from gengm.posed import Block, Point, Posed, Residual
 from gengm.solvers.active import working_set
-from gengm.solvers.loop import Iterate, Run, until_near
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.loop import until_near
+from gengm.solvers.run import Run
 
 # After a step that lowers the objective by more than this, the gap is not worth computing.
 LARGE_FALL = 1e-3

@@ -8,9 +8,9 @@ from typing import Any
 import joblib
 import numpy as np
 
-from gengm import __version__
 from gengm._support.errors import Refusal
 from gengm._support.staging import staging
+from gengm._support.version import __version__
 from gengm.studies.scores import Score
 
 

@@ -10,8 +10,9 @@ import pandas as pd
 from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm._support.types import Array, Mask
-from gengm.conic.compilation import Joint, compile_model, problems_of
-from gengm.conic.model import Matrices, Model
+from gengm.compiled.compilation import Joint, compile_model, problems_of
+from gengm.compiled.model import Matrices, Model
+from gengm.posed import Posed
 from gengm.problem import Problem
 from gengm.solvers import solve
 from gengm.solvers.admission import WHOLE_UP_TO
@@ -102,9 +103,9 @@ def cross_check(
     return _table(target, rows, best)
 
 
-def _default_solvers(target: Problem | Joint) -> list[str]:
+def _default_solvers(target: Posed | Joint) -> list[str]:
     fast = [name for name in ("cd", "newton") if covers(name, target)]
-    if isinstance(target, Problem) and target.has_dual:
+    if isinstance(target, Posed) and target.has_dual:
         return ["auto", *(fast or ["proximal"]), "clarabel"]
     model = compile_model(target, {})
     working_set = [np.arange(min(group.problem.p, WHOLE_UP_TO)) for group in model.groups]
@@ -123,7 +124,7 @@ def _conic_solver(model: Model) -> str:
 
 def _untouched(
     problem: "Problem | Formulation",
-    target: Problem | Joint,
+    target: Posed | Joint,
     bound: float,
     tolerance: float,
     seconds: float,
@@ -148,7 +149,7 @@ def _untouched(
     return _Row(UNTOUCHED, matrices, found.objective, bound, agrees, found.seconds, doubt)
 
 
-def _table(target: Problem | Joint, rows: list[_Row], best: _Row) -> pd.DataFrame:
+def _table(target: Posed | Joint, rows: list[_Row], best: _Row) -> pd.DataFrame:
     reference = _unit_free(target, best)
     figures = [
         {
@@ -167,7 +168,7 @@ def _table(target: Problem | Joint, rows: list[_Row], best: _Row) -> pd.DataFram
     return pd.DataFrame(figures, index=pd.Index([row.solver for row in rows], name="solver"))
 
 
-def _unit_free(target: Problem | Joint, row: _Row) -> Array:
+def _unit_free(target: Posed | Joint, row: _Row) -> Array:
     scaled = []
     for problem, (A, T) in zip(problems_of(target), row.matrices, strict=True):
         y, x = problem.data.y_scale, problem.data.x_scale

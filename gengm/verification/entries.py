@@ -7,8 +7,8 @@ import numpy as np
 from gengm._support.types import Array, Mask
 from gengm.certificate.duality import NEGLIGIBLE
 from gengm.certificate.enclosure import Limits
-from gengm.conic.compilation import Joint, problems_of
-from gengm.conic.model import Matrices
+from gengm.compiled.compilation import Joint, problems_of
+from gengm.compiled.model import Matrices
 from gengm.data.labels import Names, labels
 from gengm.solvers.entry import as_matrices
 from gengm.verification.support import support_at

@@ -12,15 +12,16 @@ from gengm._support.types import Array
 from gengm.certificate.bound import NO_HINT, certify_point
 from gengm.certificate.duality import conditions
 from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled, with_room
-from gengm.conic.compilation import Joint, by_group, problems_of
-from gengm.conic.model import Matrices
+from gengm.compiled.compilation import Joint, by_group, problems_of
+from gengm.compiled.model import Matrices
 from gengm.data.arrays import as_matrix, asymmetry
 from gengm.data.labels import align, align_square
-from gengm.problem import Point, Posed, Problem
-from gengm.problem.candidates import fault, repaired
+from gengm.posed import Point, Posed
+from gengm.posed.candidates import fault, repaired
+from gengm.problem import Problem
 from gengm.solvers.entry import as_target
 from gengm.solvers.general import with_multipliers
-from gengm.solvers.loop import Run
+from gengm.solvers.run import Run
 from gengm.solvers.solution import Solution
 from gengm.solvers.values import moved_to, value_at
 from gengm.verification.entries import compared

@@ -15,10 +15,13 @@ from gengm.certificate.bound import certify_point
 from gengm.data.moments import from_moments, from_rows
 from gengm.numerics.linalg import log_det, scales
 from gengm.penalties import L1
-from gengm.problem import Point, Problem
-from gengm.problem.candidates import as_point
-from gengm.solvers.loop import Iterate, Run, conclude
+from gengm.posed import Point
+from gengm.posed.candidates import as_point
+from gengm.problem import Problem
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.loop import conclude
 from gengm.solvers.routes import routes
+from gengm.solvers.run import Run
 from gengm.solvers.solution import Solution
 
 Case = tuple[Problem, Array, Array]

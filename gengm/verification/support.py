@@ -10,13 +10,14 @@ from gengm._support.threads import one_thread
 from gengm._support.types import Mask
 from gengm.certificate.bound import certify_point
 from gengm.certificate.enclosure import Limits
-from gengm.conic.compilation import Joint
+from gengm.compiled.compilation import Joint
 from gengm.penalties.entrywise import Entrywise
-from gengm.problem import Problem
+from gengm.posed import Posed
 from gengm.solvers.entry import as_matrices
 from gengm.solvers.general import solve_model
-from gengm.solvers.loop import Run, conclude, until_near
+from gengm.solvers.loop import conclude, until_near
 from gengm.solvers.routes import routes
+from gengm.solvers.run import Run
 from gengm.solvers.solution import JointSolution, Result, Solution
 from gengm.solvers.start import resume, starting_point, warm_start
 
@@ -83,7 +84,7 @@ def prove_support(solution: Solution | JointSolution) -> Any:
     return supports if isinstance(solution, JointSolution) else supports[0]
 
 
-def sharpest(target: Problem | Joint, tol: float, start: Any = None) -> Any:
+def sharpest(target: Posed | Joint, tol: float, start: Any = None) -> Any:
     """Our solution, with a gap well below ``tol`` where rounding allows, and with no warning."""
     if isinstance(target, Joint) or not target.has_dual:
         matrices = start and as_matrices(target, start.precision, start.direct_links)
@@ -96,7 +97,7 @@ def sharpest(target: Problem | Joint, tol: float, start: Any = None) -> Any:
     else:
         first = [next(routes("auto", target))]
         sharper = conclude(resume(target, start), first, Run(SHARP, MAX_STEPS), "auto")[0]
-    is_stale = start is None or (isinstance(target, Problem) and target is not start.problem)
+    is_stale = start is None or (isinstance(target, Posed) and target is not start.problem)
     return sharper if is_stale or sharper.gap < start.gap else start
 
 

@@ -7,11 +7,12 @@ import cvxpy as cp
 import numpy as np
 
 from gengm._support.types import Array
-from gengm.conic import Formulation, internals
-from gengm.conic.compiler import parameter_values
-from gengm.conic.evaluation import Condition, Evaluation
-from gengm.conic.model import Matrices
+from gengm.compiled.compiler import parameter_values
+from gengm.compiled.model import Matrices
+from gengm.conic import Formulation
 from gengm.data.moments import dense
+from gengm.expressions import internals
+from gengm.expressions.evaluation import Condition, Evaluation
 from gengm.solvers.reference import backend
 
 

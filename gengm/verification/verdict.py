@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-import gengm
 from gengm._support.errors import Refusal
+from gengm._support.markup import MOST_SHOWN, facts_in_html
 from gengm.certificate.proof import Proof
 from gengm.verification.entries import Differences, Distance, Entry
 
@@ -115,7 +115,26 @@ class Verdict:
         }
 
     def _repr_html_(self) -> str:
-        return gengm.display.of_verdict(self)
+        low, high = self.excess_interval
+        ends = dict.fromkeys([f"{low:.4g}", f"{high:.4g}"])
+        facts = {
+            "Objective": f"{self.objective:.10g}",
+            "Excess over the optimum": " to ".join(ends) if np.isfinite(low) else None,
+            "Faults": "; ".join(self.faults),
+            "It would be the optimum if": "; or if ".join(self.slips),
+        }
+        for kind, entries in self.differences().items():
+            sign = " → " if "link" in kind.lower() else " – "
+            pairs = [sign.join(map(str, entry[::-1])) for entry in entries[:MOST_SHOWN]]
+            if len(entries) > MOST_SHOWN:
+                pairs.append("…")
+            facts[f"{kind} ({len(entries)})"] = ", ".join(pairs)
+        if self.optimal or self.faults:
+            state = "optimal" if self.optimal else "not a valid estimate"
+        else:
+            state = "not optimal" if low > self.tol else "undecided"
+        worst = self.violations.head(3) if high > self.tol else ()
+        return facts_in_html(f"Verdict: {state}", facts, "The worst optimality conditions:", worst)
 
     def __repr__(self) -> str:
         low, high = self.excess_interval

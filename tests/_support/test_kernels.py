@@ -14,7 +14,7 @@ import pytest
 import gengm
 from gengm._support import kernels
 from gengm.numerics.lasso import shrink
-from gengm.problem.structure import restrict
+from gengm.posed.structure import restrict
 from gengm.structures import differences
 
 

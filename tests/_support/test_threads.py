@@ -5,7 +5,7 @@ import pytest
 from threadpoolctl import ThreadpoolController
 
 import gengm
-from gengm.solvers.loop import Run
+from gengm.solvers.run import Run
 from tests import small
 
 

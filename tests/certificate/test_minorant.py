@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 import gengm
 from gengm import penalties as pen
 from gengm.certificate.minorant import Minorant
+from gengm.compiled.model import ModelPoint
 from gengm.conic import formulate, formulate_links, formulate_precision
-from gengm.conic.model import Estimate
 from gengm.numerics.cones import Cones
 from tests import models, small
 from tests.cvx import add
@@ -206,7 +206,7 @@ def test_a_breach_within_the_allowance_earns_the_candidate_nothing():
 
 def test_the_bound_holds_for_all_multipliers_within_its_radius():
     answer = gengm.solve(small.problem(constraints=lambda A, T: [cp.sum(T) == 30])).answer
-    minorant, estimate = Minorant(answer.model), Estimate.at(answer.model, answer.x)
+    minorant, estimate = Minorant(answer.model), ModelPoint.at(answer.model, answer.x)
     y, b = answer.bound.y, answer.model.form.b
 
     def bound(y, radius):

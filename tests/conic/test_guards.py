@@ -10,7 +10,8 @@ from sklearn.datasets import load_breast_cancer, load_wine
 
 import gengm
 from gengm.certificate.written import Reading
-from gengm.conic import compiler, internals, rewriting
+from gengm.compiled import compiler, rewriting
+from gengm.expressions import internals
 from tests.cvx import add, plain_optimum
 
 WINE = np.corrcoef(load_wine().data.T)[:4, :4]
@@ -40,8 +41,8 @@ def put_every_power_in_a_cone(monkeypatch):
 
 
 def check_nothing(monkeypatch):
-    for module in ("compiler", "formulation"):
-        monkeypatch.setattr(f"gengm.conic.{module}.check", lambda *_: None)
+    for module in ("compiled.compiler", "conic.formulation"):
+        monkeypatch.setattr(f"gengm.{module}.check", lambda *_: None)
 
 
 def keep_first_values(monkeypatch):

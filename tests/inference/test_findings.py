@@ -17,7 +17,7 @@ from gengm.inference.windows import (
     nearest_neighbours,
     squared_lengths,
 )
-from gengm.problem.structure import as_structure
+from gengm.posed.structure import as_structure
 from tests.reference import shared
 
 COLUMNS = ["response", "predictor", "candidates", "partial_correlation", "p_value"]

@@ -12,7 +12,7 @@ from sklearn.linear_model import lasso_path
 import gengm
 from gengm.numerics.lasso import Lasso
 from gengm.solvers import lassos
-from gengm.solvers.loop import Run
+from gengm.solvers.run import Run
 from tests import small
 from tests.certificate.test_never_false import draw
 from tests.reference import LONG

@@ -17,7 +17,7 @@ from gengm.estimators.observations import Observations, mean_square, named
 from gengm.penalties import L1, Group, Penalty
 from gengm.problem import Problem
 from gengm.solvers import walk
-from gengm.solvers.loop import Run
+from gengm.solvers.run import Run
 from gengm.tuning.folds import split
 from gengm.tuning.grids import as_grid, warn_at_edge
 from gengm.tuning.search import Fold, Outcome, Path, Patience, Setting, Step, best, search, table

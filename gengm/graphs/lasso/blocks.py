@@ -23,13 +23,14 @@ from gengm.numerics.linalg import cholesky
 from gengm.penalties import L1, Penalty
 from gengm.penalties.total import Total
 from gengm.penalties.weights import Place, Weights
+from gengm.posed.existence import require_optimum
 from gengm.problem import Problem
-from gengm.problem.existence import require_optimum
 from gengm.solvers import solve
 from gengm.solvers.columns import graph
 from gengm.solvers.columns.components import SMALL, blocks, components, pairs, take
-from gengm.solvers.loop import Route, Run, conclude
+from gengm.solvers.loop import Route, conclude
 from gengm.solvers.routes import routes
+from gengm.solvers.run import Run
 from gengm.solvers.solution import Solution
 from gengm.solvers.start import starting_point
 

@@ -14,10 +14,10 @@ from gengm.data.moments import dense
 from gengm.numerics.anderson import Anderson
 from gengm.numerics.lasso import Lasso, weighted_l1
 from gengm.numerics.linalg import cholesky, eigen, inverse, log_det
-from gengm.problem import Point
+from gengm.posed import Point
 from gengm.solvers.active import Links
 from gengm.solvers.cd import sweeps
-from gengm.solvers.loop import Iterate
+from gengm.solvers.iterate import Iterate
 from gengm.solvers.newton import groups
 from gengm.solvers.newton.eigenbasis import Eigenbasis
 

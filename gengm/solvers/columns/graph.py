@@ -6,10 +6,11 @@ import numpy as np
 
 from gengm._support.types import Array, Mask
 from gengm.certificate.witness import Hint
-from gengm.problem import Point, Posed
+from gengm.posed import Point, Posed
 from gengm.solvers.columns.closed_form import closed_form
 from gengm.solvers.columns.sweeps import Pair, sweeps
-from gengm.solvers.loop import Iterate, Run
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.run import Run
 
 
 def suits(problem: Posed) -> bool:

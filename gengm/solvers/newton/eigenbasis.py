@@ -11,7 +11,7 @@ import numpy as np
 from gengm._support.cached import cached
 from gengm._support.types import Array, Indices
 from gengm.numerics.linalg import eigen
-from gengm.problem import Point
+from gengm.posed import Point
 
 
 @dataclass(frozen=True, eq=False)

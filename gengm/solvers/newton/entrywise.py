@@ -16,9 +16,9 @@ from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
 from gengm.numerics.lasso import Lasso, decrease
-from gengm.problem import Block, Point
+from gengm.posed import Block, Point
 from gengm.solvers.active import Links, excess
-from gengm.solvers.loop import Iterate
+from gengm.solvers.iterate import Iterate
 from gengm.solvers.newton.eigenbasis import upper_triangle
 
 # The Hessian is dense: at this size it takes 500 MB, and its factor as much again.

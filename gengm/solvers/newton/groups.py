@@ -14,8 +14,8 @@ from gengm.numerics.lasso import Lasso, decrease
 from gengm.numerics.linalg import eigen
 from gengm.penalties.group import GroupNorms
 from gengm.penalties.total import Total
-from gengm.problem import Block, Point, Residual
-from gengm.solvers.loop import Iterate
+from gengm.posed import Block, Point, Residual
+from gengm.solvers.iterate import Iterate
 from gengm.solvers.newton import sparse_groups
 from gengm.solvers.newton.eigenbasis import Eigenbasis
 

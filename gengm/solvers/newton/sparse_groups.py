@@ -17,9 +17,9 @@ from gengm._support.types import Array
 from gengm.numerics.linalg import scales
 from gengm.penalties.group import GroupNorms
 from gengm.penalties.total import Total
-from gengm.problem import Block, Point
+from gengm.posed import Block, Point
 from gengm.solvers.active import Links, excess
-from gengm.solvers.loop import Iterate
+from gengm.solvers.iterate import Iterate
 from gengm.solvers.newton import entrywise
 
 # Groups that may enter at one step, beside half as many as there are.

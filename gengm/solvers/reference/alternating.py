@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from gengm.certificate.witness import Hint
 from gengm.penalties import Bounds
-from gengm.problem import Point, Posed
-from gengm.solvers.loop import Iterate, Route, Run
+from gengm.posed import Point, Posed
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.loop import Route
+from gengm.solvers.run import Run
 
 
 def iterates(start: Point, run: Run, conic: Route) -> Iterator[Iterate]:

@@ -11,11 +11,11 @@ import numpy as np
 from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm._support.types import Array
-from gengm.conic.internals import FAILED, Prepared
-from gengm.conic.model import Model
-from gengm.conic.rewriting import COLUMNS_PER_CONE
+from gengm.compiled.model import Model
+from gengm.compiled.rewriting import COLUMNS_PER_CONE
+from gengm.expressions.internals import FAILED, Prepared
 from gengm.numerics.projections import NUCLEAR, SEMIDEFINITE
-from gengm.problem import Posed
+from gengm.posed import Posed
 from gengm.solvers.solution import BackendReport
 
 TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11, "accept_unknown": True}

@@ -10,18 +10,18 @@ import numpy as np
 from scipy import linalg, sparse
 
 from gengm._support.types import Array, Indices
-from gengm.conic.compiler import split
-from gengm.conic.expressions import cones_in_cvxpy
-from gengm.conic.internals import HAS_POINT
-from gengm.conic.model import Estimate, Group, Model
-from gengm.conic.rewriting import matrix_frac
-from gengm.conic.terms import Squares
+from gengm.compiled.compiler import split
+from gengm.compiled.in_cvxpy import cones_in_cvxpy
+from gengm.compiled.model import Group, Model, ModelPoint
+from gengm.compiled.rewriting import matrix_frac
+from gengm.compiled.squares import Squares
+from gengm.expressions.internals import HAS_POINT
 from gengm.numerics.cones import Cones, triangle
-from gengm.problem import Block, Residual
+from gengm.posed import Block, Residual
 from gengm.solvers.cleaning import cleaned
 from gengm.solvers.guess import Guess
-from gengm.solvers.loop import Run
 from gengm.solvers.reference import backend
+from gengm.solvers.run import Run
 
 # An interior point has no exact zeros. A proximal step of each of these lengths guesses at them.
 BOLDNESS = 1e2, 1.0, 1e-2, 1e-4
@@ -41,7 +41,7 @@ def guesses(model: Model, start: Guess | None, run: Run, solver: str) -> Iterato
         report = run.memory["report"] = backend.solve_once(
             program, solver, options, run.seconds_left
         )
-        if report.status not in HAS_POINT or not (raw := Estimate.at(model, np.asarray(x.value))):
+        if report.status not in HAS_POINT or not (raw := ModelPoint.at(model, np.asarray(x.value))):
             continue
         y = unit * np.ravel(rows.dual_value) if len(form.b) else form.b
         pairs = zip(likelihoods, raw.points, strict=True)
@@ -59,14 +59,14 @@ def program_of(parts: list[Any], cones: Cones, rows: Any, unit: float) -> tuple[
     return cp.Problem(cp.Minimize(cost / unit), constraints), binding
 
 
-def cleanings(raw: Estimate, y: Array, run: Run) -> Iterator[Array]:
+def cleanings(raw: ModelPoint, y: Array, run: Run) -> Iterator[Array]:
     """Points near an interior one, with ever fewer of their entries at zero, and then itself."""
     model, form, unit = raw.model, raw.model.form, raw.model.objective_unit
     for boldness in BOLDNESS:
         stiffness = np.full(len(form.source), unit / boldness)
         pull = (1 - 1e-7) * y / stiffness[form.cones.of_row]  # An entry on the verge goes to zero.
         face = form.cones.prox(form.b - form.M @ raw.x - pull, stiffness)
-        clean = Estimate.at(model, cleaned(form, raw.x, face))
+        clean = ModelPoint.at(model, cleaned(form, raw.x, face))
         if clean is not None and clean.value <= raw.value + run.goal(model) / 4:
             yield clean.x
     yield raw.x

@@ -16,19 +16,19 @@ import numpy as np
 from scipy import linalg
 
 from gengm._support.types import Array
-from gengm.conic.internals import HAS_POINT
-from gengm.conic.model import Estimate, Model
+from gengm.compiled.model import Model, ModelPoint
+from gengm.expressions.internals import HAS_POINT
 from gengm.numerics.projections import SQUARE
 from gengm.solvers.curvature import squares
 from gengm.solvers.guess import Guess, without_links
-from gengm.solvers.loop import Run
 from gengm.solvers.reference import backend
 from gengm.solvers.reference.conic import cleanings, program_of
+from gengm.solvers.run import Run
 
 
 def guesses(model: Model, start: Guess | None, run: Run) -> Iterator[Guess]:
     """The point after each step that gains little, with the step's multipliers."""
-    starts = (Estimate.at(model, x) for x in (without_links(model), *(start or ())[:1]))
+    starts = (ModelPoint.at(model, x) for x in (without_links(model), *(start or ())[:1]))
     here, unit, idle = min(filter(None, starts), key=lambda e: e.value), model.objective_unit, 0
     while idle < 3 and run.take_step() and (found := _step(here, run)) is not None:
         (step, y), before = found, here
@@ -40,24 +40,24 @@ def guesses(model: Model, start: Guess | None, run: Run) -> Iterator[Guess]:
             yield from (Guess(x, y, residuals) for x in cleanings(here, y, run))
 
 
-def _merit(estimate: Estimate | None, y: Array) -> float:
+def _merit(estimate: ModelPoint | None, y: Array) -> float:
     return np.inf if estimate is None else estimate.value + 2 * estimate.charges(y).sum()
 
 
-def _along(here: Estimate, step: Array, y: Array) -> Estimate:
+def _along(here: ModelPoint, step: Array, y: Array) -> ModelPoint:
     """A point along ``step``. Where a fit is nearly exact, a whole step only doubles A."""
     model, noise = here.model, 1e-9 * here.model.objective_unit
-    shorter = (Estimate.at(model, here.x + step / 2**k) for k in range(30))
+    shorter = (ModelPoint.at(model, here.x + step / 2**k) for k in range(30))
     best = next((e for e in shorter if e and _merit(e, y) <= _merit(here, y) + noise), here)
     for _ in range(60):
-        far = Estimate.at(model, here.x + 2 * (best.x - here.x))
+        far = ModelPoint.at(model, here.x + 2 * (best.x - here.x))
         if not far or far.broken().any() or not _merit(far, y) < _merit(best, y) - 1e6 * noise:
             break
         best = far
     return best
 
 
-def _step(here: Estimate, run: Run) -> tuple[Array, Array] | None:
+def _step(here: ModelPoint, run: Run) -> tuple[Array, Array] | None:
     """The step to the minimum of the quadratic model, and the multipliers there."""
     model = here.model
     form = here.model.form

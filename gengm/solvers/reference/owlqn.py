@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from gengm._support.types import Array
-from gengm.problem import Block, Point
-from gengm.solvers.loop import Iterate, Run
+from gengm.posed import Block, Point
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.run import Run
 
 MEMORY = 10  # The past moves from which L-BFGS estimates the curvature.
 MAX_STEPS = 200  # In one block, before the other takes its turn.

@@ -17,14 +17,14 @@ import numpy as np
 from scipy import sparse
 
 from gengm._support.types import Array
-from gengm.conic.model import Model
+from gengm.compiled.model import Model
 from gengm.numerics.anderson import Anderson
 from gengm.numerics.cones import packed, symmetric
 from gengm.numerics.normal import normal_solver, row_sums, scaled
 from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
 from gengm.solvers.cleaning import cleaned
 from gengm.solvers.guess import Guess
-from gengm.solvers.loop import Run
+from gengm.solvers.run import Run
 from gengm.solvers.splitting.likelihood import Likelihood
 
 ROUNDS_PER_STEP = 10  # What `max_iter` counts as one iteration.

@@ -14,7 +14,7 @@ from gengm._support.checks import check_size
 from gengm._support.types import Array
 from gengm.data.moments import dense
 from gengm.numerics.linalg import eigen, power, scales
-from gengm.problem import Block, Posed, Residual
+from gengm.posed import Block, Posed, Residual
 
 MAX_DECOMPOSED = 4000  # The side of the largest matrix that is decomposed, in about ten seconds.
 

@@ -13,8 +13,8 @@ from gengm._support.types import Array
 from gengm.certificate.bound import natural_step
 from gengm.certificate.witness import Hint
 from gengm.numerics.anderson import Anderson
-from gengm.problem import Block, Point
-from gengm.solvers.loop import Iterate
+from gengm.posed import Block, Point
+from gengm.solvers.iterate import Iterate
 from gengm.solvers.splitting.resolvents import Resolvents
 from gengm.solvers.splitting.rounds import Model, Splitting, State
 

@@ -10,7 +10,7 @@ from scipy.linalg import lapack
 from gengm._support.types import Array
 from gengm.data.moments import dense
 from gengm.numerics.linalg import scales
-from gengm.problem import Block
+from gengm.posed import Block
 
 Solve = Callable[[Array], Array]
 

@@ -13,7 +13,7 @@ import numpy as np
 from gengm._support.kernels import kernel
 from gengm._support.types import Array
 from gengm.numerics.lasso import Lasso
-from gengm.problem import Block, Point, Residual
+from gengm.posed import Block, Point, Residual
 from gengm.solvers.newton.eigenbasis import Eigenbasis
 from gengm.solvers.splitting.resolvents import Resolvents
 

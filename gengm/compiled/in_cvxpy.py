@@ -6,8 +6,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from gengm.conic.piece import Piece
-from gengm.conic.rewriting import nuclear_norm
+from gengm.compiled.piece import Piece
+from gengm.compiled.rewriting import nuclear_norm
 from gengm.numerics import projections as kinds
 from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.form import Form

@@ -10,12 +10,12 @@ from scipy import sparse
 from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm._support.types import Array, Indices
-from gengm.conic import internals
-from gengm.conic.checks import check
-from gengm.conic.evaluation import INEQUALITIES, Evaluation
-from gengm.conic.internals import Arrays, Node
-from gengm.conic.piece import Leaf, Piece, Source, Unknown
-from gengm.conic.rewriting import Mark, Rewriter
+from gengm.compiled.piece import Leaf, Piece, Source, Unknown
+from gengm.compiled.rewriting import Mark, Rewriter
+from gengm.expressions import internals
+from gengm.expressions.checks import check
+from gengm.expressions.evaluation import INEQUALITIES, Evaluation
+from gengm.expressions.internals import Arrays, Node
 from gengm.numerics import projections as kinds
 from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.form import Form

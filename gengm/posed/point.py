@@ -19,8 +19,8 @@ from gengm._support.types import Array, Indices
 from gengm.data.moments import dense
 from gengm.numerics.linalg import EPS, cholesky, inverse, log_det
 from gengm.penalties.total import Total
-from gengm.problem.posed import Posed
-from gengm.problem.structure import Csr, add_multiple_of, add_product, restrict
+from gengm.posed.posed import Posed
+from gengm.posed.structure import Csr, add_multiple_of, add_product, restrict
 
 # Up to this many columns, a compensated product may take L as a dense matrix.
 MAX_DENSE_STRUCTURE = 2000

@@ -10,13 +10,10 @@ from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix, as_symmetric
 from gengm.data.labels import align, align_square
-from gengm.numerics.linalg import cholesky
+from gengm.numerics.linalg import FEASIBILITY, cholesky
 from gengm.penalties.total import Total
-from gengm.problem.point import Point
-from gengm.problem.posed import Posed
-
-# A constraint holds if moving each entry by this much, on unit scale, would meet it.
-FEASIBILITY = 1e-7
+from gengm.posed.point import Point
+from gengm.posed.posed import Posed
 
 
 def as_candidate(problem: Posed, precision: Any, direct_links: Any) -> tuple[Array, Array]:

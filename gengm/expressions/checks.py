@@ -3,8 +3,8 @@
 import cvxpy as cp
 
 from gengm._support.errors import Refusal
-from gengm.conic import internals
-from gengm.conic.internals import Atom, Node
+from gengm.expressions import internals
+from gengm.expressions.internals import Atom, Node
 
 
 def check(name: str, part: object) -> None:

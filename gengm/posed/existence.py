@@ -15,9 +15,9 @@ from gengm._support.types import Array, Indices, Mask
 from gengm.data.labels import quote
 from gengm.numerics.linalg import cholesky, log_det, scales
 from gengm.penalties.term import each_alone
-from gengm.problem.free import refit
-from gengm.problem.point import Point, Residual
-from gengm.problem.posed import Posed
+from gengm.posed.free import refit
+from gengm.posed.point import Point, Residual
+from gengm.posed.posed import Posed
 
 # A residual below this share of the terms that left it is nothing but the rounding of the data.
 EXACT_FIT = 1e-14

@@ -14,9 +14,9 @@ from gengm.data.moments import Data
 from gengm.numerics.linalg import power
 from gengm.penalties import L1, Penalty
 from gengm.penalties.total import Total
-from gengm.problem.precision import Precision
-from gengm.problem.settings import Added, Settings, as_settings
-from gengm.problem.structure import Csr, restrict
+from gengm.posed.precision import Precision
+from gengm.posed.settings import Added, Settings, as_settings
+from gengm.posed.structure import Csr, restrict
 
 
 class Posed:
@@ -31,6 +31,11 @@ class Posed:
         problem = copy(self)
         problem._hold(rows or self.rows, settings or self.settings)
         return problem
+
+    def current(self) -> Self:
+        """This problem, with nothing kept from before a change to ``X`` in place."""
+        rows = self.rows.current()
+        return self if rows is self.rows else self.posed(rows).replace()
 
     def _hold(self, rows: Data, settings: Settings) -> None:
         # `rows` are the user's data, and `data` is what solvers read: the same moments, perhaps on

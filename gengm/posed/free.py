@@ -11,7 +11,7 @@ from gengm._support.cached import cached
 from gengm._support.types import Array, Indices
 from gengm.data.moments import dense
 from gengm.numerics.linalg import MAX_EXACT, ROUNDOFF, exact_rank, root, scales
-from gengm.problem.point import Block, Residual, regather
+from gengm.posed.point import Block, Residual, regather
 
 # A direction with less than this share of its length left is taken to depend on the others.
 DEPENDENT = 2e-15

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import sparse
 
 from gengm._support.types import Array
-from gengm.conic import internals
-from gengm.conic.evaluation import Evaluation
-from gengm.conic.internals import Atom, Node
 from gengm.data.moments import dense
+from gengm.expressions import internals
+from gengm.expressions.evaluation import Evaluation
+from gengm.expressions.internals import Atom, Node
 from gengm.numerics.linalg import root
 from gengm.numerics.projections import NORM, NUCLEAR, SQUARE
 

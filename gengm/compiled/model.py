@@ -15,13 +15,12 @@ from scipy import sparse
 
 from gengm._support.cached import cached
 from gengm._support.types import Array, Indices, Mask
-from gengm.conic.equilibration import Scaling, equilibrate, equilibrate_at
-from gengm.conic.piece import Piece, Source, Unknown
+from gengm.compiled.equilibration import Scaling, equilibrate, equilibrate_at
+from gengm.compiled.piece import Piece, Source, Unknown
 from gengm.numerics.cones import triangle
 from gengm.numerics.form import Form
-from gengm.numerics.linalg import scales
-from gengm.problem import Point, Posed
-from gengm.problem.candidates import FEASIBILITY
+from gengm.numerics.linalg import FEASIBILITY, scales
+from gengm.posed import Point, Posed
 
 Matrices = tuple[Array, Array]
 
@@ -169,7 +168,7 @@ class Model:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class ModelPoint:
     """A model at ``x``. ``value`` leaves the constraints out, and ``missed`` is their breach."""
 
     model: Model
@@ -179,7 +178,7 @@ class Estimate:
     missed: Array
 
     @classmethod
-    def at(cls, model: Model, x: Array) -> "Estimate | None":
+    def at(cls, model: Model, x: Array) -> "ModelPoint | None":
         """``None`` where a precision is not positive definite."""
         form = model.form
         if not np.isfinite(x).all() or (points := model.points(x)) is None:

@@ -8,13 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from gengm._support.errors import Refusal
-from gengm.conic.model import Model, assemble
-from gengm.conic.piece import Piece, Source, Unknown
+from gengm.compiled.model import Model, assemble
+from gengm.compiled.piece import Piece, Source, Unknown
 from gengm.numerics.form import Form
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.total import Total
-from gengm.problem import Posed
-from gengm.problem.settings import Added
+from gengm.posed import Posed
+from gengm.posed.settings import Added
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class Frozen:
 
     def __call__(self, precision: Any, direct_links: Any) -> list[Any]:
         """The same in CVXPY again, with new variables in the place of the user's."""
-        from gengm.conic.expressions import pieces_in_cvxpy
+        from gengm.compiled.in_cvxpy import pieces_in_cvxpy
 
         return pieces_in_cvxpy(self.pieces, {("A", 0): precision, ("T", 0): direct_links})
 
@@ -43,7 +43,7 @@ class Joint:
 
     def current(self) -> "Joint":
         """The same, on the data as they are now."""
-        return replace(self, problems=tuple(p.current() for p in self.problems))  # type: ignore[attr-defined]
+        return replace(self, problems=tuple(p.current() for p in self.problems))
 
 
 def problems_of(target: Posed | Joint) -> tuple[Posed, ...]:
@@ -139,7 +139,7 @@ def _compiled(
     problem: Posed,
     memory: dict[Any, Any],
 ) -> list[Piece]:
-    from gengm.conic.compiler import compilers_of_function
+    from gengm.compiled.compiler import compilers_of_function
 
     known = problem.known_precision
     key = key, problem.q, problem.p, None if known is None else known.tobytes()
@@ -150,7 +150,7 @@ def _compiled(
 
 def _of_domain(variable: Any, memory: dict[Any, Any]) -> list[Piece]:
     """The constraints in the attributes of ``variable``, such as its sign."""
-    from gengm.conic.compiler import Compiler
+    from gengm.compiled.compiler import Compiler
 
     if (key := ("domain", variable)) not in memory:
         name = f"The domain of the variable {variable.name()}"

@@ -13,8 +13,8 @@ from gengm.penalties import L1, Penalty
 from gengm.penalties.base import as_parts
 from gengm.penalties.total import Total
 from gengm.penalties.weights import Place, Weights
-from gengm.problem.precision import Precision, as_precision
-from gengm.problem.structure import Csr, as_structure
+from gengm.posed.precision import Precision, as_precision
+from gengm.posed.structure import Csr, as_structure
 
 DEFAULT_PENALTY = L1()
 

@@ -12,7 +12,7 @@ from gengm.numerics.cones import triangle
 from gengm.numerics.form import Form
 
 if TYPE_CHECKING:
-    from gengm.conic.evaluation import Condition
+    from gengm.expressions.evaluation import Condition
 
 MAX_TEXT = 240  # Characters of a term's printed form.
 MAX_PRINTED = 3  # Parts of one source.
@@ -52,7 +52,7 @@ class Unknown:
     def assign(self, values: Array) -> None:
         """Leave these ``values`` in the user's variable, if this is one."""
         if self.variable is not None:
-            from gengm.conic import internals  # It loads CVXPY.
+            from gengm.expressions import internals  # It loads CVXPY.
 
             internals.put(self.variable, self.matrix(values))
 
@@ -134,7 +134,7 @@ class Source:
         """Each part as it was written, where the unknowns have these ``values`` by their keys."""
         if not self.parts:
             return []
-        from gengm.conic.evaluation import Evaluation  # It loads CVXPY.
+        from gengm.expressions.evaluation import Evaluation  # It loads CVXPY.
 
         given = {id(leaf): value for leaf, value in self.parameters.items()}
         given |= {id(own): values[own] for own in self.variables if own in values}

@@ -14,9 +14,9 @@ from scipy import sparse
 
 from gengm._support.filters import filtered
 from gengm._support.types import Array
-from gengm.conic import internals
-from gengm.conic.internals import Atom, Node
 from gengm.data.moments import dense
+from gengm.expressions import internals
+from gengm.expressions.internals import Atom, Node
 from gengm.numerics.linalg import scales
 
 INEQUALITIES = "<=", "NonNeg", "NonPos"
