@@ -12,8 +12,8 @@ from . import (
 )
 from ._support.convergence import ConvergenceWarning
 from ._support.errors import Refusal
-from .certificate.bound import Certificate
 from .certificate.proof import check
+from .certificate.result import Certificate
 from .estimators import GenGM, GenGMCV, GenGMIC
 from .inference.findings import discover
 from .inference.stability import stability_selection

@@ -10,14 +10,13 @@ Z is a residual, scaled until the penalty can hold its slope.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gengm._support.markup import ends_of_proof, facts_in_html
 from gengm._support.types import Array, Indices, Mask
+from gengm.certificate.result import Certificate
 from gengm.certificate.rounding import (
     Rounding,
     distance_to_exact_fit,
@@ -26,50 +25,18 @@ from gengm.certificate.rounding import (
     of_two_log_dets,
 )
 from gengm.certificate.witness import NO_HINT, Dual, Hint
-from gengm.certificate.zeros import proved_zero
 from gengm.numerics.linalg import ROUNDOFF, cholesky, inverse, log_det, power
 from gengm.posed import Block, Point, Posed, Residual
 from gengm.posed.free import refit
 from gengm.posed.point import inner
 
 
-@dataclass(frozen=True, eq=False)
-class Certificate:
-    """A proof that the optimum lies between ``lower_bound`` and ``objective``.
-
-    Attributes
-    ----------
-    objective : float
-        The objective at the candidate.
-    lower_bound : float
-        No point has a lower objective. It allows for rounding at both ends.
-    gap : float
-        ``objective − lower_bound``.
-    """
-
-    objective: float
-    lower_bound: float
-    gap: float
-    dual: Dual = field(repr=False)
-    rounding: float = field(repr=False)  # A bound on the error in ``objective``.
-
-    def _repr_html_(self) -> str:
-        return facts_in_html(
-            "Certificate", ends_of_proof(self.objective, self.lower_bound, self.gap)
-        )
-
-    @cached_property
-    def proved_zero(self) -> Mask:
-        """Where the direct links are zero in every minimiser, shape (q, p)."""
-        return proved_zero(self.dual, self.gap)
-
-
-def estimate(point: Point, hint: Hint = NO_HINT) -> Certificate:
+def estimate(point: Point, hint: Hint = NO_HINT) -> Certificate[Point]:
     """The certificate without its allowance for rounding: a guide to solvers, and no proof."""
     return _certificate(point, hint, careful=False)
 
 
-def certify_point(point: Point, hint: Hint = NO_HINT, goal: float = 0.0) -> Certificate:
+def certify_point(point: Point, hint: Hint = NO_HINT, goal: float = 0.0) -> Certificate[Point]:
     """Certify ``point``. If only rounding keeps the gap above ``goal``, use twice the precision."""
     certificate, problem = _certificate(point, hint, careful=True), point.problem
     if certificate.gap <= goal or not len(problem.data.Y):
@@ -86,7 +53,7 @@ def certify_point(point: Point, hint: Hint = NO_HINT, goal: float = 0.0) -> Cert
     )
 
 
-def _certificate(point: Point, hint: Hint, careful: bool) -> Certificate:
+def _certificate(point: Point, hint: Hint, careful: bool) -> Certificate[Point]:
     assert point.problem.has_dual, "any other problem is certified through its compiled model"
     own = Rounding(point.residual) if careful else None
     dual = _from_residual(point, point.residual, hint, own)
@@ -104,7 +71,7 @@ def _certificate(point: Point, hint: Hint, careful: bool) -> Certificate:
     lower = min(dual.bound, 2 * point.objective - dual.bound) if dual.bound > -np.inf else -np.inf
     lower -= rounding
     lower = lower if lower > -np.inf else -np.inf  # Never NaN.
-    return Certificate(point.objective, lower, point.objective - lower, dual, rounding)
+    return Certificate(point.objective, lower, point, rounding, dual)
 
 
 def _from_residual(point: Point, residual: Residual, hint: Hint, rounding: Rounding | None) -> Dual:

@@ -20,9 +20,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gengm._support.types import Array, Indices, Mask
-from gengm.certificate.answer import Answer
-from gengm.certificate.bound import Certificate
+from gengm.certificate.of_model import OfModel
+from gengm.certificate.result import Certificate
 from gengm.certificate.rounding import Rounding
+from gengm.certificate.witness import Bound
 from gengm.certificate.zeros import range_of_w
 from gengm.compiled.model import Matrices, Model
 from gengm.numerics.linalg import EPS, cholesky, inverse, scales
@@ -59,18 +60,19 @@ class Limits(NamedTuple):
         return (self.lower > 0) | (self.upper < 0)
 
 
-def of_certificate(point: Point, certificate: Certificate) -> tuple[Limits, Limits]:
+def of_certificate(certificate: Certificate[Point]) -> tuple[Limits, Limits]:
     """The limits on Ωyy and Ωyx under built-in penalties."""
-    spread = _Spread.of(point, certificate.gap, certificate.dual.residual.w)
+    assert certificate.dual is not None, "a closed form has a dual point"
+    spread = _Spread.of(certificate.point, certificate.gap, certificate.dual.residual.w)
     zeros = _zero_edges(spread), certificate.proved_zero
     return spread.limits(*(np.where(zero, 0.0, np.inf) for zero in zeros))
 
 
-def of_answer(answer: Answer) -> list[tuple[Limits, Limits]]:
+def of_answer(answer: OfModel) -> list[tuple[Limits, Limits]]:
     """The limits on each group's two matrices in a compiled model."""
-    model, bound, feasible = answer.model, answer.bound, answer.feasible
+    model, bound, feasible = answer.point.model, answer.hint.bound, answer.feasible
     gap = np.inf if bound is None or feasible is None else feasible.ceiling - bound.value
-    most = model.matrices(_largest(model, answer, gap))
+    most = model.matrices(_largest(model, bound, gap))
     if feasible is None or bound is None or not model.likelihood:
         found = []
         for group, (A, T) in zip(model.groups, most, strict=True):
@@ -79,7 +81,7 @@ def of_answer(answer: Answer) -> list[tuple[Limits, Limits]]:
         return found
     each = zip(
         model.groups,
-        feasible.estimate.points,
+        feasible.point.points,
         bound.witnesses,
         most,
         model.matrices(feasible.radius),
@@ -91,13 +93,13 @@ def of_answer(answer: Answer) -> list[tuple[Limits, Limits]]:
     ]
 
 
-def _largest(model: Model, answer: Answer, gap: float) -> Array:
+def _largest(model: Model, bound: Bound | None, gap: float) -> Array:
     """Limits on |x| from its norms: one whose multiplier has ρ to spare is at most ``gap/ρ``."""
-    form, cones, bound = model.form, model.form.cones, answer.bound
+    form, cones = model.form, model.form.cones
     size = np.where(cones.kind == ZERO, 0.0, np.inf)
-    if bound is not None and bound.y is not None:
+    if bound is not None and bound.exact is not None:
         room = cones.weight - (1 + (cones.size + 4) * EPS) * cones.lengths(
-            np.abs(bound.y) + bound.radius
+            np.abs(bound.exact.y) + bound.exact.radius
         )
         np.divide(gap, room, out=size, where=(cones.kind == NORM) & (room > 0))
     rows, most = np.flatnonzero(form.lengths == 1), np.full(len(form.c), np.inf)

@@ -25,12 +25,12 @@ TAYLOR_HOLDS = 1e-3  # Within this relative move, a likelihood is below twice it
 
 @dataclass(frozen=True, eq=False)
 class Feasible:
-    """Within ``radius`` of ``estimate`` is a feasible point that costs ``ceiling`` at most.
+    """Within ``radius`` of ``point`` is a feasible point that costs ``ceiling`` at most.
 
     ``equations`` are those that it settles: the form's ``rows``, on the ``moved`` columns.
     """
 
-    estimate: ModelPoint
+    point: ModelPoint
     radius: Array
     ceiling: float
     equations: Equations | None
@@ -87,12 +87,10 @@ def _repaired(model: Model, x: Array, moved: Mask) -> Feasible | None:
         if (found := _into_cones(rules.take(chosen), x[moved])) is None:
             return None
         x[moved], radius[moved], equations = found
-    if (estimate := ModelPoint.at(model, x)) is None:
+    if (point := ModelPoint.at(model, x)) is None:
         return None
-    ceiling = estimate.value + rounding_of(estimate) + _rise_within(estimate, radius)
-    return Feasible(
-        estimate, radius, ceiling, equations, np.flatnonzero(chosen[cones.of_row]), moved
-    )
+    ceiling = point.value + rounding_of(point) + _rise_within(point, radius)
+    return Feasible(point, radius, ceiling, equations, np.flatnonzero(chosen[cones.of_row]), moved)
 
 
 def _holds(constant: Form) -> bool:
@@ -120,17 +118,17 @@ def _into_cones(rules: Form, x: Array) -> tuple[Array, Array, Equations] | None:
     return u[:n], ball[:n], interior.equations
 
 
-def rounding_of(estimate: ModelPoint) -> float:
-    """A bound on the error in ``estimate.value``."""
-    model, form, size = estimate.model, estimate.model.form, np.abs(estimate.x)
+def rounding_of(point: ModelPoint) -> float:
+    """A bound on the error in ``point.value``."""
+    model, form, size = point.model, point.model.form, np.abs(point.x)
     rows = form.sizes @ size + np.abs(form.b)
-    s = form.b - form.M @ estimate.x
+    s = form.b - form.M @ point.x
     error = _rise(form.cones, np.abs(s), EPS * (form.lengths + 2) * rows)
     count = np.count_nonzero(form.c) + form.cones.size.max(initial=0) + PAIRWISE
     error += EPS * count * (np.abs(form.c) @ size + abs(form.d) + form.cones.value(s))
-    for group, point in zip(model.likelihoods, estimate.points, strict=True):
-        own = of_objective(point, Rounding(point.residual), None)
-        error += group.weight * (own + 4 * EPS * abs(point.objective))
+    for group, own in zip(model.likelihoods, point.points, strict=True):
+        of_own = of_objective(own, Rounding(own.residual), None)
+        error += group.weight * (of_own + 4 * EPS * abs(own.objective))
     return float(error)
 
 
@@ -140,23 +138,23 @@ def _rise(cones: Cones, s: Array, radius: Array) -> float:
     return float((cones.weight * cones.is_cost) @ cones.sums(steepness * radius))
 
 
-def _rise_within(estimate: ModelPoint, radius: Array) -> float:
+def _rise_within(point: ModelPoint, radius: Array) -> float:
     """The most that the objective can rise within ``radius``: twice its Taylor terms."""
     if not radius.any():
         return 0.0
-    model, form = estimate.model, estimate.model.form
-    rows = np.abs(form.b - form.M @ estimate.x)
+    model, form = point.model, point.model.form
+    rows = np.abs(form.b - form.M @ point.x)
     rise = np.abs(form.c) @ radius + _rise(form.cones, rows, form.sizes @ radius)
     moves = model.matrices(radius)
-    for group, point, (dA, dT) in zip(model.likelihoods, estimate.points, moves, strict=False):
-        problem, spread = group.problem, np.sqrt(point.R.diagonal())
+    for group, own, (dA, dT) in zip(model.likelihoods, point.points, moves, strict=False):
+        problem, spread = group.problem, np.sqrt(own.R.diagonal())
         dA = np.zeros(dA.shape) if problem.precision.is_fixed else dA
-        B = np.abs(point.block.widen(point.residual.Bt))
+        B = np.abs(own.block.widen(own.residual.Bt))
         of_A = spread @ dA @ spread
-        of_T = spread @ (dT + dA @ B) @ Rounding(point.residual).column_norms
+        of_T = spread @ (dT + dA @ B) @ Rounding(own.residual).column_norms
         if not of_A + of_T < TAYLOR_HOLDS:
             return np.inf
-        first = np.vdot(np.abs(point.slope_A), dA) + np.vdot(np.abs(point.residual.slope), dT)
+        first = np.vdot(np.abs(own.slope_A), dA) + np.vdot(np.abs(own.residual.slope), dT)
         second = of_A**2 + 2 * problem.beta**2 * of_T**2
         rise += 2 * group.weight * (first + second)
     return float(rise)

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gengm._support.errors import Refusal
-from gengm._support.types import Array, Indices
-from gengm.certificate.answer import Answer
+from gengm._support.types import Array
+from gengm.certificate.feasible import Feasible
 from gengm.certificate.minorant import Minorant
-from gengm.certificate.witness import Dual, Witness
-from gengm.compiled.model import ModelPoint
+from gengm.certificate.of_model import OfModel, under
+from gengm.certificate.result import Certificate
+from gengm.certificate.witness import Witness
+from gengm.compiled.model import Model
 from gengm.data.moments import dense
 from gengm.numerics.equations import Equations
 from gengm.numerics.projections import ZERO
@@ -52,8 +54,10 @@ def is_built_in(problem: Any) -> bool:
     return all(term is not None and term.kind for term in terms)
 
 
-def of_built_in(point: Point, dual: Dual) -> Proof:
-    """The proof of ``point`` by the closed-form witness ``dual``."""
+def of_built_in(point: Point, certificate: Certificate[Point]) -> Proof:
+    """The proof of ``point`` by the dual point of a ``certificate`` in closed form."""
+    dual = certificate.dual
+    assert dual is not None, "a closed form has a dual point"
     problem, of_A = point.problem, point.problem.precision.penalty.only
     parts = dual.parts or [0 * dual.residual.slope] * len(problem.links.terms)
     arrays = _likelihood(problem, Witness.of(dual))
@@ -71,90 +75,99 @@ def of_built_in(point: Point, dual: Dual) -> Proof:
     return _proof(arrays | {"witness.free": dual.free is not None and dual.free >= 0})
 
 
-def of_compiled(answer: Answer) -> Proof:
-    """The proof of a compiled model, at an exactly feasible point near that of ``answer``.
-
-    Its bound should come from `with_room`.
-    """
-    model, form, cones = answer.model, answer.model.form, answer.model.form.cones
-    bound = answer.bound
-    if bound is None or bound.plan is None:
-        raise Refusal("No lower bound is proved for this model, so there is no proof to save.")
-    arrays: dict[str, Any] = {
-        "form.c": form.c,
-        "form.d": float(form.d),
-        "form.b": form.b,
-        "form.unit": model.columns,
-    }
-    arrays |= _sparse("form.M", form.M) | {"cones.source": form.source, "witness.y": bound.y}
-    arrays |= {
-        f"cones.{name}": getattr(cones, name) for name in ("kind", "size", "weight", "height")
-    }
-    for name in ("name", "text"):
-        arrays[f"terms.{name}"] = np.array([getattr(source, name) for source in model.sources], str)
-    arrays["groups.weight"] = np.array([group.weight for group in model.likelihoods], float)
-    scales = [bound.plan.size]
-    for k, (group, witness, move) in enumerate(
-        zip(model.likelihoods, bound.witnesses, bound.plan.moves, strict=True)
-    ):
-        own = _likelihood(group.problem, witness)
-        own["witness.moves"] = np.zeros((0 if move is None else len(move.slope), group.problem.p))
-        if move is not None:
-            own["witness.moves"][:, move.columns] = move.C.T
-            scales.append(move.step.repeat(len(move.slope)))
-        arrays |= {f"group.{k}.{name}": value for name, value in own.items()}
-    arrays |= _plan("lower.", bound.plan.equations, np.concatenate(scales), slice(None))
-    feasible, fixed = answer.feasible, cones.starts[cones.kind == ZERO]
-    arrays["point"] = answer.x if feasible is None else feasible.estimate.x
-    upper = {
-        "scale": 0 * answer.x,
-        "move": answer.x > np.inf,
-        "owner": 0 * fixed - 1,
-        "weight": 0.0 * fixed,
-        "floor": 0.0,
-    }
-    arrays |= {f"upper.{name}": value for name, value in upper.items()}
-    if feasible is not None and feasible.equations is not None:
-        among = np.flatnonzero(np.isin(feasible.rows, fixed))
-        for name, value in _plan("upper.", feasible.equations, 1.0 * feasible.moved, among).items():
-            if name.endswith(("owner", "weight")):
-                arrays[name][np.isin(fixed, feasible.rows)] = value
-            else:
-                arrays[name] = value
-    return _proof(arrays)
-
-
-def with_room(answer: Answer, tolerance: float) -> Answer:
+def with_room(answer: OfModel, tolerance: float) -> OfModel:
     """``answer`` with the bound that has the most room about its y, and a gap within ``tolerance``.
 
     The checker allows for L and for given moments more coarsely than we do, and needs that room.
     """
-    model, found = answer.model, [answer]
-    if answer.bound is None or (estimate := ModelPoint.at(model, answer.x)) is None:
+    model, hint, found = answer.point.model, answer.hint, [answer]
+    if hint.bound is None or hint.prices is None:
         return answer
     if answer.gap > tolerance:  # Room may then cost what would not be noticed.
         tolerance = 1.01 * answer.gap
     for spares in ROOMS:
-        minorant = Minorant(model, spares, min(tolerance / model.objective_unit, 1e-6))
-        found.append(replace(answer, bound=minorant.bound(estimate, answer.y, answer.residuals)))
-        if found[-1].bound is not None and found[-1].gap <= tolerance:
-            return found[-1]
+        minorant = Minorant(model, min(tolerance, 1e-6 * model.objective_unit), spares)
+        if (bound := minorant.bound(answer.point, hint.prices)) is not None:
+            found.append(under(replace(hint, bound=bound), answer))
+            if found[-1].gap <= tolerance:
+                return found[-1]
     return min(found, key=lambda option: option.gap)
 
 
-def _plan(
-    prefix: str, equations: Equations, scale: Array, among: Indices | slice
-) -> dict[str, Any]:
-    """How the checker is to settle the ``equations`` that are ``among`` these."""
+def of_compiled(answer: OfModel) -> Proof:
+    """The proof of a compiled model, at the exactly feasible point of ``answer`` if it has one.
+
+    Its bound should come from `with_room`.
+    """
+    model, bound = answer.point.model, answer.hint.bound
+    if bound is None or (exact := bound.exact) is None:
+        raise Refusal("No lower bound is proved for this model, so there is no proof to save.")
+    arrays, scales = _form(model) | {"witness.y": exact.y}, [exact.size]
+    each = zip(model.likelihoods, bound.witnesses, exact.moves, strict=True)
+    for k, (group, witness, move) in enumerate(each):
+        moves = np.zeros((0 if move is None else len(move.slope), group.problem.p))
+        if move is not None:
+            moves[:, move.columns] = move.C.T
+            scales.append(move.step.repeat(len(move.slope)))
+        own = _likelihood(group.problem, witness) | {"witness.moves": moves}
+        arrays |= _prefixed(f"group.{k}.", own)
+    arrays |= _prefixed("lower.", _plan(exact.equations, np.concatenate(scales)))
+    arrays |= _prefixed("upper.", _plan_of_point(model, answer.feasible))
+    point = answer.point if answer.feasible is None else answer.feasible.point
+    return _proof(arrays | {"point": point.x})
+
+
+def _form(model: Model) -> dict[str, Any]:
+    form, cones = model.form, model.form.cones
+    return _sparse("form.M", form.M) | {
+        "form.c": form.c,
+        "form.d": float(form.d),
+        "form.b": form.b,
+        "form.unit": model.columns,
+        "cones.kind": cones.kind,
+        "cones.size": cones.size,
+        "cones.weight": cones.weight,
+        "cones.height": cones.height,
+        "cones.source": form.source,
+        "terms.name": np.array([source.name for source in model.sources], str),
+        "terms.text": np.array([source.text for source in model.sources], str),
+        "groups.weight": np.array([group.weight for group in model.likelihoods], float),
+    }
+
+
+def _prefixed(prefix: str, arrays: dict[str, Any]) -> dict[str, Any]:
+    return {prefix + name: value for name, value in arrays.items()}
+
+
+def _plan(equations: Equations, scale: Array) -> dict[str, Any]:
+    """How the checker is to settle the ``equations`` in the unknowns of nonzero ``scale``."""
     at, move = np.flatnonzero(scale), np.zeros(len(scale), bool)
-    move[at], owner = equations.moves[: len(at)], equations.owner[among]
-    plan = {
+    move[at] = equations.moves[: len(at)]
+    # The checker's equations have no slacks, which come after ours, so none may be an owner there.
+    owner = np.append(at, -1)[np.where(equations.owner < len(at), equations.owner, -1)]
+    return {
         "scale": scale,
         "move": move,
-        "owner": np.append(at, -1)[owner],
-        "weight": equations.weight[among],
+        "owner": owner,
+        "weight": equations.weight,
+        "floor": equations.floor,
     }
-    return {prefix + name: value for name, value in (plan | {"floor": equations.floor}).items()}
+
+
+def _plan_of_point(model: Model, feasible: Feasible | None) -> dict[str, Any]:
+    """The same for the model's own equalities. One that we did not settle holds as it stands."""
+    cones, columns = model.form.cones, len(model.columns)
+    equalities = cones.starts[cones.kind == ZERO]
+    owner, weight = np.full(len(model.form.b), -1), np.zeros(len(model.form.b))
+    plan: dict[str, Any] = {
+        "scale": np.zeros(columns),
+        "move": np.zeros(columns, bool),
+        "floor": 0.0,
+    }
+    if feasible is not None and feasible.equations is not None:
+        plan = _plan(feasible.equations, feasible.moved.astype(float))
+        owner[feasible.rows], weight[feasible.rows] = plan["owner"], plan["weight"]
+    return plan | {"owner": owner[equalities], "weight": weight[equalities]}
 
 
 def _likelihood(problem: Posed, witness: Witness) -> dict[str, Any]:

@@ -1,11 +1,42 @@
-"""Dual points: as a solver suggests one, as the bound uses it, and as a solution keeps it."""
+"""Dual points: as a solver suggests one, as a bound uses it, and as a solution keeps it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from gengm._support.types import Array, Indices
+from gengm.compiled.model import Model
+from gengm.numerics.equations import Equations
 from gengm.posed import Block, Posed, Residual
+
+
+@dataclass(frozen=True, eq=False)
+class Prices:
+    """A solver's multipliers ``y`` for the rows of ``model``, and each likelihood's residual."""
+
+    model: Model
+    y: Array
+    residuals: tuple[Residual, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Hint:
+    """What a solver knows of the dual optimum. None of it is trusted, but for ``bound``.
+
+    The closed form reads ``residual``, the ``parts`` of its slope that each term holds, and ``U``.
+    A compiled model reads ``prices``. Only a certificate gives a ``bound``.
+    """
+
+    residual: Residual | None = None
+    parts: tuple[Array, ...] = ()
+    U: Array | None = None
+    prices: Prices | None = None
+    bound: "Bound | None" = None
+    is_early: bool = False  # The solver is sure that this point misses the tolerance.
+    is_final: bool = False  # It expects this point to meet the tolerance, with these very parts.
+
+
+NO_HINT = Hint()
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,24 +62,15 @@ class Dual:
         q = len(residual.Et)
         return cls(residual, np.zeros(q), np.zeros((q, q)), -np.inf)
 
-
-@dataclass(frozen=True, eq=False)
-class Hint:
-    """What a solver knows of the dual optimum. None of it is trusted."""
-
-    residual: Residual | None = None
-    parts: tuple[Array, ...] = ()
-    U: Array | None = None
-    is_early: bool = False  # The solver is sure that this point misses the tolerance.
-    is_final: bool = False  # It expects this point to meet the tolerance, with these very parts.
-
-
-NO_HINT = Hint()
+    @property
+    def shares(self) -> tuple[Array, ...]:
+        """The parts, if there are several. A single one is the slope, which the residual gives."""
+        return self.parts if len(self.parts) > 1 else ()
 
 
 @dataclass(frozen=True, eq=False)
 class Witness:
-    """A dual point in little memory: ``Z = (Ỹ − X̃B)·diag(s)``, with B zero off ``columns``."""
+    """A `Dual` in little memory: ``Z = (Ỹ − X̃B)·diag(s)``, with B zero off ``columns``."""
 
     columns: Indices
     Bt: Array
@@ -59,9 +81,9 @@ class Witness:
 
     @classmethod
     def of(cls, dual: Dual) -> "Witness":
-        """Keep ``dual``. A single term's part is the slope itself, which B gives again."""
-        residual, parts = dual.residual, dual.parts if len(dual.parts) > 1 else ()
-        return cls(residual.block.columns, residual.Bt, residual.w, dual.s, dual.U, parts)
+        """Keep ``dual``."""
+        residual = dual.residual
+        return cls(residual.block.columns, residual.Bt, residual.w, dual.s, dual.U, dual.shares)
 
     @classmethod
     def none(cls, q: int) -> "Witness":
@@ -72,3 +94,49 @@ class Witness:
         """The witness as a suggestion to the certificate of ``problem``."""
         residual = Residual.of(Block.of(problem, self.columns), self.Bt, self.w)
         return Hint(residual, self.parts, self.U, is_final=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Move:
+    """Directions ``C`` in which a group's B may move on ``columns``, by ``step`` in each response.
+
+    ``slope`` is what a unit along each does to G, to within ``error``, and ``norms`` bound X̃C.
+    """
+
+    columns: Indices
+    C: Array
+    step: Array
+    slope: Array
+    error: Array
+    norms: Array
+
+    @property
+    def count(self) -> int:
+        """The number of its unknowns: one for each response and direction."""
+        return len(self.step) * len(self.slope)
+
+
+@dataclass(frozen=True, eq=False)
+class Exact:
+    """Exact multipliers of a compiled model lie within ``radius`` of ``y``.
+
+    To show that, a checker settles the ``equations`` in ``y/size`` and in each group's ``moves``.
+    """
+
+    y: Array
+    radius: Array
+    size: Array
+    moves: tuple[Move | None, ...]
+    equations: Equations
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """No point of a compiled model lies below ``value``, by each group's witness and ``exact``.
+
+    The bound of a relaxation in closed form needs no multipliers, and has none.
+    """
+
+    value: float
+    witnesses: tuple[Witness, ...]
+    exact: Exact | None = None

@@ -56,25 +56,25 @@ class Breach(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """The user's own terms and constraints at an ``estimate``."""
+    """The user's own terms and constraints at a ``point``."""
 
-    estimate: ModelPoint
+    point: ModelPoint
 
     @cached
     def parts(self) -> list[list[Part]]:
         """The parts of each source. A built-in one has none."""
-        return _evaluated(self.estimate.model, self.estimate.x)
+        return _evaluated(self.point.model, self.point.x)
 
     @cached
     def _nearby(self) -> list[list[list[Part]]]:
         """The same after each of some small moves, which show how much a value can change."""
-        model, x = self.estimate.model, self.estimate.x
+        model, x = self.point.model, self.point.x
         return [_evaluated(model, x + move) for move in _moves(model, x)]
 
     @cached
     def differences(self) -> Array:
         """For each source, its cost as written less its cost as compiled."""
-        model = self.estimate.model
+        model = self.point.model
         written = [
             source.factor * sum(part.cost for part in parts) if parts else compiled
             for source, parts, compiled in zip(model.sources, self.parts, self._costs, strict=True)
@@ -83,18 +83,18 @@ class Reading:
 
     @cached
     def _costs(self) -> Array:
-        return self.estimate.model.costs(self.estimate.x)
+        return self.point.model.costs(self.point.x)
 
     @property
     def objective(self) -> float:
         """The objective as written. It is infinite outside the domain of a term."""
-        return self.estimate.value + float(self.differences.sum())
+        return self.point.value + float(self.differences.sum())
 
     @property
     def rounding(self) -> float:
         """An allowance for the error in `objective`. CVXPY's numerics come with no bound."""
         written = np.abs(self._costs + self.differences).sum()
-        return rounding_of(self.estimate) + float(OF_NUMERICS * written)
+        return rounding_of(self.point) + float(OF_NUMERICS * written)
 
     def breaches(self, share: float = 1.0) -> list[Breach]:
         """The constraints that are missed by more than this ``share`` of what is tolerated."""
@@ -119,7 +119,7 @@ class Reading:
 
     def _priced_slacks(self, y: Array) -> Iterator[tuple[int, Array]]:
         """Each source that has inequalities, with their room times their multipliers in ``y``."""
-        model, cones = self.estimate.model, self.estimate.model.form.cones
+        model, cones = self.point.model, self.point.model.form.cones
         for k, (source, parts) in enumerate(zip(model.sources, self.parts, strict=True)):
             if (is_own := source.entries >= 0).any():
                 at = np.flatnonzero((model.form.source == k) & (cones.kind == NONNEGATIVE))[is_own]
@@ -135,7 +135,7 @@ class Reading:
 
     def charge(self, y: Array) -> float:
         """What the point gains by its tolerated misses, at the multipliers ``y``."""
-        of_cones = self.estimate.charges(y)[self.estimate.model.is_of_matrices].sum()
+        of_cones = self.point.charges(y)[self.point.model.is_of_matrices].sum()
         of_others = sum(np.maximum(-values, 0.0).sum() for _, values in self._priced_slacks(y))
         return float(max(of_cones, of_others))
 
@@ -145,11 +145,11 @@ class Reading:
             return False
         lagrangian = self.objective - (0.0 if y is None else self.slack_values(y).sum())
         outside = max(self.objective - high, low - lagrangian)
-        allowed = FEASIBILITY * (self.estimate.model.objective_unit + np.abs(self._costs).sum())
+        allowed = FEASIBILITY * (self.point.model.objective_unit + np.abs(self._costs).sum())
         return outside <= allowed or outside <= allowed + ROUNDING * self._reach_of_costs()
 
     def _reach_of_costs(self) -> float:
-        sources = self.estimate.model.sources
+        sources = self.point.model.sources
 
         def costs(found: list[list[Part]]) -> Array:
             pairs = zip(sources, found, strict=True)
@@ -159,7 +159,7 @@ class Reading:
 
     def require_agreement(self, low: float, high: float, y: Array | None) -> None:
         """Refuse the model unless it agrees with these ends, at an exactly feasible point."""
-        sources = self.estimate.model.sources
+        sources = self.point.model.sources
         for _, part, amount in self.breaches():
             what = "it" if part.is_constraint else "its domain"
             finding = f"where its compiled form holds, {what} is violated by {amount:.2g}"
@@ -181,7 +181,7 @@ class Reading:
     def in_words(self, breaches: list[Breach]) -> str:
         """Each source's largest of these ``breaches``."""
         worst = {b.source: b for b in sorted(breaches, key=lambda b: (b.source, b.amount))}
-        sources = self.estimate.model.sources
+        sources = self.point.model.sources
         return " and ".join(_in_words(sources[k], breach) for k, breach in worst.items())
 
 

@@ -8,12 +8,15 @@ import numpy as np
 from scipy import sparse
 
 from gengm._support.errors import Refusal
-from gengm.compiled.model import Model, assemble
+from gengm._support.types import Array
+from gengm.compiled.assembly import assemble
+from gengm.compiled.model import Cache, Matrices, Model
 from gengm.compiled.piece import Piece, Source, Unknown
 from gengm.numerics.form import Form
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.total import Total
 from gengm.posed import Posed
+from gengm.posed.candidates import as_candidate
 from gengm.posed.settings import Added
 
 
@@ -41,6 +44,11 @@ class Joint:
     def __repr__(self) -> str:
         return f"a model of {len(self.problems)} groups"
 
+    @property
+    def objective_unit(self) -> float:
+        """The size in which tolerances are measured."""
+        return max(problem.objective_unit for problem in self.problems)
+
     def current(self) -> "Joint":
         """The same, on the data as they are now."""
         return replace(self, problems=tuple(p.current() for p in self.problems))
@@ -64,20 +72,29 @@ def by_group(target: Posed | Joint, *arguments: Any) -> list[tuple[Any, ...]]:
     return list(zip(target.problems, *lists, strict=True))
 
 
-def compile_model(target: Posed | Joint, memory: dict[Any, Any]) -> Model:
-    """The model of ``target``. ``memory`` keeps what a later call can use again."""
+def as_matrices(target: Posed | Joint, precision: Any, direct_links: Any = None) -> list[Matrices]:
+    """Each group's estimate, checked."""
+    return [as_candidate(one, A, T) for one, A, T in by_group(target, precision, direct_links)]
+
+
+def compile_model(
+    target: Posed | Joint, cache: Cache, response_scales: Sequence[Array] | None = None
+) -> Model:
+    """The model of ``target``. ``cache`` keeps what a later call can use again."""
     if isinstance(target, Posed):
-        if target.compiled is not None:
+        if target.compiled is not None and response_scales is None:
             return target.compiled
-        groups, pieces = [(target, 1.0)], pieces_of(target, memory)
+        groups, pieces = [(target, 1.0)], pieces_of(target, cache)
     else:
         groups = list(zip(target.problems, target.weights, strict=True))
-        pieces = [p.in_group(k, w) for k, (g, w) in enumerate(groups) for p in pieces_of(g, memory)]
+        pieces = [p.in_group(k, w) for k, (g, w) in enumerate(groups) for p in pieces_of(g, cache)]
         pieces += target.added.function.pieces  # type: ignore[attr-defined]
     variables = {u.key: u.variable for p in pieces for u in p.unknowns if u.variable is not None}
-    pieces += [piece for v in variables.values() for piece in _of_domain(v, memory)]
+    pieces += [piece for v in variables.values() for piece in _of_domain(v, cache)]
     likelihood = target.added is None or not target.added.stands_alone
-    return assemble([(_smooth(g), w) for g, w in groups], pieces, likelihood, memory)
+    return assemble(
+        [(_smooth(g), w) for g, w in groups], pieces, likelihood, cache, response_scales
+    )
 
 
 def _smooth(problem: Posed) -> Posed:
@@ -87,7 +104,7 @@ def _smooth(problem: Posed) -> Posed:
     return problem.posed(settings=replace(settings, precision=precision, added=Added(Frozen())))
 
 
-def pieces_of(problem: Posed, memory: dict[Any, Any]) -> list[Piece]:
+def pieces_of(problem: Posed, cache: Cache) -> list[Piece]:
     """One piece for each term of the two penalties, and those of the problem's own parts."""
     pieces, A, T = [], Unknown.precision(problem.q), Unknown.links(problem.q, problem.p)
     places = [
@@ -96,17 +113,17 @@ def pieces_of(problem: Posed, memory: dict[Any, Any]) -> list[Piece]:
     ]
     for at, (name, total, unknown) in enumerate(places[: 1 + bool(problem.p)]):
         for term in total.terms:
-            pieces += of_term(term, name, unknown) or _of_penalty(term, name, at, problem, memory)
-    return pieces + own_pieces(problem, memory)
+            pieces += of_term(term, name, unknown) or _of_penalty(term, name, at, problem, cache)
+    return pieces + own_pieces(problem, cache)
 
 
-def own_pieces(problem: Posed, memory: dict[Any, Any]) -> list[Piece]:
+def own_pieces(problem: Posed, cache: Cache) -> list[Piece]:
     """The pieces of ``constraints``, or of a formulation's own parts."""
     if (added := problem.added) is None:
         return []
     if isinstance(added.function, Frozen):
         return list(added.function.pieces)
-    return _compiled(added, "constraints", added, problem, memory)
+    return _compiled(added, "constraints", added, problem, cache)
 
 
 def of_term(term: Any, name: str, unknown: Unknown) -> list[Piece]:
@@ -123,12 +140,10 @@ def of_term(term: Any, name: str, unknown: Unknown) -> list[Piece]:
     return [Piece(form, (unknown,), Source(name))]
 
 
-def _of_penalty(
-    term: Any, name: str, at: int, problem: Posed, memory: dict[Any, Any]
-) -> list[Piece]:
+def _of_penalty(term: Any, name: str, at: int, problem: Posed, cache: Cache) -> list[Piece]:
     """A penalty in CVXPY is compiled at a level of 1, and so once for a whole path."""
     key = at, id(term.penalty), np.asarray(term.pattern).tobytes()
-    pieces = _compiled(key, name, lambda *both: term.expression(both[at]), problem, memory)
+    pieces = _compiled(key, name, lambda *both: term.expression(both[at]), problem, cache)
     return [piece.times(term.level) for piece in pieces]
 
 
@@ -137,23 +152,24 @@ def _compiled(
     name: str,
     function: Callable[..., Sequence[Any]],
     problem: Posed,
-    memory: dict[Any, Any],
+    cache: Cache,
 ) -> list[Piece]:
     from gengm.compiled.compiler import compilers_of_function
 
     known = problem.known_precision
     key = key, problem.q, problem.p, None if known is None else known.tobytes()
-    if key not in memory:
-        memory[key] = compilers_of_function(function, name, problem.q, problem.p, known)
-    return [compiler.piece() for compiler in memory[key]]
+    if key not in cache.compilers:
+        compilers = compilers_of_function(function, name, problem.q, problem.p, known)
+        cache.compilers[key] = [compiler.piece for compiler in compilers]
+    return [piece() for piece in cache.compilers[key]]
 
 
-def _of_domain(variable: Any, memory: dict[Any, Any]) -> list[Piece]:
+def _of_domain(variable: Any, cache: Cache) -> list[Piece]:
     """The constraints in the attributes of ``variable``, such as its sign."""
     from gengm.compiled.compiler import Compiler
 
-    if (key := ("domain", variable)) not in memory:
+    if variable not in cache.compilers:
         name = f"The domain of the variable {variable.name()}"
         rules = [(name, rule) for rule in variable.domain]
-        memory[key] = [Compiler(Source(name, rules), ())] if rules else []
-    return [compiler.piece() for compiler in memory[key]]
+        cache.compilers[variable] = [Compiler(Source(name, rules), ()).piece] if rules else []
+    return [piece() for piece in cache.compilers[variable]]

@@ -6,23 +6,42 @@ Each f_k is the smooth part of a group's problem. The rest is a `Form`, in which
 A and T, then the user's variables, and then those that the compilation added. All are equilibrated.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from gengm._support.cached import cached
 from gengm._support.types import Array, Indices, Mask
-from gengm.compiled.equilibration import Scaling, equilibrate, equilibrate_at
+from gengm.compiled.equilibration import Scaling, equilibrate_at
 from gengm.compiled.piece import Piece, Source, Unknown
 from gengm.numerics.cones import triangle
 from gengm.numerics.form import Form
-from gengm.numerics.linalg import FEASIBILITY, scales
+from gengm.numerics.linalg import FEASIBILITY
 from gengm.posed import Point, Posed
 
 Matrices = tuple[Array, Array]
+Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+class Scaled(NamedTuple):
+    """A ``form`` whose matrices have these ``units``, its ``scaling``, and its scaled matrix."""
+
+    form: Form
+    units: Array
+    scaling: Scaling
+    M: sparse.csr_array
+
+
+@dataclass(eq=False)
+class Cache:
+    """What one compilation keeps for the next: the compilers of functions, and the last scaling."""
+
+    compilers: dict[Hashable, list[Callable[[], Piece]]] = field(default_factory=dict)
+    scaled: Scaled | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,12 +108,18 @@ class Model:
         x = np.zeros(len(self.columns))
         for group, (A, T) in zip(self.groups, matrices, strict=True):
             i, j = triangle(len(A))[:2]
+            upper, links = A[i, j], T.ravel()
+            if slopes:  # An entry off the diagonal stands in the matrix twice.
+                upper, links = (
+                    group.weight * np.where(i == j, upper, 2 * upper),
+                    group.weight * links,
+                )
             if not group.problem.precision.is_fixed:
-                x[group.of_A] = A[i, j] * (group.weight * (2 - (i == j)) if slopes else 1)
-            x[group.of_T] = T.ravel() * (group.weight if slopes else 1)
+                x[group.of_A] = upper
+            x[group.of_T] = links
         return x * self.columns if slopes else x / self.columns
 
-    def values(self, x: Array) -> dict[Any, Array]:
+    def values(self, x: Array) -> dict[Hashable, Array]:
         """Each unknown's value in the user's units, by its key."""
         raw = x * self.columns + 0.0
         return {unknown.key: unknown.matrix(raw[at]) for unknown, at in self.unknowns}
@@ -120,6 +145,38 @@ class Model:
             unit=scaling.unit,
             row_factors=self.row_factors * scaling.factor[: len(self.row_factors)],
         )
+
+    def assign(self, x: Array) -> None:
+        """Leave ``x`` in the user's own variables."""
+        for unknown, at in self.unknowns:
+            unknown.assign((x * self.columns + 0.0)[at])
+
+    def without_links(self) -> Array:
+        """The x of independent responses with no links."""
+        problems = [group.problem for group in self.groups]
+        return self.vector([(np.diag(f.data.y_scale**-2), np.zeros((f.q, f.p))) for f in problems])
+
+    def slope(self, points: Sequence[Point]) -> Array:
+        """The gradient in x of the likelihoods, at one of ``points`` for each."""
+        if not points:
+            return np.zeros(len(self.columns))
+        return self.vector([(point.slope_A, point.residual.slope) for point in points], slopes=True)
+
+    def slope_on_links(self, slopes: Sequence[Array]) -> Array:
+        """The gradient in x, where each likelihood has one of these ``slopes`` on its links."""
+        return self.vector([(np.zeros((len(G), len(G))), G) for G in slopes], slopes=True)
+
+    def by_links(self, values: NDArray[Scalar]) -> list[NDArray[Scalar]]:
+        """One value for each column, as each group's matrix of links."""
+        return [values[g.of_T].reshape(g.problem.q, g.problem.p) for g in self.groups]
+
+    @cached
+    def is_cancelled(self) -> Mask:
+        """The columns on which a bound must cancel the slope. On a precision, logdet takes any."""
+        columns = np.ones(len(self.columns), bool)
+        for group in self.likelihoods:
+            columns[group.of_A] = False
+        return columns
 
     def costs(self, x: Array) -> Array:
         """What each source costs, as it was compiled."""
@@ -157,14 +214,23 @@ class Model:
         """The model on each group's ``predictors``, and the columns and cones that it keeps."""
         kept, groups, first = np.ones(len(self.columns), bool), [], 0
         for group, some in zip(self.groups, predictors, strict=True):
-            problem, middle = group.problem, first + group.of_A.stop - group.of_A.start
+            problem = group.problem
             kept[group.of_T] = np.tile(np.isin(np.arange(problem.p), some), problem.q)
-            of_A, first = slice(first, middle), middle + problem.q * len(some)
-            groups.append(Group(problem.restricted(some), group.weight, of_A, slice(middle, first)))
-        form = self.form.given(~kept, 0 * self.columns)
+            of_A = slice(first, first + group.of_A.stop - group.of_A.start)
+            of_T = slice(of_A.stop, of_A.stop + problem.q * len(some))
+            groups.append(Group(problem.restricted(some), group.weight, of_A, of_T))
+            first = of_T.stop
+        form = self.form.given(~kept, np.zeros(len(kept)))
         used = form.cones.sums(form.lengths) > 0
-        changes: Any = {"columns": self.columns[kept], "unit": self.unit[kept], "unknowns": ()}
-        return replace(self, groups=tuple(groups), form=form.take(used), **changes), kept, used
+        part = replace(
+            self,
+            groups=tuple(groups),
+            form=form.take(used),
+            columns=self.columns[kept],
+            unit=self.unit[kept],
+            unknowns=(),
+        )
+        return part, kept, used
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,6 +256,25 @@ class ModelPoint:
         missed = form.cones.lengths(s - form.cones.nearest(s))
         return cls(model, x, points, float(value), missed)
 
+    noise = 0.0  # What a solver may take for no change in the objective.
+
+    @property
+    def objective(self) -> float:
+        """The value. It is that of the model only if no constraint is `broken`."""
+        return self.value
+
+    def matrices(self) -> list[Matrices]:
+        """Each group's A and T in the user's units."""
+        return self.model.matrices(self.x)
+
+    def in_model(self, model: Model) -> "ModelPoint":
+        """The same point in a ``model`` that has other units or other cones."""
+        if model is self.model:
+            return self
+        point = ModelPoint.at(model, self.x * self.model.columns / model.columns)
+        assert point is not None, "it has the same precisions"
+        return point
+
     def broken(self, share: float = 1.0) -> Mask:
         """The cones that are missed by more than this ``share`` of their allowance."""
         form = self.model.form
@@ -199,85 +284,3 @@ class ModelPoint:
     def charges(self, y: Array) -> Array:
         """What the breach of each cone is worth, at the prices ``y``."""
         return self.model.form.cones.lengths(y) * self.missed
-
-
-def assemble(
-    groups: Sequence[tuple[Posed, float]],
-    pieces: Sequence[Piece],
-    likelihood: bool,
-    memory: dict[Any, Any],
-) -> Model:
-    """The model of weighted problems and ``pieces``. ``memory`` keeps the last equilibration.
-
-    Its "scales" may give each group's responses other scales than the data's.
-    """
-    unknowns = [
-        unknown
-        for k, (problem, _) in enumerate(groups)
-        for unknown in (Unknown.precision(problem.q, k), Unknown.links(problem.q, problem.p, k))
-    ]
-    unknowns += [u for piece in pieces for u in piece.unknowns if u.variable is not None]
-    unknowns = list({unknown.key: unknown for unknown in unknowns}.values())
-    ends = np.cumsum([0, *(unknown.size for unknown in unknowns)]).tolist()
-    span = {u.key: np.arange(*ends[k : k + 2]) for k, u in enumerate(unknowns)}
-    n, columns = ends[-1], []
-    for piece in pieces:
-        named = [span[unknown.key] for unknown in piece.unknowns]
-        own = np.arange(n, n := n + len(piece.form.c) - sum(map(len, named)))
-        columns.append(np.concatenate([*named, own]))
-    numbered = [replace(p.form, source=0 * p.form.source + k) for k, p in enumerate(pieces)]
-    form, known, x = Form.summed(numbered, columns, n), np.zeros(n, bool), np.zeros(n)
-    units = []
-    for k, (problem, _) in enumerate(groups):
-        y, at = problem.precision.link_unit(problem.data), triangle(problem.q)[:2]
-        if problem.known_precision is None:
-            y = memory["scales"][k] if "scales" in memory else y
-            units.append(1 / np.outer(y, y)[at])
-        else:
-            known[span["A", k]], x[span["A", k]] = True, problem.known_precision[at]
-        units.append(1 / np.outer(y, scales(problem.curvature(problem.prior_scale))).ravel())
-    form, places = form.given(known, x) if known.any() else form, np.cumsum(np.r_[0, ~known])[ends]
-    spans = [slice(*places[k : k + 2].tolist()) for k in range(len(unknowns))]
-    linear = _linear_costs(pieces, columns, n)
-    constants = linear @ x + [piece.form.d for piece in pieces]
-    scaling, form = _equilibrated(form, np.concatenate(units), memory)
-    return Model(
-        tuple(Group(*pair, *spans[2 * k : 2 * k + 2]) for k, pair in enumerate(groups)),
-        form,
-        scaling.columns,
-        scaling.unit,
-        tuple((u, at) for u, at in zip(unknowns, spans, strict=True) if at.stop > at.start),
-        tuple(piece.source for piece in pieces),
-        linear[:, np.flatnonzero(~known)] if known.any() else linear,
-        constants,
-        scaling.factor,
-        likelihood,
-    )
-
-
-def _linear_costs(pieces: Sequence[Piece], columns: list[Indices], n: int) -> sparse.csr_array:
-    """A row for each piece, which has these ``columns`` of ``n``."""
-    values = np.concatenate([np.zeros(0), *(piece.form.c for piece in pieces)])
-    places = np.concatenate([np.arange(0), *columns])
-    costs = sparse.csr_array((values, places, np.cumsum([0, *map(len, columns)])), (len(pieces), n))
-    costs.eliminate_zeros()
-    return costs
-
-
-def _equilibrated(form: Form, units: Array, memory: dict[Any, Any]) -> tuple[Scaling, Form]:
-    """If the matrix is the last one, so is the scaled one, and solvers can keep its factors."""
-    key = (
-        form.M.shape,
-        units,
-        form.M.data,
-        form.M.indices,
-        form.M.indptr,
-        form.cones.kind,
-        form.cones.size,
-    )
-    old, scaling, M = memory.get(Scaling, (None, None, None))
-    if old is None or not all(map(np.array_equal, old, key)):
-        scaling, M = equilibrate(form, units), None
-    form = scaling.apply(form, M)
-    memory[Scaling] = key, scaling, form.M
-    return scaling, form

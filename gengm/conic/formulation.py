@@ -24,6 +24,9 @@ from gengm.posed.settings import Added
 from gengm.problem import Problem
 from gengm.problem.typeset import objective
 from gengm.solvers import solve
+from gengm.solvers.job import WarmStart
+from gengm.solvers.own_solver import Solver
+from gengm.solvers.solution import Result
 
 # The settings under which a problem has no such term.
 _WITHOUT: dict[str, dict[str, Any]] = {
@@ -58,17 +61,22 @@ class Formulation:
     constraints: list[Any]
     groups: tuple[Terms, ...] = field(repr=False)
     weights: tuple[float, ...] | None = field(repr=False)  # None for one problem, not in a list.
-    memory: dict[Any, Any] = field(default_factory=dict, repr=False)  # For the next solve.
 
     def __post_init__(self) -> None:
         self._original = dict(self.terms)
-        self.lock = threading.RLock()  # Held by a solve, which uses `memory` and the variables.
+        self._begin()
+
+    def _begin(self) -> None:
+        """Set what belongs to this process, and is never saved."""
+        self.warm, self._compilers = WarmStart(), dict[tuple[object, ...], Compiler]()
+        self.lock = threading.RLock()  # Held by a solve, which uses those two and the variables.
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"memory": {}, "lock": None}
+        return vars(self) | dict.fromkeys(["warm", "_compilers", "lock"])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, lock=threading.RLock())
+        vars(self).update(state)
+        self._begin()
 
     def program(self) -> Any:
         """The ``cvxpy.Problem`` as it stands, with your own parts untouched.
@@ -99,7 +107,7 @@ class Formulation:
         terms = self.terms | {name: internals.substituted(t, small) for name, t in smooth.items()}
         return split(list(terms.values()))[0], list(self.constraints)
 
-    def solve(self, solver: str = "auto", tol: float = 1e-6, **options: Any) -> Any:
+    def solve(self, solver: str | Solver = "auto", tol: float = 1e-6, **options: Any) -> Any:
         """The same call as ``gengm.solve(model, ...)``. The variables then hold the solution."""
         return solve(self, solver, tol, **options)
 
@@ -109,12 +117,17 @@ class Formulation:
 
         That is a `Problem`. For several groups, it is an object whose ``problems`` are theirs.
         """
+        return self.compiled()
+
+    def compiled(self) -> Posed | Joint:
+        """See `problem`."""
         kept = self.intact() - {"own"} - self._with_variables()
         alone = not {"log_det", "fit"} <= kept
-        kept -= set(SMOOTH * alone)
+        if alone:
+            kept -= set(SMOOTH)
         leaves = [leaf for group in self.groups for leaf in group.leaves]
         with self.lock:
-            parts = compilers(*self._named(kept), leaves, self.memory.setdefault(Compiler, {}))
+            parts = compilers(*self._named(kept), leaves, self._compilers)
             added = Added(Frozen(tuple(part.piece() for part in parts)), alone)
         problems = tuple(_stripped(group, kept) for group in self.groups)
         if self.weights is not None:
@@ -129,8 +142,9 @@ class Formulation:
             matrix = given[kind] if self.weights is None else given[kind][k]
             internals.put(leaf.variable, matrix * leaf.unit)
 
-    def violations(self) -> tuple[float, ...]:
-        """By how much the variables' values miss each constraint that was added."""
+    def take(self, solution: Result) -> tuple[float, ...]:
+        """Put ``solution`` in the variables, and return its miss of each added constraint."""
+        self.assign(solution.precision, solution.direct_links)
         rules = self.own_constraints()
         evaluation = Evaluation(internals.present_values(rules))
         conditions = (evaluation.part(rule)[1] for rule in rules)

@@ -17,9 +17,10 @@ from gengm.numerics.linalg import correlation
 from gengm.penalties import Penalty
 from gengm.problem import Problem
 from gengm.solvers import walk
-from gengm.solvers.routes import covers
+from gengm.solvers.methods import named
 from gengm.solvers.run import Run
 from gengm.solvers.solution import Solution
+from gengm.solvers.targets import ClosedForm
 from gengm.tuning.search import Fold, Outcome, Path, Patience, Setting, best, descend
 
 # Values of η for the ridge, four to a decade, in units that give L and Sxx the same diagonal.
@@ -148,7 +149,8 @@ def recoupled(separate: Solution, lam: Any, limits: Run) -> Solution:
 
 def _graphical_lasso(problem: Problem, limits: Run, start: Solution | None = None) -> Solution:
     # On few responses Newton's method is as fast as the sweeps, and the links need it compiled.
-    solver = "newton" if problem.q < 12 and covers("newton", problem) else "auto"
+    is_few = problem.q < 12 and problem.has_dual
+    solver = "newton" if is_few and named("newton", ClosedForm(problem)) else "auto"
     return next(walk(problem, [1.0], solver, limits, start))
 
 

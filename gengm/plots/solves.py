@@ -15,7 +15,8 @@ from gengm._support.errors import Refusal
 from gengm.data.labels import as_frame, is_frame
 from gengm.plots import style
 from gengm.plots.estimate import as_estimate
-from gengm.solvers.solution import Progress, Solution
+from gengm.solvers.loop import Progress
+from gengm.solvers.solution import Solution
 
 # A gap of zero has no place on a logarithmic axis.
 SMALLEST_GAP = 1e-16

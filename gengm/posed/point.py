@@ -276,6 +276,10 @@ class Point:
         """``T`` on the sorted ``columns``; links outside them are dropped."""
         return regather(self.T, self.block.columns, columns)
 
+    def matrices(self) -> list[tuple[Array, Array]]:
+        """Ωyy and Ωyx, as the one group of a model."""
+        return [(self.A, self.full_links())]
+
     def full_links(self) -> Array:
         """``T`` as a q×p matrix."""
         return self.block.widen(self.T)

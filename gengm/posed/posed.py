@@ -168,6 +168,11 @@ class Posed:
         squares = self.data.x_squares[columns]
         return squares + w * self.L.diagonal[columns] if w > 0 else squares
 
+    def has_smooth_part_of(self, other: Posed) -> bool:
+        """Whether the two differ in their penalties and constraints at most."""
+        same_data = self.data is other.data and self.known_precision is other.known_precision
+        return same_data and self.L is other.L and (self.eta, self.beta) == (other.eta, other.beta)
+
     def at_level(self, level: float) -> Self:
         """One point of a path, unchecked: ``level`` replaces a number ``mu`` and scales weights."""
         return self.posed(settings=self.settings.with_mu(self.settings.mu.at_level(level)))

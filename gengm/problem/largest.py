@@ -9,6 +9,7 @@ import numpy as np
 
 from gengm._support.types import Array
 from gengm.compiled.compilation import compile_model
+from gengm.compiled.model import Cache
 from gengm.posed.free import refit
 from gengm.posed.point import Residual
 from gengm.posed.posed import Posed
@@ -63,7 +64,7 @@ def _dual_norm(problem: Posed, slope: Array) -> float | None:
     alone = Posed.replace(
         problem, constraints=None, lam=0.0, precision_penalty=None, known_precision=identity
     )
-    model = replace(compile_model(alone, {}), likelihood=False)
+    model = replace(compile_model(alone, Cache()), likelihood=False)
     size = float(np.mean(1 / problem.units[1]))
     if (rest := value_at(model, [(identity, none)]).high) == np.inf:
         return None

@@ -1,16 +1,7 @@
-"""`solve`, `solve_path`, `certify`, and one module for each algorithm."""
+"""`solve`, `solve_path`, `certify`, the one loop, and the methods that it takes."""
 
 from gengm.solvers.entry import certify, solve
-from gengm.solvers.general import provable, with_multipliers
+from gengm.solvers.methods import SOLVERS
 from gengm.solvers.path import solve_path, walk
-from gengm.solvers.routes import SOLVERS
 
-__all__ = [
-    "SOLVERS",
-    "certify",
-    "provable",
-    "solve",
-    "solve_path",
-    "walk",
-    "with_multipliers",
-]
+__all__ = ["SOLVERS", "certify", "solve", "solve_path", "walk"]

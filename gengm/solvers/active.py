@@ -84,12 +84,3 @@ def pressure(point: Point) -> Array:
     if links.is_entrywise:
         return violation(point).max(axis=0)
     return links.pressure(point.residual.slope) - 1
-
-
-def working_set(point: Point, size: int) -> Indices:
-    """The support, filled up to ``size`` with the predictors nearest to entering, sorted."""
-    if size >= point.problem.p:
-        return np.arange(point.problem.p)
-    score = pressure(point)
-    score[point.support] = np.inf
-    return np.sort(np.argpartition(score, -size)[-size:])

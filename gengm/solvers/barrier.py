@@ -16,22 +16,29 @@ import numpy as np
 from scipy import linalg, sparse
 
 from gengm._support.types import Array, Indices
+from gengm.certificate.witness import Prices
 from gengm.compiled.equilibration import turning
 from gengm.compiled.model import Model, ModelPoint
 from gengm.numerics import barriers
 from gengm.numerics.cones import Cones
 from gengm.numerics.linalg import EPS, scales
 from gengm.numerics.projections import NONNEGATIVE, SECOND_ORDER, ZERO
-from gengm.solvers.curvature import squares
-from gengm.solvers.guess import Guess, without_links
+from gengm.solvers.curvature import root_of_hessian
+from gengm.solvers.iterate import Iterate
 from gengm.solvers.run import Run
+from gengm.solvers.zeros import with_zeros
 
 MAX_WORK = 2e10  # Multiplications in one step, which then takes about a second.
-# The factor by which θ or μ falls in one stage. It adapts between the two ends.
-LEAST_FALL, FIRST_FALL, MOST_FALL = 1.001, 2.0, 100.0
+# The factor by which θ or μ falls in one stage. It adapts to how hard the stages are.
+FIRST_FALL, MOST_FALL = 2.0, 100.0
+# A path is given up once a stage is this share of the way that it has come, or at first of the
+# next.
+LEAST_STAGE, NEAR_START = 1e-3, 1e-8
 EASY, HARD = 4, 8  # Newton steps in a stage: the next may be longer, or this one is too long.
+SHARES = 1.0, 0.95, 0.8, 0.5, 0.0  # Of the tangent, at which a stage may start.
 CENTRED = 0.1  # The squared Newton decrement that ends a stage.
 NO_ROOM = 1e-60  # Below this θ, the constraints are taken to have no interior.
+BEYOND = 1e-4  # The path ends at this share of the μ that should be enough.
 ARMIJO = 0.01  # The share of the promised fall that a step must achieve.
 
 
@@ -42,9 +49,8 @@ def suits(model: Model) -> bool:
     return (rows + model.width + columns) * columns**2 + of_cones <= MAX_WORK
 
 
-def centre(model: Model, run: Run) -> Array | None:
-    """The minimiser at μ = 1, or ``None`` if no point is found inside the cones."""
-    x = without_links(model)
+def centre(model: Model, x: Array, run: Run) -> Array | None:
+    """The minimiser at μ = 1, from any ``x``. ``None`` if no point is found inside the cones."""
     merit = _Merit.starting_at(model, x)
     for here in _path(lambda theta: replace(merit, theta=theta), 1.0, NO_ROOM, x, run):
         if (end := here.followed_to(replace(merit, theta=0.0), 0.0, EASY)) is not None:
@@ -57,16 +63,17 @@ def centre(model: Model, run: Run) -> Array | None:
     return None
 
 
-def guesses(model: Model, start: Guess, run: Run) -> Iterator[Guess]:
-    """The points on the path from ``start``, which is on it at μ = 1, once they may be near."""
-    from gengm.solvers.reference.conic import cleanings
+def iterates(model: Model, start: Array, run: Run) -> Iterator[Iterate[ModelPoint]]:
+    """The points on the path from ``start``, which is on it at μ = 1, once they may be near.
 
-    merit = _Merit.of(model)
-    enough = run.goal(model) / model.objective_unit / max(len(model.form.source), 1)
-    for here in _path(lambda mu: replace(merit, mu=mu), 1.0, 1e-4 * enough, start.x, run):
-        if here.t < 3 * enough and (estimate := ModelPoint.at(model, here.x)):
-            y, residuals = here.newton.multipliers(), tuple(p.residual for p in estimate.points)
-            yield from (Guess(clean, y, residuals) for clean in cleanings(estimate, y, run))
+    The gap on the path is about μ times the number of cones.
+    """
+    merit, goal = _Merit.of(model), run.goal(model)
+    enough = goal / model.objective_unit / max(len(model.form.source), 1)
+    for here in _path(lambda mu: replace(merit, mu=mu), 1.0, BEYOND * enough, start, run):
+        if here.t < 3 * enough and (point := ModelPoint.at(model, here.x)):
+            residuals = tuple(own.residual for own in point.points)
+            yield from with_zeros(point, Prices(model, here.newton.multipliers(), residuals), goal)
 
 
 def _path(
@@ -77,7 +84,10 @@ def _path(
     if here is None:
         return
     yield here
-    while here.t > last and fall > LEAST_FALL and run.take_step():
+    first = t
+    while here.t > last and run.take_step():
+        if fall - 1 < LEAST_STAGE * (1 - here.t / first + NEAR_START):
+            return
         t = max(here.t / fall, last)
         if (there := here.followed_to(merit_at(t), t, HARD)) is None:
             fall **= 0.5
@@ -111,13 +121,11 @@ class _Centre(NamedTuple):
     def followed_to(self, merit: "_Merit", t: float, most: int) -> "_Centre | None":
         """The minimiser of the next ``merit``, from the best of some points on the tangent."""
         tangent = self.newton.tangent(merit)
-        starts = [self.x + share * tangent for share in (1.0, 0.95, 0.8, 0.5, 0.0)]
-        return _Centre.near(
-            merit,
-            t,
-            min(starts[:1] if merit.theta != self.merit.theta else starts, key=merit.value),
-            most,
-        )
+        is_shifted = (
+            merit.theta != self.merit.theta
+        )  # Then only the whole move keeps up with the rows.
+        starts = [self.x + share * tangent for share in ((1.0,) if is_shifted else SHARES)]
+        return _Centre.near(merit, t, min(starts, key=merit.value), most)
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,11 +198,7 @@ class _Merit:
         slope, points = np.zeros(len(self.b)), self.model.points(x) or ()
         for rows, local in barriers.derivatives(self.cones, self.rows(x), self.mu):
             slope[rows] = local.gradient
-        gradient = self.linear - slope @ self.M
-        if points:
-            slopes = [(point.slope_A, point.residual.slope) for point in points]
-            gradient += self.of_likelihoods * self.model.vector(slopes, slopes=True)
-        return gradient
+        return self.linear - slope @ self.M + self.of_likelihoods * self.model.slope(points)
 
 
 @dataclass(eq=False)
@@ -216,7 +220,7 @@ class _Newton:
         if merit.value(x) == np.inf:
             return None
         pairs = zip(model.likelihoods, model.points(x) or (), strict=True)
-        roots = [np.sqrt(merit.of_likelihoods) * squares(model, *pair)[0] for pair in pairs]
+        roots = [np.sqrt(merit.of_likelihoods) * root_of_hessian(model, *pair) for pair in pairs]
         cones = list(barriers.derivatives(merit.cones, merit.rows(x), merit.mu))
         roots += [(local.root @ merit.M[rows]).reshape(-1, len(x)) for rows, local in cones]
         J = np.vstack([np.zeros((0, len(x))), *roots])

@@ -6,6 +6,7 @@ predictors. That changes the variables and not the problem, so the certificate n
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,24 +18,27 @@ from gengm.posed import Block, Point, Posed, Residual
 from gengm.posed.free import Basis, refit
 from gengm.posed.point import regather
 from gengm.solvers.iterate import Iterate
-from gengm.solvers.loop import Route, until_near
-from gengm.solvers.run import Run
+from gengm.solvers.job import Iterates, Job
+from gengm.solvers.loop import estimated
 
 # The basis changes once its condition number, or a column's size over its residual's, passes this.
 WORTHWHILE = 300
 
 
-def iterates(start: Point, run: Run, route: Route) -> Iterator[Iterate]:
-    """The iterates of ``route``, found in the better basis if there is one."""
-    problem, free = start.problem, start.problem.links.unpenalised
-    if free is None or sparse.issparse(problem.data.X) or not problem.has_dual:
-        return iter(route(start, run))
+def in_better_basis(method: Iterates, job: Job, start: Iterate[Any]) -> Iterator[Iterate[Any]]:
+    """The iterates of ``method``, found in the better basis if there is one."""
+    if not isinstance(start.point, Point):
+        return iter(method(job, start))
+    problem, free = start.point.problem, start.point.problem.links.unpenalised
+    if free is None or sparse.issparse(problem.data.X):
+        return iter(method(job, start))
     columns = np.flatnonzero(free.all(axis=0) & (problem.eta * problem.L.diagonal == 0))
-    if (key := (_regressed, problem.data, columns.tobytes())) not in run.memory:
-        run.memory[key] = _regressed(problem, columns)
-    if (data := run.memory[key]) is None:
-        return iter(route(start, run))
-    return _through(start, run, route, problem.posed(data), columns)
+    known, key = job.warm.regressed, (problem.data, columns.tobytes())
+    if key not in known:
+        known[key] = _regressed(problem, columns)
+    if (data := known[key]) is None:
+        return iter(method(job, start))
+    return _through(method, job, start.point, problem.posed(data), columns)
 
 
 def _regressed(problem: Posed, columns: Indices) -> Data | None:
@@ -57,27 +61,35 @@ def _regressed(problem: Posed, columns: Indices) -> Data | None:
 
 
 def _through(
-    start: Point, run: Run, route: Route, better: Posed, columns: Indices
-) -> Iterator[Iterate]:
-    problem = start.problem.posed(start.problem.rows.precise)
-    T, goal = start.full_links(), run.goal(problem)
+    method: Iterates, job: Job, start: Point, better: Posed, columns: Indices
+) -> Iterator[Iterate[Point]]:
+    """Solve ``better``, and take back each iterate that is near its optimum, and the last."""
+    problem, inner = start.problem.posed(start.problem.rows.precise), job.on(better)
+    T = start.full_links()
     T[:, columns] = 0.0
     guesses = (Point.of(better, A, T) for A in (start.A, *better.precision.guesses(better.data)))
-    first = min((point for point in guesses if point), key=lambda point: point.objective)
-    free, waiting = each_alone(np.isin(np.arange(problem.p), columns)[None]), None
-
-    def lifted(point: Point) -> Iterator[Iterate]:
-        block = Block.of(problem, np.union1d(point.support, columns))
-        covariate, old = np.isin(block.columns, columns), point.block.columns
-        T, Bt = (regather(m, old, block.columns) * ~covariate for m in (point.T, point.residual.Bt))
-        assert free is not None, "there are covariates"
-        T[:, covariate] = -point.A @ refit(Residual.of(block, Bt, 0.0), free)[0].Bt[:, covariate]
-        if (result := Point.at(block, point.A, T + 0.0)) is not None:
-            yield Iterate(result)
-
-    for (waiting, _), rough in until_near(route(first, run), -np.inf):
-        if rough and rough.gap <= goal / 2:
-            yield from lifted(waiting)
-            waiting = None
+    first = min(filter(None, guesses), key=lambda point: point.objective)
+    waiting = None
+    for (waiting, _), rough in estimated(inner.target, method(inner, Iterate(first))):
+        if rough is not None:
+            job.run.gap = rough.gap
+            if rough.gap <= job.goal / 2:
+                yield from _taken_back(waiting, problem, columns)
+                waiting = None
     if waiting is not None:
-        yield from lifted(waiting)
+        yield from _taken_back(waiting, problem, columns)
+
+
+def _taken_back(point: Point, problem: Posed, columns: Indices) -> Iterator[Iterate[Point]]:
+    """``point`` in ``problem``, with the links of its covariates ``columns`` fitted afresh."""
+    block = Block.of(problem, np.union1d(point.support, columns))
+    is_covariate, old = np.isin(block.columns, columns), point.block.columns
+    T, Bt = (
+        np.where(is_covariate, 0.0, regather(matrix, old, block.columns))
+        for matrix in (point.T, point.residual.Bt)
+    )
+    free = each_alone(np.isin(np.arange(problem.p), columns)[None])
+    assert free is not None, "there are covariates"
+    T[:, is_covariate] = -point.A @ refit(Residual.of(block, Bt, 0.0), free)[0].Bt[:, is_covariate]
+    if (result := Point.at(block, point.A, T + 0.0)) is not None:
+        yield Iterate(result)

@@ -1,8 +1,8 @@
-"""The curvature of a likelihood, as the rows of a least-squares problem.
+"""The Hessian of a likelihood in the columns of a compiled model, as a root J with JᵀJ = Hessian.
 
-With A = FFᵀ, Z = Ỹ − X̃B and V = dT + dA·Bᵀ, a smooth part is to second order a constant plus
+With A = FFᵀ and V = dT + dA·Bᵀ, the second derivative of a smooth part along (dA, dT) is
 
-    ‖F⁻¹ dA F⁻ᵀ + FᵀZᵀZF − I‖²/2 + ‖F⁻¹ V X̃ᵀ + FᵀZᵀ‖².
+    ‖F⁻¹ dA F⁻ᵀ‖² + 2‖F⁻¹ V X̃ᵀ‖² + w(β − 1)·du²/u.
 """
 
 import numpy as np
@@ -16,23 +16,28 @@ from gengm.numerics.linalg import root
 from gengm.posed import Point
 
 
-def squares(model: Model, group: Group, point: Point) -> tuple[Array, Array]:
-    """J and g, where the group's smooth part changes by ``gᵀJ·dx + ‖J·dx‖²/2``."""
-    problem, data, residual = group.problem, group.problem.data, point.residual
-    q, w, Bt, F = problem.q, residual.w, point.block.widen(residual.Bt), np.tril(point.factor)
-    D = root(problem.L.to_dense()) if problem.eta else np.zeros((0, problem.p))
-    Q, X = np.linalg.qr(np.vstack([dense(data.X) / np.sqrt(data.n), np.sqrt(w) * D]))
-    Zt = np.hstack([residual.Et / np.sqrt(data.n), -np.sqrt(w) * Bt @ D.T])
-    moves, inverse = np.diag(model.columns), linalg.solve_triangular(F, np.eye(q), lower=True)
+def root_of_hessian(model: Model, group: Group, point: Point) -> Array:
+    """J, with one column for each column of ``model``."""
+    problem, data, w = group.problem, group.problem.data, point.residual.w
+    q, p, Bt = problem.q, problem.p, point.block.widen(point.residual.Bt)
+    D = root(problem.L.to_dense()) if problem.eta else np.zeros((0, p))
+    X = np.linalg.qr(np.vstack([dense(data.X) / np.sqrt(data.n), np.sqrt(w) * D])).R
+    whiten = linalg.solve_triangular(point.factor, np.eye(q), lower=True)
+    own = slice(group.of_A.start, group.of_T.stop)
+    moves = np.zeros(
+        (own.stop - own.start, own.stop)
+    )  # A unit move of each of the group's columns.
+    moves[:, own] = np.diag(model.columns[own])
     dA: Array = np.zeros((len(moves), q, q))
     if not problem.precision.is_fixed:
         dA = moves[:, group.of_A][:, triangle(q)[3]]
-    V = moves[:, group.of_T].reshape(len(moves), q, problem.p) + dA @ Bt
-    energy = residual.energy + data.offset if len(data.Y) else data.Syy
-    J = [inverse @ dA @ inverse.T, np.sqrt(2) * inverse @ V @ X.T]
-    g = [F.T @ energy @ F - np.eye(q), np.sqrt(2) * F.T @ Zt @ Q]
-    if problem.beta > 1 and point.u > 0:  # The curvature of u^β, along the change in u.
+    V = moves[:, group.of_T].reshape(len(moves), q, p) + dA @ Bt
+    i, j, factor, _ = triangle(q)
+    rows = [(whiten @ dA @ whiten.T)[:, i, j] * factor, np.sqrt(2) * whiten @ V @ X.T]
+    if problem.beta > 1 and point.u > 0:
         du = ((dA @ Bt - 2 * V) * (Bt @ D.T @ D)).sum(axis=(1, 2))
-        J, g = [*J, np.sqrt(w * (problem.beta - 1) / point.u) * du], [*g, np.zeros(1)]
-    J, g = [part.reshape(len(moves), -1) for part in J], [part.ravel() for part in g]
-    return np.sqrt(group.weight) * np.hstack(J).T, np.sqrt(group.weight) * np.concatenate(g)
+        rows.append(np.sqrt(w * (problem.beta - 1) / point.u) * du)
+    block = np.hstack([part.reshape(len(moves), -1) for part in rows]).T
+    return np.sqrt(group.weight) * np.pad(
+        block, ((0, 0), (own.start, len(model.columns) - own.stop))
+    )

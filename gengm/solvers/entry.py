@@ -1,33 +1,56 @@
-"""`solve` and `certify`: choose an algorithm, and hold it to the certificate."""
+"""`solve` and `certify`: from a user's arguments to a job, and back to a solution."""
 
-from contextlib import nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
 from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
-from gengm.certificate.bound import Certificate, certify_point
-from gengm.certificate.witness import Dual
-from gengm.compiled.compilation import Joint, by_group, problems_of
-from gengm.compiled.model import Matrices
-from gengm.posed import Posed, Residual
-from gengm.posed.candidates import as_candidate, as_point
+from gengm.certificate.bound import certify_point
+from gengm.certificate.of_model import of_candidate
+from gengm.certificate.result import Certificate
+from gengm.compiled.compilation import Joint, as_matrices, problems_of
+from gengm.compiled.model import ModelPoint
+from gengm.posed import Posed
+from gengm.posed.candidates import as_point
 from gengm.posed.existence import require_optimum
-from gengm.solvers.general import solve_model
-from gengm.solvers.loop import conclude
-from gengm.solvers.routes import CONIC, SOLVERS, routes
-from gengm.solvers.run import Run
-from gengm.solvers.solution import BackendReport, Result, Solution
-from gengm.solvers.start import resume, starting_point, warm_start
+from gengm.solvers.dispatch import solved
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.job import Job, Method, WarmStart
+from gengm.solvers.methods import SOLVERS
+from gengm.solvers.own_solver import Solver, as_method
+from gengm.solvers.run import BackendReport, Run
+from gengm.solvers.solution import Result, Solution, solution_of
+from gengm.solvers.start import resume
+from gengm.solvers.targets import ClosedForm
 from gengm.solvers.values import value_at
+
+CONIC = "clarabel", "scs"
+
+
+@runtime_checkable
+class Written(Protocol):
+    """A model that a user has written in CVXPY, such as a `Formulation`."""
+
+    warm: WarmStart
+
+    @property
+    def lock(self) -> AbstractContextManager[Any]:
+        """Held for the length of a solve."""
+
+    def compiled(self) -> Posed | Joint:
+        """The model as it stands."""
+
+    def take(self, solution: Result) -> tuple[float, ...]:
+        """Put ``solution`` in the variables, and say by how much it misses each constraint."""
 
 
 def solve(
-    problem: Any,
-    solver: str = "auto",
+    problem: Posed | Written,
+    solver: str | Solver = "auto",
     tol: float = 1e-6,
     *,
     start: Solution | tuple[Any, Any] | None = None,
@@ -41,7 +64,10 @@ def solve(
     Parameters
     ----------
     problem : Problem or Formulation
-    solver : {"auto", "cd", "newton", "proximal", "clarabel", "scs", "owlqn", "alternating-conic"}
+    solver : str or function
+        "auto", or the name of a method, such as "newton", "cd", "proximal" or "clarabel". A solver
+        of your own is a generator ``function(problem, precision, direct_links)``, which starts at
+        those two matrices and yields further pairs of them.
     tol : float
         The gap to prove. It is absolute, since the gap does not depend on the data's units. With a
         known precision A it does, and ``tol`` is then a share of ``⟨A, Syy⟩/q``.
@@ -64,49 +90,55 @@ def solve(
         If ``tol`` is not met, the best point found, with ``converged=False``, its true gap and a
         `ConvergenceWarning`.
     """
-    is_model = hasattr(problem, "terms")
-    solver = "clarabel" if options and solver == "auto" and is_model else solver
-    if options and solver in SOLVERS and solver not in CONIC:
-        raise TypeError(f"solve has no option {next(iter(options))!r} for solver={solver!r}.")
-    if not is_model:  # A formulation takes any of CVXPY's solvers too.
-        check_choice(solver, "solver", SOLVERS)
-    solver = solver.lower() if isinstance(solver, str) else solver
-    with getattr(problem, "lock", nullcontext()):
-        run = Run(tol, max_iter, time_limit, iterate_tol, options, getattr(problem, "memory", {}))
-        solution = _solved(problem, solver, run, start)
+    is_written = _is_written(problem)
+    method = as_method(solver) if callable(solver) else None
+    name = method.name if method else _checked_name(solver, options, is_written)
+    if method is not None and options:
+        raise TypeError(f"solve has no option {next(iter(options))!r} for a solver of your own.")
+    run = Run(tol, max_iter, time_limit, iterate_tol, options, name)
+    if not is_written:
+        solution = _solve(as_target(problem), run, WarmStart(), start, method)
+    else:
+        assert not isinstance(problem, Posed), "it is written"
+        with problem.lock:
+            solution = _solve(as_target(problem), run, problem.warm, start, method)
+            report = replace(run.report or BackendReport("none"), residuals=problem.take(solution))
+        solution = replace(solution, backend=report)
     solution.warn_if_failed()
     return solution
 
 
-def _solved(problem: Any, solver: str, run: Run, start: Any) -> Any:
-    run.memory.pop("report", None)
-    target = as_target(problem)
-    if isinstance(target, Posed) and target.has_dual:
-        if isinstance(start, Solution):
-            point = resume(target, start)
-        else:
-            point = (
-                warm_start(target, *as_matrices(target, *start)[0])
-                if start
-                else starting_point(target)
-            )
-        solution = conclude(point, routes(solver, target), run, solver)[0]
+def _is_written(problem: object) -> bool:
+    return not isinstance(problem, Posed | Joint) and isinstance(problem, Written)
+
+
+def _checked_name(solver: Any, options: dict[str, Any], is_written: bool) -> str:
+    """A formulation takes any of CVXPY's solvers too, and with options alone it takes Clarabel."""
+    if not is_written or not isinstance(solver, str):
+        check_choice(solver, "solver", SOLVERS)
+    name = "clarabel" if is_written and options and solver == "auto" else solver.lower()
+    if options and name in SOLVERS and name not in CONIC:
+        raise TypeError(f"solve has no option {next(iter(options))!r} for solver={name!r}.")
+    return name
+
+
+def _solve(
+    problem: Posed | Joint, run: Run, warm: WarmStart, start: Any, method: Method | None
+) -> Any:
+    job = Job.of(problem, run, warm)
+    if isinstance(start, Solution) and isinstance(job.target, ClosedForm):
+        first = Iterate(resume(job.target.problem, start))
     else:
-        start = (start.precision, start.direct_links) if isinstance(start, Result) else start
-        solution = solve_model(target, solver, run, start and as_matrices(target, *start))
-    return _left_in(problem, solution, run) if hasattr(problem, "terms") else solution
-
-
-def _left_in(model: Any, solution: Any, run: Run) -> Any:
-    """Put ``solution`` in the variables of ``model``, and add its solver's report."""
-    model.assign(solution.precision, solution.direct_links)
-    residuals = model.violations()
-    report = run.memory.pop("report", BackendReport("none"))
-    return replace(solution, backend=replace(report, residuals=residuals))
+        pair = (start.precision, start.direct_links) if isinstance(start, Result) else start
+        first = job.target.start(as_matrices(problem, *pair) if pair else None)
+    outcome = solved(job, first, method)
+    if isinstance(point := outcome.proof.point, ModelPoint):
+        point.model.assign(point.x)
+    return solution_of(problem, outcome, run.solver)
 
 
 @one_thread()
-def certify(problem: Any, precision: Any, direct_links: Any = None) -> Certificate:
+def certify(problem: Posed | Written, precision: Any, direct_links: Any = None) -> Certificate[Any]:
     """Prove how far an estimate from any source can be from the optimum.
 
     With built-in penalties no solver is called. A model with CVXPY terms of its own is solved, for
@@ -128,27 +160,29 @@ def certify(problem: Any, precision: Any, direct_links: Any = None) -> Certifica
         matrices[k] = A if one.known_precision is None else one.known_precision, T
     if isinstance(target, Posed) and target.has_dual:
         return certify_point(as_point(target, *matrices[0]), goal=Run(1e-10).enough(target))
-    answer = solve_model(target, "auto", Run(1e-8, content=1e-6), matrices, assign=False).answer
-    value = value_at(answer.model, matrices)
+    job = Job.of(target, Run(1e-8, content=1e-6))
+    ours = solved(job, job.target.start(matrices)).proof
+    value = value_at(ours.point.model, matrices)
     if value.fault is not None:
         raise Refusal(f"The objective is infinite at this estimate: {value.fault}.")
-    ends = replace(answer, objective=np.inf)
-    if value.reading is not None:
-        ends = answer.judged(value.reading)
-    none = Dual.none(Residual.of_no_links(answer.model.groups[0].problem, 0.0))
-    return Certificate(ends.objective, ends.lower_bound, ends.gap, none, ends.rounding)
+    return (
+        replace(ours, objective=np.inf)
+        if value.reading is None
+        else of_candidate(value.reading, ours)
+    )
 
 
 def as_target(model: Any) -> Posed | Joint:
     """The problem or the groups that a user's argument stands for, on the present data."""
-    target = model.problem if hasattr(model, "terms") else model
+    is_written = _is_written(model)
+    target = model.compiled() if is_written else model
     if not isinstance(target, Posed | Joint):
         raise Refusal(
             f"This needs a gengm.Problem or a Formulation, not {type(model)}. To judge a CVXPY "
             "program, add its penalties and constraints to gengm.conic.formulate(problem)."
         )
     target = target.current()
-    if isinstance(target, Posed) and (target.rows.moments is not None or hasattr(model, "terms")):
+    if isinstance(target, Posed) and (target.rows.moments is not None or is_written):
         require_optimum(target)
     return target
 
@@ -158,8 +192,3 @@ def as_problem(model: Any) -> Posed:
     if isinstance(target := as_target(model), Joint):
         raise Refusal("This takes a model of one group, and not of several.")
     return target
-
-
-def as_matrices(target: Posed | Joint, precision: Any, direct_links: Any = None) -> list[Matrices]:
-    """Each group's estimate, checked."""
-    return [as_candidate(one, A, T) for one, A, T in by_group(target, precision, direct_links)]

@@ -8,7 +8,8 @@ from scipy import linalg, sparse
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices, Mask
-from gengm.certificate.answer import Answer
+from gengm.certificate.of_model import OfModel, certify_in_model
+from gengm.certificate.witness import NO_HINT
 from gengm.certificate.written import Disagreement, Reading, in_sentence
 from gengm.compiled.model import Group, Model, ModelPoint
 from gengm.compiled.piece import Unknown
@@ -19,11 +20,13 @@ from gengm.numerics.linalg import log_det, root
 from gengm.numerics.projections import NORM, SEMIDEFINITE, SQUARE, ZERO
 from gengm.posed import Point
 from gengm.solvers.cleaning import cleaned
-from gengm.solvers.guess import without_links
-from gengm.solvers.loop import conclude_model
-from gengm.solvers.models import by_splitting, last_resort
+from gengm.solvers.job import Job
+from gengm.solvers.loop import conclude
+from gengm.solvers.methods import automatic
+from gengm.solvers.on_model import by_admm, by_clarabel_if_it_fits
 from gengm.solvers.run import Run
 
+SIDE_TOL = 1e-9  # Of a side problem, such as a distance.
 PRICED = 1e-4  # A constraint is named if its multiplier has this share of the largest.
 FAINT = 1e-5  # An entry of a direction below this share of its largest is taken for zero.
 CLEAR_FALL = 1e-7  # The least rate, in the objective's unit, at which a ray is said to descend.
@@ -40,14 +43,10 @@ class Unbounded(Refusal):
     """A point meets the constraints, and the objective falls without end on a ray from it."""
 
 
-def minimum(model: Model, tol: float, run: Run | None = None) -> Answer:
-    """The best that can be proved of a ``model`` with no likelihood, such as a distance."""
-    limits = Run(
-        tol, 300, None if run is None or run.time_limit is None else max(run.seconds_left, 0.1)
-    )
-    limits.content = 100 * tol
-    ways = (way(model, None, limits) for way in (last_resort, by_splitting))
-    return conclude_model(model, ways, limits, "auto", is_auxiliary=True)[0]
+def minimum(model: Model, run: Run | None = None) -> OfModel:
+    """The lower end that can be proved of a side problem, in the time that ``run`` has left."""
+    job = Job.auxiliary(model, (run or Run()).aside(SIDE_TOL, 300, content=100 * SIDE_TOL))
+    return conclude(job, automatic(job.target), job.target.start(None)).proof
 
 
 def constraints_of(model: Model) -> Model:
@@ -55,12 +54,12 @@ def constraints_of(model: Model) -> Model:
     return replace(model, form=model.form.times(0.0), likelihood=False)
 
 
-def require_optimum_of(model: Model, answer: Answer, run: Run) -> None:
-    """Refuse ``model`` if it is proved infeasible, or has a checked ray of endless descent."""
-    if answer.feasible is None:
-        _require_feasible(model, run)
-    if answer.bound is None:
-        _require_bounded(model, answer, run)
+def require_optimum_of(job: Job, proof: OfModel) -> None:
+    """Refuse a model that is proved infeasible, or has a checked ray of endless descent."""
+    if proof.feasible is None:
+        _require_feasible(proof.point.model, job.run)
+    if proof.hint.bound is None:
+        _require_bounded(job)
 
 
 def _require_feasible(model: Model, run: Run) -> None:
@@ -74,12 +73,12 @@ def _require_feasible(model: Model, run: Run) -> None:
     breach = Form.on_entries(
         n + m, n + np.arange(m), 1.0, 0.0, Cones.of(NORM, [m], model.objective_unit)
     )
-    found = minimum(replace(rules, form=loose).plus(breach), 1e-9, run)
-    if found.bound is None or not found.bound.value > 0:
+    found = minimum(side := replace(rules, form=loose).plus(breach), run)
+    if found.hint.prices is None or not found.lower_bound > 0:
         return
-    prices = form.cones.lengths(found.y[:m])
+    prices = form.cones.lengths(found.hint.prices.y[:m])
     names = _names(rules, prices > PRICED * prices.max())
-    nearest = ModelPoint.at(model, found.x[:n])
+    nearest = ModelPoint.at(model, found.point.in_model(side).x[:n])
     is_written = all(model.sources[k].parts for k in np.unique(form.source) if k >= 0)
     if nearest is not None and is_written and not Reading(nearest).breaches(0.0):
         raise Disagreement(names[0], "its compiled form rules out a point that meets it")
@@ -111,10 +110,11 @@ def _semidefinite(model: Model, at: Indices) -> Form:
     return Form.on_entries(len(model.columns), at[i, j], factor / model.unit[at[i, j]], 0.0, cones)
 
 
-def _require_bounded(model: Model, answer: Answer, run: Run) -> None:
+def _require_bounded(job: Job) -> None:
     """Refuse if the objective falls without end along a ray from a feasible point."""
-    ray = next(_rays(model, run), None)
-    if ray is None or (start := _feasible_point(model, answer, run)) is None:
+    model = job.target.model
+    ray = next(_rays(job), None)
+    if ray is None or (start := _feasible_point(model, job.run)) is None:
         return
     far = ModelPoint.at(model, start.x + FAR * ray)
     if far is None:
@@ -134,24 +134,21 @@ def _called(unknown: Unknown) -> str:
     return "the precision" if unknown.key[0] == "A" else "the links"
 
 
-def _feasible_point(model: Model, answer: Answer, run: Run) -> ModelPoint | None:
+def _feasible_point(model: Model, run: Run) -> ModelPoint | None:
     """A point of moderate size that is shown to be feasible, with positive definite precisions."""
-    x, n = without_links(model), len(model.columns)
+    x, n = model.without_links(), len(model.columns)
     cones = Cones.of(SQUARE, np.ones(n), model.objective_unit)
     pulled = replace(model, form=model.form.times(0.0)).plus(
         Form.on_entries(n, np.arange(n), 1 / model.unit, -x / model.unit, cones)
     )
-    limits = Run(time_limit=None if run.time_limit is None else max(run.seconds_left, 0.1))
-    ways = (way(pulled, None, limits) for way in (by_splitting, last_resort))
-    near = ModelPoint.at(
-        model, conclude_model(pulled, ways, limits, "auto", is_auxiliary=True)[0].x
-    )
-    found = None if near is None else replace(answer, bound=None).with_point(near).feasible
-    return None if found is None else found.estimate
+    near = ModelPoint.at(model, minimum(pulled, run).point.in_model(pulled).x)
+    found = None if near is None else certify_in_model(near, NO_HINT).feasible
+    return None if found is None else found.point
 
 
-def _rays(model: Model, run: Run) -> Iterator[Array]:
+def _rays(job: Job) -> Iterator[Array]:
     """Directions in which every multiple is allowed, and the objective falls without end."""
+    model, run = job.target.model, job.run
     far = _at_infinity(model)
     is_alone = np.bincount(model.form.M.indices, minlength=len(model.form.c)) == 0
     is_alone[: model.width if model.likelihood else 0] = False
@@ -162,12 +159,14 @@ def _rays(model: Model, run: Run) -> Iterator[Array]:
         ray = _as_ray(_with_empty_rows(flat, direction), direction)
         if ray is not None and _grows_for_nothing(model, ray):
             yield ray.x
-    if run.memory.get("drift", [None])[0] is not model:
-        run = Run(run.tol, 100)
-        list(by_splitting(model, None, run))
-    owner, drift = run.memory.get("drift", (None, None))
-    if owner is model and (ray := _as_ray(far, drift)) and _descends(model, ray):
-        yield ray.x
+    if job.warm.admm is None or job.warm.admm.model is not model:
+        job = Job.auxiliary(model, run.aside(run.tol, 100))
+        list(by_admm(job, job.target.start(None)))
+    admm = job.warm.admm
+    if admm is not None and admm.model is model and admm.drift is not None:
+        ray = _as_ray(far, admm.drift)
+        if ray is not None and _descends(model, ray):
+            yield ray.x
 
 
 def _at_infinity(model: Model) -> Model:
@@ -236,9 +235,9 @@ def _direction_of_growth(flat: Model, run: Run) -> Array:
             forms.append(_semidefinite(flat, at))
             trace[at.diagonal()] = 1 / flat.unit[at.diagonal()]
     forms.append(Form.of(sparse.csr_array(trace[None]), 1.0, Cones.of(ZERO, [1])))
-    limits = Run(time_limit=None if run.time_limit is None else max(run.seconds_left, 0.1))
-    guess = next(last_resort(flat.plus(*forms), None, limits), None)
-    return 0 * trace if guess is None else guess.x
+    job = Job.auxiliary(flat.plus(*forms), run.aside(run.tol))
+    found = next(by_clarabel_if_it_fits(job, job.target.start(None)), None)
+    return np.zeros(len(trace)) if found is None else found.point.x
 
 
 def _with_empty_rows(flat: Model, direction: Array) -> Model:

@@ -15,19 +15,23 @@ from typing import Any
 import numpy as np
 
 from gengm._support.types import Array, Indices
-from gengm.certificate.bound import Certificate, certify_point
+from gengm.certificate.bound import certify_point
+from gengm.certificate.result import Certificate
 from gengm.certificate.witness import Witness
 from gengm.numerics.lasso import Lasso
 from gengm.numerics.linalg import EPS
 from gengm.posed import Block, Point, Posed, Residual
+from gengm.solvers.loop import Progress
 from gengm.solvers.run import Run
-from gengm.solvers.solution import Progress, Solution
+from gengm.solvers.solution import Solution
 from gengm.solvers.start import resume
+from gengm.solvers.working_set import admitted
 
-# A working set has twice the columns of the support, 40 for each response, and this many more.
-SPARE = 200
+SPARE, SPARE_EACH = 200, 40  # The spare columns of a working set, and more for each response.
 # All columns are taken at once if their second moments cost at most this many multiplications.
 CHEAP_MOMENTS = 1e9
+ROWS_OF_MEMORY = 200  # To store a moment takes as long as to sum it over this many rows.
+MOST_IDLE = 20  # Working sets in a row that may fail to give one more level.
 # A stretch has at most this many copies of responses, and this many entries in their slope.
 MOST_COPIES, MOST_ENTRIES = 100, 4_000_000
 # A path that may be left at any point is solved at most this many levels ahead.
@@ -80,6 +84,7 @@ class Stretch:
             solver="auto",
             history=(Progress(self.seconds, objective, self.gap),),
             failure=None,
+            route=("lassos",),
             witness=Witness(self.columns[used], Bt.compress(used, axis=1), w, s, U, ()),
         )
 
@@ -99,8 +104,9 @@ def stretches(
     block, slope, idle, clock = None, problem.data.Syx, 0, limits.seconds
     if start is not None:
         residual = resume(problem, start).residual
-        Bt, slope = residual.block.widen(residual.Bt) * (weights < np.inf), residual.slope
-    while len(levels) and idle < 20 and np.count_nonzero(Bt.any(axis=0)) <= max(DENSE, rows):
+        Bt, slope = residual.block.widen(residual.Bt), residual.slope
+        Bt[weights == np.inf] = 0.0
+    while len(levels) and idle < MOST_IDLE and np.count_nonzero(Bt.any(axis=0)) <= max(DENSE, rows):
         if block is None or len(block.columns) < p:
             block = Block.of(problem, _working_set(Bt, slope / weights, rows))
         found = _solve(block, weights, Bt, levels[: max(copies // q, 1)], room)
@@ -117,7 +123,7 @@ def stretches(
 
 def _prove(
     block: Block, found: Array, levels: Array, weights: Array, goal: float
-) -> tuple[Point, Certificate | None] | None:
+) -> tuple[Point, Certificate[Point] | None] | None:
     """The longest run of the points ``found`` that can be certified, as one point.
 
     If the very first needs a column from outside the ``block``, it comes with no certificate.
@@ -137,12 +143,11 @@ def _prove(
 
 def _working_set(Bt: Array, pressure: Array, rows: int) -> Indices:
     """The support and the columns that are nearest to entering, or all where that is cheap."""
-    support, p = Bt.any(axis=0), Bt.shape[1]
-    size = 2 * np.count_nonzero(support) + SPARE + 40 * len(Bt)
-    if 1.5 * size >= p or p**2 * (rows + 200) <= CHEAP_MOMENTS:  # The 200 is for their memory.
+    support, p, spare = np.flatnonzero(Bt.any(axis=0)), Bt.shape[1], SPARE + SPARE_EACH * len(Bt)
+    is_most = 1.5 * (2 * len(support) + spare) >= p
+    if is_most or p**2 * (rows + ROWS_OF_MEMORY) <= CHEAP_MOMENTS:
         return np.arange(p)
-    score = np.where(support, np.inf, np.abs(pressure).max(axis=0))
-    return np.sort(np.argpartition(score, -size)[-size:])
+    return admitted(np.abs(pressure).max(axis=0), support, spare)
 
 
 def _levels_served(point: Point, block: Block) -> int:
@@ -190,10 +195,11 @@ def _stacked(block: Block, found: Array, levels: Array, weights: Array) -> Point
 
 
 def _parted(
-    problem: Posed, levels: Array, point: Point, certificate: Certificate, seconds: float
+    problem: Posed, levels: Array, point: Point, certificate: Certificate[Point], seconds: float
 ) -> Stretch:
     """Each level's share of ``point``. Its objective errs by no more than that of the whole."""
     (m, q), a, dual = (len(levels), problem.q), point.A.diagonal(), certificate.dual
+    assert dual is not None, "a closed form has a dual point"
     energy = (point.residual.energy + point.problem.data.offset).diagonal()
     objectives = (a * energy - np.log(a) + _l1(point.block, point.T)).reshape(m, q).sum(axis=1)
     shape = m, q, len(point.block.columns)

@@ -1,240 +1,181 @@
-"""From a solver's iterates to a `Solution`. Only this module declares convergence."""
+"""The one loop: take methods in turn, and hold their iterates to the target's certificate.
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
+Only this module declares convergence.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
-from gengm.certificate.answer import Answer
-from gengm.certificate.bound import NO_HINT, Certificate, certify_point, estimate
-from gengm.certificate.witness import Hint, Witness
-from gengm.compiled.model import Model
-from gengm.posed import Point, Posed
-from gengm.posed.existence import require_bounded_along
-from gengm.solvers.guess import Best, Guess
+from gengm.certificate.result import Certificate
+from gengm.certificate.witness import NO_HINT, Hint
+from gengm.compiled.model import Matrices
 from gengm.solvers.iterate import Iterate
+from gengm.solvers.job import PATIENCE, Job, Method
 from gengm.solvers.run import Run
-from gengm.solvers.solution import Progress, Solution
+from gengm.solvers.targets import Target
 
-# A solver has stalled after this many iterates that improve neither the objective nor the gap.
-PATIENCE = 8
-
-
-# A route is one way to go on from a point. The next is taken when it stalls.
-Route = Callable[[Point, Run], Iterable[Iterate]]
+LEAST_SHARE = 30  # Iterations that a method may take, however small its share.
+PROGRESS = 0.99  # A gap has improved if it falls below this share of the best so far.
 
 
-def until_near(
-    iterates: Iterable[Iterate], goal: float
-) -> Iterator[tuple[Iterate, Certificate | None]]:
-    """Estimate the gaps of all but early iterates, until one meets ``goal`` or they stall."""
+class Progress(NamedTuple):
+    """One line of a solution's history."""
+
+    seconds: float
+    objective: float
+    gap: float
+
+
+class Outcome(NamedTuple):
+    """The best ``proof`` of a solve. ``failure`` says why it missed ``tolerance``, if it did."""
+
+    proof: Certificate[Any]
+    tolerance: float
+    failure: str | None
+    history: tuple[Progress, ...]
+    route: tuple[str, ...]
+
+
+@one_thread()
+def conclude(job: Job, methods: Iterable[Method], start: Iterate[Any]) -> Outcome:
+    """Take ``methods`` in turn until one reaches the tolerance. Short of it, keep the best."""
+    target, run, record = job.target, job.run, _Record(job, start)
+    enough = run.enough(target)
+    good_enough = max(run.tol, run.content or 0.0) * target.objective_unit
+    for method in methods:
+        proof = record.follow(method)
+        if proof.gap <= good_enough or record.has_settled or run.is_spent:
+            break
+    proof = record.proof or target.prove(start, 0.0)
+    # An estimate is no proof, but every gap is at most the distance to the final bound.
+    history = [
+        Progress(seconds, objective, max(gap, objective - proof.lower_bound))
+        for seconds, objective, gap in record.history[:-1]
+    ]
+    history.append(Progress(run.seconds, proof.objective, proof.gap))
+    failure = None if proof.gap <= enough else _advice(record, proof)
+    return Outcome(proof, enough, failure, tuple(history), tuple(record.route))
+
+
+def estimated(
+    target: Target, iterates: Iterable[Iterate[Any]], patience: float = PATIENCE
+) -> Iterator[tuple[Iterate[Any], Certificate[Any] | None]]:
+    """Each of ``iterates`` in the target's terms and with its estimate, until they stall."""
     objective = gap = np.inf
     idle = 0
-    for iterate in iterates:
-        if iterate.hint.is_early:
-            if iterate.point.problem.rows.moments:
-                require_bounded_along(iterate.point)
-            yield iterate, None
+    for given in iterates:
+        if (iterate := target.own(given)) is None:
             continue
-        rough = certify_point(*iterate, np.inf) if iterate.hint.is_final else estimate(*iterate)
-        if rough.gap == np.inf:
-            require_bounded_along(iterate.point)
+        rough = target.estimate(iterate)
         yield iterate, rough
-        better = rough.gap < 0.99 * gap or rough.objective < objective - iterate.point.noise
-        idle = 0 if better else idle + 1
-        if rough.gap <= goal or idle == PATIENCE:
+        if rough is None:
+            continue
+        is_better = rough.gap < PROGRESS * gap or rough.objective < objective - iterate.point.noise
+        idle = 0 if is_better else idle + 1
+        if idle >= patience:
             return
         objective, gap = min(objective, rough.objective), min(gap, rough.gap)
 
 
 @dataclass
 class _Record:
-    """The best point and the best dual point of a solve, and its history."""
+    """The best iterate and the best dual point of a solve, its best proof, and its history."""
 
-    run: Run
-    point: Point
+    job: Job
+    best: Iterate[Any]
+    objective: float = np.inf
     hint: Hint = NO_HINT
     bound: float = -np.inf
-    certificate: Certificate | None = None
-    settled: bool = False
+    proof: Certificate[Any] | None = None
+    has_settled: bool = False
     history: list[Progress] = field(default_factory=list)
+    route: list[str] = field(default_factory=list)
 
-    def follow(self, iterates: Iterable[Iterate], goal: float) -> bool:
-        """Go through ``iterates``, and say whether one was proved to meet ``goal``."""
-        previous, tol = None, self.run.iterate_tol
-        for (point, hint), rough in until_near(iterates, -np.inf):
-            self.history.append(
-                Progress(self.run.seconds, point.objective, rough.gap if rough else 0.0)
-            )
-            self.run.gap = rough.gap if rough else np.inf
-            if rough and rough.gap <= goal and not tol:
-                certificate = rough if hint.is_final else certify_point(point, hint, goal)
-                if certificate.gap <= goal:
-                    self.point, self.certificate = point, certificate
-                    return True
-            if (
-                not rough
-                or len(self.history) == 1
-                or point.objective < self.point.objective
-                or point.objective < self.point.objective + point.noise
-            ):
-                self.point = point
-            if rough and rough.lower_bound > self.bound:
-                dual, self.bound = rough.dual, rough.lower_bound
-                parts = dual.parts * (len(dual.parts) > 1)
-                self.hint = Hint(dual.residual, parts, dual.U, is_final=bool(parts))
-            if tol and previous is not None and _settled(previous, point, tol):
-                self.settled = True
+    def follow(self, method: Method) -> Certificate[Any]:
+        """Go through the iterates of ``method``, and return the best proof so far."""
+        run, goal = self.job.run, self.job.goal
+        left = run.max_iter - run.steps
+        run.reserved = max(left - max(int(method.share * left), LEAST_SHARE), 0)
+        self.route.append(method.name)
+        try:
+            last = self._until_proved(method, goal)
+        finally:
+            run.reserved = 0
+        if self.proof is None or self.proof.gap > goal:
+            # The last point may be far nearer than the best, and only just miss a constraint.
+            for iterate in [self.best] if last is None else [self.best, last]:
+                hint = self.hint if self.bound > -np.inf else iterate.hint
+                self._keep(self.job.target.prove(Iterate(iterate.point, hint), goal))
+        assert self.proof is not None, "something was proved, if only an infinite gap"
+        return self.proof
+
+    def _until_proved(self, method: Method, goal: float) -> Iterate[Any] | None:
+        """Stop at a proof that meets ``goal``. Returns the last iterate, if it is infeasible."""
+        target, run, previous, infeasible = self.job.target, self.job.run, None, None
+        iterates = method.iterates(self.job, self.best)
+        for iterate, rough in estimated(target, iterates, method.patience):
+            self._note(iterate, rough)
+            infeasible = iterate if rough is not None and rough.objective == np.inf else None
+            if run.iterate_tol is not None:
+                matrices = iterate.point.matrices()
+                self.has_settled = previous is not None and _is_still(previous, matrices, run)
+                previous = matrices
+            elif rough is not None and rough.gap <= goal:
+                proof = target.confirm(iterate, rough, goal)
+                run.gap = proof.gap
+                self._keep(proof)
+                if proof.gap <= goal:
+                    return None
+            if self.has_settled:
                 break
-            previous = point
-        return False
+        return infeasible
 
-
-@one_thread()
-def conclude(
-    start: Point, routes: Iterable[Route], run: Run, solver: str
-) -> tuple[Solution, Point]:
-    """Take ``routes`` in turn until one reaches the tolerance. Short of it, keep the best point."""
-    problem, record = start.problem, _Record(run, start)
-    goal, enough = run.goal(problem), run.enough(problem)
-    for route in routes:
-        if not record.follow(route(record.point, run), goal):
-            record.certificate = certify_point(record.point, record.hint, goal)
-        assert record.certificate is not None, "either branch proves something"
-        if record.certificate.gap <= enough or record.settled or run.is_spent:
-            break
-    point, certificate = record.point, record.certificate or certify_point(start)
-    # An estimate is no proof, but every gap is at most the distance to the final bound.
-    history = [
-        Progress(t, value, max(gap, value - certificate.lower_bound))
-        for t, value, gap in record.history[:-1]
-    ]
-    history.append(Progress(run.seconds, certificate.objective, certificate.gap))
-    advice = None if certificate.gap <= enough else _advice(record, certificate, solver)
-    return replace(
-        describe(problem, point, certificate, solver, history, advice), tolerance=enough
-    ), point
-
-
-@one_thread()
-def conclude_model(
-    model: Model,
-    routes: Iterable[Iterable[Guess]],
-    run: Run,
-    solver: str,
-    is_auxiliary: bool = False,
-) -> tuple[Answer, list[Progress], str | None]:
-    """`conclude` for a compiled model: the answer, its history, and why it failed if it did."""
-    goal, enough, history = run.goal(model), run.enough(model), []
-    best = Best(model, goal, is_auxiliary)
-    for guesses in routes:
-        for guess in guesses:
-            run.gap = best.offer(guess)
-            history.append(Progress(run.seconds, best.answer.objective, best.answer.gap))
-            if best.answer.gap <= goal:
-                break
-        guesses.close() if hasattr(guesses, "close") else None
-        best.settle()
-        if best.answer.gap <= enough * (run.content or run.tol) / run.tol or run.is_spent:
-            break
-    history[-1:] = [Progress(run.seconds, best.answer.objective, best.answer.gap)]
-    return (
-        best.answer,
-        history,
-        None if best.answer.gap <= enough else _model_advice(best.answer, run, solver),
-    )
-
-
-def _model_advice(answer: Answer, run: Run, solver: str) -> str:
-    other = "'clarabel'" if solver in ("auto", "proximal") else "'auto'"
-    if run.is_spent:
-        return (
-            f"Raise {'time_limit' if run.seconds_left <= 0 else 'max_iter'} or try solver={other}."
+    def _note(self, iterate: Iterate[Any], rough: Certificate[Any] | None) -> None:
+        """Add ``iterate`` to the history, and keep what is better in it. An early one descends."""
+        run = self.job.run
+        objective = iterate.point.objective if rough is None else rough.objective
+        self.history.append(Progress(run.seconds, objective, 0.0 if rough is None else rough.gap))
+        run.gap = np.inf if rough is None else rough.gap
+        is_no_worse = (
+            objective <= self.objective or objective < self.objective + iterate.point.noise
         )
-    if answer.objective == np.inf:
-        return (
-            "No point was found that meets the constraints, and no proof that none does, so the "
-            "model is undecided. Check that they can hold together with room to spare, and that "
-            "they suit the columns' units."
-        )
-    if answer.bound is None:
-        return (
-            "No lower bound could be proved: the multipliers of the model's own terms have no room "
-            "inside their cones. That happens when the model has no minimum or barely has one, as "
-            "when a penalty is negligible in some columns' units."
-        )
-    return "It could make no more progress. Raise tol, or try larger penalties."
+        if rough is None or is_no_worse:
+            self.best, self.objective = iterate, objective
+        if rough is not None and rough.lower_bound > self.bound:
+            self.hint, self.bound = rough.hint, rough.lower_bound
+
+    def _keep(self, proof: Certificate[Any]) -> None:
+        def rank(proof: Certificate[Any]) -> tuple[float, float, float]:
+            return proof.gap, proof.objective, -proof.lower_bound
+
+        if self.proof is None or rank(proof) <= rank(self.proof):
+            self.proof = proof
 
 
-def describe(
-    problem: Posed,
-    point: Point,
-    certificate: Certificate | None,
-    solver: str,
-    history: Iterable[Progress],
-    failure: str | None,
-) -> Solution:
-    """The `Solution` at ``point``; ``failure`` says why it missed the tolerance, if it did."""
-    used = point.T.any(axis=0)
-    return Solution(
-        problem=problem,
-        precision=point.A.copy(),
-        linked=point.block.columns[used],
-        compact_links=point.T.compress(used, axis=1) + 0.0,
-        objective=(certificate or point).objective,
-        lower_bound=-np.inf if certificate is None else certificate.lower_bound,
-        effective_eta=point.residual.w,
-        solver=solver,
-        history=tuple(history),
-        failure=failure,
-        witness=None if certificate is None else Witness.of(certificate.dual),
-    )
+def _is_still(before: list[Matrices], after: list[Matrices], run: Run) -> bool:
+    """The paper's rule: no matrix moved by more than ``iterate_tol``, relative to its norm."""
+
+    def norm(matrix: Array) -> float:
+        return float(np.linalg.norm(matrix, 2)) if matrix.size else 0.0
+
+    pairs = zip(sum(before, ()), sum(after, ()), strict=True)
+    return all(norm(new - old) <= (run.iterate_tol or 0) * max(1, norm(old)) for old, new in pairs)
 
 
-def precisely(route: Route) -> Route:
-    """``route`` on the user's own rows, for when their compressed form has lost too many digits."""
-
-    def again(point: Point, run: Run) -> Iterable[Iterate]:
-        problem = point.problem
-        return route(point.under(problem.posed(problem.rows.precise)), run)
-
-    return again
-
-
-def _settled(before: Point, after: Point, tol: float) -> bool:
-    """The paper's rule: neither matrix moved by more than ``tol``, relative to its norm."""
-
-    def still(old: Array, new: Array) -> bool:
-        return bool(np.linalg.norm(new - old, 2) <= tol * np.maximum(1, np.linalg.norm(old, 2)))
-
-    if not still(before.A, after.A):
-        return False
-    return not before.problem.p or still(before.full_links(), after.full_links())
-
-
-def _advice(record: _Record, certificate: Certificate, solver: str) -> str:
-    run, point = record.run, record.point
-    if record.settled:
+def _advice(record: _Record, proof: Certificate[Any]) -> str:
+    """Why the tolerance was missed, and what to try."""
+    target, run = record.job.target, record.job.run
+    if record.has_settled:
         return "The iterates stopped moving, which proves nothing. Leave iterate_tol unset."
-    other = "'newton'" if solver == "auto" else "'auto'"
+    other = "" if run.solver == "auto" else ", or try solver='auto'"
     if run.seconds_left <= 0:
-        return f"Raise time_limit or try solver={other}."
-    rough = estimate(point, replace(record.hint, is_final=False)).gap
-    if certificate.gap == np.inf and rough < np.inf and point.problem.links.unpenalised is not None:
-        return (
-            "The unpenalised predictors are collinear to within rounding, yet not exactly, so the "
-            "true optimum fits that rounding. Drop the redundant ones."
-        )
-    rounding = max(certificate.gap - rough, point.noise)
-    if rounding * 10 > run.enough(point.problem) and rough < 1e3 * rounding:
-        return (
-            f"Rounding alone allows about {rounding:.0e} here. That grows with collinear columns, "
-            "large means and a huge eta. Centre the columns, raise tol or lam, or lower eta."
-        )
-    if run.steps >= run.max_iter:
-        return f"Raise max_iter or try solver={other}."
-    if not point.problem.links.is_entrywise:
-        return "It could make no more progress. Raise tol, or try larger penalties."
-    return f"It could make no more progress. Try solver={other} or larger penalties."
+        return f"Raise time_limit{other}."
+    cause = target.why_not(proof, run.enough(target))
+    if run.is_spent and (cause is None or proof.gap == np.inf):
+        return f"Raise max_iter{other}." if cause is None else f"Raise max_iter{other}. {cause}"
+    return cause or f"It could make no more progress. Raise tol or the penalties{other}."

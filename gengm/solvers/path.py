@@ -11,17 +11,21 @@ from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
-from gengm.compiled.compilation import compile_model
-from gengm.posed import Posed
+from gengm.certificate.result import Certificate
+from gengm.compiled.model import ModelPoint
+from gengm.posed import Point, Posed
 from gengm.posed.existence import require_optimum
 from gengm.solvers import lassos
-from gengm.solvers.entry import as_problem
-from gengm.solvers.general import solve_model
-from gengm.solvers.loop import conclude, describe
-from gengm.solvers.routes import SOLVERS, require_cover, routes
+from gengm.solvers.dispatch import solved
+from gengm.solvers.entry import Written, as_problem
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.job import Job, WarmStart
+from gengm.solvers.loop import Outcome, Progress
+from gengm.solvers.methods import SOLVERS, methods_of
 from gengm.solvers.run import Run
-from gengm.solvers.solution import Progress, Solution
-from gengm.solvers.start import resume, starting_point
+from gengm.solvers.solution import Solution, solution_of
+from gengm.solvers.start import resume
+from gengm.solvers.targets import ClosedForm
 
 # A point of a path, with its proof: a solution, or what builds one.
 Certified = Solution | Callable[[], Solution]
@@ -47,7 +51,7 @@ class Solutions(Sequence[Solution]):
 
 
 def solve_path(
-    problem: Any,
+    problem: Posed | Written,
     mus: Iterable[float] | None = None,
     solver: str = "auto",
     tol: float = 1e-6,
@@ -66,13 +70,13 @@ def solve_path(
     sequence of Solution
         In the order of ``mus``, each with its own gap and with its links stored sparsely.
     """
-    problem = as_problem(problem)
-    levels = problem.mu_max * np.geomspace(1, 0.1, 20) if mus is None else np.array([*mus], float)
+    posed: Any = as_problem(problem)  # A `Problem`, which knows its ``mu_max``.
+    levels = posed.mu_max * np.geomspace(1, 0.1, 20) if mus is None else np.array([*mus], float)
     if levels.ndim != 1 or not (levels >= 0).all():
         raise Refusal("mus must be a sequence of numbers, none of them negative or NaN.")
     order, limits = np.argsort(-levels, kind="stable"), Run(tol, max_iter, time_limit)
     with one_thread():
-        points = list(_points(problem, levels[order], solver, limits, None, eager=True))
+        points = list(_points(posed, levels[order], solver, limits, None, eager=True))
     for point in points:
         if isinstance(point, Solution):
             point.warn_if_failed()
@@ -97,50 +101,48 @@ def _points(
 ) -> Iterator[Certified]:
     """Whole stretches of the path where it is a lasso's, and then one point at a time."""
     check_choice(solver, "solver", SOLVERS)
-    if not problem.at_level(1.0).has_dual:
-        yield from _walk_model(problem, levels, solver, limits, start)
-        return
-    limits, point = replace(limits), None
+    limits, warm = replace(limits, solver=solver), WarmStart()
     if solver == "auto" and not limits.is_spent and np.inf not in levels and lassos.suits(problem):
         for stretch in lassos.stretches(problem, levels[levels > 0], limits, start, eager):
             yield from (partial(stretch.solution, k) for k in range(len(stretch.levels)))
             if not len(levels := levels[len(stretch.levels) :]):
                 return
             start = stretch.solution(-1)
+    last = None
     for level in levels:
-        run, here = replace(limits), problem.at_level(level)
-        ways = routes(solver, here)
-        if point is not None:
-            point = point.under(here)
-        else:
-            point = starting_point(here) if start is None else resume(here, start)
+        # What cannot be compiled, or has no such solver, is refused for the whole path.
+        here = problem.at_level(level)
+        job = Job.of(here, replace(limits), warm)
+        methods_of(solver, job.target)
+        first = _first(job, last, start)
         try:
             if level == 0:
                 require_optimum(here)
-            solution, point = conclude(point, ways, run, solver)
+            outcome = solved(job, first)
+            last = outcome.proof.point
         except Refusal as refusal:  # This point has no optimum, or is past a solver's limit.
-            history = [Progress(run.seconds, point.objective, np.inf)]
-            solution = describe(here, point, None, solver, history, str(refusal))
-        yield solution
+            outcome = _refused(job, first.point, refusal)
+        yield solution_of(here, outcome, solver)
+
+
+def _first(job: Job, last: Point | ModelPoint | None, start: Solution | None) -> Iterate[Any]:
+    """Where a solve begins: at the ``last`` point, with its pass over X, or else at ``start``."""
+    if isinstance(target := job.target, ClosedForm):
+        if isinstance(last, Point):
+            return Iterate(last.under(target.problem))
+        if last is None and start is not None:
+            return Iterate(resume(target.problem, start))
+    if last is not None:
+        return target.start(last.matrices())
+    return target.start(None if start is None else start.matrices)
+
+
+def _refused(job: Job, point: Point | ModelPoint, refusal: Refusal) -> Outcome:
+    objective = point.objective if isinstance(point, Point) else np.inf
+    history = (Progress(job.run.seconds, objective, np.inf),)
+    proof = Certificate(objective, -np.inf, point)
+    return Outcome(proof, job.run.enough(job.target), str(refusal), history, ())
 
 
 def _built(point: Certified) -> Solution:
     return point if isinstance(point, Solution) else point()
-
-
-def _walk_model(
-    problem: Posed, levels: Iterable[float], solver: str, limits: Run, start: Solution | None
-) -> Iterator[Solution]:
-    """`walk` on the compiled model, which is compiled and factorised once where that serves."""
-    require_cover(solver, problem)
-    compile_model(problem, limits.memory)  # What cannot be compiled is refused for the whole path.
-    for level in levels:
-        run, here = replace(limits), problem.at_level(level)
-        try:
-            matrices = start and [(start.precision, start.direct_links)]
-            start = solution = solve_model(here, solver, run, matrices)
-        except Refusal as refusal:
-            history = [Progress(run.seconds, np.inf, np.inf)]
-            point = replace(starting_point(here), objective=np.inf)
-            solution = describe(here, point, None, solver, history, str(refusal))
-        yield solution

@@ -1,29 +1,60 @@
-"""`Run`: the limits of one solve."""
+"""`Run`: the limits of one solve, and what it has used of them."""
 
 from dataclasses import dataclass, field
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from gengm._support.checks import as_count, check_between
-from gengm.compiled.model import Model
-from gengm.posed import Posed
+
+# A solve aims below ``tol`` itself as well, unless that is stricter by more than this factor.
+MOST_STRICTER = 1000
+
+
+class HasUnit(Protocol):
+    """A problem or a model."""
+
+    @property
+    def objective_unit(self) -> float:
+        """The size in which tolerances are measured."""
+
+
+@dataclass(frozen=True)
+class BackendReport:
+    """What a solver of a formulation says of its own answer. None of it is a proof.
+
+    Attributes
+    ----------
+    status : str
+        CVXPY's status after a conic solver, and "none" after the others.
+    gap : float or None
+        The solver's primal minus its dual objective, where it reports both.
+    residuals : tuple of float
+        The largest violation of each constraint that the user added, in their order.
+    """
+
+    status: str
+    gap: float | None = None
+    residuals: tuple[float, ...] = ()
 
 
 @dataclass
 class Run:
-    """The limits of one solve, and what it has used of them."""
+    """The limits of one solve. ``dataclasses.replace`` gives a new run under the same."""
 
     tol: float = 1e-6
     max_iter: int = 1000
     time_limit: float | None = None
     iterate_tol: float | None = None
     options: dict[str, Any] = field(default_factory=dict)  # For a conic solver.
-    memory: dict[Any, Any] = field(default_factory=dict)  # What a solver keeps along a path.
-    content: float | None = None  # A looser tol: once it is met, no slower route is worth it.
+    solver: str = "auto"  # The name that was asked for.
+    content: float | None = None  # A looser tol: once it is met, no further method is worth it.
+    aim: float = np.inf  # A stricter one, which sweeps over a graph go on to where they can.
     steps: int = field(default=0, init=False)
+    reserved: int = field(default=0, init=False)  # Iterations that are kept for later methods.
     gap: float = field(default=np.inf, init=False)  # That of the last iterate, to guide its solver.
+    report: BackendReport | None = field(default=None, init=False)  # The last conic solver's.
     started: float = field(default_factory=perf_counter, init=False)
 
     def __post_init__(self) -> None:
@@ -46,19 +77,25 @@ class Run:
     @property
     def is_spent(self) -> bool:
         """Whether a limit forbids another iteration."""
-        return self.steps >= self.max_iter or self.seconds_left <= 0
+        return self.steps >= self.max_iter - self.reserved or self.seconds_left <= 0
 
     def take_step(self) -> bool:
         """Count one iteration, unless a limit forbids it."""
-        allowed = not self.is_spent
-        self.steps += allowed
-        return allowed
+        if self.is_spent:
+            return False
+        self.steps += 1
+        return True
 
-    def enough(self, problem: Posed | Model) -> float:
+    def aside(self, tol: float, max_iter: int = 1000, content: float | None = None) -> "Run":
+        """A run for a side problem, in the time that this one has left."""
+        left = None if self.time_limit is None else max(self.seconds_left, 1e-3)
+        return Run(tol, max_iter, left, content=content)
+
+    def enough(self, problem: HasUnit) -> float:
         """The gap that counts as converged: ``tol`` in the objective's own unit."""
         return self.tol * problem.objective_unit
 
-    def goal(self, problem: Posed | Model) -> float:
-        """The gap to aim for. It is below ``tol`` as well, unless that is far stricter."""
+    def goal(self, problem: HasUnit) -> float:
+        """The gap to aim for."""
         enough = self.enough(problem)
-        return min(enough, max(self.tol, enough / 1000))
+        return min(enough, max(self.tol, enough / MOST_STRICTER))

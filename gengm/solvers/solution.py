@@ -1,59 +1,35 @@
 """`Solution`: an estimate with its proof and what follows from it."""
 
 import warnings
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
 
-import gengm
 from gengm._support.markup import MOST_SHOWN, ends_of_proof, facts_in_html
 from gengm._support.types import Array, Indices, Mask
-from gengm.certificate.answer import Answer
-from gengm.certificate.bound import NO_HINT, Certificate, certify_point
+from gengm.certificate.bound import certify_point
 from gengm.certificate.duality import Multipliers, conditions
 from gengm.certificate.enclosure import Limits, of_answer, of_certificate
-from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled
-from gengm.certificate.witness import Dual, Witness
+from gengm.certificate.of_model import OfModel
+from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled, with_room
+from gengm.certificate.result import Certificate
+from gengm.certificate.witness import NO_HINT, Witness
 from gengm.compiled.compilation import Joint, problems_of
+from gengm.compiled.model import Matrices
 from gengm.data.labels import Names
 from gengm.numerics.linalg import partial_correlations
-from gengm.posed import Block, Point
+from gengm.posed import Block, Point, Posed
 from gengm.solvers.correlations import link_correlations
+from gengm.solvers.dispatch import has_multipliers, with_multipliers
 from gengm.solvers.enclosure import Enclosure
+from gengm.solvers.loop import Outcome, Progress
+from gengm.solvers.run import BackendReport
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-@dataclass(frozen=True)
-class BackendReport:
-    """What a solver of a formulation says of its own answer. None of it is a proof.
-
-    Attributes
-    ----------
-    status : str
-        CVXPY's status after a conic solver, and "none" after the others.
-    gap : float or None
-        The solver's primal minus its dual objective, where it reports both.
-    residuals : tuple of float
-        The largest violation of each constraint that the user added, in their order.
-    """
-
-    status: str
-    gap: float | None = None
-    residuals: tuple[float, ...] = ()
-
-
-class Progress(NamedTuple):
-    """One line of a solution's history."""
-
-    seconds: float
-    objective: float
-    gap: float
 
 
 class Result:
@@ -65,13 +41,14 @@ class Result:
     solver: str
     history: tuple[Progress, ...]
     failure: str | None
-    answer: Answer | None
+    answer: OfModel | None
     tolerance: float
+    route: tuple[str, ...]
     precision: Any
     direct_links: Any
 
     @property
-    def matrices(self) -> list[tuple[Array, Array]]:
+    def matrices(self) -> list[Matrices]:
         """The precision and the links of each group."""
         if isinstance(self.problem, Joint):
             return list(zip(self.precision, self.direct_links, strict=True))
@@ -111,8 +88,8 @@ class Result:
         """Your own CVXPY variables by name, with exact zeros and an exact rank."""
         if self.answer is None:
             return {}
-        model, found = self.answer.model, dict[str, Array]()
-        values = model.values(self.answer.x)
+        model, found = self.answer.point.model, dict[str, Array]()
+        values = model.values(self.answer.point.x)
         for unknown, _ in model.unknowns:
             if unknown.variable is not None:
                 name = unknown.variable.name()
@@ -121,11 +98,24 @@ class Result:
 
     def proof(self) -> Proof:
         """The problem, the point and the witness, to save and to check without this package."""
-        return of_compiled(gengm.solvers.provable(self))
+        answer = with_room(self.in_model(), self.tolerance)
+        if self.converged and answer.gap > self.tolerance:  # A sharper bound leaves more room.
+            sharper = with_room(self._solved_on(), self.tolerance)
+            answer = min(answer, sharper, key=lambda option: option.gap)
+        return of_compiled(answer)
+
+    def in_model(self) -> OfModel:
+        """The certificate in the compiled model, with that model's own multipliers."""
+        if self.answer is not None and has_multipliers(self.answer):
+            return self.answer
+        return self._solved_on()
+
+    def _solved_on(self) -> OfModel:
+        return with_multipliers(self.problem.current(), self.matrices, self.gap, self.tolerance)
 
     def limits(self) -> list[tuple[Limits, Limits]]:
         """What `enclosure` labels: the limits on each group's two matrices."""
-        return of_answer(gengm.solvers.with_multipliers(self))
+        return of_answer(self.in_model())
 
     def enclosure(self) -> Enclosure:
         """Limits on each entry of Ωyy and Ωyx that hold every minimiser.
@@ -161,6 +151,9 @@ class Solution(Result):
     effective_eta : float
         The η that gives this solution at β = 1.
     solver : str
+        The solver that was asked for.
+    route : tuple of str
+        The methods that ran, in order.
     history : tuple of (seconds, objective, gap)
         One entry for each iterate. ``pandas.DataFrame(history)`` makes it a table.
     failure : str or None
@@ -169,7 +162,7 @@ class Solution(Result):
         The dual point behind ``lower_bound``. `dual` and `proof` give it in usable forms.
     backend : BackendReport or None
         After a `Formulation` is solved, what its solver says of itself.
-    answer : Answer or None
+    answer : Certificate or None
         The compiled model's whole point and bound, where the certificate has no closed form.
     """
 
@@ -185,8 +178,9 @@ class Solution(Result):
     failure: str | None
     witness: Witness | None
     backend: BackendReport | None = None
-    answer: Answer | None = None
+    answer: OfModel | None = None
     tolerance: float = np.inf
+    route: tuple[str, ...] = ()
 
     @property
     def direct_links(self) -> Array:
@@ -249,13 +243,13 @@ class Solution(Result):
     def proof(self) -> Proof:
         """The problem, the point and the witness, to save and to check without this package."""
         if is_built_in(self.problem):
-            return of_built_in(self.point(), self.certificate().dual)
+            return of_built_in(self.point(), self.certificate())
         return super().proof()
 
     def limits(self) -> list[tuple[Limits, Limits]]:
         """What `enclosure` labels."""
         if self.answer is None:
-            return [of_certificate(self.point(), self.certificate())]
+            return [of_certificate(self.certificate())]
         return super().limits()
 
     def point(self) -> Point:
@@ -265,14 +259,11 @@ class Solution(Result):
         assert point is not None, "the precision of a solution is positive definite"
         return point
 
-    def certificate(self) -> Certificate:
+    def certificate(self) -> Certificate[Any]:
         """The certificate again, from the witness."""
-        point = self.point()
         if self.answer is not None:
-            none = Dual.none(point.residual)
-            return Certificate(
-                self.objective, self.lower_bound, self.gap, none, self.answer.rounding
-            )
+            return self.answer
+        point = self.point()
         hint = NO_HINT if self.witness is None else self.witness.hint(point.problem)
         return certify_point(point, hint, 2 * self.gap)
 
@@ -310,7 +301,7 @@ class JointSolution(Result):
     ----------
     precision, direct_links : lists of arrays
         Ωyy and Ωyx of each group.
-    objective, lower_bound, solver, history, failure, backend
+    objective, lower_bound, solver, route, history, failure, backend
         As in a `Solution`.
     """
 
@@ -322,8 +313,9 @@ class JointSolution(Result):
     solver: str
     history: tuple[Progress, ...]
     failure: str | None
-    answer: Answer
+    answer: OfModel
     tolerance: float
+    route: tuple[str, ...]
     backend: BackendReport | None = None
 
     @property
@@ -343,32 +335,43 @@ class JointSolution(Result):
         )
 
 
-def solution_of(
-    target: Any,
-    answer: Answer,
-    solver: str,
-    history: Iterable[Progress],
-    failure: str | None,
-    tolerance: float,
-) -> Solution | JointSolution:
-    """The solution that ``answer`` is for ``target``."""
-    model, matrices = answer.model, answer.model.matrices(answer.x)
-    ends = {
-        "objective": answer.objective,
-        "lower_bound": answer.lower_bound,
-        "answer": answer,
-        "tolerance": tolerance,
+def solution_of(problem: Posed | Joint, outcome: Outcome, solver: str) -> Any:
+    """The `Solution` or the `JointSolution` that ``outcome`` is for ``problem``."""
+    proof, point = outcome.proof, outcome.proof.point
+    common: dict[str, Any] = {
+        "objective": proof.objective,
+        "lower_bound": proof.lower_bound,
+        "solver": solver,
+        "route": outcome.route,
+        "history": outcome.history,
+        "failure": outcome.failure,
+        "tolerance": outcome.tolerance,
     }
-    rest: dict[str, Any] = {"solver": solver, "history": tuple(history), "failure": failure} | ends
-    if isinstance(target, Joint):
-        return JointSolution(target, [A for A, _ in matrices], [T for _, T in matrices], **rest)
-    (A, T), problem = matrices[0], target.posed()
-    problem.compiled, linked = model, np.flatnonzero(T.any(axis=0))
-    point, witnesses = Point.of(problem, A, T, 0.0), answer.bound and answer.bound.witnesses
-    witness = witnesses[0] if witnesses else Witness.none(problem.q)
-    w = point.residual.w if point else 0.0
+    if isinstance(problem, Joint):
+        precisions, links = map(list, zip(*point.matrices(), strict=True))
+        return JointSolution(problem, precisions, links, answer=proof, **common)
+    if isinstance(point, Point):
+        witness = None if proof.dual is None else Witness.of(proof.dual)
+    else:  # Its problem keeps the model, and so the values that its parameters had.
+        problem, bound, common["answer"] = problem.posed(), proof.hint.bound, proof
+        problem.compiled, ((A, T),) = point.model, point.matrices()
+        witness = bound.witnesses[0] if bound and bound.witnesses else Witness.none(problem.q)
+        point = point.points[0] if point.points else Point.of(problem, A, T, 0.0)
+        if point is None:  # With no likelihood, the precision need not be positive definite.
+            linked = np.flatnonzero(T.any(axis=0))
+            return Solution(
+                problem, A, linked, T[:, linked], effective_eta=0.0, witness=witness, **common
+            )
+    used = point.T.any(axis=0)
+    linked, links = point.block.columns[used], point.T.compress(used, axis=1) + 0.0
     return Solution(
-        problem, A.copy(), linked, T.take(linked, 1), effective_eta=w, witness=witness, **rest
+        problem,
+        point.A.copy(),
+        linked,
+        links,
+        effective_eta=point.residual.w,
+        witness=witness,
+        **common,
     )
 
 

@@ -1,12 +1,33 @@
 """Where a solve begins."""
 
+from typing import Protocol
+
 import numpy as np
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices
 from gengm.numerics.linalg import cholesky
 from gengm.posed import Block, Point, Posed
-from gengm.solvers.solution import Solution
+
+
+class Earlier(Protocol):
+    """What a start needs of a `Solution`."""
+
+    @property
+    def precision(self) -> Array:
+        """Ωyy."""
+
+    @property
+    def linked(self) -> Indices:
+        """The predictors that have a link."""
+
+    @property
+    def compact_links(self) -> Array:
+        """Ωyx on those."""
+
+    @property
+    def problem(self) -> Posed:
+        """Its own problem."""
 
 
 def starting_point(problem: Posed) -> Point:
@@ -36,7 +57,7 @@ def warm_start(problem: Posed, A: Array, T: Array, columns: Indices | None = Non
     return Point.at(block, A, T) or starting_point(problem)
 
 
-def resume(problem: Posed, solution: Solution) -> Point:
+def resume(problem: Posed, solution: Earlier) -> Point:
     """The `warm_start` at an earlier solution, with no dense copy of its links."""
     shape, wanted = (solution.problem.q, solution.problem.p), (problem.q, problem.p)
     if shape != wanted:

@@ -10,11 +10,11 @@ import numpy as np
 
 from gengm._support.threads import one_thread
 from gengm._support.types import Array, Mask
-from gengm.certificate.answer import Answer
 from gengm.certificate.feasible import rounding_of
+from gengm.certificate.of_model import OfModel, at_feasible_point, certify_in_model
 from gengm.certificate.written import Reading, in_sentence
 from gengm.compiled.compilation import compile_model
-from gengm.compiled.model import Matrices, Model, ModelPoint
+from gengm.compiled.model import Cache, Matrices, Model, ModelPoint
 from gengm.numerics.cones import Cones
 from gengm.numerics.form import Form
 from gengm.numerics.linalg import FEASIBILITY
@@ -75,16 +75,17 @@ def completed(given: ModelPoint) -> Value:
     )
     low, most = -np.inf, FEASIBILITY * width**0.5
     for price in PRICES:
-        found = minimum(_anchored(replace(model, likelihood=False), given.x, price), 1e-9)
+        side = _anchored(replace(model, likelihood=False), given.x, price)
+        proof = minimum(side)
+        found = proof.point.in_model(side)
         move = np.linalg.norm(((found.x - given.x) / model.unit)[:width])
-        if found.bound is not None:
-            of_move = price * model.objective_unit * min(float(move), most)
-            low = max(low, smooth + found.bound.value - of_move - rounding_of(given))
+        of_move = price * model.objective_unit * min(float(move), most)
+        low = max(low, smooth + proof.lower_bound - of_move - rounding_of(given))
         unmoved = np.concatenate([given.x[:width], found.x[width:]])
         for x in (unmoved, found.x) if move <= most else ():
-            if (estimate := ModelPoint.at(model, x)) is None:
+            if (point := ModelPoint.at(model, x)) is None:
                 continue
-            reading = Reading(estimate)
+            reading = Reading(point)
             if not reading.breaches() and reading.objective < np.inf:
                 return Value(min(low, reading.objective), reading)
         if price == PRICES[0] and (fault := _out_of_reach(given, most)) is not None:
@@ -92,14 +93,15 @@ def completed(given: ModelPoint) -> Value:
     return Value()
 
 
-def moved_to(answer: Answer, matrices: Sequence[Matrices]) -> Answer:
+def moved_to(answer: OfModel, matrices: Sequence[Matrices]) -> OfModel:
     """The bound of ``answer``, with an exactly feasible point at ``matrices`` if there is one."""
-    x = answer.model.vector(matrices)
-    given = ModelPoint.at(answer.model, x)
-    if given is None or (reading := completed(given).reading) is None:
-        return replace(answer, x=x, value=np.inf, objective=np.inf, feasible=None)
-    found = answer.with_point(reading.estimate)
-    return found.repaired() if found.feasible is not None and found.objective == np.inf else found
+    model = answer.point.model
+    given = ModelPoint.at(model, model.vector(matrices))
+    assert given is not None, "its precisions are positive definite"
+    if (reading := completed(given).reading) is None:
+        return replace(answer, objective=np.inf, point=given, feasible=None)
+    found = certify_in_model(reading.point, answer.hint, share=1.0)
+    return at_feasible_point(found) if found.objective == np.inf else found
 
 
 def _anchored(model: Model, x: Array, price: float) -> Model:
@@ -112,20 +114,22 @@ def _anchored(model: Model, x: Array, price: float) -> Model:
 def _out_of_reach(given: ModelPoint, most: float) -> str | None:
     """The constraints that no move of the matrices by ``most`` meets, if that is proved."""
     model = given.model
-    nearest = minimum(_anchored(constraints_of(model), given.x, 1.0), 1e-9)
-    if not (distance := nearest.lower_bound / model.objective_unit) > most:
+    rules = _anchored(constraints_of(model), given.x, 1.0)
+    nearest = minimum(rules)
+    distance = nearest.lower_bound / model.objective_unit
+    if nearest.hint.prices is None or not distance > most:
         return None
-    rules = nearest.model
-    prices = np.where(rules.form.cones.is_cost, 0.0, rules.form.cones.lengths(nearest.y))
-    x = np.concatenate([given.x[: model.width], nearest.x[model.width :]])
+    cones = rules.form.cones
+    prices = np.where(cones.is_cost, 0.0, cones.lengths(nearest.hint.prices.y))
+    x = np.concatenate([given.x[: model.width], nearest.point.in_model(rules).x[model.width :]])
     return _fault(rules, x, prices > PRICED * prices.max(), np.full(len(prices), distance))
 
 
 def _fault(model: Model, x: Array, cones: Mask, distance: Array) -> str:
     """The sources of ``cones``, each with its violation at ``x``, or else with its ``distance``."""
     guilty = np.unique(model.form.source[cones])
-    if (estimate := ModelPoint.at(model, x)) is not None:
-        reading = Reading(estimate)
+    if (point := ModelPoint.at(model, x)) is not None:
+        reading = Reading(point)
         if breaches := [breach for breach in reading.breaches(0.0) if breach.source in guilty]:
             return reading.in_words(breaches)
     said = []
@@ -138,4 +142,4 @@ def _fault(model: Model, x: Array, cones: Mask, distance: Array) -> str:
 
 def objective_of(problem: Posed, A: Array, T: Array) -> float:
     """`Problem.objective` where only the compiled model defines it."""
-    return value_at(compile_model(problem, {}), [(A, T)]).high
+    return value_at(compile_model(problem, Cache()), [(A, T)]).high

@@ -23,7 +23,7 @@ from gengm.data.groups import as_groups, rows_by_label
 from gengm.data.moments import Data, dense, from_rows
 from gengm.numerics.gaussian import mean_log_density
 from gengm.problem import Problem
-from gengm.solvers.entry import as_matrices, solve
+from gengm.solvers.entry import solve
 from gengm.tuning.folds import split
 from gengm.tuning.search import Fold, Outcome, Path, Setting, best, descend, table
 
@@ -187,7 +187,7 @@ class _Fit:
         return walk
 
     def _loss(self, solution: Any, held_out: Sequence[Indices]) -> float:
-        matrices = as_matrices(solution.problem, solution.precision, solution.direct_links)
+        matrices = solution.matrices
         total = 0.0
         for at, (x, y), (A, T) in zip(held_out, self.means, matrices, strict=True):
             residuals = self.rows.Y[at] - y + (self.rows.X[at] - x) @ np.linalg.solve(A, T).T

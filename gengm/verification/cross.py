@@ -11,13 +11,14 @@ from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm._support.types import Array, Mask
 from gengm.compiled.compilation import Joint, compile_model, problems_of
-from gengm.compiled.model import Matrices, Model
+from gengm.compiled.model import Cache, Matrices, Model
 from gengm.posed import Posed
 from gengm.problem import Problem
 from gengm.solvers import solve
-from gengm.solvers.admission import WHOLE_UP_TO
 from gengm.solvers.entry import as_target
-from gengm.solvers.routes import covers
+from gengm.solvers.methods import named
+from gengm.solvers.targets import ClosedForm
+from gengm.solvers.working_set import WHOLE_UP_TO
 
 if TYPE_CHECKING:
     from gengm.conic import Formulation
@@ -104,10 +105,10 @@ def cross_check(
 
 
 def _default_solvers(target: Posed | Joint) -> list[str]:
-    fast = [name for name in ("cd", "newton") if covers(name, target)]
     if isinstance(target, Posed) and target.has_dual:
+        fast = [name for name in ("cd", "newton") if named(name, ClosedForm(target))]
         return ["auto", *(fast or ["proximal"]), "clarabel"]
-    model = compile_model(target, {})
+    model = compile_model(target, Cache())
     working_set = [np.arange(min(group.problem.p, WHOLE_UP_TO)) for group in model.groups]
     return ["auto", _conic_solver(model.restricted(working_set)[0])]
 
@@ -134,7 +135,7 @@ def _untouched(
     from gengm.solvers.reference.backend import require_size
     from gengm.verification.untouched import solve_untouched
 
-    model = compile_model(target, {})
+    model = compile_model(target, Cache())
     require_size(model, solver := _conic_solver(model))
     written = formulate(problem) if isinstance(problem, Problem) else problem
     if (found := solve_untouched(written, solver, seconds)) is None:

@@ -10,7 +10,6 @@ from gengm.certificate.enclosure import Limits
 from gengm.compiled.compilation import Joint, problems_of
 from gengm.compiled.model import Matrices
 from gengm.data.labels import Names, labels
-from gengm.solvers.entry import as_matrices
 from gengm.verification.support import support_at
 
 Entry = tuple[Any, ...]
@@ -40,7 +39,7 @@ def compared(solution: Any, matrices: list[Matrices]) -> dict[str, Any]:
     """The fields of a verdict that speak of single entries."""
     target, distance = solution.problem, dict[str, Distance]()
     found = {"precision": Differences(), "direct_links": Differences()}
-    ours = as_matrices(target, solution.precision, solution.direct_links)
+    ours = solution.matrices
     for k, (problem, limits) in enumerate(zip(problems_of(target), solution.limits(), strict=True)):
         masks = list(map(_differing, matrices[k], ours[k], problem.units))
         masks[0] = tuple(np.triu(mask, 1) for mask in masks[0])

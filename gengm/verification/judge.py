@@ -11,6 +11,7 @@ from gengm._support.threads import one_thread
 from gengm._support.types import Array
 from gengm.certificate.bound import NO_HINT, certify_point
 from gengm.certificate.duality import conditions
+from gengm.certificate.of_model import of_candidate
 from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled, with_room
 from gengm.compiled.compilation import Joint, by_group, problems_of
 from gengm.compiled.model import Matrices
@@ -20,7 +21,6 @@ from gengm.posed import Point, Posed
 from gengm.posed.candidates import fault, repaired
 from gengm.problem import Problem
 from gengm.solvers.entry import as_target
-from gengm.solvers.general import with_multipliers
 from gengm.solvers.run import Run
 from gengm.solvers.solution import Solution
 from gengm.solvers.values import moved_to, value_at
@@ -126,13 +126,13 @@ def _closed_form(
 def _compiled(solution: Any, matrices: list[Matrices]) -> _Excess:
     """ "Optimal" needs the upper end of the candidate's value, and "not optimal" the lower."""
     answer = solution.answer
-    if (value := value_at(answer.model, matrices)).fault is not None:
+    if (value := value_at(answer.point.model, matrices)).fault is not None:
         return _Excess(fault=value.fault)
     doubt: str | None
     if value.reading is None:
         doubt = "No values of the model's own variables were found for the candidate."
         return _Excess(np.inf, 0.0, doubt=doubt)
-    low, theirs = max(value.low - answer.objective, 0.0), answer.judged(value.reading)
+    low, theirs = max(value.low - answer.objective, 0.0), of_candidate(value.reading, answer)
     doubt = None
     if solution.converged and value.high < answer.lower_bound:
         doubt = "Its objective lies below our own lower bound, so it just breaks a constraint."
@@ -141,8 +141,8 @@ def _compiled(solution: Any, matrices: list[Matrices]) -> _Excess:
 
 def _proof(solution: Any, point: Point | None, matrices: list[Matrices], tol: float) -> Proof:
     if point is not None and is_built_in(solution.problem):
-        return of_built_in(point, solution.certificate().dual)
-    answer = with_multipliers(solution)
+        return of_built_in(point, solution.certificate())
+    answer = solution.in_model()
     return of_compiled(with_room(moved_to(answer, matrices), tol))
 
 

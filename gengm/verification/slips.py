@@ -19,8 +19,9 @@ from gengm.posed import Point
 from gengm.posed.candidates import as_point
 from gengm.problem import Problem
 from gengm.solvers.iterate import Iterate
+from gengm.solvers.job import Job, Method
 from gengm.solvers.loop import conclude
-from gengm.solvers.routes import routes
+from gengm.solvers.methods import automatic
 from gengm.solvers.run import Run
 from gengm.solvers.solution import Solution
 
@@ -118,13 +119,17 @@ def _excess(problem: Problem, A: Array, T: Array, enough: float) -> float:
     if not problem.precision.admits(A):
         return np.inf
 
-    def while_unbeaten(point: Point, run: Run) -> Iterator[Iterate]:
-        for iterate in next(routes("auto", problem))(point, run):
+    job = Job.of(problem, run)
+    first = next(automatic(job.target))
+
+    def while_unbeaten(job: Job, given: Iterate[Point]) -> Iterator[Iterate[Any]]:
+        for iterate in first.iterates(job, given):
             yield iterate
             if iterate.point.objective < start.objective - enough:
                 return
 
-    return start.objective - conclude(start, [while_unbeaten], run, "auto")[0].lower_bound
+    method = Method(first.name, while_unbeaten)
+    return start.objective - conclude(job, [method], Iterate(start)).proof.lower_bound
 
 
 def _matrices(problem: Problem, A: Array, T: Array) -> list[Slip]:

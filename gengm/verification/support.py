@@ -1,5 +1,6 @@
 """`prove_support`: which links are zero in every minimiser, and which are nonzero."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,13 +14,15 @@ from gengm.certificate.enclosure import Limits
 from gengm.compiled.compilation import Joint
 from gengm.penalties.entrywise import Entrywise
 from gengm.posed import Posed
-from gengm.solvers.entry import as_matrices
-from gengm.solvers.general import solve_model
-from gengm.solvers.loop import conclude, until_near
-from gengm.solvers.routes import routes
+from gengm.solvers.dispatch import SHARPEST, solved
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.job import Job, Method
+from gengm.solvers.loop import conclude, estimated
+from gengm.solvers.methods import automatic
 from gengm.solvers.run import Run
-from gengm.solvers.solution import JointSolution, Result, Solution
-from gengm.solvers.start import resume, starting_point, warm_start
+from gengm.solvers.solution import JointSolution, Result, Solution, solution_of
+from gengm.solvers.start import warm_start
+from gengm.solvers.targets import ClosedForm
 
 # The gap to aim for. Zeros are proved down to a slack of about its root.
 SHARP = 1e-13
@@ -86,19 +89,23 @@ def prove_support(solution: Solution | JointSolution) -> Any:
 
 def sharpest(target: Posed | Joint, tol: float, start: Any = None) -> Any:
     """Our solution, with a gap well below ``tol`` where rounding allows, and with no warning."""
+    methods: Iterable[Method] | None = None
     if isinstance(target, Joint) or not target.has_dual:
-        matrices = start and as_matrices(target, start.precision, start.direct_links)
-        run = Run(max(min(tol / 100, 1e-8), 1e-10), content=1e-6 if start else tol / 2)
-        sharper = solve_model(target, "auto", run, matrices, assign=False)
+        run = Run(max(min(tol / 100, 1e-8), SHARPEST), content=1e-6 if start else tol / 2)
     elif start is None:
-        return conclude(
-            starting_point(target), routes("auto", target), Run(min(tol / 100, 1e-10)), "auto"
-        )[0]
-    else:
-        first = [next(routes("auto", target))]
-        sharper = conclude(resume(target, start), first, Run(SHARP, MAX_STEPS), "auto")[0]
+        run = Run(min(tol / 100, 1e-10))
+    else:  # So near to rounding, a slower method would gain nothing.
+        run, methods = Run(SHARP, MAX_STEPS), _fastest(target)
+    job = Job.of(target, run)
+    first = job.target.start(None if start is None else start.matrices)
+    outcome = solved(job, first) if methods is None else conclude(job, methods, first)
+    sharper = solution_of(target, outcome, "auto")
     is_stale = start is None or (isinstance(target, Posed) and target is not start.problem)
     return sharper if is_stale or sharper.gap < start.gap else start
+
+
+def _fastest(problem: Posed) -> list[Method]:
+    return [replace(next(automatic(ClosedForm(problem))), share=1.0)]
 
 
 def _of_limits(of_A: Limits, of_T: Limits) -> Support:
@@ -130,8 +137,8 @@ def _is_needed(solution: Solution, i: int, j: int, ceiling: float) -> bool:
     if not without.has_dual:
         return False
     start = warm_start(without, solution.precision, solution.compact_links, solution.linked)
-    steps = next(routes("auto", without))(start, Run(SHARP, MAX_STEPS))
-    for iterate, rough in until_near(steps, 0.0):
+    job, (method,) = Job.of(without, Run(SHARP, MAX_STEPS)), _fastest(without)
+    for iterate, rough in estimated(job.target, method.iterates(job, Iterate(start))):
         if iterate.point.objective <= ceiling:
             break
         if rough and rough.lower_bound > ceiling:

@@ -1,6 +1,7 @@
 """Certificates for users' own terms, constraints and variables."""
 
 import pickle
+from dataclasses import replace
 
 import cvxpy as cp
 import numpy as np
@@ -10,8 +11,7 @@ from numpy.testing import assert_allclose
 
 import gengm
 from gengm import penalties as pen
-from gengm.certificate.minorant import Minorant
-from gengm.compiled.model import ModelPoint
+from gengm.certificate import minorant
 from gengm.conic import formulate, formulate_links, formulate_precision
 from gengm.numerics.cones import Cones
 from tests import models, small
@@ -206,11 +206,13 @@ def test_a_breach_within_the_allowance_earns_the_candidate_nothing():
 
 def test_the_bound_holds_for_all_multipliers_within_its_radius():
     answer = gengm.solve(small.problem(constraints=lambda A, T: [cp.sum(T) == 30])).answer
-    minorant, estimate = Minorant(answer.model), ModelPoint.at(answer.model, answer.x)
-    y, b = answer.bound.y, answer.model.form.b
+    point, hint = answer.point, answer.hint
+    y, b = hint.bound.exact.y, point.model.form.b
 
     def bound(y, radius):
-        return minorant._completed(estimate, y, radius, answer.residuals, 1.0, [0.0])[0]
+        exact = replace(hint.bound.exact, y=y, radius=radius)
+        (dual,) = minorant._duals(point, exact, hint.prices.residuals, 1.0, [0.0])
+        return dual.bound + minorant._least_constant(point.model.form, exact)
 
     radius = 1e-3 * (b != 0)
     assert bound(y, radius) <= min(bound(y + side * radius, 0 * y) for side in (-1, 1)) + 1e-12

@@ -7,7 +7,7 @@ from sklearn.linear_model import Lasso, MultiTaskLasso
 import gengm
 from examples import change_the_model as variants
 from gengm.conic import formulate, formulate_links, formulate_precision
-from gengm.solvers import admission
+from gengm.solvers import working_set
 from tests import small, sweep
 
 
@@ -104,7 +104,7 @@ def test_a_conic_path_agrees_with_the_fast_one():
 
 
 def test_a_working_set_admits_what_it_left_out(monkeypatch):
-    monkeypatch.setattr(admission, "SPARE", 8)
+    monkeypatch.setattr(working_set, "SPARE_OF_MODEL", 8)
     made = gengm.datasets.make_runs(30, 600, 2)
     problem = small.problem(made.X, made.Y, mu=1.2)
     solution = gengm.solve(problem, "clarabel")

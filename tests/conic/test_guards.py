@@ -202,7 +202,7 @@ def test_a_reading_changes_no_variable():
     z = cp.Variable()
     answer = posed(lambda A: [A[0, 1] == z]).solve().answer
     z.value = 7.0
-    assert not Reading(answer.feasible.estimate).breaches()
+    assert not Reading(answer.feasible.point).breaches()
     assert z.value == 7
 
 

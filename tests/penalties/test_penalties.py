@@ -13,13 +13,14 @@ from sklearn.linear_model import Lasso, MultiTaskLasso
 
 import gengm
 from gengm import penalties as pen
-from gengm.solvers.reference import conic
 from tests import models, small
 from tests.reference import LONG, case, problem_of, seeded_rows, table
 
 NAMES = list(models.links_penalties(2))
 # The plain program is solved to about this.
 SLACK = 2e-7
+
+FAST = {"columns", "mixed", "precise", "proximal"}
 
 
 def draw(seed):
@@ -92,31 +93,32 @@ def built_in(row):
 
 
 @pytest.mark.parametrize("number", [k for k in range(21) if k not in (7, 8, 18, 19)])
-def test_the_reference_models_are_certified_by_the_fast_solvers(number, monkeypatch):
-    monkeypatch.setattr(conic, "guesses", None)  # The conic route would raise.
+def test_the_reference_models_are_certified_by_the_fast_solvers(number):
     row = table("cases/models.csv").iloc[number]
     X, Y, L = case(row.case)
     solution = gengm.solve(gengm.Problem(X, Y, row.mu, row.lam, row.eta, 1, L, **built_in(row)))
+    assert set(solution.route) <= FAST
     assert solution.lower_bound - 1e-9 <= row.optimum <= solution.objective + row.gap + 1e-9
 
 
 @pytest.mark.parametrize("row", seeded_rows("models.csv")[:-2])  # The last two are not built in.
-def test_the_seeded_models_are_certified_by_the_fast_solvers(row, monkeypatch):
-    monkeypatch.setattr(conic, "guesses", None)
+def test_the_seeded_models_are_certified_by_the_fast_solvers(row):
     solution = gengm.solve(problem_of(row).replace(**built_in(row)), tol=1e-8)
     assert solution.lower_bound - 1e-7 <= row.optimum <= solution.objective + 1e-7
     assert solution.gap <= 1e-8
+    assert set(solution.route) <= FAST
 
 
 @pytest.mark.parametrize(
     "name", ["group", "sparse group", "sparse fused", "nuclear", "sign", "box"]
 )
-def test_collinear_spectra_are_certified_by_the_fast_solvers(name, monkeypatch):
-    monkeypatch.setattr(conic, "guesses", None)
+def test_collinear_spectra_are_certified_by_the_fast_solvers(name):
     penalty = models.links_penalties(256)[name][0]
     problem = small.spectra(share=0.01, lam=0.01, eta=0.01, beta=1.05, links_penalty=penalty)
-    interval = gengm.check(gengm.solve(problem).proof())
+    solution = gengm.solve(problem)
+    interval = gengm.check(solution.proof())
     assert interval.upper - interval.lower <= 1e-6
+    assert set(solution.route) <= FAST
 
 
 @pytest.mark.parametrize(
@@ -173,13 +175,14 @@ def test_bounds_that_exclude_zero_hold():
 
 
 @pytest.mark.parametrize("name", ["sparse fused", "sparse group"])
-def test_many_responses_are_certified(name, monkeypatch):
-    monkeypatch.setattr(conic, "guesses", None)
+def test_many_responses_are_certified(name):
     made = gengm.datasets.make_runs(80, 30, 28)
     problem = gengm.Problem(
         made.X, made.Y, 0.8, 0.2, links_penalty=models.links_penalties(30)[name][0]
     )
-    assert gengm.solve(problem).converged
+    solution = gengm.solve(problem)
+    assert solution.converged
+    assert set(solution.route) <= FAST
 
 
 def test_labels_and_edges_are_matched_by_name():
@@ -249,7 +252,6 @@ class TestCustom:
 
     @pytest.mark.parametrize("where", ["links_penalty", "precision_penalty"])
     def test_with_a_prox_the_joint_program_is_never_solved(self, monkeypatch, where):
-        monkeypatch.setattr(conic, "guesses", None)
         problem = small.problem(**{where: pen.Custom(lambda M: cp.sum(cp.abs(M)), soft)})
         plain = gengm.solve(small.problem(**{where: pen.L1(diagonal=True)}))
         assert gengm.solve(problem).objective == pytest.approx(plain.objective, abs=1e-6)

@@ -6,7 +6,7 @@ between them, are a dual point of the whole, and the blocks' gaps add up to its 
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,10 @@ from gengm.problem import Problem
 from gengm.solvers import solve
 from gengm.solvers.columns import graph
 from gengm.solvers.columns.components import SMALL, blocks, components, pairs, take
-from gengm.solvers.loop import Route, conclude
-from gengm.solvers.routes import routes
+from gengm.solvers.dispatch import solved
+from gengm.solvers.job import Job
 from gengm.solvers.run import Run
-from gengm.solvers.solution import Solution
-from gengm.solvers.start import starting_point
+from gengm.solvers.solution import Solution, solution_of
 
 _BAND = 256  # The rows of S that are formed at a time, where the whole is not.
 # By default the gap of `solve` is proved, and the sweeps aim further: on a few columns, at the
@@ -162,8 +161,8 @@ class Lasso:
                     return solve(problem, how.solver, tol, start=start, max_iter=how.max_iter)
             # As `solve` does, but with an aim. A warm start saves less than its inversion costs.
             require_optimum(problem)
-            ways: list[Route] = [partial(graph.iterates, aim=aim), *routes("auto", problem)]
-            return conclude(starting_point(problem), ways, Run(tol, how.max_iter), "auto")[0]
+            job = Job.of(problem, Run(tol, how.max_iter, aim=aim))
+            return solution_of(problem, solved(job, job.target.start(None)), "auto")
         except Refusal:
             if not self.missing or cholesky(self.moments(members)) is not None:
                 raise

@@ -21,8 +21,8 @@ def suits(problem: Posed) -> bool:
     return all(np.isin(limit, (-np.inf, 0, np.inf)).all() for limit in penalty.only.bounds or ())
 
 
-def iterates(start: Point, run: Run, aim: float = np.inf) -> Iterator[Iterate]:
-    """Points that are likely to meet the tolerance and the ``aim``, each with its dual point."""
+def iterates(start: Point, run: Run) -> Iterator[Iterate[Point]]:
+    """Points that are likely to meet the tolerance and the run's aim, each with its dual point."""
     problem, term = start.problem, start.problem.precision.penalty.only
     S, diagonal, (up, down) = problem.data.Syy, term.weights.diagonal(), term.rates
     shifted = S + np.diag(diagonal) if diagonal.any() else S
@@ -33,7 +33,7 @@ def iterates(start: Point, run: Run, aim: float = np.inf) -> Iterator[Iterate]:
         found = [exact]
     else:
         warm = (start.A, start.R) if np.count_nonzero(start.A != 0) > problem.q else None
-        found = sweeps(shifted, down, up, min(run.tol, aim), warm, run.take_step)
+        found = sweeps(shifted, down, up, min(run.tol, run.aim), warm, run.take_step)
     for K, W in found:
         if (point := Point.at(start.block, K, start.T)) is not None:
             yield Iterate(point, Hint(U=W - S, is_final=True))

@@ -16,7 +16,7 @@ from gengm.compiled.rewriting import COLUMNS_PER_CONE
 from gengm.expressions.internals import FAILED, Prepared
 from gengm.numerics.projections import NUCLEAR, SEMIDEFINITE
 from gengm.posed import Posed
-from gengm.solvers.solution import BackendReport
+from gengm.solvers.run import BackendReport
 
 TIGHT = {"tol_gap_abs": 1e-11, "tol_gap_rel": 1e-11, "tol_feas": 1e-11, "accept_unknown": True}
 # Settings to try in turn. Clarabel's default step length fails on linked genetic markers.

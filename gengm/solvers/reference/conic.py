@@ -10,70 +10,50 @@ import numpy as np
 from scipy import linalg, sparse
 
 from gengm._support.types import Array, Indices
+from gengm.certificate.witness import Prices
 from gengm.compiled.compiler import split
 from gengm.compiled.in_cvxpy import cones_in_cvxpy
 from gengm.compiled.model import Group, Model, ModelPoint
 from gengm.compiled.rewriting import matrix_frac
 from gengm.compiled.squares import Squares
 from gengm.expressions.internals import HAS_POINT
-from gengm.numerics.cones import Cones, triangle
+from gengm.numerics.cones import triangle
 from gengm.posed import Block, Residual
-from gengm.solvers.cleaning import cleaned
-from gengm.solvers.guess import Guess
+from gengm.solvers.iterate import Iterate
 from gengm.solvers.reference import backend
 from gengm.solvers.run import Run
-
-# An interior point has no exact zeros. A proximal step of each of these lengths guesses at them.
-BOLDNESS = 1e2, 1.0, 1e-2, 1e-4
+from gengm.solvers.zeros import with_zeros
 
 
-def guesses(model: Model, start: Guess | None, run: Run, solver: str) -> Iterator[Guess]:
+def iterates(model: Model, run: Run, solver: str) -> Iterator[Iterate[ModelPoint]]:
     """Solve with each of the solver's settings, and yield the point with its zeros set."""
     settings = backend.attempts(solver, run.options)
     backend.require_size(model, solver)
     form, unit, x = model.form, model.objective_unit, cp.Variable(len(model.columns))
-    likelihoods = [_Cones.of(model, group, x) for group in model.likelihoods]
+    likelihoods = [_InCones.of(model, group, x) for group in model.likelihoods]
     parts = [form.c @ x, *(part for own in likelihoods for part in own.parts)]
-    program, rows = program_of(parts, form.cones, form.b - form.M @ x if len(form.b) else 0, unit)
+    rows = None  # The equality that y belongs to.
+    if len(form.b):
+        s = cp.Variable(len(form.b))
+        rows = s == form.b - form.M @ x
+        parts += [rows, *cones_in_cvxpy(form.cones, partial(_entries, s), small=True)]
+    cost, constraints = split(parts)
+    program = cp.Problem(cp.Minimize(cost / unit), constraints)
     for options in settings:
         if not run.take_step():
             return
-        report = run.memory["report"] = backend.solve_once(
-            program, solver, options, run.seconds_left
-        )
-        if report.status not in HAS_POINT or not (raw := ModelPoint.at(model, np.asarray(x.value))):
+        run.report = backend.solve_once(program, solver, options, run.seconds_left)
+        if run.report.status not in HAS_POINT:
             continue
-        y = unit * np.ravel(rows.dual_value) if len(form.b) else form.b
-        pairs = zip(likelihoods, raw.points, strict=True)
-        residuals = tuple(own.residual(unit) or point.residual for own, point in pairs)
-        yield from (Guess(point, y, residuals) for point in cleanings(raw, y, run))
-
-
-def program_of(parts: list[Any], cones: Cones, rows: Any, unit: float) -> tuple[Any, Any]:
-    """The program of ``parts`` and of ``cones`` on ``rows``, and the equality that y belongs to."""
-    binding = None
-    if len(cones.of_row):
-        s = cp.Variable(len(cones.of_row))
-        parts = [*parts, binding := s == rows, *cones_in_cvxpy(cones, partial(_entries, s), True)]
-    cost, constraints = split(parts)
-    return cp.Problem(cp.Minimize(cost / unit), constraints), binding
-
-
-def cleanings(raw: ModelPoint, y: Array, run: Run) -> Iterator[Array]:
-    """Points near an interior one, with ever fewer of their entries at zero, and then itself."""
-    model, form, unit = raw.model, raw.model.form, raw.model.objective_unit
-    for boldness in BOLDNESS:
-        stiffness = np.full(len(form.source), unit / boldness)
-        pull = (1 - 1e-7) * y / stiffness[form.cones.of_row]  # An entry on the verge goes to zero.
-        face = form.cones.prox(form.b - form.M @ raw.x - pull, stiffness)
-        clean = ModelPoint.at(model, cleaned(form, raw.x, face))
-        if clean is not None and clean.value <= raw.value + run.goal(model) / 4:
-            yield clean.x
-    yield raw.x
+        if (raw := ModelPoint.at(model, np.asarray(x.value))) is not None:
+            y = form.b if rows is None else unit * np.ravel(rows.dual_value)
+            pairs = zip(likelihoods, raw.points, strict=True)
+            residuals = tuple(own.residual(unit) or point.residual for own, point in pairs)
+            yield from with_zeros(raw, Prices(model, y, residuals), run.goal(model))
 
 
 @dataclass(frozen=True, eq=False)
-class _Cones:
+class _InCones:
     """A group's smooth part. The ``bindings`` define the arguments of its two ``matrix_frac``."""
 
     group: Group
@@ -82,7 +62,7 @@ class _Cones:
     bindings: list[Any]
 
     @classmethod
-    def of(cls, model: Model, group: Group, x: Any) -> "_Cones":
+    def of(cls, model: Model, group: Group, x: Any) -> "_InCones":
         problem, q = group.problem, group.problem.q
         squares, fixed = Squares.of(problem), backend.fixed_links(problem)
         yy, yx = np.outer(squares.y, squares.y), np.outer(squares.y, squares.x)
@@ -101,11 +81,12 @@ class _Cones:
             if argument is not None:  # A variable in its place keeps the cones sparse.
                 bindings.append((V := cp.Variable(argument.shape)) - argument == 0)
                 costs.append(matrix_frac(V, A))
-                if k and problem.beta > 1:  # The multiplier of this bound gives w.
+                is_prior = k == 1
+                if is_prior and problem.beta > 1:  # The multiplier of this bound gives w.
                     bindings.append(costs.pop() <= (u := cp.Variable()))
                     costs.append(cp.power(u, problem.beta, approx=False))
         parts = [group.weight * cost for cost in costs] + bindings
-        return cls(group, squares, parts, bindings * (fixed is None))
+        return cls(group, squares, parts, bindings if fixed is None else [])
 
     def residual(self, unit: float) -> Residual | None:
         """The dual point in the multipliers of a solve whose objective was divided by ``unit``."""

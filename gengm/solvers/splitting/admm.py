@@ -1,217 +1,319 @@
 """The fast solver for any compiled model: ADMM, in which the likelihood keeps its own proximal map.
 
-The rows ``s = b − Kx`` are those of the form, and then a copy of each A and T. With a weight W on
-each row, a round maps v to ``v + 1.6·(b − Kx − s)``, where
+The model is to minimise ``cᵀx + g(s)`` where ``s = b − Kx``. The rows s are first those of the
+form, on which g is its cones. Then come copies of each group's A and T, on which g is the
+likelihood. With a weight W on each row, one round takes a vector v to ``v + RELAXATION·(b − Kx −
+s)``, where
 
-    s = the proximal map of v,   y = W(s − v),   x minimises cᵀx + ‖b − Kx − s − y/W‖²_W / 2.
+    s = the proximal map of g at v,
+    y = W(s − v), which is minus a subgradient of g at s,
+    x minimises cᵀx + ‖b − Kx − s − y/W‖²_W / 2.
 
-So y lies in the dual sets at every round, and s has exact zeros and exact ranks.
+So y lies in the dual sets at every round, and s has exact zeros and exact ranks. The round's
+residual is the weighted length of ``b − Kx − s``. Two things speed it up. Anderson extrapolation
+guesses the fixed point of the rounds, and now and then the weights are fitted to the curvature that
+the rows have met.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from gengm._support.types import Array
-from gengm.compiled.model import Model
+from gengm.certificate.witness import Hint, Prices
+from gengm.compiled.model import Model, ModelPoint
 from gengm.numerics.anderson import Anderson
 from gengm.numerics.cones import packed, symmetric
 from gengm.numerics.normal import normal_solver, row_sums, scaled
 from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
 from gengm.solvers.cleaning import cleaned
-from gengm.solvers.guess import Guess
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.prices import families_of
 from gengm.solvers.run import Run
 from gengm.solvers.splitting.likelihood import Likelihood
 
-ROUNDS_PER_STEP = 10  # What `max_iter` counts as one iteration.
+RELAXATION = 1.6  # The usual over-relaxation. Anything below 2 converges.
 DEPTH = 10  # The rounds that Anderson extrapolation looks back on.
-EQUALITY = 1e3  # An equality weighs this much more than another row,
-KINK = 10.0  # and a row at its kink this much, as one that has left it weighs less.
-PATIENCE = 300  # The residual must halve in this many rounds, beside as many as it has taken.
+ROUNDS_PER_STEP = 10  # What `max_iter` counts as one iteration.
 SILENCE = 3.0  # The seconds between two reports of progress.
 
+# The rounds stop unless the residual halves within this many, plus as many as went before.
+PATIENCE = 300
+ROUNDING_FLOOR, DIVERGED = 1e-15, 1e100  # They also stop at a residual outside these.
+RUNAWAY = 1e7  # A point that has grown by this factor may be following a ray.
+# Early points are offered at this residual, and again whenever it has fallen by the factor.
+FIRST_EARLY, EARLY_FALL = 1e-2, 30
 
-def guesses(model: Model, start: Guess | None, run: Run) -> Iterator[Guess]:
-    """The points that are likely to meet the tolerance, and the last one."""
-    state = run.memory.get(Splitting)
-    if state is None or not state.adopt(model):
-        state = run.memory[Splitting] = Splitting(model, start)
-    goal = run.goal(model) / model.objective_unit
-    # With no slope to cancel, the gap is of second order in the residual, and else of first.
-    order = 1 + (model.likelihood and len(model.columns) == model.width == sum(state.of_A))
-    wanted, early, best, since = (goal / 4) ** (1 / order), 1e-2, np.inf, 0
-    told, far, drift = run.seconds, 1e7 * np.abs(state.x).max(initial=1.0), None
-    for k, residual in enumerate(state.rounds(goal)):
+EQUALITY = 1e3  # An equality weighs this much more than another row.
+KINK = 10.0  # So much more does a row at its kink, and so much less one that has left it.
+RHO_RANGE = 1e-6, 1e6
+SETTLING = 3  # The rounds after a change of weights whose moves say nothing of the curvature.
+# The weights are looked at after this many further rounds, which grow by a factor with each change.
+FIRST_WAIT, WAIT_GROWTH, LONGEST_WAIT = 10, 1.2, 200
+
+# Rows share a factor ρ on their weights if they are of one block: the copies of all T, those of all
+# A, or a family of the form's cones.
+LINKS, PRECISIONS, FIRST_FAMILY = 0, 1, 2
+
+
+def iterates(admm: "Admm", run: Run, wants_early: bool) -> Iterator[Iterate[ModelPoint]]:
+    """The points that are likely to meet the tolerance, the last one, and early ones if wanted."""
+    goal = run.goal(admm.model) / admm.model.objective_unit
+    # The gap is about the residual to this power. `wanted` is the residual at which to offer a
+    # point.
+    order = 2 if admm.has_no_slope_to_cancel else 1
+    wanted, early = (goal / 4) ** (1 / order), FIRST_EARLY if wants_early else 0.0
+    watch, told = _Watch(admm.x), run.seconds
+    for rounds, residual in enumerate(admm.rounds(goal)):
         if residual <= wanted:
-            yield state.guess()
-            share = min(goal * model.objective_unit / run.gap, 0.5) if 0 < run.gap < np.inf else 0.1
-            wanted = residual * (max(share, 1e-3) / 2) ** (1 / order)
+            yield from admm.iterate()
+            # The point was not good enough. Aim at half the residual that its gap calls for.
+            gap = run.gap / admm.model.objective_unit
+            needed = np.clip(goal / gap, 1e-3, 0.5) if 0 < gap < np.inf else 0.1
+            wanted = residual * (needed / 2) ** (1 / order)
         elif residual <= early:
-            yield state.guess(is_early=True)
-            early = residual / 30
+            yield from admm.iterate(is_early=True)
+            early = residual / EARLY_FALL
         if run.seconds > told + SILENCE:
-            from gengm._support.parallel import announce  # It loads joblib and rich.
-
             told = run.seconds
-            announce(
-                f"Solving for {told:.0f} s: the residual is {residual:.0e}, and needs {wanted:.0e}."
-            )
-        if residual < best / 2:
-            best, since, state.milestone = residual, k, state.x
-        if drift is None and np.abs(state.x).max(initial=0.0) > far:
-            drift = state.x  # It may be running away along a ray, which rounding would soon blur.
-        stalled = not k - since < PATIENCE + since or not 1e-15 < residual < 1e100
-        if stalled or run.seconds_left <= 0 or (k % ROUNDS_PER_STEP == 0 and not run.take_step()):
-            run.memory["drift"] = model, state.x - state.milestone if drift is None else drift
-            yield state.guess()
+            _announce(told, residual, wanted)
+        has_stalled = watch.has_stalled(rounds, residual, admm.x)
+        is_refused_a_step = rounds % ROUNDS_PER_STEP == 0 and not run.take_step()
+        if has_stalled or is_refused_a_step or run.seconds_left <= 0:
+            admm.drift = watch.drift(admm.x)
+            yield from admm.iterate()
             return
 
 
-class Splitting:
-    """The state of the method: the point, the rows' weights and their factorisation."""
+def _announce(seconds: float, residual: float, wanted: float) -> None:
+    from gengm._support.parallel import announce  # It loads joblib and rich.
 
-    def __init__(self, model: Model, start: Guess | None) -> None:
-        self.model, form, cones = model, model.form, model.form.cones
-        self.m, width = len(form.b), model.width * model.likelihood
-        self.of_A, self.of_groups = np.zeros(width, bool), np.zeros(width)
+    announce(
+        f"Solving for {seconds:.0f} s: the residual is {residual:.0e}, and needs {wanted:.0e}."
+    )
+
+
+class _Watch:
+    """Tells when the rounds have stalled, and in which direction the point was then going."""
+
+    def __init__(self, x: Array) -> None:
+        self.residual, self.round, self.x = np.inf, 0, x  # All three at the last halving.
+        self.far = RUNAWAY * np.abs(x).max(initial=1.0)
+        self.runaway: Array | None = None
+
+    def has_stalled(self, rounds: int, residual: float, x: Array) -> bool:
+        if residual < self.residual / 2:
+            self.residual, self.round, self.x = residual, rounds, x
+        if self.runaway is None and np.abs(x).max(initial=0.0) > self.far:
+            self.runaway = x  # Kept now, since rounding would soon blur its direction.
+        is_stuck = rounds - self.round >= PATIENCE + self.round
+        has_broken_down = not ROUNDING_FLOOR < residual < DIVERGED  # NaN too.
+        return is_stuck or has_broken_down
+
+    def drift(self, x: Array) -> Array:
+        return x - self.x if self.runaway is None else self.runaway
+
+
+class _Rows(NamedTuple):
+    """The rows and their multipliers after some round."""
+
+    s: Array
+    y: Array
+
+
+@dataclass(frozen=True)
+class _Fallback:
+    """The vector that a plain round gave, for when the extrapolation from it does worse."""
+
+    v: Array
+    residual: float
+
+
+class Admm:
+    """The state of the method: the point, the rows' weights and their factorisation.
+
+    The copies are ``copy_scale·x``, on columns of the scale that each likelihood's map works in.
+    After a stall, ``drift`` is the direction in which x was moving.
+    """
+
+    def __init__(self, model: Model, start: Iterate[ModelPoint]) -> None:
+        self.model, form, prices = model, model.form, start.hint.prices
+        self.own_rows = len(form.b)
+        copies = model.width if model.likelihood else 0
+        self.copy_block, self.copy_weight = np.full(copies, LINKS), np.zeros(copies)
         for group in model.likelihoods:
-            self.of_A[group.of_A] = True
-            self.of_groups[group.of_A] = self.of_groups[group.of_T] = group.weight
-        # Rows share a weight ρ if they are of one kind and source. So do all A, and all T.
-        kinds = np.unique(
-            (form.source * 9 + cones.kind) * 2 + (cones.size > 1), return_inverse=True
-        )
-        self.block = np.concatenate([2 + kinds[1][cones.of_row], self.of_A])
-        self.rho, self.kinks = np.ones(2 + len(kinds[0])), np.ones(len(cones.size))
-        self.is_rigid = np.r_[False, False, kinds[0] // 2 % 9 == ZERO]
-        self.is_rigid |= np.bincount(self.block, minlength=len(self.rho)) == 0
-        ws = [residual.w for residual in (start.residuals if start else ())]
-        self.maps = [Likelihood(g.problem, *ws[k : k + 1]) for k, g in enumerate(model.likelihoods)]
+            self.copy_block[group.of_A] = PRECISIONS
+            self.copy_weight[group.of_A] = self.copy_weight[group.of_T] = group.weight
+        _, first, family = np.unique(families_of(form), return_index=True, return_inverse=True)
+        self.block = np.concatenate([FIRST_FAMILY + family[form.cones.of_row], self.copy_block])
+        self.rho: Array = np.ones(FIRST_FAMILY + len(first))
+        # A block with no rows, or of equalities, shows no curvature.
+        self.is_rigid = np.bincount(self.block, minlength=len(self.rho)) == 0
+        self.is_rigid[FIRST_FAMILY:] |= form.cones.kind[first] == ZERO
+        self.kinks: Array = np.ones(len(form.cones.size))
+        ws = [r.w for r in prices.residuals] if prices else [0.0] * len(model.likelihoods)
+        self.maps = [Likelihood(g.problem, w) for g, w in zip(model.likelihoods, ws, strict=True)]
         self.factor: dict[str, Any] = {}
+        self.drift: Array | None = None
         self._scale()
-        if start is None or not start.x[: model.width].any():
-            diagonal = [(np.diag(f.y**-2), 0 * f.Syx) for f in self.maps]
-            cold = model.vector(diagonal) if width else 0 * form.c
-            start = Guess(cold, 0 * form.b)
-        self.x = self.milestone = start.x
-        self.s = self.b - self.K @ self.x
-        self.y = np.concatenate([start.y, (form.c + form.Mt @ start.y)[:width] / self.E])
+
+        self.x, y = (start.point.x, prices.y) if prices else (self._cold(), np.zeros(self.own_rows))
+        of_copies = (form.c + form.Mt @ y)[
+            :copies
+        ] / self.copy_scale  # So that c + Kᵀy = 0 on them.
+        self.rows = _Rows(self.b - self.K @ self.x, np.concatenate([y, of_copies]))
+
+    def _cold(self) -> Array:
+        return self.model.without_links() if self.maps else np.zeros(len(self.model.columns))
+
+    @property
+    def has_no_slope_to_cancel(self) -> bool:
+        """Whether every column is of a precision, so that any multipliers give a bound."""
+        return bool(self.maps) and not self.model.is_cancelled.any()
 
     def adopt(self, model: Model) -> bool:
         """Go on from here in ``model``, if only its costs and right sides differ."""
-        pairs = [
-            (a.problem, b.problem) for a, b in zip(model.groups, self.model.groups, strict=False)
-        ]
-        same = model.form.M is self.model.form.M and model.likelihood == self.model.likelihood
-        same &= all(
-            a.data is b.data and a.L is b.L and (a.eta, a.beta) == (b.eta, b.beta) for a, b in pairs
-        )
-        if same := same and all(a.known_precision is b.known_precision for a, b in pairs):
-            self.model, self.b = model, np.concatenate([model.form.b, 0 * self.E])
-            for f, group in zip(self.maps, model.likelihoods, strict=True):
-                f.block = replace(f.block, problem=group.problem)
-        return same
+        if model.form.M is not self.model.form.M or model.likelihood != self.model.likelihood:
+            return False
+        for new, old in zip(model.groups, self.model.groups, strict=True):
+            if not new.problem.has_smooth_part_of(old.problem):
+                return False
+        self.model = model
+        self.b = np.concatenate([model.form.b, np.zeros(len(self.copy_scale))])
+        for f, group in zip(self.maps, model.likelihoods, strict=True):
+            f.block = replace(f.block, problem=group.problem)
+        return True
 
     def _scale(self) -> None:
-        """Put the copies on the likelihoods' scales, and weigh each row by its length on those."""
+        """Put the copies on the likelihoods' scales, and measure each cone's rows on those."""
         model, form, cones = self.model, self.model.form, self.model.form.cones
-        self.E = model.columns[: len(self.of_A)].copy()
+        M, copies = form.M, len(self.copy_block)
+        self.copy_scale = model.columns[:copies].copy()
         for group, f in zip(model.likelihoods, self.maps, strict=True):
-            self.E[group.of_A] *= 1.0 if f.is_fixed else packed(np.outer(f.y, f.y))
-            self.E[group.of_T] *= np.outer(f.y, f.x).ravel()
-        M, every = form.M, np.arange(len(self.E))
-        entries = (
-            np.r_[M.data, -self.E],
-            np.r_[M.indices, every],
-            np.r_[M.indptr, M.nnz + 1 + every],
-        )
-        self.K = sparse.csr_array(entries, (self.m + len(every), M.shape[1]))
-        self.Kt, self.b = self.K.T, np.concatenate([form.b, 0 * self.E])
-        unit = np.concatenate([1 / self.E, model.unit[len(every) :]])
+            if not f.is_fixed:
+                self.copy_scale[group.of_A] *= packed(np.outer(f.y, f.y))
+            self.copy_scale[group.of_T] *= np.outer(f.y, f.x).ravel()
+        entries = -self.copy_scale, np.arange(copies), np.arange(copies + 1)
+        self.K = sparse.vstack([M, sparse.csr_array(entries, (copies, M.shape[1]))], "csr")
+        self.Kt, self.b = self.K.T, np.concatenate([form.b, np.zeros(copies)])
+        unit = np.concatenate([1 / self.copy_scale, model.unit[copies:]])
         squares = cones.sums(row_sums(M, (M.data * unit[M.indices]) ** 2))
-        self.lengths = np.where(squares > 0, squares / cones.sums(form.lengths > 0).clip(1), 1.0)
+        used_rows = np.maximum(cones.sums(form.lengths > 0), 1)
+        self.mean_squares = np.where(squares > 0, squares / used_rows, 1.0)
         self._weigh()
 
     def _weigh(self) -> None:
+        """Set W, with one weight for all the rows of a cone, and factorise KᵀWK."""
         cones = self.model.form.cones
-        own = self.kinks / self.lengths * np.where(cones.kind == ZERO, EQUALITY, 1.0)
-        self.W = np.concatenate([own[cones.of_row], self.of_groups]) * self.rho[self.block]
-        self.units = np.sqrt(self.W)
-        self.W *= self.model.objective_unit
+        of_cones = self.kinks / self.mean_squares * np.where(cones.kind == ZERO, EQUALITY, 1.0)
+        weights = np.concatenate([of_cones[cones.of_row], self.copy_weight]) * self.rho[self.block]
+        self.metric = np.sqrt(weights)  # Residuals are in this, so that they have no unit.
+        self.W = weights * self.model.objective_unit
         self.stiffness = self.W[cones.starts]
         self.solve = normal_solver(scaled(self.K, np.sqrt(self.W)), last=self.factor)
 
     def _prox(self, v: Array) -> Array:
-        s, (rho_T, rho_A) = np.empty(len(v)), self.rho[:2] * self.model.objective_unit
-        s[: self.m] = self.model.form.cones.prox(v[: self.m], self.stiffness)
-        v, copies = v[self.m :], s[self.m :]
+        s, own = np.empty(len(v)), self.own_rows
+        s[:own] = self.model.form.cones.prox(v[:own], self.stiffness)
+        given, copies, rho = v[own:], s[own:], self.rho * self.model.objective_unit
         for group, f in zip(self.model.likelihoods, self.maps, strict=True):
-            V = f.A if f.is_fixed else symmetric(v[group.of_A], len(f.y))
-            A, T = f.prox(V, v[group.of_T].reshape(f.Syx.shape), rho_A, rho_T)
-            copies[group.of_A], copies[group.of_T] = 0.0 if f.is_fixed else packed(A), T.ravel()
+            V = f.A if f.is_fixed else symmetric(given[group.of_A], len(f.y))
+            A, T = f.prox(V, given[group.of_T].reshape(f.Syx.shape), rho[PRECISIONS], rho[LINKS])
+            if not f.is_fixed:
+                copies[group.of_A] = packed(A)
+            copies[group.of_T] = T.ravel()
         return s
 
     def rounds(self, goal: float) -> Iterator[float]:
         """Take rounds for ever, and yield the residual of each."""
-        for window in count():
-            v, rows = self.s - self.y / self.W, self.b - self.K @ self.x
-            history, plain, mark, done = Anderson(len(v), DEPTH, self.units), None, None, 0
-            while True:
-                s = self._prox(v)
-                y = self.W * (s - v)
-                # Solving for the change of x keeps the factor's damping out of the limit.
-                self.x = self.x + self.solve(
-                    self.Kt @ (self.W * (rows - s) - y) - self.model.form.c
-                )
-                rows = self.b - self.K @ self.x
-                following = v + 1.6 * (rows - s)
-                residual = history.record(v, following) / 1.6
-                if plain is not None and not residual <= 2 * plain[1]:  # The extrapolation failed.
-                    v, plain, history = plain[0], None, Anderson(len(v), DEPTH, self.units)
-                    continue
-                self.s, self.y, done = s, y, done + 1
-                error = max((f.prior_error() for f in self.maps), default=0.0)
-                yield residual if error <= goal / 8 else max(residual, 1e-2 * error**0.5, goal)
-                if done == 3 or mark is None:
-                    mark = s, y
-                elif done >= 3 + min(10 * 1.2**window, 200):
-                    if self._adapt(*mark, residual, goal):
+        for changes in count():
+            wait, since, mark = min(FIRST_WAIT * WAIT_GROWTH**changes, LONGEST_WAIT), 0, self.rows
+            for residual in self._at_fixed_weights():
+                yield self._with_prior(residual, goal)
+                since += 1
+                if since == SETTLING:
+                    mark = self.rows
+                elif since >= SETTLING + wait:
+                    if self._adapt(mark, residual, goal):
                         break
-                    mark, done = (s, y), 3
-                guess = history.extrapolate()
-                v, plain = (following, None) if guess is None else (guess, (following, residual))
+                    since, mark = SETTLING, self.rows
 
-    def _adapt(self, s: Array, y: Array, residual: float, goal: float) -> bool:
-        """Fit the weights and scales to the moves since ``s`` and ``y``, if they are off."""
-        moves = (self.s - s) * self.units, (self.y - y) * self.units / self.W
-        primal, dual = (np.sqrt(np.bincount(self.block, move**2, len(self.rho))) for move in moves)
-        floor = 1e-2 * np.hypot(primal, dual) + 1e-300
-        # A weight goes half way to the curvature that it met. An equality keeps up with the rest.
-        rho = (self.rho * np.sqrt((dual + floor) / (primal + floor))).clip(1e-6, 1e6)
-        if not self.is_rigid.all():
-            rho[self.is_rigid] = rho[~self.is_rigid].max()
-        cones = self.model.form.cones
-        kinks = np.where(
-            cones.lengths(self.s[: self.m]) == 0, KINK, np.where(cones.size > 1, 1, 1 / KINK)
-        )
-        kinks[(cones.kind != NORM) & (cones.kind != NONNEGATIVE)] = 1.0
-        rescaled = [f.adapt(residual, goal) for f in self.maps]
+    def _at_fixed_weights(self) -> Iterator[float]:
+        """Extrapolated rounds. One whose residual doubles is dropped, with its history."""
+        v: Array = self.rows.s - self.rows.y / self.W
+        of_x = self.b - self.K @ self.x
+        history = Anderson(len(v), DEPTH, self.metric)
+        fallback: _Fallback | None = None
+        while True:
+            s = self._prox(v)
+            y = self.W * (s - v)
+            # Solving for the change of x keeps the factor's damping out of the limit.
+            self.x = self.x + self.solve(self.Kt @ (self.W * (of_x - s) - y) - self.model.form.c)
+            of_x = self.b - self.K @ self.x
+            following = v + RELAXATION * (of_x - s)
+            residual = history.record(v, following) / RELAXATION
+            if fallback is not None and not residual <= 2 * fallback.residual:
+                v, history, fallback = fallback.v, Anderson(len(v), DEPTH, self.metric), None
+                continue
+            self.rows = _Rows(s, y)
+            yield residual
+            if (guess := history.extrapolate()) is None:
+                v, fallback = following, None
+            else:
+                v, fallback = guess, _Fallback(following, residual)
+
+    def _with_prior(self, residual: float, goal: float) -> float:
+        """For β > 1 a tangent stands in for the prior. No point is near while that is far off."""
+        error = max((f.prior_error() for f in self.maps), default=0.0)
+        return residual if error <= goal / 8 else max(residual, np.sqrt(error) / 100, goal)
+
+    def _adapt(self, mark: _Rows, residual: float, goal: float) -> bool:
+        """Fit the weights and the scales to the moves since ``mark``. Say whether any changed."""
+        rho, kinks = self._balanced(mark), self._kinks()
+        has_rescaled = any([f.adapt(residual, goal) for f in self.maps])  # noqa: C419
         is_near = np.abs(np.log2(rho / self.rho)).max() < 1 and (kinks == self.kinks).all()
-        if is_near and not any(rescaled):
+        if is_near and not has_rescaled:
             return False
-        self.rho, self.kinks, before = rho, kinks, self.E
-        self._scale() if any(rescaled) else self._weigh()
-        self.s[self.m :] *= self.E / before
-        self.y[self.m :] *= before / self.E
+        self.rho, self.kinks, before = rho, kinks, self.copy_scale
+        if has_rescaled:
+            self._scale()
+            self.rows.s[self.own_rows :] *= self.copy_scale / before
+            self.rows.y[self.own_rows :] *= before / self.copy_scale
+        else:
+            self._weigh()
         return True
 
-    def guess(self, is_early: bool = False) -> Guess:
-        """The last round's point, cleaned unless it ``is_early``."""
-        x = self.x if is_early else cleaned(self.model.form, self.x, self.s[: self.m])
-        return Guess(
-            x, self.y[: self.m].copy(), tuple(f.residual() for f in self.maps), None, is_early
-        )
+    def _balanced(self, mark: _Rows) -> Array:
+        """Each block's ρ, half way in its logarithm to the curvature ``‖Δy‖/‖Δs‖`` that it met."""
+
+        def lengths(move: Array) -> Array:
+            return np.sqrt(np.bincount(self.block, (move * self.metric) ** 2, len(self.rho)))
+
+        primal, dual = lengths(self.rows.s - mark.s), lengths((self.rows.y - mark.y) / self.W)
+        floor = np.hypot(primal, dual) / 100 + np.finfo(float).tiny  # So ρ moves by 10 at most.
+        rho = np.clip(self.rho * np.sqrt((dual + floor) / (primal + floor)), *RHO_RANGE)
+        if not self.is_rigid.all():  # An equality keeps up with the stiffest of the rest.
+            rho[self.is_rigid] = rho[~self.is_rigid].max()
+        return rho
+
+    def _kinks(self) -> Array:
+        """A norm or a bound is an equality at its kink. Off it, a single row is flat."""
+        cones = self.model.form.cones
+        off_kink = np.where(cones.size > 1, 1.0, 1 / KINK)
+        factors = np.where(cones.lengths(self.rows.s[: self.own_rows]) == 0, KINK, off_kink)
+        return np.where((cones.kind == NORM) | (cones.kind == NONNEGATIVE), factors, 1.0)
+
+    def iterate(self, is_early: bool = False) -> Iterator[Iterate[ModelPoint]]:
+        """The last round's point with the zeros of its rows, unless it is outside the domain."""
+        model, (s, y) = self.model, self.rows
+        if (
+            point := ModelPoint.at(model, cleaned(model.form, self.x, s[: self.own_rows]))
+        ) is not None:
+            prices = Prices(
+                model, y[: self.own_rows].copy(), tuple(f.residual() for f in self.maps)
+            )
+            yield Iterate(point, Hint(prices=prices, is_early=is_early))

@@ -10,16 +10,10 @@ import gengm
 from gengm import penalties as pen
 from gengm._support import parallel
 from gengm.conic import formulate
-from gengm.solvers.reference import conic
 from gengm.solvers.splitting import admm
 from tests import small
 from tests.conic.random_models import OF_LINKS, OF_PRECISION, Draw
 from tests.cvx import add, latent
-
-
-@pytest.fixture(autouse=True)
-def _no_conic_solve(monkeypatch):
-    monkeypatch.setattr(conic, "guesses", None)
 
 
 def l1_in_disguise(level):
@@ -30,7 +24,7 @@ def l1_in_disguise(level):
 @pytest.mark.parametrize("part", OF_PRECISION + OF_LINKS, ids=lambda part: part.__name__)
 def test_every_cone_is_solved_and_certified_from_its_own_multipliers(part):
     draw = Draw(*small.data(), 0.1, 0.05, [part])
-    solution = draw.model(draw.units()).solve("proximal")
+    solution = draw.model(draw.units()).solve("admm")
     assert solution.lower_bound - 1e-7 <= draw.plain()[0] <= solution.objective + 1e-7
 
 
@@ -45,7 +39,7 @@ def test_every_cone_is_solved_and_certified_from_its_own_multipliers(part):
 )
 def test_the_built_in_settings_carry_over(settings):
     problem = small.problem(**{"mu": 0.0} | settings)
-    ours = gengm.solve(problem.replace(constraints=l1_in_disguise(0.3)))
+    ours = gengm.solve(problem.replace(constraints=l1_in_disguise(0.3)), "admm")
     newton = gengm.solve(problem.replace(mu=problem.mu + 0.3), tol=1e-10)
     assert ours.lower_bound <= newton.objective <= ours.objective + 1e-9 * problem.objective_unit
     assert ((ours.direct_links == 0) == (newton.direct_links == 0)).all()
@@ -71,6 +65,7 @@ def test_many_predictors_are_solved_on_working_sets_in_little_memory(penalty):
 
 def test_the_parts_have_exact_zeros_and_an_exact_rank():
     solution = latent()[0].solve()
+    assert solution.route == ("admm",)
     sharp = latent()[0].solve(tol=1e-10).parts
     sparse, low = solution.parts["sparse"], solution.parts["low"]
     assert ((sparse != 0) == (np.abs(sharp["sparse"]) > 1e-6)).all()
@@ -78,15 +73,15 @@ def test_the_parts_have_exact_zeros_and_an_exact_rank():
     assert np.abs(sparse - low - solution.precision).max() < 1e-12
 
 
-def test_a_new_value_of_a_parameter_goes_on_from_the_last_point(monkeypatch):
+def test_a_new_value_of_a_parameter_goes_on_from_the_last_point():
     level = cp.Parameter(nonneg=True, value=0.3)
     model = latent(level=level)[0]
     model.solve()
-    level.value = 0.31
-    monkeypatch.setattr(admm.Splitting, "__init__", None)
-    moved = model.solve()
-    monkeypatch.undo()
-    assert moved.objective == pytest.approx(latent(level=0.31)[0].solve().objective, abs=1e-6)
+    level.value = 0.3000001
+    moved = model.solve(max_iter=1)  # Far too few from a cold start.
+    assert moved.objective == pytest.approx(latent()[0].solve().objective, abs=2e-6)
+    with pytest.warns(gengm.ConvergenceWarning):
+        latent()[0].solve(max_iter=1)
 
 
 def test_a_limit_leaves_a_true_gap_and_a_warning():
@@ -110,5 +105,5 @@ def test_links_that_no_penalty_holds_are_certified_by_moving_the_residual():
     model = formulate(small.problem(mu=0.0))
     add(model, [0.2 * cp.sum(cp.abs(cp.diff(model.direct_links, axis=1)))])
     built_in = gengm.solve(small.problem(mu=0.2, links_penalty=pen.Fused()), tol=1e-10)
-    lower, upper, _ = gengm.check(model.solve().proof())
+    lower, upper, _ = gengm.check(model.solve("admm").proof())
     assert built_in.objective - 2e-6 < lower <= built_in.objective <= upper + 1e-10

@@ -21,14 +21,14 @@ SPARSE, COLLINEAR = 0.06, 0.08
 
 
 @dataclass
-class Stepper:
+class MixedSteps:
     """Takes one step at a time, and remembers along a path whether sweeps have failed it."""
 
     tol: float
     sweeps_are_slow: bool = False
     splitting: proximal.Stepper = field(default_factory=proximal.Stepper)
 
-    def __call__(self, point: Point) -> Iterate | None:
+    def __call__(self, point: Point) -> Iterate[Point] | None:
         """Take one step from ``point``."""
         # The other methods gain digits at a steady pace, and Newton's ever faster.
         digits = max(-math.log10(self.tol / point.problem.q) / 3, 1.0)
@@ -56,7 +56,7 @@ def _suits_sweeps(point: Point, digits: float) -> bool:
     return np.vdot(correlations, correlations) - len(some) <= COLLINEAR * len(some) ** 2
 
 
-def newton_step(point: Point) -> Iterate | None:
+def newton_step(point: Point) -> Iterate[Point] | None:
     """The Newton step that suits the links' penalty."""
     links = point.problem.links
     method = newton if links.is_entrywise else groups if links.only else sparse_groups

@@ -1,0 +1,50 @@
+"""From a step on a problem with built-in penalties to a method: repeat it, on working sets."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gengm.certificate.witness import Hint
+from gengm.posed import Point
+from gengm.solvers.covariates import in_better_basis
+from gengm.solvers.iterate import Iterate
+from gengm.solvers.job import Job
+from gengm.solvers.working_set import OfProblem, on_working_sets
+
+# After a step that lowers the objective by more than this, the gap is not worth computing.
+LARGE_FALL = 1e-3
+FAR = 1.5  # Nor is it at a start where some slope is this many times its penalty.
+EARLY = Hint(is_early=True)
+
+# A step gives a better point, or ``None`` if it finds none.
+Step = Callable[[Point], Iterate[Point] | None]
+
+
+def repeated(step: Step, job: Job, start: Iterate[Point]) -> Iterator[Iterate[Point]]:
+    """The start, and then the iterates of ``step`` for as long as the limits allow."""
+    return in_better_basis(partial(_from_start, step), job, start)
+
+
+def _from_start(step: Step, job: Job, start: Iterate[Point]) -> Iterator[Iterate[Any]]:
+    yield Iterate(start.point, EARLY) if _is_far(start.point) else Iterate(start.point)
+    yield from on_working_sets(partial(_repeat, step), OfProblem.about, job, start)
+
+
+def _is_far(point: Point) -> bool:
+    links = point.problem.links
+    if not links.is_entrywise or links.unpenalised is not None or links.only.bounds:
+        return False
+    no_error = np.zeros((1, point.problem.p))
+    return links.only.overshoot(point.residual.slope, no_error, 0.0).max() > FAR
+
+
+def _repeat(step: Step, job: Job, start: Iterate[Point]) -> Iterator[Iterate[Point]]:
+    point, problem, run = start.point, start.point.problem, job.run
+    # With a known precision, or no links, even a long step may be the last.
+    may_end_at_once = problem.precision.is_fixed or not problem.p
+    large = np.inf if may_end_at_once else max(LARGE_FALL, 1000 * run.tol)
+    while run.take_step() and (following := step(point)) is not None:
+        fall, point = point.objective - following.point.objective, following.point
+        yield Iterate(point, EARLY) if fall > large else following
