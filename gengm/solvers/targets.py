@@ -177,6 +177,7 @@ class Compiled:
     cache: Cache = field(default_factory=Cache)
     is_auxiliary: bool = False
     _minorant: Minorant | None = None
+    _without_room: Model | None = None
     _last: tuple[Prices, Bound | None] | None = None  # Several points often share their prices.
 
     @classmethod
@@ -228,15 +229,24 @@ class Compiled:
     def confirm(
         self, iterate: Iterate[ModelPoint], rough: Certificate[ModelPoint], goal: float
     ) -> Certificate[ModelPoint]:
-        """Only the upper end is left to prove."""
-        return rough if self.is_auxiliary else of_model.certify_in_model(rough.point, rough.hint)
+        """Only the upper end is left. With no room this near the optimum, we stop looking."""
+        if self.is_auxiliary:
+            return rough
+        if self._without_room is rough.point.model:
+            return replace(rough, objective=np.inf)
+        proof = of_model.certify_in_model(rough.point, rough.hint)
+        if proof.feasible is None:
+            self._without_room = rough.point.model
+        return proof
 
     def prove(self, iterate: Iterate[ModelPoint], goal: float) -> Certificate[ModelPoint]:
         """The exactly feasible point itself stands in, if it is clearly the better."""
         point, hint = iterate
         if hint.prices is not None:
             point = point.in_model(hint.prices.model)
-        proof = self.confirm(iterate, of_model.estimate_of_model(point, hint), goal)
+        if self.is_auxiliary or self._without_room is point.model:
+            return self.confirm(iterate, of_model.estimate_of_model(point, hint), goal)
+        proof = of_model.certify_in_model(point, hint)
         if proof.gap <= goal:
             return proof
         repaired = of_model.at_feasible_point(proof)
