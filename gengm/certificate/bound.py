@@ -11,7 +11,7 @@ Z is a residual, scaled until the penalty can hold its slope.
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,8 +27,13 @@ from gengm.certificate.rounding import (
 from gengm.certificate.witness import NO_HINT, Dual, Hint
 from gengm.numerics.linalg import ROUNDOFF, cholesky, inverse, log_det, power
 from gengm.posed import Block, Point, Posed, Residual
-from gengm.posed.free import refit
+from gengm.posed.free import Basis, refit
 from gengm.posed.point import inner
+
+SMALL_GAP = 1.0  # Within this of the optimum, a subgradient gives a good U.
+ALIKE = 1000  # Links whose curvatures are within this factor take the same step.
+MAX_REFITS = 8  # Under a one-sided bound, a refit may turn further slopes the wrong way.
+NO_LINKS = np.zeros(())  # In place of the links, for a term that does not read them.
 
 
 def estimate(point: Point, hint: Hint = NO_HINT) -> Certificate[Point]:
@@ -62,15 +67,12 @@ def _certificate(point: Point, hint: Hint, careful: bool) -> Certificate[Point]:
         dual = max(dual, theirs, key=lambda dual: dual.bound)
     if not dual.bound > -np.inf:
         dual = _from_responses(point, careful)
-    rounding = (
-        0.0
-        if own is None or point.objective == np.inf
-        else of_objective(point, own, dual.of_log_det_A)
-    )
-    # A point that just breaks a constraint may lie below the bound. Its gap is then that distance.
-    lower = min(dual.bound, 2 * point.objective - dual.bound) if dual.bound > -np.inf else -np.inf
-    lower -= rounding
-    lower = lower if lower > -np.inf else -np.inf  # Never NaN.
+    rounding, lower = 0.0, -np.inf
+    if own is not None and point.objective < np.inf:
+        rounding = of_objective(point, own, dual.of_log_det_A)
+    if dual.bound > -np.inf and rounding < np.inf:
+        # A point that just breaks a constraint may lie below the bound. The gap is that distance.
+        lower = min(dual.bound, 2 * point.objective - dual.bound) - rounding
     return Certificate(point.objective, lower, point, rounding, dual)
 
 
@@ -80,22 +82,23 @@ def _from_residual(point: Point, residual: Residual, hint: Hint, rounding: Round
     if point.problem.precision.is_fixed or point.problem.precision.penalty.is_nothing:
         return complete(point, dual, W, dual.U, doubt)
 
-    def choices() -> Iterator[Array]:
+    def choices() -> Iterator[tuple[Array, bool]]:
+        """Each U, with whether it is likely to be the best once it leaves a small gap."""
         up, down = term.reach(point.A)
         if hint.U is not None:
-            yield np.minimum(np.maximum(hint.U, -down), up)
+            yield np.minimum(np.maximum(hint.U, -down), up), hint.is_final
         # A subgradient at A errs to second order near the optimum. Far from it, the other is safer.
         low, high = term.subgradients(point.A)
-        yield np.minimum(np.maximum(point.R - W, low), high)
-        yield np.minimum(np.maximum(point.R - W, -down), up)
+        yield np.minimum(np.maximum(point.R - W, low), high), True
+        yield np.minimum(np.maximum(point.R - W, -down), up), True
 
-    best: Any = None
-    for number, U in enumerate(choices()):
-        found = complete(point, dual, W, U, doubt)
-        best = found if best is None or found.bound > best.bound else best
-        if point.objective - best.bound < 1 and (number or hint.U is None or hint.is_final):
+    found, bound = [], -np.inf
+    for U, is_likely_best in choices():
+        found.append(complete(point, dual, W, U, doubt))
+        bound = max(bound, found[-1].bound)
+        if is_likely_best and point.objective - bound < SMALL_GAP:
             break
-    return best
+    return max(found, key=lambda dual: dual.bound)
 
 
 def _from_responses(point: Point, careful: bool) -> Dual:
@@ -108,11 +111,13 @@ def _from_responses(point: Point, careful: bool) -> Dual:
     )
     term, W = problem.precision.penalty.entrywise, dual.residual.moment(dual.s)
     up, down = term.reach(point.A)
+    # U takes W towards its diagonal: all entries by one share, which keeps it definite, or each
+    # alone.
     wanted = np.diag(W.diagonal()) - W
     nearest = np.clip(wanted, -down, up)
     moved = (nearest != 0) & (wanted != 0)
     common = (nearest[moved] / wanted[moved]).min(initial=1.0)
-    choices = [np.clip(common * wanted * moved, -down, up), nearest]
+    choices = [np.clip(np.where(moved, common * wanted, 0.0), -down, up), nearest]
     choices = [U + np.diag(np.minimum(up, down).diagonal()) for U in choices]
     duals = [complete(point, dual, W, U, doubt) for U in choices]
     return max(duals, key=lambda dual: dual.bound)
@@ -125,55 +130,77 @@ def _feasible(
     rounding: Rounding | None,
     alike: bool = False,
 ) -> tuple[Dual, Array | None]:
-    """Z from ``residual``, with −c as its bound so far, and the error in its W if wanted."""
-    problem = point.problem
-    links, q = problem.links, problem.q
-    first, others = links.terms[0], links.terms[1:]
-    bounded = links.entrywise is not None and links.entrywise.bounds is not None
-    T: Any = point.full_links() if others or bounded else 0.0
-    parts, held = [], None
-    spilled: Any = 0.0
-    if others:  # Each of these takes a part that it surely holds, and the first takes the rest.
-        shared: Any = hint.parts
-        if not (shared and hint.is_final):
-            shared = links.share(residual.slope, T, natural_step(point), shared)[0]
-        admitted = [term.admit(part, T) for term, part in zip(others, shared[1:], strict=True)]
-        parts = [part for part, _ in admitted]
-        held = sum(parts[1:], parts[0])
-        for part, doubt in admitted:
-            spilled = spilled + doubt + 2 * len(links.terms) * ROUNDOFF * np.abs(part)
+    """Z from ``residual``, with −c as its bound so far, and the error in its W if wanted.
+
+    The later terms of the links' penalty each take a part of the slope that they surely hold. The
+    first takes the rest: Z is refitted where it leaves links free, and then shrunk until it fits.
+    With ``alike``, all responses shrink by the same factor.
+    """
+    problem, links, q = point.problem, point.problem.links, point.problem.q
+    first, has_others = links.terms[0], len(links.terms) > 1
+    is_bounded = links.entrywise is not None and links.entrywise.bounds is not None
+    T = point.full_links() if has_others or is_bounded else NO_LINKS
+    parts, of_parts = _held_by_others(point, residual, hint, T) if has_others else ([], None)
+    held = sum(parts[1:], parts[0]) if has_others else None
     residual, rest, free, bases = _levelled(residual, first, T, held, alike)
+
     error: Array = np.zeros((1, problem.p))
-    drift: Array = np.zeros(q)
+    drift: Array = np.zeros(q)  # How far Z is from the one whose slope is exactly level.
     if rounding is not None:
         rounding = rounding if residual is rounding.residual else Rounding(residual)
-        one_row = free is None and problem.settings.mu.pattern is None and not (others or bounded)
-        error = rounding.of_slope(one_row) + spilled if others else rounding.of_slope(one_row)
+        is_uniform = free is None and problem.settings.mu.pattern is None and T is NO_LINKS
+        error = rounding.of_slope(one_row=is_uniform)
+        error = error if of_parts is None else error + of_parts
         if free is not None:
-            drift = distance_to_exact_fit(bases, rest, error, held is not None)
+            drift = distance_to_exact_fit(bases, rest, error, has_others)
             error = error + 2 * np.outer(np.where(drift < np.inf, drift, 0), rounding.column_norms)
     if (alone := _alone(free)) is not None:
         rest, error = np.where(alone, 0.0, rest), np.where(alone, 0.0, error)
+
     s = 1 / np.maximum(first.overshoot(rest, error, T), 1.0)
-    if free is not None:
+    if free is not None:  # A response that cannot be levelled gets Z = 0.
         s, drift = np.where(drift < np.inf, s, 0.0), np.where(drift < np.inf, drift, 0.0)
     if alike or not all(term.by_response for term in links.terms):
         s = np.full(q, s.min())
     parts, cost = [rest, *parts], 0.0
-    if bounded:
-        at, scale = links.terms.index(links.entrywise), s[:, None]
-        cost = links.entrywise.cost(scale * parts[at], scale * error * (at == 0))
+    if is_bounded:
+        own = s[:, None] * parts[links.terms.index(links.entrywise)]
+        cost = links.entrywise.cost(own, s[:, None] * error if links.entrywise is first else 0.0)
     dual = Dual(residual, s, np.zeros((q, q)), -cost, tuple(parts), error, free)
     return dual, None if rounding is None else rounding.of_moment(s, drift + rounding.drift)
 
 
+def _held_by_others(
+    point: Point, residual: Residual, hint: Hint, T: Array
+) -> tuple[list[Array], Array]:
+    """The part of the slope that each term after the first holds, and the error in their sum."""
+    links, shares = point.problem.links, list(hint.parts)
+    if not (shares and hint.is_final):
+        shares = links.share(residual.slope, T, natural_step(point), shares)[0]
+    parts, error = [], np.zeros(T.shape)
+    for term, share in zip(links.terms[1:], shares[1:], strict=True):
+        part, doubt = term.admit(share, T)
+        parts.append(part)
+        error = error + doubt + 2 * len(links.terms) * ROUNDOFF * np.abs(part)
+    return parts, error
+
+
+class _Levelled(NamedTuple):
+    """A ``residual`` whose slope, less what others hold, is ``rest``, and zero along ``free``."""
+
+    residual: Residual
+    rest: Array
+    free: Indices | None
+    bases: list[tuple[Indices, Basis]]
+
+
 def _levelled(
-    residual: Residual, term: Any, T: Any, held: Array | None, alike: bool
-) -> tuple[Residual, Array, Indices | None, Any]:
+    residual: Residual, term: Any, T: Array, held: Array | None, alike: bool
+) -> _Levelled:
     """Refit until what is left of the slope for ``term`` is zero along its free directions."""
     rest = residual.slope if held is None else residual.slope - held
-    free, bases, wanted = None, None, term.free(rest, T)
-    for _ in range(8):  # Under a one-sided bound, a refit may turn further slopes the wrong way.
+    free, bases, wanted = None, list[tuple[Indices, Basis]](), term.free(rest, T)
+    for _ in range(MAX_REFITS):
         if wanted is None or (free is not None and np.array_equal(wanted >= 0, free >= 0)):
             break
         free = wanted.max(axis=0, keepdims=True) if alike and _alone(wanted) is not None else wanted
@@ -182,7 +209,7 @@ def _levelled(
         if term is not residual.block.problem.links.entrywise or term.bounds is None:
             break
         wanted = term.free(np.where(free >= 0, 0.0, rest), T)
-    return residual, rest, free, bases
+    return _Levelled(residual, rest, free, bases)
 
 
 def _alone(free: Indices | None) -> Mask | None:
@@ -199,7 +226,7 @@ def natural_step(point: Point, columns: Indices | slice = slice(None)) -> Any:
     typical = curvature.sum() / max(curvature.size, 1) or 1.0
     curvature[curvature == 0] = typical
     # With one step for all entries, the usual pairs of proximal maps compose exactly.
-    alike = curvature.min(initial=typical) > typical / 1000
+    alike = curvature.min(initial=typical) > typical / ALIKE
     return 1 / typical if alike or not problem.links.has_metric else 1 / curvature
 
 
@@ -208,31 +235,58 @@ def complete(point: Point, dual: Dual, W: Array, U: Array, doubt: Array | None) 
 
     With a fixed precision there is nothing to minimise, and its penalty is a constant.
     """
-    problem, A, error, of_own = point.problem, point.A, 0.0, None
+    problem = point.problem
     if problem.precision.is_fixed:
-        of_A = problem.precision.penalty.value(A) - log_det(point.factor)
-        value = of_A + inner(np.ascontiguousarray(A), W)
-        if doubt is not None:
-            error = np.vdot(
-                np.abs(A), (doubt if doubt.size else 0) + (2 * problem.q + 4) * ROUNDOFF * np.abs(W)
-            )
-            of_own = of_log_det(A, point.factor, point.R)
-            error += of_own + 2 * problem.q * ROUNDOFF * abs(of_A)
-    elif (factor := cholesky(matrix := W + U)) is None:
+        least = _at_known_precision(point, W, doubt)
+    elif (found := _least_over_precision(point, W + U, U, doubt)) is None:
         return Dual.none(dual.residual)
     else:
-        value, term = log_det(factor) + problem.q, problem.precision.penalty.entrywise
-        if term.bounds is not None:
-            value -= term.cost(-U, 0.0)
-        if doubt is not None:
-            both = of_two_log_dets(point, matrix, factor, doubt)
-            of_own, error = both or (None, of_log_det(matrix, factor, inverse(factor), doubt))
+        least = found
     tangent, of_tangent = _tangent(problem, dual.residual.w)
-    bound = value + dual.bound - tangent
+    bound = least.value + dual.bound - tangent
     if doubt is not None:
-        bound -= error + of_tangent + 4 * ROUNDOFF * (abs(value) + abs(dual.bound) + tangent)
-    bound = float(bound) if bound > -np.inf else -np.inf
-    return Dual(dual.residual, dual.s, U, bound, dual.parts, dual.error, dual.free, of_own)
+        of_sum = 4 * ROUNDOFF * (abs(least.value) + abs(dual.bound) + tangent)
+        bound -= least.error + of_tangent + of_sum
+    bound = float(bound) if bound > -np.inf else -np.inf  # Never NaN.
+    return Dual(
+        dual.residual, dual.s, U, bound, dual.parts, dual.error, dual.free, least.of_log_det_A
+    )
+
+
+class _Least(NamedTuple):
+    """The least of the terms in A, its rounding ``error``, and that of logdet A if it came free."""
+
+    value: float
+    error: float = 0.0
+    of_log_det_A: float | None = None
+
+
+def _at_known_precision(point: Point, W: Array, doubt: Array | None) -> _Least:
+    A, q = point.A, point.problem.q
+    constant = point.problem.precision.penalty.value(A) - log_det(point.factor)
+    value = constant + inner(np.ascontiguousarray(A), W)
+    if doubt is None:
+        return _Least(value)
+    of_W = (2 * q + 4) * ROUNDOFF * np.abs(W) + (doubt if doubt.size else 0)
+    of_own = of_log_det(A, point.factor, point.R)
+    error = float(np.vdot(np.abs(A), of_W)) + of_own + 2 * q * ROUNDOFF * abs(constant)
+    return _Least(value, error, of_own)
+
+
+def _least_over_precision(
+    point: Point, matrix: Array, U: Array, doubt: Array | None
+) -> _Least | None:
+    """``logdet(W + U) + q``, less the cost of U, if that ``matrix`` is positive definite."""
+    if (factor := cholesky(matrix)) is None:
+        return None
+    value, term = log_det(factor) + len(matrix), point.problem.precision.penalty.entrywise
+    if term.bounds is not None:
+        value -= term.cost(-U, 0.0)
+    if doubt is None:
+        return _Least(value)
+    if (both := of_two_log_dets(point, matrix, factor, doubt)) is not None:
+        return _Least(value, both[1], both[0])
+    return _Least(value, of_log_det(matrix, factor, inverse(factor), doubt))
 
 
 def _tangent(problem: Posed, w: float) -> tuple[float, float]:

@@ -106,12 +106,11 @@ def _smooth(problem: Posed) -> Posed:
 
 def pieces_of(problem: Posed, cache: Cache) -> list[Piece]:
     """One piece for each term of the two penalties, and those of the problem's own parts."""
-    pieces, A, T = [], Unknown.precision(problem.q), Unknown.links(problem.q, problem.p)
-    places = [
-        ("precision_penalty", problem.precision.penalty, A),
-        ("links_penalty", problem.links, T),
-    ]
-    for at, (name, total, unknown) in enumerate(places[: 1 + bool(problem.p)]):
+    places = [("precision_penalty", problem.precision.penalty, Unknown.precision(problem.q))]
+    if problem.p:
+        places.append(("links_penalty", problem.links, Unknown.links(problem.q, problem.p)))
+    pieces = []
+    for at, (name, total, unknown) in enumerate(places):
         for term in total.terms:
             pieces += of_term(term, name, unknown) or _of_penalty(term, name, at, problem, cache)
     return pieces + own_pieces(problem, cache)

@@ -13,10 +13,10 @@ Factors are powers of two, so linear rows and norms are not rounded.
 """
 
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gengm._support.types import Array, Indices
@@ -28,6 +28,8 @@ from gengm.numerics.projections import EXPONENTIAL, POWER, SECOND_ORDER, SEMIDEF
 FAINT = 1e-3  # The weight of costs and right sides, which only settle what the entries leave open.
 FIRM = 30.0  # That of a constant in an exponential cone: it is the unit of the exponent.
 
+Rows = TypeVar("Rows", Array, sparse.csr_array)
+
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
@@ -36,19 +38,24 @@ class Scaling:
     ``factor`` is that of each cone's first row. In the new x, each column's unit is ``unit``.
     """
 
-    steps: tuple[Any, ...]
+    steps: tuple[sparse.csr_array, ...]
     factor: Array
     columns: Array
     unit: Array
 
-    def apply(self, form: Form, M: Any = None) -> Form:
+    def apply(self, form: Form, M: sparse.csr_array | None = None) -> Form:
         """The scaled ``form``. Its matrix is ``M``, if that is known."""
         if M is None:
-            M = reduce(lambda M, step: step @ M, self.steps, scaled(form.M, columns=self.columns))
+            M = self._rows(scaled(form.M, columns=self.columns))
             M.eliminate_zeros()
-        b = reduce(lambda b, step: step @ b, self.steps, form.b)
-        cones = form.cones.times(self.factor ** -(1.0 + (form.cones.kind == SQUARE)))
-        return replace(form, c=form.c * self.columns, M=M, b=b, cones=cones)
+        degree = np.where(form.cones.kind == SQUARE, 2.0, 1.0)
+        cones = form.cones.times(self.factor**-degree)
+        return replace(form, c=form.c * self.columns, M=M, b=self._rows(form.b), cones=cones)
+
+    def _rows(self, rows: Rows) -> Rows:
+        for step in self.steps:
+            rows = step @ rows
+        return rows
 
 
 def equilibrate(form: Form, known: Array) -> Scaling:
@@ -108,7 +115,7 @@ def _scaling(
     """That which gives each turned row its ``factor``, and each column its ``unit``."""
     shifted = cones.starts[cones.kind == EXPONENTIAL]
     u, v, x, z = factor[pairs] / 2, factor[pairs + 1] / 2, factor[shifted], factor[shifted + 2]
-    blocks = (u, v, u, -v), (x, x * np.log(z / x), 0 * x, x)
+    blocks = (u, v, u, -v), (x, x * np.log(z / x), np.zeros(len(x)), x)
     rows = _mixing(factor, np.concatenate([pairs, shifted]), np.hstack(blocks))
     columns = power_of_two(unit)
     return Scaling((*turns, rows), factor[cones.starts], columns, unit / columns)
@@ -123,80 +130,88 @@ def _hyperbolic(form: Form) -> Indices:
     return heads[apart < np.diff((form.sizes[heads] + form.sizes[heads + 1]).indptr)]
 
 
-def _mixing(diagonal: Array, heads: Indices, blocks: Any) -> Any:
+def _mixing(diagonal: Array, heads: Indices, blocks: ArrayLike) -> sparse.csr_array:
     """A diagonal matrix, but for a 2×2 block at each of ``heads``, given as its four entries."""
     values, every = diagonal.copy(), np.arange(len(diagonal))
-    a, b, c, d = (entry + 0.0 * heads for entry in blocks)
+    a, b, c, d = np.broadcast_to(np.reshape(blocks, (4, -1)), (4, len(heads)))
     values[heads], values[heads + 1] = a, d
     at = np.concatenate([every, heads, heads + 1]), np.concatenate([every, heads + 1, heads])
     return sparse.csr_array((np.concatenate([values, b, c]), at), (len(every),) * 2)
 
 
-def _factors_of_rows(form: Form, pairs: Indices) -> Any:
+def _factors_of_rows(form: Form, pairs: Indices) -> sparse.csr_array:
     """The logarithm of each row's factor, as a combination of two of its cone's own."""
     cones = form.cones
     is_pair = np.isin(cones.starts, pairs)
-    counts = 1 + (is_pair | (cones.kind == EXPONENTIAL) | (cones.kind == POWER))
+    counts = np.where(is_pair | (cones.kind == EXPONENTIAL) | (cones.kind == POWER), 2, 1)
     counts = np.where(cones.kind == SEMIDEFINITE, cones.height, counts)
-    at = np.repeat((np.cumsum(counts) - counts)[cones.of_row, None], 2, axis=1)
-    shares = np.tile([1.0, 0.0], (len(at), 1))
-    for some, rows in cones.alike(SEMIDEFINITE):
+    first = (np.cumsum(counts) - counts)[cones.of_row]
+    at, shares = np.column_stack([first, first]), np.tile([1.0, 0.0], (len(first), 1))
+    for some, rows in cones.alike(SEMIDEFINITE):  # One for the entry's row, and one for its column.
         at[rows] += np.column_stack(triangle(cones.height[some[0]])[:2])
         shares[rows] = 1.0
     for _, rows in cones.alike(EXPONENTIAL):
         at[rows[:, 2]] += 1
-    for some, rows in cones.alike(POWER):
+    for some, rows in cones.alike(POWER):  # x and y have their own, and z their geometric mean.
         at[rows] += (0, 0), (1, 1), (0, 1)
         shares[rows[:, 2]] = np.column_stack([cones.weight[some], 1 - cones.weight[some]])
-    at[is_pair[cones.of_row], 1] += 1
+    at[is_pair[cones.of_row], 1] += 1  # u and v have the squares of the two, and w their product.
     shares[is_pair[cones.of_row]] = 1.0
     shares[pairs], shares[pairs + 1] = (2.0, 0.0), (0.0, 2.0)
-    G = sparse.csr_array(
-        (shares.ravel(), at.ravel(), 2 * np.arange(len(at) + 1)), (len(at), counts.sum())
-    )
+    entries = shares.ravel(), at.ravel(), 2 * np.arange(len(at) + 1)
+    G = sparse.csr_array(entries, (len(at), counts.sum()))
     G.sum_duplicates()
     G.eliminate_zeros()
     return G
 
 
-def _fit(form: Form, G: Any, known: Array) -> Array:
+class _Wishes(NamedTuple):
+    """That the logarithms of a ``row``'s factor and of a free ``column``'s unit cancel ``logs``.
+
+    A row or a column of −1 takes no part.
+    """
+
+    row: Indices
+    column: Indices
+    logs: Array
+    weight: Array
+
+
+def _fit(form: Form, G: sparse.csr_array, known: Array) -> Array:
     """The logarithms of the cones' factors, and then those of the other columns' units."""
-    M, cones, free = form.M, form.cones, len(form.c) - len(known)
-    given, sided = np.concatenate([known, np.zeros(free)]), np.flatnonzero(form.b)
-    costly, normed = np.flatnonzero(form.c[len(known) :]), np.flatnonzero(cones.is_cost)
-    rows = np.repeat(np.arange(len(form.b)), form.lengths)
-    degree = 1 + (cones.kind[normed] == SQUARE)
-    of_constants = np.where(cones.kind == EXPONENTIAL, FIRM, 1.0)[cones.of_row]
-    # Each line has the rows, the free columns, the logarithms that they should cancel, and weights.
-    equations = [
-        (
-            rows,
-            M.indices - len(known),
-            np.log2(np.abs(M.data)) + given[M.indices],
-            1 / form.lengths[rows],
-        ),
-        (
-            sided,
-            0 * sided - 1,
-            np.log2(np.abs(form.b[sided])),
-            np.where(form.lengths[sided], FAINT, of_constants[sided]),
-        ),
-        (
-            cones.starts[normed],
-            0 * normed - 1,
-            -np.log2(cones.weight[normed]) / degree,
-            FAINT + 0 * normed,
-        ),
-        (0 * costly - 1, costly, np.log2(np.abs(form.c[len(known) + costly])), FAINT + 0 * costly),
-    ]
-    row, column, logs, weight = map(np.concatenate, zip(*equations, strict=True))
+    free = len(form.c) - len(known)
+    row, column, logs, weight = map(np.concatenate, zip(*_wishes(form, known), strict=True))
     N = scaled(sparse.hstack([_choice(row, G.shape[0]) @ G, _choice(column, free)], "csr"), weight)
     return least_squares(N, -weight * logs) if N.shape[1] else np.zeros(0)
 
 
-def _choice(at: Indices, size: int) -> Any:
+def _wishes(form: Form, known: Array) -> list[_Wishes]:
+    """That the entries are 1, and more faintly the right sides, the weights and the costs."""
+    M, cones, c = form.M, form.cones, form.c[len(known) :]
+
+    def none(like: Indices) -> Indices:
+        return np.full(len(like), -1)
+
+    rows = np.repeat(np.arange(len(form.b)), form.lengths)
+    in_units = np.log2(np.abs(M.data)) + np.pad(known, (0, len(c)))[M.indices]
+    entries = _Wishes(rows, M.indices - len(known), in_units, 1 / form.lengths[rows])
+
+    rows = np.flatnonzero(form.b)
+    of_constant = np.where(cones.kind[cones.of_row[rows]] == EXPONENTIAL, FIRM, 1.0)
+    weight = np.where(form.lengths[rows] > 0, FAINT, of_constant)
+    sides = _Wishes(rows, none(rows), np.log2(np.abs(form.b[rows])), weight)
+
+    norms = np.flatnonzero(cones.is_cost)
+    logs = -np.log2(cones.weight[norms]) / np.where(cones.kind[norms] == SQUARE, 2, 1)
+    weights = _Wishes(cones.starts[norms], none(norms), logs, np.full(len(norms), FAINT))
+
+    paid = np.flatnonzero(c)
+    costs = _Wishes(none(paid), paid, np.log2(np.abs(c[paid])), np.full(len(paid), FAINT))
+    return [entries, sides, weights, costs]
+
+
+def _choice(at: Indices, size: int) -> sparse.csr_array:
     """The matrix that picks the entries ``at``, or nothing where one is negative."""
     used = at >= 0
-    return sparse.csr_array(
-        (np.ones(used.sum()), at[used], np.r_[0, np.cumsum(used)]), (len(at), size)
-    )
+    entries = np.ones(used.sum()), at[used], np.append(0, np.cumsum(used))
+    return sparse.csr_array(entries, (len(at), size))

@@ -134,7 +134,7 @@ class Model:
         """The model in the units that suit ``x``, which lies well inside its cones."""
         sizes = []
         for (A, _), (unit, links) in zip(self.matrices(x), self.matrices(self.unit), strict=True):
-            change = np.sqrt(np.minimum(np.abs(A.diagonal()) / unit.diagonal(), 1.0))
+            change = np.sqrt(np.abs(A.diagonal()) / unit.diagonal())
             sizes.append((unit * np.outer(change, change), links * change[:, None]))
         known = self.vector(sizes)[: self.width]
         scaling = equilibrate_at(self.form, known, x, self.objective_unit)

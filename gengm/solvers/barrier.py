@@ -93,6 +93,7 @@ def _path(
             fall **= 0.5
             continue
         fall = min(fall**1.5, MOST_FALL) if there.steps <= EASY else fall
+        run.tell("the barrier's parameter", t, last)
         yield (here := there)
 
 

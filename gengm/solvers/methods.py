@@ -156,8 +156,8 @@ METHODS = (
     Method("columns", _columns, _is_graph, is_automatic=_is_graph),
     Method("mixed", _mixed, _has_newton_steps, is_automatic=_is_built_in),
     Method("precise", partial(_on_own_rows, _mixed), _has_lost_digits, is_automatic=_is_built_in),
-    # This is the second splitting. It works on Newton's model, so its linear solves stay the same
-    # for many rounds, and are banded or of low rank. Those of "admm" change with every precision.
+    # A second splitting, on Newton's model. Its banded and low-rank factors serve for many rounds,
+    # where those of "admm" would change with every precision. See the manual's page on solvers.
     Method("proximal", _proximal, _has_proximal_maps, is_automatic=_is_not_entrywise),
     Method("interior", _clarabel, is_automatic=_has_no_likelihood),
     Method("admm", partial(in_better_basis, on_model.by_admm), is_automatic=_is_not_entrywise),

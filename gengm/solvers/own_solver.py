@@ -47,9 +47,16 @@ def _iterates(solver: Solver, job: Job, start: Iterate[Any]) -> Iterator[Iterate
                 f"A solver of your own must yield pairs (precision, direct_links), and not a "
                 f"{type(pair).__name__}."
             )
+        if not all(np.isfinite(matrix).all() for side in pair for matrix in _each(side)):
+            continue
         matrices = [(A.copy(), T.copy()) for A, T in as_matrices(problem, *pair)]
         if (point := _point(job, matrices)) is not None:
             yield Iterate(point, hint)
+
+
+def _each(side: Any) -> list[Any]:
+    """The matrices in one side of a pair, which for several groups is a list."""
+    return side if isinstance(side, list) else [] if side is None else [side]
 
 
 def _hint(job: Job) -> Hint:

@@ -10,6 +10,7 @@ from gengm._support.checks import as_count, check_between
 
 # A solve aims below ``tol`` itself as well, unless that is stricter by more than this factor.
 MOST_STRICTER = 1000
+SILENCE = 3.0  # The seconds between two reports of progress.
 
 
 class HasUnit(Protocol):
@@ -55,6 +56,7 @@ class Run:
     reserved: int = field(default=0, init=False)  # Iterations that are kept for later methods.
     gap: float = field(default=np.inf, init=False)  # That of the last iterate, to guide its solver.
     report: BackendReport | None = field(default=None, init=False)  # The last conic solver's.
+    told: float = field(default=0.0, init=False)  # When it last reported its progress.
     started: float = field(default_factory=perf_counter, init=False)
 
     def __post_init__(self) -> None:
@@ -85,6 +87,14 @@ class Run:
             return False
         self.steps += 1
         return True
+
+    def tell(self, what: str, value: float, needed: float) -> None:
+        """Say how far a figure is from what it needs to be, if the solve has long been silent."""
+        if (seconds := self.seconds) > self.told + SILENCE:
+            from gengm._support.parallel import announce  # It loads joblib and rich.
+
+            self.told = seconds
+            announce(f"Solving for {seconds:.0f} s: {what} is {value:.0e}, and needs {needed:.0e}.")
 
     def aside(self, tol: float, max_iter: int = 1000, content: float | None = None) -> "Run":
         """A run for a side problem, in the time that this one has left."""

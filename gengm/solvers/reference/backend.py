@@ -43,25 +43,24 @@ def fixed_links(problem: Posed) -> Array | None:
 
 def require_size(model: Model, solver: str) -> None:
     """Refuse a program that would exhaust the machine."""
-    form, cones, degree = model.form, model.form.cones, _degree(solver)
-    entries = form.M.nnz + (cones.size[cones.kind == SEMIDEFINITE] ** (1.0 * degree)).sum()
-    sides = [
-        (min(h, n // h), max(h, n // h))
-        for n, h in zip(
-            cones.size[cones.kind == NUCLEAR], cones.height[cones.kind == NUCLEAR], strict=True
-        )
-    ]
+    cones, degree = model.form.cones, _degree(solver)
+    entries = (
+        model.form.M.nnz + (cones.size[cones.kind == SEMIDEFINITE].astype(float) ** degree).sum()
+    )
+
+    def of_matrix_frac(rows: int, columns: int) -> float:
+        return columns / COLUMNS_PER_CONE * ((rows + COLUMNS_PER_CONE) ** 2 / 2) ** degree
+
+    for at in np.flatnonzero(cones.kind == NUCLEAR):
+        entries += of_matrix_frac(*sorted((cones.height[at], cones.size[at] // cones.height[at])))
     for group in model.likelihoods:
         problem, q = group.problem, group.problem.q
         p = problem.p if fixed_links(problem) is None else q
         rows = min(len(problem.data.Y), p + q)
         entries += p * (rows * q + p)
         if not problem.precision.is_fixed:
-            entries += (2 * q * q) ** degree
-            sides.append((q, (rows + p * (problem.eta > 0)) * (p > 0)))
-    entries += sum(
-        n / COLUMNS_PER_CONE * ((q + COLUMNS_PER_CONE) ** 2 / 2) ** degree for q, n in sides
-    )
+            entries += (2 * q * q) ** degree  # The cone of log_det has the side 2q.
+            entries += of_matrix_frac(q, rows + p if problem.eta else rows) if p else 0
     _require_entries(entries, solver)
 
 

@@ -39,7 +39,6 @@ from gengm.solvers.splitting.likelihood import Likelihood
 RELAXATION = 1.6  # The usual over-relaxation. Anything below 2 converges.
 DEPTH = 10  # The rounds that Anderson extrapolation looks back on.
 ROUNDS_PER_STEP = 10  # What `max_iter` counts as one iteration.
-SILENCE = 3.0  # The seconds between two reports of progress.
 
 # The rounds stop unless the residual halves within this many, plus as many as went before.
 PATIENCE = 300
@@ -67,7 +66,7 @@ def iterates(admm: "Admm", run: Run, wants_early: bool) -> Iterator[Iterate[Mode
     # point.
     order = 2 if admm.has_no_slope_to_cancel else 1
     wanted, early = (goal / 4) ** (1 / order), FIRST_EARLY if wants_early else 0.0
-    watch, told = _Watch(admm.x), run.seconds
+    watch = _Watch(admm.x)
     for rounds, residual in enumerate(admm.rounds(goal)):
         if residual <= wanted:
             yield from admm.iterate()
@@ -78,23 +77,13 @@ def iterates(admm: "Admm", run: Run, wants_early: bool) -> Iterator[Iterate[Mode
         elif residual <= early:
             yield from admm.iterate(is_early=True)
             early = residual / EARLY_FALL
-        if run.seconds > told + SILENCE:
-            told = run.seconds
-            _announce(told, residual, wanted)
+        run.tell("the residual", residual, wanted)
         has_stalled = watch.has_stalled(rounds, residual, admm.x)
         is_refused_a_step = rounds % ROUNDS_PER_STEP == 0 and not run.take_step()
         if has_stalled or is_refused_a_step or run.seconds_left <= 0:
             admm.drift = watch.drift(admm.x)
             yield from admm.iterate()
             return
-
-
-def _announce(seconds: float, residual: float, wanted: float) -> None:
-    from gengm._support.parallel import announce  # It loads joblib and rich.
-
-    announce(
-        f"Solving for {seconds:.0f} s: the residual is {residual:.0e}, and needs {wanted:.0e}."
-    )
 
 
 class _Watch:

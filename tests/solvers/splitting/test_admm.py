@@ -10,7 +10,6 @@ import gengm
 from gengm import penalties as pen
 from gengm._support import parallel
 from gengm.conic import formulate
-from gengm.solvers.splitting import admm
 from tests import small
 from tests.conic.random_models import OF_LINKS, OF_PRECISION, Draw
 from tests.cvx import add, latent
@@ -95,7 +94,7 @@ def test_a_limit_leaves_a_true_gap_and_a_warning():
 
 def test_a_long_solve_says_how_far_it_is(monkeypatch):
     lines = []
-    monkeypatch.setattr(admm, "SILENCE", 0.0)
+    monkeypatch.setattr("gengm.solvers.run.SILENCE", 0.0)
     monkeypatch.setattr(parallel, "announce", lines.append)
     latent()[0].solve()
     assert "the residual is" in lines[-1]
