@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-import gengm
 from gengm.cli import options as shared
 
 
@@ -20,7 +19,9 @@ def check(
     The exit code is 0 if its estimate is proved within --tol of the optimum, 1 if not, and 2 if
     the proof is refused.
     """
-    interval = gengm.check(proof / "proof.npz" if proof.is_dir() else proof)
+    from gengm.certificate.proof import check as check_proof
+
+    interval = check_proof(proof / "proof.npz" if proof.is_dir() else proof)
     gap = interval.upper - interval.lower
     print(interval)
     if not gap <= tol:

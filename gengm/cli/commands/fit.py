@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import gengm
 from gengm._support.errors import Refusal
 from gengm.cli import options as shared
 from gengm.cli.penalties import Links, Mtp2, Penalty, penalties
@@ -97,6 +96,7 @@ def fit(
     """
     from gengm._support.checks import check_between
     from gengm.cli.crosses import cross_table, note_unused_sex, open_cross
+    from gengm.estimators import GenGM, GenGMCV, GenGMIC
     from gengm.files import output, save_model, write_report
     from gengm.files.matrices import read_kinship
     from gengm.files.structure import read_structure
@@ -160,12 +160,12 @@ def fit(
     model: Any
     with _as_notes(reader):
         if mu is not None and eta is not None and labels is None:
-            model = gengm.GenGM(mu, lam, eta, beta, **settings).fit(X, Y)
+            model = GenGM(mu, lam, eta, beta, **settings).fit(X, Y)
         elif criterion != Criterion.cv:
-            model = gengm.GenGMIC(criterion=criterion.value, **grids, **settings).fit(X, Y)
+            model = GenGMIC(criterion=criterion.value, **grids, **settings).fit(X, Y)
         else:  # With groups, even given penalties need folds that keep each group together.
             _require_folds(len(X), labels, folds)
-            model = gengm.GenGMCV(cv=folds, one_se=one_se, random_state=seed, **grids, **settings)
+            model = GenGMCV(cv=folds, one_se=one_se, random_state=seed, **grids, **settings)
             model.fit(X, Y, groups=labels)
     _note_skew(reader, Y - model.predict(X))
 
@@ -201,13 +201,14 @@ def fit(
 def _without_markers(cross: "Cross", ignored: list[str], name: str) -> tuple["Cross", "Structure"]:
     from dataclasses import replace
 
+    from gengm import structures
     from gengm.files.structure import Structure
 
     cross.phenotypes([column for column in ignored if column not in cross.X])  # Or it refuses.
     kept = cross.map[~cross.map.marker.isin(ignored)]
     if cross.structure is None:
         return replace(cross, X=cross.X[kept.marker]), Structure(None, "the identity")
-    L = gengm.structures.genetic_map(kept.chromosome, kept.position, markers=kept.marker)
+    L = structures.genetic_map(kept.chromosome, kept.position, markers=kept.marker)
     return replace(cross, X=cross.X[kept.marker]), Structure(L, f"the map in {name}")
 
 

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import gengm
 from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
 from gengm.cli import options as shared
@@ -116,6 +115,7 @@ def graph(
     graphical lasso, and adds differences.csv. --test exits with 1 if it finds that an edge is
     missing; it is valid only for a graph that was not chosen on the same rows.
     """
+    from gengm import graphs
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
     from gengm.files.tables import read_observations
@@ -155,7 +155,7 @@ def graph(
         return
     name = method or ("ggmselect" if by is None else "joint")
     kind = ESTIMATORS.get(name, "JointGraphicalLasso")
-    model = getattr(gengm.graphs, kind)(nonparanormal=nonparanormal)
+    model = getattr(graphs, kind)(nonparanormal=nonparanormal)
     own = model.get_params()
     chosen = {"random_state": seed} | _parse(settings, [*own, *DIFFERENCE_SETTINGS * bool(by)])
     model.set_params(**{key: value for key, value in chosen.items() if key in own})
@@ -173,7 +173,7 @@ def graph(
             write_all(out or Path(), files, overwrite)
             return
     if stability is not None:  # First, since it may refuse.
-        shares = gengm.graphs.edge_stability(
+        shares = graphs.edge_stability(
             model, X, n_subsamples=stability, random_state=seed, n_jobs=jobs, **given
         )
     model.fit(X, **given)
@@ -230,6 +230,7 @@ def _results(
 ) -> dict[str, bytes]:
     import pandas as pd
 
+    from gengm import plots
     from gengm.files.output import as_csv, as_picture
 
     edges, files = model.edge_table(intervals), {}
@@ -247,7 +248,7 @@ def _results(
         files["loadings.csv"] = as_csv(pd.DataFrame({"column": model.nodes_} | hidden))
     files["edges.csv"] = as_csv(edges.astype(object).where(edges.notna(), ""))
     try:
-        files["graph.png"] = as_picture(gengm.plots.graph(model, groups=groups), "png")
+        files["graph.png"] = as_picture(plots.graph(model, groups=groups), "png")
     except Refusal as refusal:  # Too many nodes to draw must not cost the tables.
         print(f"There is no graph.png. {refusal}")
     return dict(sorted(files.items()))
@@ -277,10 +278,11 @@ def _test(
     out: Path | None,
     overwrite: bool,
 ) -> None:
+    from gengm import graphs, plots
     from gengm.files import output
 
     level = _level(chosen)
-    result = gengm.graphs.goodness_of_fit(X, edges, **chosen)
+    result = graphs.goodness_of_fit(X, edges, **chosen)
     rejected, missing = result.p_value <= level, result.missing_edges(level)
     columns = X.shape[1] - len(chosen["covariates"] or ())
     print(f"Rows: {len(X)}. Columns: {columns}. Stated edges: {len({*map(frozenset, edges)})}.")
@@ -292,7 +294,7 @@ def _test(
     if out is not None:
         nodes = result.nodes.assign(missing=["; ".join(names) for names in result.nodes.missing])
         at_level = SimpleNamespace(to_networkx=partial(result.to_networkx, level))
-        picture = output.as_picture(gengm.plots.graph(at_level, groups=groups), "png")
+        picture = output.as_picture(plots.graph(at_level, groups=groups), "png")
         contents = output.as_csv(nodes), picture
         output.write_all(out, dict(zip(TEST_FILES, contents, strict=True)), overwrite)
     if rejected:
@@ -301,10 +303,11 @@ def _test(
 
 def _compare(X: "pd.DataFrame", chosen: dict[str, Any]) -> tuple[dict[str, bytes], int]:
     """Print the test of the groups' difference, and give its file and the number of groups."""
+    from gengm import graphs
     from gengm.files.output import as_csv
 
     level = _level(chosen)
-    result = gengm.graphs.difference_test(X, **chosen)
+    result = graphs.difference_test(X, **chosen)
     sizes = ", ".join(f"{n} of {label}" for label, n in result.sizes.items())
     print(f"Rows by {chosen['by']}: {sizes}.")
     verdict = "The graphs differ" if result.p_value <= level else "No difference is shown"

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-import gengm
 from gengm.cli import options as shared
 
 
@@ -26,5 +25,7 @@ def reproduce(
 
     A run that was interrupted resumes when it is given the same --out.
     """
-    for path in gengm.studies.reproduce(study, out, repeats=repeats, seed=seed, n_jobs=jobs):
+    from gengm import studies
+
+    for path in studies.reproduce(study, out, repeats=repeats, seed=seed, n_jobs=jobs):
         print(f"Wrote {path}")

@@ -6,15 +6,17 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-import gengm
 from gengm._support.errors import Refusal
 from gengm.cli import options as shared
 from gengm.cli import peers
 from gengm.cli.penalties import Links, Mtp2, Penalty, penalties
+
+if TYPE_CHECKING:
+    from gengm.verification import Verdict
 
 # The options that go with each way to give the penalties. Any other would be dropped in silence.
 _LINKS = ("--responses", "--direct-links", "--coefficients")
@@ -102,12 +104,14 @@ def verify(
     """
     import numpy as np
 
+    from gengm import verification
     from gengm.cli.preparation import prepared
     from gengm.files import output
     from gengm.files.matrices import read_matrix
     from gengm.files.sheets import Reader
     from gengm.files.structure import read_structure
     from gengm.files.tables import read_observations, read_regression
+    from gengm.problem import Problem
 
     options: dict[str, Any] = {
         "--mu": (mu or 0.0) if responses is None and lam is not None else mu,
@@ -156,7 +160,7 @@ def verify(
         known = np.eye(len(y))
     L = read_structure(reader, x, differences, map_file, matrix).matrix
 
-    def judge(done: Preparation) -> "gengm.Verdict":
+    def judge(done: Preparation) -> "Verdict":
         rows = X, Y
         if done != Preparation.none:
             rows = (
@@ -165,10 +169,10 @@ def verify(
             )
         if way == "--mu":
             levels = options[way], lam or 0.0, eta or 0.0, beta
-            problem = gengm.Problem(*rows, *levels, L, known, **penalties(penalty, mtp2, L))
+            problem = Problem(*rows, *levels, L, known, **penalties(penalty, mtp2, L))
         else:
             problem = peers.pose(way, options[way], *rows, L, penalty == Links.group)
-        return gengm.verify(problem, A, T, tol, coefficients=B)
+        return verification.verify(problem, A, T, tol, coefficients=B)
 
     verdict = judge(prepare)
     # Prepared columns have lost their means, so the verdict cannot see this slip.
