@@ -28,6 +28,7 @@ from gengm.certificate.rounding import (
 from gengm.certificate.witness import NO_HINT, Dual, Hint
 from gengm.certificate.zeros import proved_zero
 from gengm.numerics.linalg import ROUNDOFF, cholesky, inverse, log_det, power
+from gengm.penalties.entrywise import Entrywise
 from gengm.posed import Block, Point, Posed, Residual
 from gengm.posed.free import refit
 from gengm.posed.point import inner
@@ -109,7 +110,7 @@ def _certificate(point: Point, hint: Hint, careful: bool) -> Certificate:
 
 def _from_residual(point: Point, residual: Residual, hint: Hint, rounding: Rounding | None) -> Dual:
     dual, doubt = _feasible(point, residual, hint, rounding)
-    term, W = point.problem.precision.penalty.entrywise, dual.residual.moment(dual.s)
+    term, W = point.problem.precision.penalty.as_entrywise, dual.residual.moment(dual.s)
     if point.problem.precision.is_fixed or point.problem.precision.penalty.is_nothing:
         return complete(point, dual, W, dual.U, doubt)
 
@@ -139,7 +140,7 @@ def _from_responses(point: Point, careful: bool) -> Dual:
     dual, doubt = _feasible(
         point, residual, NO_HINT, Rounding(residual) if careful else None, alike=True
     )
-    term, W = problem.precision.penalty.entrywise, dual.residual.moment(dual.s)
+    term, W = problem.precision.penalty.as_entrywise, dual.residual.moment(dual.s)
     up, down = term.reach(point.A)
     wanted = np.diag(W.diagonal()) - W
     nearest = np.clip(wanted, -down, up)
@@ -161,7 +162,7 @@ def _feasible(
     """Z from ``residual``, with −c as its bound so far, and the error in its W if wanted."""
     problem = point.problem
     links, q = problem.links, problem.q
-    first, others = links.terms[0], links.terms[1:]
+    first, *others = links.dual_terms
     bounded = links.entrywise is not None and links.entrywise.bounds is not None
     T: Any = point.full_links() if others or bounded else 0.0
     parts, held = [], None
@@ -190,10 +191,10 @@ def _feasible(
     s = 1 / np.maximum(first.overshoot(rest, error, T), 1.0)
     if free is not None:
         s, drift = np.where(drift < np.inf, s, 0.0), np.where(drift < np.inf, drift, 0.0)
-    if alike or not all(term.by_response for term in links.terms):
+    if alike or not all(term.by_response for term in links.dual_terms):
         s = np.full(q, s.min())
     parts, cost = [rest, *parts], 0.0
-    if bounded:
+    if bounded and links.entrywise is not None:
         at, scale = links.terms.index(links.entrywise), s[:, None]
         cost = links.entrywise.cost(scale * parts[at], scale * error * (at == 0))
     dual = Dual(residual, s, np.zeros((q, q)), -cost, tuple(parts), error, free)
@@ -212,7 +213,7 @@ def _levelled(
         free = wanted.max(axis=0, keepdims=True) if alike and _alone(wanted) is not None else wanted
         residual, bases = refit(residual, free, held)
         rest = residual.slope if held is None else residual.slope - held
-        if term is not residual.block.problem.links.entrywise or term.bounds is None:
+        if not isinstance(term, Entrywise) or term.bounds is None:
             break
         wanted = term.free(np.where(free >= 0, 0.0, rest), T)
     return residual, rest, free, bases
@@ -254,7 +255,7 @@ def complete(point: Point, dual: Dual, W: Array, U: Array, doubt: Array | None) 
     elif (factor := cholesky(matrix := W + U)) is None:
         return Dual.none(dual.residual)
     else:
-        value, term = log_det(factor) + problem.q, problem.precision.penalty.entrywise
+        value, term = log_det(factor) + problem.q, problem.precision.penalty.as_entrywise
         if term.bounds is not None:
             value -= term.cost(-U, 0.0)
         if doubt is not None:

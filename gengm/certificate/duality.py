@@ -121,7 +121,7 @@ def _rows(point: Point, matrix: str, given: Array | None, most: int | None) -> d
     i, j = np.nonzero(wanted if most is None else wanted & (violation > NEGLIGIBLE))
     worst = np.argsort(-violation[i, j], kind="stable")[:most]
     at = i[worst], j[worst]
-    weights = penalty.only.weights if penalty.is_entrywise else weights
+    weights = penalty.as_entrywise.weights if penalty.is_entrywise else weights
     return {
         "matrix": np.full(len(worst), matrix, dtype=object),
         "response": np.array(labels(problem.response_names, problem.q), dtype=object)[at[0]],
@@ -138,9 +138,9 @@ def _rows(point: Point, matrix: str, given: Array | None, most: int | None) -> d
 def _nearest(point: Point, penalty: Total, values: Array, slope: Array) -> Array:
     """The subgradient at ``values`` that comes nearest to cancelling ``slope``."""
     if penalty.is_entrywise:
-        return np.clip(-slope, *penalty.only.subgradients(values))
+        return np.clip(-slope, *penalty.as_entrywise.subgradients(values))
     if not penalty.has_prox:
-        return -penalty.only.admit(slope, values)[0]
+        return -penalty.dual_terms[0].admit(slope, values)[0]
     # A very short proximal step stays on the same face of the penalty.
     return -reduce(np.add, penalty.share(slope, values, 1e-6 * natural_step(point))[0])
 
@@ -148,7 +148,7 @@ def _nearest(point: Point, penalty: Total, values: Array, slope: Array) -> Array
 def _names(penalty: Total, values: Array, has_dual: bool) -> Any:
     if not (has_dual and penalty.is_entrywise):
         return np.full(values.shape, "stationary: −slope is a subgradient", dtype=object)
-    term = penalty.only
+    term = penalty.as_entrywise
     lower, upper = term.limits
     cases = {
         "known zero: any slope": np.isinf(term.weights) | np.zeros(values.shape, dtype=bool),

@@ -48,13 +48,14 @@ class Proof:
 
 def is_built_in(problem: Any) -> bool:
     """Whether the checker knows every penalty of ``problem`` by its kind."""
-    terms = problem.links.terms if isinstance(problem, Posed) and problem.has_dual else [None]
-    return all(term is not None and term.kind for term in terms)
+    if not isinstance(problem, Posed) or not problem.has_dual:
+        return False
+    return len(problem.links.saved_terms) == len(problem.links.terms)
 
 
 def of_built_in(point: Point, dual: Dual) -> Proof:
     """The proof of ``point`` by the closed-form witness ``dual``."""
-    problem, of_A = point.problem, point.problem.precision.penalty.only
+    problem, of_A = point.problem, point.problem.precision.penalty.as_entrywise
     parts = dual.parts or [0 * dual.residual.slope] * len(problem.links.terms)
     arrays = _likelihood(problem, Witness.of(dual))
     arrays |= {
@@ -62,7 +63,7 @@ def of_built_in(point: Point, dual: Dual) -> Proof:
         "lam.lower": of_A.limits[0],
         "lam.upper": of_A.limits[1],
     }
-    for number, (term, part) in enumerate(zip(problem.links.terms, parts, strict=True)):
+    for number, (term, part) in enumerate(zip(problem.links.saved_terms, parts, strict=True)):
         for name, value in ({"kind": term.kind} | term.record(part)).items():
             if number or name != "slope":  # The first term takes what the others leave.
                 owner = "witness" if name in ("slope", "flows") else "mu"

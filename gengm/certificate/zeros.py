@@ -24,7 +24,7 @@ def _variances(dual: Dual, gap: float) -> Array:
     problem = dual.residual.block.problem
     if problem.known_precision is not None:
         return np.linalg.inv(problem.known_precision).diagonal()
-    coarse = problem.data.Syy.diagonal() + problem.precision.penalty.entrywise.weights.diagonal()
+    coarse = problem.data.Syy.diagonal() + problem.precision.penalty.as_entrywise.weights.diagonal()
     # Every eigenvalue λ of A(W + U) has λ − 1 − log λ ≤ gap, and so is at least 1 − √(2·gap).
     ours = (dual.residual.moment(dual.s) + dual.U).diagonal()
     return np.minimum(coarse, 1.01 * ours / (1 - np.sqrt(2 * gap))) if gap < 0.25 else coarse

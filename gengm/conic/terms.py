@@ -20,6 +20,7 @@ from gengm.compiled.squares import Squares
 from gengm.expressions.checks import check
 from gengm.numerics.normal import power_of_two, scaled
 from gengm.penalties.total import Total
+from gengm.penalties.weighted import Weighted
 from gengm.posed import Posed
 
 SMOOTH = "log_det", "fit", "structure"
@@ -82,9 +83,10 @@ def _penalty(total: Total, matrix: Any, variable: Any, unit: Array, name: str) -
     parts = []
     for term in total.terms:
         if (form := term.form(unit.shape)) is None:
-            for part in term.expression(matrix):  # type: ignore[attr-defined]
+            assert isinstance(term, Weighted), "every other term has a form"
+            for part in term.expression(matrix):
                 check(name, part)
-                parts.append(part if isinstance(part, cp.Constraint) else term.level * part)  # type: ignore[attr-defined]
+                parts.append(part if isinstance(part, cp.Constraint) else term.level * part)
         elif len(form.b):
             M = scaled(form.M, columns=1 / unit.ravel())
             size = power_of_two(form.cones.largest(abs(M).sum(axis=1)))

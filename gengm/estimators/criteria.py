@@ -103,7 +103,7 @@ def by_chance(whole: Training) -> float:
 def _unshrunk(fit: Fit, tol: float) -> Fit | None:
     """The fit again on its own links, with little of μ left, if the penalty is ℓ1."""
     solution, problem = fit.solution, fit.solution.problem
-    if not solution.n_links or not problem.links.is_entrywise or problem.links.only.bounds:
+    if not solution.n_links or not problem.links.is_entrywise or problem.links.as_entrywise.bounds:
         return None
     weights = np.where(solution.direct_links != 0, RELAXATION * problem.mu, np.inf)
     (again,) = walk(problem.replace(mu=weights), [1.0], "auto", Run(1000 * tol), solution)

@@ -34,7 +34,7 @@ def require_countable(problem: Problem) -> None:
             "GenGMIC cannot count the degrees of freedom under constraints, under a links_penalty "
             f"with no proximal map, or under a precision_penalty other than L1 and Bounds. {USE_CV}"
         )
-    if not any(term.keeps_zeros for term in problem.links.terms if term.grip[0] > 0):
+    if not any(term.grip.share > 0 for term in problem.links.sparse_terms):
         things = "links to count the degrees of freedom of a penalty that drops none"
         check_size(problem.p * problem.q, things, MOST_DENSE_LINKS, USE_CV)
 
@@ -48,7 +48,7 @@ def link_degrees(solution: Solution) -> Degrees:
     """
     problem, w = solution.problem, solution.effective_eta
     i, j = solution.sparse_links.nonzero()
-    plain = problem.links.is_entrywise and problem.links.only.bounds is None
+    plain = problem.links.is_entrywise and problem.links.as_entrywise.bounds is None
     if not len(i) or (plain and w == 0):
         return Degrees(float(len(i)), 0.0)
     columns, at = np.unique(j, return_inverse=True)

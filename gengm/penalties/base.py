@@ -1,21 +1,20 @@
 """`Penalty`: what users write, add and multiply."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.markup import function_name
-from gengm._support.types import Array, Indices, Mask
-from gengm.numerics.cones import Cones
-from gengm.numerics.form import Form
-from gengm.numerics.projections import NUCLEAR
-from gengm.penalties.term import Term, grip_of, where_zero
-from gengm.penalties.weights import Place, Symbols, Weights
+from gengm._support.types import Array, Indices
+from gengm.penalties.term import Term
+from gengm.penalties.weighted import is_built_in, term_of
+from gengm.penalties.weights import Formulas, Place, Symbols, Weights
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 class Penalty:
@@ -40,7 +39,7 @@ class Penalty:
         """The penalty of a NumPy array."""
         raise Refusal(f"{self!r} has no method value. Define it, for a NumPy array.")
 
-    def expression(self, matrix: Any) -> Any:
+    def expression(self, matrix: "cp.Expression") -> Any:
         """The penalty of a CVXPY expression: a cost, a constraint, or a list of both kinds."""
         raise Refusal(f"{self!r} has no method expression. Define it, as the penalty in CVXPY.")
 
@@ -48,22 +47,24 @@ class Penalty:
         """The formula at the symbol ``matrix``. By default it is the class's name, applied."""
         return f"{function_name(type(self).__name__)}({matrix})"
 
-    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+    def typeset(self, symbols: Symbols) -> Formulas:
         """The costs and the conditions under a weight, in LaTeX."""
-        T, mu, is_norm = symbols.matrix, symbols.weight, hasattr(self, "dual_norm")
+        T, mu = symbols.matrix, symbols.weight
+        is_norm = hasattr(self, "dual_norm")
         if is_norm and symbols.is_idle:
-            return [], []
-        if symbols.is_array and is_norm:
-            return [self.latex(rf"{{({mu} \circ {T})}}")], []
+            return Formulas([], [])
+        if is_norm and symbols.is_array:
+            return Formulas([self.latex(rf"{{({mu} \circ {T})}}")], [])
         if symbols.is_array:
             T, mu = rf"{{(\tfrac{{{mu}}}{{\max {mu}}} \circ {T})}}", rf"(\max {mu})"
         formula = self.latex(T)
         is_sum = "+" in formula or "-" in formula
-        return [rf"{mu} \left[{formula}\right]" if is_sum else rf"{mu}\, {formula}"], []
+        cost = rf"{mu} \left[{formula}\right]" if is_sum else rf"{mu}\, {formula}"
+        return Formulas([cost], [])
 
     def terms(self, weights: Weights) -> list[Term]:
         """The penalty under ``weights``. Built-in ones give terms that take weights faster."""
-        return [Weighted(self, weights)]
+        return [term_of(self, weights)]
 
     def for_columns(self, kept: Indices, place: Place, unit: Array) -> "Penalty":
         """The penalty for an estimator's own matrix, ``(matrix·unit)[:, kept]``.
@@ -76,7 +77,7 @@ class Penalty:
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
-    def __add__(self, other: Any) -> "Penalty":
+    def __add__(self, other: object) -> "Penalty":
         if isinstance(other, int) and other == 0:  # Where `sum` starts.
             return self
         if not isinstance(other, Penalty):
@@ -85,7 +86,7 @@ class Penalty:
 
     __radd__ = __add__
 
-    def __mul__(self, factor: Any) -> "Penalty":
+    def __mul__(self, factor: object) -> "Penalty":
         if not isinstance(factor, Real):
             return NotImplemented
         if not 0 < float(factor) < np.inf:
@@ -109,20 +110,27 @@ class Sum(Penalty):
         """Each summand for those columns."""
         return Sum(tuple((f, part.for_columns(kept, place, unit)) for f, part in self.summands))
 
-    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+    def typeset(self, symbols: Symbols) -> Formulas:
         """Those of every summand."""
-        each = [part.typeset(Symbols.of(symbols.weights, f)) for f, part in self.summands]
-        return [c for costs, _ in each for c in costs], [c for _, held in each for c in held]
+        costs, conditions = [], []
+        for factor, part in self.summands:
+            own_costs, own_conditions = part.typeset(Symbols.of(symbols.weights, factor))
+            costs += own_costs
+            conditions += own_conditions
+        return Formulas(costs, conditions)
 
     def __repr__(self) -> str:
-        return " + ".join(f"{f:g} * " * (f != 1) + repr(part) for f, part in self.summands)
+        return " + ".join(
+            repr(part) if factor == 1 else f"{factor:g} * {part!r}"
+            for factor, part in self.summands
+        )
 
 
 def _summands(penalty: Penalty) -> tuple[tuple[float, Penalty], ...]:
     return penalty.summands if isinstance(penalty, Sum) else ((1.0, penalty),)
 
 
-def terms_of(penalty: Any, weights: Weights) -> list[Term]:
+def terms_of(penalty: object, weights: Weights) -> list[Term]:
     """The terms of a user's argument, which must be a penalty that suits its place."""
     label = "precision_penalty" if weights.place.is_precision else "links_penalty"
     if not isinstance(penalty, Penalty):
@@ -146,178 +154,10 @@ def terms_of(penalty: Any, weights: Weights) -> list[Term]:
 
 def _overridden(kind: type) -> str | None:
     """A method by which ``kind`` would make a built-in penalty another function."""
-    ours = [k for k in kind.__mro__ if k.__module__.startswith("gengm.penalties.")]
-    for name in ("value", "expression", "prox", "dual_norm") * (ours[0] is not Penalty):
-        if getattr(kind, name, None) is not getattr(ours[0], name, None):
-            return f"the method {name} of {ours[0].__name__}"
+    built_in = next(base for base in kind.__mro__ if is_built_in(base))
+    if built_in is Penalty:
+        return None
+    for name in ("value", "expression", "prox", "dual_norm"):
+        if getattr(kind, name, None) is not getattr(built_in, name, None):
+            return f"the method {name} of {built_in.__name__}"
     return None
-
-
-def as_parts(result: Any) -> list[Any]:
-    """What a user's CVXPY function returned, as a list of costs and constraints."""
-    return (
-        list(result)
-        if isinstance(result, list | tuple) or hasattr(result, "__next__")
-        else [result]
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class Weighted(Term):
-    """``level·penalty(pattern∘T)``, where the largest finite entry of the pattern is 1."""
-
-    penalty: Any
-    weights: Weights
-
-    @cached
-    def _split(self) -> tuple[float, Array | None]:
-        rows = self.weights.rows
-        level = float(rows[np.isfinite(rows)].max(initial=0.0))
-        pattern = np.minimum(rows, level) / (level or 1.0)
-        return level, None if level == 0 or (pattern == 1).all() else pattern
-
-    @property
-    def level(self) -> float:
-        """The largest finite weight."""
-        return self._split[0]
-
-    @property
-    def pattern(self) -> Array | float:
-        """Each weight over the largest. A known zero counts as 1."""
-        return 1.0 if self._split[1] is None else self._split[1]
-
-    @property
-    def has_prox(self) -> bool:  # type: ignore[override]
-        """Unequal weights change the proximal map in no simple way."""
-        return getattr(self.penalty, "prox", None) is not None and self._split[1] is None
-
-    @property
-    def is_norm(self) -> bool:
-        """Whether the penalty is a norm on the links that knows its dual."""
-        return hasattr(self.penalty, "dual_norm") and not self.weights.place.is_precision
-
-    @property
-    def has_dual(self) -> bool:  # type: ignore[override]
-        """Zero weights that fill no whole column leave the dual norm a program to solve."""
-        zero = self.weights.rows == 0
-        return self.is_norm and bool((zero == zero.all(axis=0)).all())
-
-    def value(self, matrix: Array) -> float:
-        """h."""
-        value = self._own_value(self.pattern * matrix)
-        return value if value == np.inf else self.level * value
-
-    def _own_value(self, matrix: Array) -> float:
-        value = self.penalty.value(matrix)
-        if np.ndim(value):
-            raise Refusal(
-                f"The value of {self.penalty!r} has shape {np.shape(value)}. Sum it to a number."
-            )
-        return float(value)
-
-    @property
-    def _is_built_in(self) -> bool:
-        return type(self.penalty).__module__.startswith("gengm.penalties.")
-
-    def _require_one_function(self) -> None:
-        """The objective comes from `value` and its bound from `expression`: compare them once."""
-        import cvxpy as cp
-
-        from gengm.expressions import internals
-        from gengm.expressions.evaluation import Evaluation
-
-        place = self.weights.place
-        probe = np.random.default_rng(0).standard_normal(place.shape)
-        if place.is_precision:
-            probe = probe @ probe.T + np.eye(len(probe))
-        variable = cp.Variable(place.shape, symmetric=place.is_precision, value=probe)
-        parts = as_parts(self.penalty.expression(variable))
-        if not all(isinstance(part, cp.Expression) and part.is_scalar() for part in parts):
-            return
-        if set(internals.variables(parts)) - {variable}:
-            return
-        values = internals.present_values(parts)
-        if any(id(parameter) not in values for parameter in internals.parameters(parts)):
-            return
-        theirs = sum(Evaluation(values).part(part)[0] for part in parts)
-        with np.errstate(all="ignore"):  # The probe may lie outside the penalty's domain.
-            ours = self._own_value(probe.copy())
-        if np.isfinite([ours, theirs]).all() and not np.isclose(ours, theirs, rtol=1e-5):
-            raise Refusal(
-                f"At a trial matrix, {self.penalty!r} has the value {ours:.6g} but its expression "
-                f"gives {theirs:.6g}. Make the two methods the same function."
-            )
-
-    @cached
-    def _dual_norm(self) -> Callable[[Array], float]:
-        """The penalty's own, tried once on Hölder's inequality. A proximal pair is tight in it."""
-        dual_norm: Callable[[Array], float] = self.penalty.dual_norm
-        if self._is_built_in:
-            return dual_norm
-        probe = np.random.default_rng(0).standard_normal(self.weights.place.shape)
-        pairs: list[tuple[Array, Array]] = [(probe, probe), (np.sign(probe), probe)]
-        if self.has_prox and self.level > 0:
-            near = self.prox(probe, 0.5 * dual_norm(probe.copy()) / self.level)
-            pairs.append((probe - near, near))
-        for slope, matrix in pairs:
-            product = abs(np.vdot(slope, matrix))
-            most = max(dual_norm(slope.copy()), dual_norm(-slope)) * self._own_value(matrix.copy())
-            if product > (1 + 1e-6) * most + 1e-12:
-                raise Refusal(
-                    f"The dual_norm of {self.penalty!r} is too small for its value: at a trial "
-                    f"pair, |<G, T>| is {product:.6g} but dual_norm(G) * value(T) is {most:.6g}. "
-                    "Correct it, or remove that method."
-                )
-        return dual_norm
-
-    def prox(self, matrix: Array, step: Any) -> Array:
-        """The penalty's own map."""
-        result = np.asarray(self.penalty.prox(matrix.copy(), step * self.level), dtype=np.float64)
-        if result.shape != matrix.shape or not np.isfinite(result).all():
-            raise Refusal(f"prox must return finite numbers of shape {matrix.shape}.")
-        return np.ascontiguousarray(result)
-
-    def form(self, shape: tuple[int, int]) -> Form | None:
-        """That of the nuclear norm. CVXPY compiles any other."""
-        if not self.kind:
-            return None
-        at = np.arange(shape[0] * shape[1]).reshape(shape).ravel("F")
-        cones = Cones.of(NUCLEAR, [len(at)], self.level, shape[0])
-        return Form.on_entries(
-            len(at), at, np.broadcast_to(self.pattern, shape).ravel("F"), 0, cones
-        )
-
-    def expression(self, matrix: Any) -> list[Any]:
-        """The penalty's own CVXPY costs and constraints, at a level of 1."""
-        import cvxpy as cp
-
-        if not self._is_built_in:
-            self._require_one_function()
-        argument = matrix if self._split[1] is None else cp.multiply(self.pattern, matrix)
-        return as_parts(self.penalty.expression(argument))
-
-    def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
-        """The dual norm, allowing for its own rounding."""
-        weights = self.level * self.pattern
-        per_weight = np.divide(1, weights, out=np.zeros(slope.shape), where=weights > 0)
-        size = sum(self._dual_norm(part * per_weight) for part in (slope, error))
-        return np.full(len(slope), size * (1 + 4e-16 * sum(slope.shape)))
-
-    @cached
-    def unpenalised(self) -> Mask | None:
-        """The entries of zero weight, if the penalty is a norm: another may hold constraints."""
-        return where_zero(self.weights.rows) if self.is_norm else None
-
-    @property
-    def grip(self) -> tuple[float, float]:
-        """That of a norm which shares its weight among a row."""
-        return grip_of(self.weights.rows, self.weights.place.shape[1])
-
-    @property
-    def kind(self) -> str:  # type: ignore[override]
-        """The nuclear norm is the one built-in penalty that comes this way."""
-        return getattr(self.penalty, "kind", "") if self._is_built_in else ""
-
-    def record(self, slope: Array) -> dict[str, Any]:
-        """The weights."""
-        return {"weights": np.minimum(self.weights.rows, self.level), "slope": slope}

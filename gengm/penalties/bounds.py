@@ -1,9 +1,9 @@
 """Bounds on each entry."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gengm._support.errors import Refusal
 from gengm._support.markup import number
@@ -11,7 +11,7 @@ from gengm._support.types import Array, Indices
 from gengm.penalties.base import Penalty
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.term import Term
-from gengm.penalties.weights import Place, Symbols, Weights
+from gengm.penalties.weights import Formulas, Place, Symbols, Weights
 
 
 @dataclass(frozen=True)
@@ -27,20 +27,20 @@ class Bounds(Penalty):
         In an estimator they are in your data's units.
     """
 
-    lower: Any = -np.inf
-    upper: Any = np.inf
+    lower: ArrayLike = -np.inf
+    upper: ArrayLike = np.inf
 
-    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+    def typeset(self, symbols: Symbols) -> Formulas:
         """No cost, and the bounds that are finite."""
         T, place = symbols.matrix, symbols.weights.place
-        chain = [f"{T}_{{ij}}"]
-        for end, line, at in ((self.lower, "underline", 0), (self.upper, "overline", 2)):
-            values = place.array(end, "Bounds")
-            if np.isfinite(values).any():
-                chain.insert(
-                    at, rf"\{line}{{{T}}}_{{ij}}" if values.ndim else number(float(values))
-                )
-        return [], [r" \le ".join(chain) + r"\ (i \ne j)" * place.is_precision] * (len(chain) > 1)
+        lower = _in_latex(place.array(self.lower, "Bounds"), rf"\underline{{{T}}}_{{ij}}")
+        upper = _in_latex(place.array(self.upper, "Bounds"), rf"\overline{{{T}}}_{{ij}}")
+        if not lower and not upper:
+            return Formulas([], [])
+        condition = r" \le ".join(filter(None, [lower, f"{T}_{{ij}}", upper]))
+        if place.is_precision:
+            condition += r"\ (i \ne j)"
+        return Formulas([], [condition])
 
     def terms(self, weights: Weights) -> list[Term]:
         """One entrywise term with no weights."""
@@ -48,8 +48,8 @@ class Bounds(Penalty):
         lower, upper = place.array(self.lower, "lower"), place.array(self.upper, "upper")
         if not ((lower <= upper) & (lower < np.inf) & (upper > -np.inf)).all():
             raise Refusal("Bounds needs lower <= upper, with no NaN and a finite value between.")
-        whole = place.is_precision or lower.ndim or upper.ndim
-        zeros = np.zeros(place.shape if whole else (1, place.shape[1]))
+        rows_differ = place.is_precision or lower.ndim > 0 or upper.ndim > 0
+        zeros = np.zeros(place.shape if rows_differ else (1, place.shape[1]))
         lower, upper = lower + zeros, upper + zeros
         if place.is_precision:
             np.fill_diagonal(lower, -np.inf)
@@ -58,5 +58,12 @@ class Bounds(Penalty):
 
     def for_columns(self, kept: Indices, place: Place, unit: Array) -> "Bounds":
         """The same limits on the scaled matrix."""
-        ends = (place.array(end, label) for label, end in vars(self).items())
-        return Bounds(*((end * unit)[:, kept] for end in ends))
+        lower, upper = place.array(self.lower, "lower"), place.array(self.upper, "upper")
+        return Bounds((lower * unit)[:, kept], (upper * unit)[:, kept])
+
+
+def _in_latex(bound: Array, symbol: str) -> str:
+    """The number, the ``symbol`` for an array, or nothing for a bound that is infinite."""
+    if not np.isfinite(bound).any():
+        return ""
+    return symbol if bound.ndim else number(float(bound))

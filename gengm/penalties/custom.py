@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -11,9 +11,13 @@ from scipy import sparse
 from gengm._support.errors import Refusal
 from gengm._support.markup import function_name
 from gengm._support.types import Array, Indices, Mask
-from gengm.penalties.base import Penalty, as_parts
+from gengm.penalties.base import Penalty
 from gengm.penalties.term import Term
+from gengm.penalties.weighted import as_parts
 from gengm.penalties.weights import Place, Weights
+
+if TYPE_CHECKING:
+    import cvxpy as cp
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,7 +51,7 @@ class Custom(Penalty):
             lambda variable: as_parts(self.expression(variable)), np.asarray(matrix, float)
         )
 
-    def expression(self, matrix: Any) -> Any:
+    def expression(self, matrix: "cp.Expression") -> Any:
         """What ``function`` makes of it."""
         return self.function(matrix)
 
@@ -62,7 +66,9 @@ class Custom(Penalty):
         spread = sparse.eye_array(place.shape[1], format="csr")[kept]
         costs = _Costs(self.function, chosen=~rules, spread=spread)
         limits = _Rules(self.function, chosen=rules, spread=spread, unit=unit)
-        return costs if not rules.any() else limits if rules.all() else costs + limits
+        if not rules.any():
+            return costs
+        return limits if rules.all() else costs + limits
 
     def latex(self, matrix: str) -> str:
         """The function's name, if it has one."""
@@ -78,9 +84,9 @@ class _Costs(Custom):
     """The ``chosen`` parts of a function. ``spread`` gives its matrix zeros for the covariates."""
 
     chosen: Mask
-    spread: Any
+    spread: sparse.csr_array
 
-    def expression(self, matrix: Any) -> Any:
+    def expression(self, matrix: "cp.Expression") -> Any:
         wide = matrix if self.spread.shape[0] == self.spread.shape[1] else matrix @ self.spread
         return list(compress(as_parts(self.function(wide)), self.chosen))
 
@@ -91,7 +97,7 @@ class _Rules(_Costs):
 
     unit: Array
 
-    def expression(self, matrix: Any) -> Any:
+    def expression(self, matrix: "cp.Expression") -> Any:
         import cvxpy as cp
 
         return super().expression(cp.multiply(matrix, 1 / (self.unit @ self.spread.T)))
@@ -100,14 +106,15 @@ class _Rules(_Costs):
         return super().terms(Weights(weights.place, 1.0))
 
 
-def _are_rules(parts: list[Any], matrix: Any) -> Mask:
+def _are_rules(parts: list[Any], matrix: "cp.Expression") -> Mask:
     """Which ``parts`` are constraints that no other variable than ``matrix`` ties to a cost."""
     import cvxpy as cp
 
     own = [set(getattr(part, "variables", list)()) - {matrix} for part in parts]
     rules = np.array([isinstance(p, cp.Constraint | cp.transforms.indicator) for p in parts], bool)
-    while True:
-        costly = set().union(*compress(own, ~rules))
-        if not (tied := rules & np.array([bool(ids & costly) for ids in own], bool)).any():
+    while True:  # A constraint that is tied to a cost may tie further ones to it.
+        in_costs = set().union(*compress(own, ~rules))
+        tied = rules & np.array([not in_costs.isdisjoint(variables) for variables in own], bool)
+        if not tied.any():
             return rules
         rules &= ~tied

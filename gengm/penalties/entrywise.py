@@ -1,7 +1,6 @@
 """`Entrywise`: all the ℓ1 terms, bounds and known zeros on one matrix, as one term."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -14,13 +13,21 @@ from gengm.numerics.form import Form
 from gengm.numerics.lasso import weighted_l1
 from gengm.numerics.linalg import EPS
 from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
-from gengm.penalties.term import Term, each_alone, grip_of, where_zero
+from gengm.penalties.term import (
+    Grip,
+    ProximalTerm,
+    Record,
+    SavedTerm,
+    SparseTerm,
+    each_alone,
+    where_zero,
+)
 
 _NO_BOUNDS = np.full((1, 1), -np.inf), np.full((1, 1), np.inf)
 
 
 @dataclass(frozen=True, eq=False)
-class Entrywise(Term):
+class Entrywise(ProximalTerm, SavedTerm, SparseTerm):
     """``Σ weights·|T|`` on ``lower ≤ T ≤ upper``.
 
     The arrays share one shape: that of T, or one row that stands for all of its rows.
@@ -30,7 +37,6 @@ class Entrywise(Term):
     bounds: tuple[Array, Array] | None = None
 
     by_response = True
-    keeps_zeros = True
     has_metric = True
     kind = "entrywise"
 
@@ -38,16 +44,23 @@ class Entrywise(Term):
         weights = self.weights + other.weights
         if self.bounds is None and other.bounds is None:
             return Entrywise(weights)
-        (a, b), (c, d), zeros = self.limits, other.limits, np.zeros(weights.shape)
-        lower, upper = np.maximum(a, c) + zeros, np.minimum(b, d) + zeros
-        if (lower > upper).any() or (np.isinf(weights) & ((lower > 0) | (upper < 0))).any():
+        zeros = np.zeros(weights.shape)
+        lower = np.maximum(self.limits[0], other.limits[0]) + zeros
+        upper = np.minimum(self.limits[1], other.limits[1]) + zeros
+        excludes_zero = (lower > 0) | (upper < 0)
+        if (lower > upper).any() or (np.isinf(weights) & excludes_zero).any():
             raise Refusal("The bounds and the known zeros leave some entry no value to take.")
         return Entrywise(weights, (lower, upper))
 
     @property
-    def limits(self) -> tuple[Any, Any]:
+    def limits(self) -> tuple[Array | float, Array | float]:
         """The bounds, which are infinite if there are none."""
         return self.bounds or (-np.inf, np.inf)
+
+    @property
+    def known_zeros(self) -> Mask:
+        """The entries of infinite weight."""
+        return np.isinf(self.weights)
 
     def at(self, rows: Indices, columns: Indices) -> tuple[Array, Array, Array]:
         """The weights, lower bounds and upper bounds of some entries."""
@@ -57,7 +70,7 @@ class Entrywise(Term):
 
     def clip(self, matrix: Array) -> Array:
         """The nearest matrix within the bounds, with its known zeros at zero."""
-        return np.where(np.isinf(self.weights), 0.0, np.clip(matrix, *self.limits))
+        return np.where(self.known_zeros, 0.0, np.clip(matrix, *self.limits))
 
     def value(self, matrix: Array) -> float:
         """h."""
@@ -65,9 +78,9 @@ class Entrywise(Term):
             return np.inf
         return weighted_l1(self.weights, matrix)
 
-    def prox(self, matrix: Array, step: Any) -> Array:
+    def prox(self, matrix: Array, step: Array | float) -> Array:
         """Soft thresholding, then clipping."""
-        steps = step if np.ndim(step) else np.full((1, matrix.shape[1]), step)
+        steps = step if isinstance(step, np.ndarray) else np.full((1, matrix.shape[1]), step)
         shrunk = _soft_threshold(matrix, steps, self.weights)
         return shrunk if self.bounds is None else np.clip(shrunk, *self.bounds)
 
@@ -78,18 +91,16 @@ class Entrywise(Term):
             np.where(np.isinf(weights), 0.0, np.broadcast_to(end, shape).ravel())
             for end in self.limits
         )
-        free = lower < upper
-        kinds = (
-            (weights > 0) & (weights < np.inf),
-            ~free,
-            free & (lower > -np.inf),
-            free & (upper < np.inf),
-        )
-        which, at = np.nonzero(kinds)
-        sign = np.where(which == 3, -1.0, 1.0)
-        kind = np.array([NORM, ZERO, NONNEGATIVE, NONNEGATIVE])
-        b = np.choose(which, [0.0, -lower[at], -lower[at], upper[at]])
-        cones = Cones(kind[which], 0 * at + 1, np.where(which, 0.0, weights[at]), 0 * at)
+        can_move = lower < upper
+        # The rows of each sort are ``b + sign·x``, in a cone of that sort's kind.
+        charged = (weights > 0) & (weights < np.inf)
+        has_lower, has_upper = can_move & (lower > -np.inf), can_move & (upper < np.inf)
+        sort, at = np.nonzero([charged, ~can_move, has_lower, has_upper])
+        kind = np.array([NORM, ZERO, NONNEGATIVE, NONNEGATIVE])[sort]
+        sign = np.array([1.0, 1.0, 1.0, -1.0])[sort]
+        b = np.choose(sort, [0.0, -lower[at], -lower[at], upper[at]])
+        cone_weights = np.where(kind == NORM, weights[at], 0.0)
+        cones = Cones(kind, np.ones_like(at), cone_weights, np.zeros_like(at))
         return Form.on_entries(len(weights), at, sign, b, cones)
 
     @cached
@@ -119,19 +130,25 @@ class Entrywise(Term):
         if self.bounds is None:
             return self.weights, self.weights
         size, weights = weighted_l1(self.weights, matrix), self.weights
-        with np.errstate(invalid="ignore"):
-            lower, upper = (weights * np.abs(end - matrix) <= size for end in self.bounds)
-        return np.where(upper, np.inf, weights), np.where(lower, np.inf, weights)
+        lower, upper = self.bounds
+        with np.errstate(invalid="ignore"):  # A product 0·∞ counts as far.
+            lower_is_near = weights * np.abs(lower - matrix) <= size
+            upper_is_near = weights * np.abs(upper - matrix) <= size
+        return np.where(upper_is_near, np.inf, weights), np.where(lower_is_near, np.inf, weights)
 
     def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
         """The largest pull over its `reach`."""
         return _overshoot(slope, error, *self.reach(matrix)) * (1 + 2 * EPS)
 
     def cost(self, slope: Array, error: Array | float) -> float:
-        """Each entry's gain is largest at a finite bound or at zero."""
+        """The c of `DualTerm`, for a slope that does not overshoot.
+
+        It is the most that ``−⟨slope, T⟩ − h(T)`` can be, with its rounding. Each entry gains most
+        at a finite bound or at zero.
+        """
         if self.bounds is None:
             return 0.0
-        weights, gain = np.where(np.isinf(self.weights), 0.0, self.weights), -np.inf
+        weights, gain = np.where(self.known_zeros, 0.0, self.weights), -np.inf
         margin = error + 4 * EPS * (np.abs(slope) + weights)
         for end in (*self.bounds, np.zeros(weights.shape)):
             at = self.clip(np.where(np.isinf(end), 0.0, end))
@@ -160,11 +177,12 @@ class Entrywise(Term):
         return where_zero(self.weights + np.isfinite(self.bounds).any(axis=0))
 
     @property
-    def grip(self) -> tuple[float, float]:
+    def grip(self) -> Grip:
         """Two finite bounds hold an entry as a weight does."""
         lower, upper = self.limits
         held = (self.weights > 0) | (np.isfinite(lower) & np.isfinite(upper))
-        return float(held.mean()), np.inf if np.all(lower == upper) else grip_of(self.weights)[1]
+        rate = np.inf if np.all(lower == upper) else Grip.of(self.weights).rate
+        return Grip(float(held.mean()), rate)
 
     @cached
     def allows_zero(self) -> bool:
@@ -173,8 +191,11 @@ class Entrywise(Term):
 
     def take(self, columns: Indices) -> "Entrywise":
         """The weights and bounds of some columns."""
-        bounds = self.bounds and (self.bounds[0].take(columns, 1), self.bounds[1].take(columns, 1))
-        return Entrywise(self.weights.take(columns, 1), bounds)
+        weights = self.weights.take(columns, 1)
+        if self.bounds is None:
+            return Entrywise(weights)
+        lower, upper = self.bounds
+        return Entrywise(weights, (lower.take(columns, 1), upper.take(columns, 1)))
 
     def restricted(self, columns: Indices) -> "Entrywise | None":
         """The same on fewer columns."""
@@ -187,21 +208,16 @@ class Entrywise(Term):
             return np.fmax.reduce(np.fmax(-slope / up, slope / down), axis=0, initial=0.0)
 
     def leftover(self, rising: Array, falling: Array) -> tuple[Array, Array]:
-        """Each pull less its rate."""
+        """Each pull less its rate. A bound that excludes zero is an infinite pull."""
         (up, down), (lower, upper) = self.rates, self.limits
         pushed = np.where((lower > 0) | (upper < 0), np.inf, -np.inf)
         with np.errstate(invalid="ignore"):
             return np.fmax(rising - up, pushed), np.fmax(falling - down, pushed)
 
-    def record(self, slope: Array) -> dict[str, Any]:
+    def record(self, slope: Array) -> Record:
         """The weights and the bounds."""
         lower, upper = self.limits
-        return {
-            "weights": self.weights,
-            "lower": lower,
-            "upper": upper,
-            "slope": slope,
-        }
+        return {"weights": self.weights, "lower": lower, "upper": upper, "slope": slope}
 
 
 @kernel

@@ -28,9 +28,11 @@ def denoise_chain(values: Array, step: Array, weights: Array) -> Array:
         first, last, before = p + 1, p, 0.0
         for k, weight in enumerate(weights[i % len(weights)]):
             own = 1 / step[i, k]
+            # From the left, the piece a·x + b of the derivative that reaches −weight.
             a, b = own, -own * values[i, k] - before
             while first <= last and a * knot[first] + b <= -weight:
                 a, b, first = max(a + slope[first], own), b + level[first], first + 1
+            # From the right, the piece c·x + d that reaches +weight.
             c, d = own, before - own * values[i, k]
             while first <= last and c * knot[last] + d >= weight:
                 c, d, last = max(c - slope[last], own), d - level[last], last - 1
@@ -39,7 +41,7 @@ def denoise_chain(values: Array, step: Array, weights: Array) -> Array:
             knot[first], slope[first], level[first] = low[k], a, b + weight
             knot[last], slope[last], level[last] = high[k], -c, weight - d
         value = 0.0
-        for k in range(p - 1, -1, -1):
+        for k in range(p - 1, -1, -1):  # Each entry is the next one, clipped.
             value = result[i, k] = min(max(value, low[k]), high[k])
     return result
 
@@ -115,14 +117,15 @@ def route(
         flow, limit = flows[i], weights[i % len(weights)]
         left, unsure = values[i].copy(), error[i].copy()
         leader, degree, edge = np.arange(p), np.zeros(p, np.intp), np.zeros(p, np.intp)
-        for e in np.argsort(np.abs(flow) - limit):
+        for e in np.argsort(np.abs(flow) - limit):  # The forest takes edges with most room first.
             chosen = limit[e] > 0 and _join(leader, a[e], b[e])
             for j, sign in ((a[e], 1), (b[e], -1)):
                 left[j] -= sign * flow[e]
                 unsure[j] += EPS * abs(left[j])
-                degree[j] += chosen
-                edge[j] += chosen * e  # Once one edge is left, this sum names it.
-        for j in range(p):
+                if chosen:
+                    degree[j] += 1
+                    edge[j] += e  # Once one edge is left, this sum names it.
+        for j in range(p):  # Each leaf sends what it has left along its edge, and is cut off.
             while degree[j] == 1:
                 e = edge[j]
                 k = a[e] + b[e] - j
@@ -130,5 +133,8 @@ def route(
                 doubt[i, e] = unsure[j] + EPS * abs(flow[e])
                 left[k] += left[j]
                 unsure[k] += unsure[j] + EPS * abs(left[k])
-                degree[j], degree[k], edge[k], j = 0, degree[k] - 1, edge[k] - e, k
+                degree[j] = 0
+                degree[k] -= 1
+                edge[k] -= e
+                j = k
     return doubt

@@ -17,8 +17,8 @@ from gengm.numerics.linalg import EPS
 from gengm.numerics.projections import NORM
 from gengm.penalties import flows
 from gengm.penalties.base import Penalty
-from gengm.penalties.term import Term, grip_of, where_zero
-from gengm.penalties.weights import Place, Symbols, Weights
+from gengm.penalties.term import Grip, ProximalTerm, Record, SavedTerm, Term, where_zero
+from gengm.penalties.weights import Formulas, Place, Symbols, Weights
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class Fused(Penalty):
     edges: Any = None
     suits_precision = False
 
-    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+    def typeset(self, symbols: Symbols) -> Formulas:
         """The sum over the pairs of predictors that are joined."""
         mu = symbols.weight
         smaller = rf"\min({mu}_{{ij}}, {mu}_{{ik}})\,"
         outside, inside = ("", smaller) if symbols.is_array else (mu, "")
         cost = rf"{outside} \sum_{{i,\, j \sim k}} {inside}|T_{{ij}} - T_{{ik}}|"
-        return [cost] * (not symbols.is_idle), []
+        return symbols.of_norm(cost)
 
     def terms(self, weights: Weights) -> list[Term]:
         """The differences under ``weights``."""
@@ -75,7 +75,7 @@ class Fused(Penalty):
 
 
 @dataclass(frozen=True, eq=False)
-class Differences(Term):
+class Differences(ProximalTerm, SavedTerm):
     """``Σ weights·|T[:, a] − T[:, b]|``. It holds back the slopes that flows on its edges leave."""
 
     weights: Array
@@ -97,7 +97,7 @@ class Differences(Term):
         return chain
 
     @property
-    def is_sharp(self) -> bool:  # type: ignore[override]
+    def is_sharp(self) -> bool:
         """Only on a chain are the flows unique."""
         return self._chain is not None
 
@@ -105,7 +105,7 @@ class Differences(Term):
         """h."""
         return float((self.weights * np.abs(matrix[:, self.a] - matrix[:, self.b])).sum())
 
-    def prox(self, matrix: Array, step: Any) -> Array:
+    def prox(self, matrix: Array, step: Array | float) -> Array:
         """Exact on a chain, and iterative on other graphs."""
         step = np.full(matrix.shape, step)
         if self._chain is not None:
@@ -122,13 +122,15 @@ class Differences(Term):
         M = sparse.csr_array(entries, (len(e), shape[0] * self.p))
         return Form.of(M, 0.0, Cones.of(NORM, np.ones(len(e)), weights[i, e]))
 
-    def _flows(self, slope: Array, error: Array) -> tuple[Array, Array]:
+    def _flows(self, slope: Array, error: Array | float = 0.0) -> tuple[Array, Array]:
         """Flows whose divergence is ``slope``, and how far they may be from exact ones."""
         if self._chain is None:
-            start = flows.nearest(slope, np.ones(slope.shape), self.weights, self.a, self.b)
+            flow = flows.nearest(slope, np.ones(slope.shape), self.weights, self.a, self.b)
         else:
-            start = np.zeros((len(slope), len(self.a)))
-        return start, flows.route(start, slope, error + 0 * slope, self.weights, self.a, self.b)
+            flow = np.zeros((len(slope), len(self.a)))
+        errors = error + np.zeros(slope.shape)
+        doubt = flows.route(flow, slope, errors, self.weights, self.a, self.b)  # It mends `flow`.
+        return flow, doubt
 
     def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
         """The largest flow over its edge's weight."""
@@ -152,8 +154,9 @@ class Differences(Term):
 
     def admit(self, slope: Array, matrix: Array) -> tuple[Array, Array]:
         """The divergence of the flows, once they are clipped."""
-        flow = np.clip(self._flows(slope, 0 * slope)[0], -self.weights, self.weights)
-        error = EPS * np.bincount(np.r_[self.a, self.b], minlength=self.p) * self._touching
+        flow = np.clip(self._flows(slope)[0], -self.weights, self.weights)
+        degrees = np.bincount(np.r_[self.a, self.b], minlength=self.p)
+        error = EPS * degrees * self._touching  # Each entry sums that many flows.
         return flows.divergence(flow, self.a, self.b, self.p), error
 
     @cached
@@ -170,12 +173,12 @@ class Differences(Term):
         return where_zero(self._touching)
 
     @property
-    def grip(self) -> tuple[float, float]:
+    def grip(self) -> Grip:
         """All directions but one in each component."""
         share = float(np.mean(self._components != np.arange(self.p)))
-        return share, grip_of(self.weights, self.p)[1] if len(self.a) else 0.0
+        return Grip(share, Grip.of(self.weights, self.p).rate if len(self.a) else 0.0)
 
-    def record(self, slope: Array) -> dict[str, Any]:
+    def record(self, slope: Array) -> Record:
         """The edges, their weights and their flows."""
-        edges, flow = np.array([self.a, self.b]), self._flows(slope, 0 * slope)[0]
+        edges, flow = np.array([self.a, self.b]), self._flows(slope)[0]
         return {"weights": self.weights, "edges": edges, "flows": flow}

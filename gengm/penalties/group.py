@@ -16,8 +16,12 @@ from gengm.numerics.linalg import EPS
 from gengm.numerics.projections import NORM
 from gengm.penalties.base import Penalty
 from gengm.penalties.entrywise import Entrywise
-from gengm.penalties.term import Term, grip_of, where_zero
-from gengm.penalties.weights import Place, Symbols, Weights
+from gengm.penalties.term import Grip, ProximalTerm, Record, SavedTerm, SparseTerm, Term, where_zero
+from gengm.penalties.weights import Formulas, Place, Symbols, Weights
+
+# Newton's method in `shrink_group` ends within rounding of its root, or after so many steps.
+AT_ROOT, MAX_STEPS = 1e-14, 50
+LARGEST_PULL = 1e150  # Its square does not overflow.
 
 
 @dataclass(frozen=True)
@@ -34,19 +38,18 @@ class Group(Penalty):
     groups: Any = None
     suits_precision = False
 
-    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+    def typeset(self, symbols: Symbols) -> Formulas:
         """The sum of the groups' norms."""
         mu, g = symbols.weight, "j" if self.groups is None else "g"
         outside, inside = ("", rf"{mu}_{{:,{g}}} \circ ") if symbols.is_array else (mu, "")
         cost = rf"{outside} \sum_{g} \lVert {inside}T_{{:,{g}}} \rVert"
-        return [cost] * (not symbols.is_idle), []
+        return symbols.of_norm(cost)
 
     def terms(self, weights: Weights) -> list[Term]:
         """The norms under ``weights``."""
         p, names = weights.place.shape[1], weights.place.columns
-        return [
-            GroupNorms(weights.rows, np.arange(p) if self.groups is None else self._of(p, names))
-        ]
+        label = np.arange(p) if self.groups is None else self._labels(p, names)
+        return [GroupNorms(weights.rows, label)]
 
     def for_columns(self, kept: Indices, place: Place, unit: Array) -> "Group":
         """The labels of those columns. The user's may cover all columns, or just those."""
@@ -54,10 +57,11 @@ class Group(Penalty):
             return self
         names = place.columns
         if len(self.groups) == len(kept):
-            return Group(self._of(len(kept), names and tuple(names[j] for j in kept)))
-        return Group(self._of(unit.shape[1], names)[kept])
+            kept_names = tuple(names[j] for j in kept) if names else None
+            return Group(self._labels(len(kept), kept_names))
+        return Group(self._labels(unit.shape[1], names)[kept])
 
-    def _of(self, p: int, names: Names) -> Indices:
+    def _labels(self, p: int, names: Names) -> Indices:
         labels = np.asarray(align(self.groups, "groups", None, names)).astype(str)
         if labels.shape != (p,):
             raise Refusal(f"groups needs one label for each of {p} predictors, not {labels.shape}.")
@@ -65,13 +69,12 @@ class Group(Penalty):
 
 
 @dataclass(frozen=True, eq=False)
-class GroupNorms(Term):
+class GroupNorms(ProximalTerm, SavedTerm, SparseTerm):
     """``Σ_g ‖weights∘T‖`` over the columns whose ``label`` is g."""
 
     weights: Array
     label: Indices
 
-    keeps_zeros = True
     has_metric = True
     kind = "group"
 
@@ -85,9 +88,14 @@ class GroupNorms(Term):
         squares = np.einsum("ij,ij->j", matrix, matrix)
         return np.sqrt(squares if self.is_by_column else np.bincount(self.label, squares))
 
+    @property
+    def known_zeros(self) -> Mask:
+        """The entries of infinite weight."""
+        return np.isinf(self.weights)
+
     @cached
     def _finite(self) -> Array:
-        known = np.isinf(self.weights)
+        known = self.known_zeros
         return np.where(known, 0.0, self.weights) if known.any() else self.weights
 
     @cached
@@ -96,11 +104,12 @@ class GroupNorms(Term):
 
     def value(self, matrix: Array) -> float:
         """h."""
-        if self._finite is not self.weights and (np.isinf(self.weights) * matrix).any():
+        has_known_zeros = self._finite is not self.weights
+        if has_known_zeros and (self.known_zeros * matrix).any():
             return np.inf
         return float(self.norms(self._finite * matrix).sum())
 
-    def prox(self, matrix: Array, step: Any) -> Array:
+    def prox(self, matrix: Array, step: Array | float) -> Array:
         """Shrink each group, or drop it."""
         return _prox(matrix, np.full(matrix.shape, 1 / step), self.weights, *self._members)
 
@@ -130,9 +139,9 @@ class GroupNorms(Term):
         return where_zero(self.weights)
 
     @property
-    def grip(self) -> tuple[float, float]:
+    def grip(self) -> Grip:
         """That of a norm over a typical group."""
-        return grip_of(self.weights, 2 * len(self.label) / (self.label.max(initial=0) + 1))
+        return Grip.of(self.weights, 2 * len(self.label) / (self.label.max(initial=0) + 1))
 
     def restricted(self, columns: Indices) -> "GroupNorms":
         """The same on fewer columns."""
@@ -144,20 +153,18 @@ class GroupNorms(Term):
     def pressure(self, slope: Array) -> Array:
         """The norm of each column's group. An unpenalised column always enters."""
         pressure = self.norms(slope * self._reciprocal)[self.label]
-        return (
-            pressure
-            if self.unpenalised is None
-            else np.where(self.unpenalised.any(0), np.inf, pressure)
-        )
+        if self.unpenalised is None:
+            return pressure
+        return np.where(self.unpenalised.any(axis=0), np.inf, pressure)
 
     def leftover(self, rising: Array, falling: Array) -> tuple[Array, Array]:
         """Nothing is left in a group whose pulls have a norm below 1."""
-        pull = np.clip(np.maximum(rising, falling), 0, 1e150)
+        pull = np.clip(np.maximum(rising, falling), 0, LARGEST_PULL)
         held = (self.norms(pull * self._reciprocal) < 1)[self.label] & (self.weights > 0)
-        held |= np.isinf(self.weights)
+        held |= self.known_zeros
         return np.where(held, -np.inf, rising), np.where(held, -np.inf, falling)
 
-    def record(self, slope: Array) -> dict[str, Any]:
+    def record(self, slope: Array) -> Record:
         """The weights and the labels."""
         return {"weights": self.weights, "groups": self.label, "slope": slope}
 
@@ -168,25 +175,26 @@ def shrink_group(pull: Array, curvature: Array, weights: Array) -> None:
     # With ν = ‖weights∘x‖, x = ν·pull/(ν·curvature + weights²). Newton's method on the reciprocal
     # of ‖weights∘x‖/ν climbs to the ν at which it is 1, in one step if all entries are alike.
     nu = 0.0
-    for _ in range(50):
+    for _ in range(MAX_STEPS):
         square, fall = 0.0, 0.0
         for k in range(len(pull)):
             if 0 < weights[k] < np.inf:
                 below = 1 / (nu * curvature[k] + weights[k] ** 2)
                 share = (weights[k] * pull[k] * below) ** 2
                 square, fall = square + share, fall + share * curvature[k] * below
-        if square <= 1 + 1e-14 or fall == 0:
+        if square <= 1 + AT_ROOT or fall == 0:
             break
         nu += square * (np.sqrt(square) - 1) / fall
     for k in range(len(pull)):
         if weights[k] == 0:
             pull[k] = pull[k] / curvature[k] if curvature[k] > 0 else 0.0
         else:
-            pull[k] = nu * pull[k] / (nu * curvature[k] + weights[k] ** 2) + 0.0
+            pull[k] = nu * pull[k] / (nu * curvature[k] + weights[k] ** 2) + 0.0  # Never −0.
 
 
 @kernel
 def _prox(matrix: Array, metric: Array, weights: Array, order: Indices, ends: Indices) -> Array:
+    """Gather each group's entries into one vector, shrink that, and put them back."""
     q, result = len(matrix), np.empty(matrix.shape)
     values, reach, curvature = np.empty(matrix.size), np.empty(matrix.size), np.empty(matrix.size)
     start = 0

@@ -7,7 +7,7 @@ import numpy as np
 from gengm.penalties.base import Penalty
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.term import Term
-from gengm.penalties.weights import Symbols, Weights
+from gengm.penalties.weights import Formulas, Symbols, Weights
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class L1(Penalty):
 
     diagonal: bool = False
 
-    def typeset(self, symbols: Symbols) -> tuple[list[str], list[str]]:
+    def typeset(self, symbols: Symbols) -> Formulas:
         """The sum over the entries that are charged."""
         mu, size = symbols.weight, f"|{symbols.matrix}_{{ij}}|"
         skips = symbols.weights.place.is_precision and not self.diagonal
         total = r"\sum_{i \ne j}" if skips else r"\sum_{i,j}"
         cost = f"{total} {mu}_{{ij}} {size}" if symbols.is_array else f"{mu} {total} {size}"
-        return [cost] * (not symbols.is_idle), []
+        return symbols.of_norm(cost)
 
     def terms(self, weights: Weights) -> list[Term]:
         """One entrywise term."""

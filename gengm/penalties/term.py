@@ -1,51 +1,99 @@
-"""`Term`: a penalty with its weights and its shape settled, as solvers and proofs use it."""
+"""`Term`: a penalty with its weights and its shape settled, as solvers and proofs use it.
 
-from typing import Any
+Every term has a value, and can join a compiled model. What more it can do, it says by deriving
+from some of these:
+
+    ProximalTerm   a proximal map                     for the splitting solver
+    DualTerm       a dual in closed form              for a certificate with no conic solve
+    SavedTerm      a dual that the checker knows too  for a saved proof with no compilation
+    SparseTerm     columns that can be left at zero   for working sets and proved zeros
+
+They are base classes, since `isinstance` on a `typing.Protocol` is too slow for a small solve.
+"""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from gengm._support.types import Array, Indices, Mask
 from gengm.numerics.form import Form
 
+# The arrays that stand for a term in a saved proof, by their names there.
+Record = dict[str, Array | Indices | float]
+# A slope is shrunk by this much more than it overshoots, which covers the rounding of the division.
+_DIVISION = 1 + 1e-15
 
-class Term:
-    """A convex function h of one matrix.
 
-    For the certificate it answers one question. Given the ``slope`` of the smooth part, known to
-    within ``error`` in each entry, for which factors s and which cost c is
+class Grip(NamedTuple):
+    """The ``share`` of directions in which a term grows, and a typical ``rate`` of that growth."""
+
+    share: float
+    rate: float
+
+    @classmethod
+    def of(cls, weights: Array, size: float = 1.0) -> "Grip":
+        """That of a norm which shares each of its ``weights`` among ``size`` entries."""
+        counted = weights[(weights > 0) & (weights < np.inf)]
+        rate = float(counted.mean() / size**0.5) if counted.size else 0.0
+        return cls(float(np.mean(weights > 0)), rate)
+
+
+class Term(ABC):
+    """A convex function h of one matrix."""
+
+    @abstractmethod
+    def value(self, matrix: Array) -> float:
+        """h, which is infinite where a constraint is broken."""
+
+    @abstractmethod
+    def form(self, shape: tuple[int, int]) -> Form | None:
+        """h on the entries of a matrix, row by row; ``None`` if only CVXPY can compile it."""
+
+    @property
+    @abstractmethod
+    def unpenalised(self) -> Mask | None:
+        """The entries that h ignores, in one row or in all; ``None`` if there are none."""
+
+    @property
+    @abstractmethod
+    def grip(self) -> Grip:
+        """How firmly h holds the matrix."""
+
+
+class ProximalTerm(Term):
+    """A term with a proximal map."""
+
+    # Whether the step may be an array, with one for each entry. Such a map suits any units.
+    has_metric: ClassVar[bool] = False
+
+    @abstractmethod
+    def prox(self, matrix: Array, step: Array | float) -> Array:
+        """The T that minimises ``h(T) + Σ (T − matrix)²/(2·step)``."""
+
+
+class DualTerm(Term):
+    """A term that answers the certificate's one question.
+
+    Given the ``slope`` of the smooth part, known to within ``error`` in each entry, for which
+    factors s is
 
         h(T) + ⟨diag(s)·slope, T⟩ ≥ −c   for every T?
 
-    ``matrix`` is the candidate. It may guide the answer, which must hold whatever it is.
+    The cost c is zero, except under bounds: see `Entrywise.cost`. ``matrix`` is the candidate. It
+    may guide the answer, which must hold whatever it is.
     """
 
-    kind = ""  # What a saved proof calls it, if the checker knows it.
-    has_prox = True
-    has_metric = False  # Whether `prox` takes a step for each entry, and so suits any units.
-    has_dual = True
-    is_sharp = True  # Whether `overshoot` is exact far from 1 too.
-    by_response = False  # Whether each row may have its own factor s.
-    keeps_zeros = False  # Whether the term itself holds an entry of infinite weight at zero.
+    by_response: ClassVar[bool] = False  # Whether each row may have its own factor s.
 
-    def value(self, matrix: Array) -> float:
-        """h, which is infinite where a constraint is broken."""
-        raise NotImplementedError
-
-    def prox(self, matrix: Array, step: Any) -> Array:
-        """The T that minimises ``h(T) + Σ (T − matrix)²/(2·step)``."""
-        raise NotImplementedError
-
-    def form(self, shape: tuple[int, int]) -> Form | None:
-        """h on the entries of a matrix, row by row; ``None`` if only CVXPY can compile it."""
-        raise NotImplementedError
-
+    @abstractmethod
     def overshoot(self, slope: Array, error: Array, matrix: Array) -> Array:
         """For each row, the least ``1/s``. The slope along `free` directions counts as zero."""
-        raise NotImplementedError
 
-    def cost(self, slope: Array, error: Array) -> float:
-        """c for a slope that does not overshoot."""
-        return 0.0
+    @property
+    def is_sharp(self) -> bool:
+        """Whether `overshoot` is exact far from 1 too."""
+        return True
 
     def free(self, slope: Array, matrix: Array) -> Indices | None:
         """The directions along which no factor would do, so that the slope must be zero.
@@ -59,46 +107,47 @@ class Term:
         if self.unpenalised is not None:
             slope = np.where(self.unpenalised, 0.0, slope)
         overshoot = self.overshoot(slope, np.zeros(slope.shape), matrix)
-        return slope / np.maximum(overshoot * (1 + 1e-15), 1.0)[:, None], 0.0
+        return slope / np.maximum(overshoot * _DIVISION, 1.0)[:, None], 0.0
+
+
+class SavedTerm(DualTerm):
+    """A term whose dual the stand-alone checker knows, under the name ``kind``."""
+
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def record(self, slope: Array) -> Record:
+        """The term, and the part ``slope`` of the witness that it holds."""
+
+
+class SparseTerm(Term):
+    """A term that sets whole columns to zero, and needs no other to hold its known zeros."""
 
     @property
-    def unpenalised(self) -> Mask | None:
-        """The entries that h ignores, in one row or in all; ``None`` if there are none."""
-        return None
+    @abstractmethod
+    def known_zeros(self) -> Mask:
+        """The entries of infinite weight, in one row or in all."""
 
-    @property
-    def grip(self) -> tuple[float, float]:
-        """The share of directions in which h grows, and a typical rate at which it does."""
-        raise NotImplementedError
+    @abstractmethod
+    def restricted(self, columns: Indices) -> "SparseTerm | None":
+        """h on these columns with the others at zero, or ``None`` if its bounds exclude zero."""
 
-    def restricted(self, columns: Indices) -> "Term | None":
-        """h on these columns with the others at zero, or ``None`` if that is no simpler."""
-        return None
-
+    @abstractmethod
     def pressure(self, slope: Array) -> Array:
-        """For each column of a term that can be restricted, a figure above 1 if it should enter."""
-        raise NotImplementedError
+        """For each column, a figure that is above 1 if it should enter."""
 
-    def leftover(self, rising: Array, falling: Array) -> tuple[Array, Array] | None:
-        """What h cannot hold back of pulls up and down on zero entries; ``None`` if unknown."""
-        return None
-
-    def record(self, slope: Array) -> dict[str, Any]:
-        """The term and its share of the witness, for a saved proof."""
-        raise NotImplementedError
+    @abstractmethod
+    def leftover(self, rising: Array, falling: Array) -> tuple[Array, Array]:
+        """What h cannot hold back of pulls up and down on zero entries."""
 
 
 def each_alone(mask: Mask | None) -> Indices | None:
-    """The directions of `Term.free` in which each entry of ``mask`` moves by itself."""
-    return None if mask is None or not mask.any() else np.where(mask, np.arange(mask.shape[1]), -1)
+    """The directions of `DualTerm.free` in which each entry of ``mask`` moves by itself."""
+    if mask is None or not mask.any():
+        return None
+    return np.where(mask, np.arange(mask.shape[1]), -1)
 
 
 def where_zero(weights: Array) -> Mask | None:
     """The mask of zero ``weights``, or ``None`` if there are none."""
     return None if weights.all() else weights == 0
-
-
-def grip_of(weights: Array, size: float = 1.0) -> tuple[float, float]:
-    """`Term.grip` for a norm that shares each of its ``weights`` among ``size`` entries."""
-    counted = weights[(weights > 0) & (weights < np.inf)]
-    return float(np.mean(weights > 0)), float(counted.mean() / size**0.5) if counted.size else 0.0

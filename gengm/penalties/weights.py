@@ -1,14 +1,18 @@
 """``mu`` and ``lam``: a number or an array, told apart here and nowhere else."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
+from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.markup import number
 from gengm._support.types import Array
 from gengm.data.labels import Names, align, align_square
+
+# Entries (i, j) and (j, i) that differ by this share are one number, computed twice.
+SYMMETRY = 1e-8
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,7 @@ class Place:
     columns: Names = None
     is_precision: bool = False
 
-    def array(self, values: Any, label: str) -> Array:
+    def array(self, values: object, label: str) -> Array:
         """A number, or an array of this shape in the data's order."""
         if self.is_precision:
             values = align_square(values, label, self.columns)
@@ -29,18 +33,17 @@ class Place:
         try:
             array = np.array(values, dtype=np.float64, order="C")
         except (TypeError, ValueError):
-            advice = " A CVXPY parameter belongs in a term of a formulation."
-            raise Refusal(
-                f"{label} must be a number or an array, but is {values!r}."
-                + advice * hasattr(values, "is_dcp")
-            ) from None
+            message = f"{label} must be a number or an array, but is {values!r}."
+            if hasattr(values, "is_dcp"):
+                message += " A CVXPY parameter belongs in a term of a formulation."
+            raise Refusal(message) from None
         if array.ndim and array.shape != self.shape:
             raise Refusal(
                 f"{label} must be a number or have shape {self.shape}, not {array.shape}."
             )
-        if not (array.ndim and self.is_precision) or np.array_equal(array, array.T, True):
+        if not (array.ndim and self.is_precision) or np.array_equal(array, array.T, equal_nan=True):
             return array
-        if not np.allclose(array, array.T, rtol=1e-8, atol=0):
+        if not np.allclose(array, array.T, rtol=SYMMETRY, atol=0):
             raise Refusal(f"{label} is not symmetric: entries (i, j) and (j, i) are one parameter.")
         return (array + array.T) / 2
 
@@ -54,7 +57,7 @@ class Weights:
     pattern: Array | None = None
 
     @classmethod
-    def of(cls, values: Any, label: str, place: Place) -> "Weights":
+    def of(cls, values: object, label: str, place: Place) -> "Weights":
         """Check the argument ``label``."""
         array = place.array(values, label)
         if not (array >= 0).all():
@@ -82,6 +85,26 @@ class Weights:
         """Whether any entry is a known zero."""
         return bool(np.isinf(self.level if self.pattern is None else self.pattern).any())
 
+    @cached
+    def largest(self) -> float:
+        """The largest finite weight."""
+        rows = self.rows
+        return float(rows[np.isfinite(rows)].max(initial=0.0))
+
+    @cached
+    def shares(self) -> Array | None:
+        """Each weight over the `largest`, with 1 for a known zero; ``None`` if they are equal."""
+        if self.largest == 0:
+            return None
+        shares = np.minimum(self.rows, self.largest) / self.largest
+        return None if (shares == 1).all() else shares
+
+    @property
+    def zeros_fill_columns(self) -> bool:
+        """Whether a column with one zero weight has no other kind."""
+        zero = self.rows == 0
+        return bool((zero == zero.all(axis=0)).all())
+
     def at_level(self, level: float) -> "Weights":
         """``level`` in place of a number, or as a factor on an array."""
         return replace(self, level=float(level) * (1.0 if self.pattern is None else self.level))
@@ -92,6 +115,13 @@ class Weights:
 
     def __repr__(self) -> str:
         return f"{self.level:.4g}" if self.pattern is None else "weights"
+
+
+class Formulas(NamedTuple):
+    """A penalty in LaTeX: what it adds to the objective, and what it requires."""
+
+    costs: list[str]
+    conditions: list[str]
 
 
 @dataclass(frozen=True)
@@ -106,7 +136,9 @@ class Symbols:
     def of(cls, weights: Weights, factor: float = 1.0) -> "Symbols":
         """The symbols for ``factor`` times ``weights``."""
         matrix, weight = ("A", r"\lambda") if weights.place.is_precision else ("T", r"\mu")
-        return cls(matrix, rf"{number(factor)}\," * (factor != 1) + weight, weights)
+        if factor != 1:
+            weight = rf"{number(factor)}\,{weight}"
+        return cls(matrix, weight, weights)
 
     @property
     def is_array(self) -> bool:
@@ -117,3 +149,7 @@ class Symbols:
     def is_idle(self) -> bool:
         """Whether a norm under these weights charges nothing."""
         return bool(np.isin(self.weights.given, (0, np.inf)).all())
+
+    def of_norm(self, cost: str) -> Formulas:
+        """The formulas of a norm with this ``cost``: none, if it charges nothing."""
+        return Formulas([] if self.is_idle else [cost], [])

@@ -28,7 +28,7 @@ class Basis:
 
     @classmethod
     def of(cls, block: Block, labels: Indices, w: float) -> Basis:
-        """The basis for one row of `Term.free`, given on the block's columns."""
+        """The basis for one row of `DualTerm.free`, given on the block's columns."""
         N = (labels[:, None] == np.unique(labels)).astype(float)
         stacked = dense(block.Xt).T @ N / np.sqrt(block.problem.data.n)
         if w > 0:

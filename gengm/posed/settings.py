@@ -10,8 +10,8 @@ from gengm._support.errors import Refusal
 from gengm.data.labels import align_square
 from gengm.data.moments import Data
 from gengm.penalties import L1, Penalty
-from gengm.penalties.base import as_parts
 from gengm.penalties.total import Total
+from gengm.penalties.weighted import as_parts
 from gengm.penalties.weights import Place, Weights
 from gengm.posed.precision import Precision, as_precision
 from gengm.posed.structure import Csr, as_structure

@@ -19,11 +19,12 @@ def largest_level(problem: Posed) -> float:
     """The least level at which the penalty holds back the slope that no links leave."""
     links = problem.at_level(1.0).links
     residual = Residual.of_no_links(problem, problem.eta if problem.beta == 1 else 0.0)
-    slope, first = residual.slope, links.terms[0]
+    slope = residual.slope
     plain = float(max(slope.max(initial=0.0), -slope.min(initial=0.0)))
     if not links.has_dual:
         return _dual_norm(problem.at_level(1.0), slope) or plain
-    if first.grip[1] in (0, np.inf) or not plain:  # There are only bounds, which take no level.
+    first = links.dual_terms[0]
+    if first.grip.rate in (0, np.inf) or not plain:  # There are only bounds, which take no level.
         return plain
     zeros = np.zeros(slope.shape)
     free = first.free(slope, zeros) if links.only or links.unpenalised is not None else None

@@ -37,7 +37,7 @@ class Links:
         if wanted[block.columns].sum() < len(chosen):
             block = Block.of(block.problem, wanted.nonzero()[0])  # The old one lacks some.
         values = T.take(chosen), point.residual.slope.take(chosen)
-        limits = block.problem.links.only.at(rows, predictors)
+        limits = block.problem.links.as_entrywise.at(rows, predictors)
         return cls(block, rows, block.columns.searchsorted(predictors), *values, *limits)
 
     @classmethod
@@ -64,7 +64,7 @@ class Links:
 def violation(point: Point) -> Array:
     """How far each slope exceeds what ℓ1 holds at zero, per unit of the link's scale, (q, p)."""
     spread = np.sqrt(point.R.diagonal())[:, None]
-    score = excess(point.residual.slope, point.problem.links.only)
+    score = excess(point.residual.slope, point.problem.links.as_entrywise)
     score /= spread
     score /= point.problem.data.x_scale
     return score

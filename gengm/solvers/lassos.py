@@ -41,14 +41,14 @@ def suits(problem: Posed) -> bool:
     links, of_A = problem.at_level(1.0).links, problem.precision.penalty
     if not (problem.has_dual and problem.p and links.is_entrywise and of_A.is_entrywise):
         return False
-    if links.only.bounds or of_A.only.bounds or links.unpenalised is not None:
+    if links.as_entrywise.bounds or of_A.as_entrywise.bounds or links.unpenalised is not None:
         return False
-    if of_A.only.weights.diagonal().any() or (problem.beta > 1 and problem.eta > 0):
+    if of_A.as_entrywise.weights.diagonal().any() or (problem.beta > 1 and problem.eta > 0):
         return False
     if (known := problem.precision.known) is not None:
         return np.count_nonzero(known) == problem.q
     y = problem.data.y_scale  # No residual covariance is larger than the product of two of these.
-    return np.count_nonzero(of_A.only.weights < np.outer(y, y)) == problem.q
+    return np.count_nonzero(of_A.as_entrywise.weights < np.outer(y, y)) == problem.q
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ def stretches(
     Unless the caller is ``eager`` for all of them, stretches are short, so that little is wasted.
     """
     (q, p), rows = (problem.q, problem.p), len(problem.data.Y)
-    weights = np.broadcast_to(problem.at_level(1.0).links.only.weights, (q, p))
+    weights = np.broadcast_to(problem.at_level(1.0).links.as_entrywise.weights, (q, p))
     copies = min(MOST_COPIES if eager else AHEAD * q, MOST_COPIES, MOST_ENTRIES // max(p, rows))
     room = SPARE / 3 if eager else min(rows, SPARE) / 3
     Bt: Array = np.zeros((q, p))
@@ -150,7 +150,7 @@ def _levels_served(point: Point, block: Block) -> int:
     count = len(point.A) // block.problem.q
     if len(block.columns) == block.problem.p:
         return count
-    wanted = np.abs(point.residual.slope) > point.problem.links.only.weights
+    wanted = np.abs(point.residual.slope) > point.problem.links.as_entrywise.weights
     wanted[:, block.columns] = False
     return int(np.append(wanted.reshape(count, -1).any(axis=1), True).argmax())
 
@@ -174,7 +174,7 @@ def _stacked(block: Block, found: Array, levels: Array, weights: Array) -> Point
     settings: dict[str, Any] = {"links_penalty": None, "precision_penalty": None}
     settings["mu"] = ((1 - 4 * EPS) * levels[:, None, None] * weights).reshape(m * q, -1)
     settings["lam"] = np.full((m * q, m * q), np.inf)
-    settings["lam"].reshape(m, q, m, q)[_copies(m)] = problem.precision.penalty.only.weights
+    settings["lam"].reshape(m, q, m, q)[_copies(m)] = problem.precision.penalty.as_entrywise.weights
     if (known := problem.precision.known) is not None:
         settings["known_precision"] = np.diag(np.tile(known.diagonal(), m))
     whole = Posed.replace(problem.posed(problem.data.repeated(m)), **settings)
@@ -218,5 +218,5 @@ def _copies(m: int) -> Any:
 
 def _l1(block: Block, values: Array) -> Array:
     """The weighted ℓ1 norm of each row."""
-    weights = block.problem.links.only.weights[:, block.columns]
+    weights = block.problem.links.as_entrywise.weights[:, block.columns]
     return (np.where(values != 0, weights, 0.0) * np.abs(values)).sum(axis=1)

@@ -41,7 +41,11 @@ def covers(solver: str, problem: Posed | Joint) -> bool:
     if not of_A.is_entrywise:
         return False
     if solver == "owlqn":
-        return links.is_entrywise and links.only.bounds is None and of_A.only.bounds is None
+        return (
+            links.is_entrywise
+            and links.as_entrywise.bounds is None
+            and of_A.as_entrywise.bounds is None
+        )
     return links.is_entrywise or (groups.can_sweep if solver == "cd" else groups.covers)(links)
 
 

@@ -56,10 +56,13 @@ def iterates(point: Point, run: Run, step: Step) -> Iterator[Iterate]:
 def _is_far(point: Point) -> bool:
     """Whether some slope is half as large again as its penalty."""
     links = point.problem.links
-    if not links.is_entrywise or links.unpenalised is not None or links.only.bounds:
+    if not links.is_entrywise or links.unpenalised is not None or links.as_entrywise.bounds:
         return False
     return (
-        links.only.overshoot(point.residual.slope, np.zeros((1, point.problem.p)), 0.0).max() > 1.5
+        links.as_entrywise.overshoot(
+            point.residual.slope, np.zeros((1, point.problem.p)), point.T
+        ).max()
+        > 1.5
     )
 
 

@@ -109,9 +109,12 @@ class Lasso:
             total = Total.of(self.penalty, Weights(Place((2, 2), is_precision=True), 1.0))
         except Refusal:  # Bounds for each entry, or no penalty at all, which `Problem` will say.
             return None
-        if not total.is_entrywise or not np.isin(total.only.limits, (-np.inf, 0, np.inf)).all():
+        if (
+            not total.is_entrywise
+            or not np.isin(total.as_entrywise.bounds or (), (-np.inf, 0, np.inf)).all()
+        ):
             return None
-        up, down = total.only.rates
+        up, down = total.as_entrywise.rates
         return float(down[0, 1]), float(up[0, 1])
 
     @property

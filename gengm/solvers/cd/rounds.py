@@ -122,7 +122,7 @@ class _Rounds:
     def keep_pattern(self, guess: Array, last: Array) -> None:
         """Give an extrapolated ``guess`` the zeros, signs and bounds of the ``last`` sweep."""
         guess[guess * last <= 0] = 0.0
-        if self.start.problem.links.only.bounds is not None:
+        if self.start.problem.links.as_entrywise.bounds is not None:
             t = guess[: len(self.links.rows)]
             np.clip(t, self.links.lower, self.links.upper, out=t)
 
@@ -175,7 +175,12 @@ class _Rounds:
             K = R @ N @ R if len(links.t) else N
             slope = problem.data.Syy - R - K
             dA = sweeps.sweep_precision(
-                A, slope, R, R / 2 + K, of_A.only.weights, *(of_A.only.bounds or NO_BOUNDS)
+                A,
+                slope,
+                R,
+                R / 2 + K,
+                of_A.as_entrywise.weights,
+                *(of_A.as_entrywise.bounds or NO_BOUNDS),
             )
         else:
             dA = _unpenalised_precision(problem.data.Syy, N) - A

@@ -18,12 +18,14 @@ def suits(problem: Posed) -> bool:
     penalty = problem.precision.penalty
     if problem.p or problem.precision.is_fixed or penalty.is_nothing:
         return False
-    return all(np.isin(limit, (-np.inf, 0, np.inf)).all() for limit in penalty.only.bounds or ())
+    return all(
+        np.isin(limit, (-np.inf, 0, np.inf)).all() for limit in penalty.as_entrywise.bounds or ()
+    )
 
 
 def iterates(start: Point, run: Run, aim: float = np.inf) -> Iterator[Iterate]:
     """Points that are likely to meet the tolerance and the ``aim``, each with its dual point."""
-    problem, term = start.problem, start.problem.precision.penalty.only
+    problem, term = start.problem, start.problem.precision.penalty.as_entrywise
     S, diagonal, (up, down) = problem.data.Syy, term.weights.diagonal(), term.rates
     shifted = S + np.diag(diagonal) if diagonal.any() else S
     if not (shifted.diagonal() > 0).all():

@@ -73,7 +73,7 @@ class Eigenbasis:
 
     def limits(self) -> tuple[Array, Array, Array, Array]:
         """The unknowns' values, weights and bounds under an entrywise penalty."""
-        weights, lower, upper = self.point.problem.precision.penalty.entrywise.at(*self.entries)
+        weights, lower, upper = self.point.problem.precision.penalty.as_entrywise.at(*self.entries)
         return self.point.A[self.entries], weights * self._twice, lower, upper
 
     def matrix(self, move: Array) -> Array:

@@ -56,8 +56,8 @@ def step_in(
         bend(hessian)
     slope = _flatten(links.slopes, C.T @ point.slope_A @ C, a, b)
     start = np.concatenate([links.values, A[a, b]])
-    weights = _flatten(links.weights, of_A.only.weights, a, b)
-    _, lower, upper = of_A.only.at(a, b)
+    weights = _flatten(links.weights, of_A.as_entrywise.weights, a, b)
+    _, lower, upper = of_A.as_entrywise.at(a, b)
     limits = np.concatenate([links.lower, lower]), np.concatenate([links.upper, upper])
     move = Lasso(hessian).minimise(slope, weights, start, *limits)
     promised = decrease(slope, weights, start, move)
@@ -100,7 +100,9 @@ def _precision_entries(point: Point) -> tuple[Indices, Indices]:
     a, b = upper_triangle(problem.q)
     if len(a) <= FEW_ENTRIES:
         return a, b
-    over = np.where(point.A != 0, np.inf, excess(point.slope_A, problem.precision.penalty.only))
+    over = np.where(
+        point.A != 0, np.inf, excess(point.slope_A, problem.precision.penalty.as_entrywise)
+    )
     a, b = a[movable := over[a, b] >= 0], b[movable]
     if len(a) > (most := _precision_unknowns(point) * 3 // 2 + 100):
         spread = np.sqrt(point.R.diagonal())

@@ -41,7 +41,17 @@ def is_plain(links: Total) -> bool:
 
 def can_sweep(links: Total) -> bool:
     """Whether each group is one predictor too, so that coordinate descent can take it."""
-    return is_plain(links) and links.only.label.max() + 1 == len(links.only.label)
+    if not is_plain(links):
+        return False
+    label = norms_of(links).label
+    return label.max() + 1 == len(label)
+
+
+def norms_of(links: Total | None) -> GroupNorms:
+    """The one term of a penalty that `is_plain`, which can be cut down to any block."""
+    term = None if links is None else links.only
+    assert isinstance(term, GroupNorms), "the caller takes only a group lasso"
+    return term
 
 
 def work(point: Point) -> float:
@@ -53,7 +63,7 @@ def work(point: Point) -> float:
 
 def chosen(point: Point, new: int) -> Indices:
     """The columns of the nonzero groups, and of up to ``new`` that should enter."""
-    term = point.problem.links.only
+    term = norms_of(point.problem.links)
     score = np.zeros(term.label.max() + 1)
     score[term.label] = term.pressure(point.residual.slope)
     score[term.label[point.support]] = np.inf
@@ -71,7 +81,7 @@ def step(point: Point) -> Iterate | None:
     block = (
         point.block if np.array_equal(columns, point.block.columns) else Block.of(problem, columns)
     )
-    term = block.links.only  # type: ignore[union-attr]
+    term = norms_of(block.links)
     mu = np.zeros(term.label.max(initial=-1) + 1)
     mu[term.label] = term.weights[0]
     members = None if term.is_by_column else np.eye(len(mu))[term.label]

@@ -15,6 +15,7 @@ import numpy as np
 
 from gengm._support.types import Array
 from gengm.numerics.linalg import scales
+from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.group import GroupNorms
 from gengm.penalties.total import Total
 from gengm.posed import Block, Point
@@ -28,17 +29,21 @@ ADMITTED = 10
 
 def covers(links: Total) -> bool:
     """Whether the penalty is an ℓ1 norm plus one norm for each predictor, with no bounds."""
-    if len(links.terms) != 2 or links.entrywise is None or links.entrywise.bounds:
+    terms = _terms(links)
+    if terms is None:
         return False
-    term = _norms(links)
-    by_column = isinstance(term, GroupNorms) and term.is_by_column
-    return by_column and term.unpenalised is None and bool((term.weights == term.weights[0]).all())
+    l1, norms = terms
+    if l1.bounds is not None or not norms.is_by_column or norms.unpenalised is not None:
+        return False
+    return bool((norms.weights == norms.weights[0]).all())
 
 
 def step(point: Point) -> Iterate | None:
     """One Newton step, or ``None`` if it cannot lower the objective."""
     problem, slope, T = point.problem, point.residual.slope, point.full_links()
-    l1, mu = problem.links.entrywise, _norms(problem.links).weights[0]
+    terms = _terms(problem.links)
+    assert terms is not None, "this step covers the penalty"
+    l1, mu = terms[0], terms[1].weights[0]
     pull = np.copysign(np.maximum(excess(slope, l1), 0.0), -slope)
     sizes, pulls = np.linalg.norm(T, axis=0), np.linalg.norm(pull, axis=0)
     score = np.where(sizes > 0, np.inf, (pulls - mu) / problem.data.x_scale)
@@ -59,19 +64,23 @@ def step(point: Point) -> Iterate | None:
         H[e, f] += (mu / nu)[at[e]] * ((e == f) - (aim[e] * u[f] + u[e] * aim[f]) / 2)
 
     moved = entrywise.step_in(point, Links(Block.of(problem, columns), rows, at, *values), bend)
-    return None if moved is None else Iterate(_pruned(moved.point, mu))
+    return None if moved is None else Iterate(_pruned(moved.point, l1, mu))
 
 
-def _pruned(point: Point, mu: Array) -> Point:
+def _pruned(point: Point, l1: Entrywise, mu: Array) -> Point:
     """``point`` without the groups that are best at zero, which steps only bring near it."""
     problem, residual, columns = point.problem, point.residual, point.block.columns
     own = point.R @ point.T * problem.curvature(residual.w, columns)
     at_zero = 2 * (residual.pull - residual.w * residual.BtL - own)
-    pull = np.maximum(excess(at_zero, problem.links.entrywise.take(columns)), 0.0)
+    pull = np.maximum(excess(at_zero, l1.take(columns)), 0.0)
     idle = (np.linalg.norm(pull, axis=0) <= mu) & point.T.any(axis=0)
     fewer = Point.at(point.block, point.A, np.where(idle, 0.0, point.T)) if idle.any() else None
     return fewer if fewer is not None and point.accepts(fewer, 0.0) else point
 
 
-def _norms(links: Total) -> GroupNorms:
-    return next(term for term in links.terms if term is not links.entrywise)  # type: ignore[return-value]
+def _terms(links: Total) -> tuple[Entrywise, GroupNorms] | None:
+    """The two terms, if ``links`` has just these."""
+    norms = [term for term in links.terms if isinstance(term, GroupNorms)]
+    if len(links.terms) != 2 or links.entrywise is None or not norms:
+        return None
+    return links.entrywise, norms[0]

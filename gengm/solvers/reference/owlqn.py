@@ -39,7 +39,7 @@ def _precision_step(point: Point, run: Run) -> Point:
         A[i, j] = A[j, i] = vech
         return Point.at(point.block, A, point.T)
 
-    weights = twice * problem.precision.penalty.only.weights[i, j]
+    weights = twice * problem.precision.penalty.as_entrywise.weights[i, j]
     return _minimise(
         point, point.A[i, j], y[i] * y[j], weights, place, lambda at: twice * at.slope_A[i, j], run
     )
@@ -52,7 +52,7 @@ def _links_step(point: Point, run: Run) -> Point:
         point,
         point.full_links().ravel(),
         problem.units[1].ravel(),
-        np.broadcast_to(problem.links.only.weights, (problem.q, problem.p)).ravel(),
+        np.broadcast_to(problem.links.as_entrywise.weights, (problem.q, problem.p)).ravel(),
         lambda vec: Point.at(block, point.A, vec.reshape(problem.q, problem.p)),
         lambda at: at.residual.slope.ravel(),
         run,

@@ -55,8 +55,8 @@ class Model:
         self.is_exact = problem.precision.is_fixed or (
             of_A.is_entrywise and problem.q <= MAX_EXACT_RESPONSES
         )
-        self.terms = links.terms
-        self.terms_A = () if self.is_exact or of_A.is_nothing else of_A.terms
+        self.terms = links.proximal_terms
+        self.terms_A = () if self.is_exact or of_A.is_nothing else of_A.proximal_terms
         # For β > 1, w moves with u. These are the gradients of u, and w's response to it.
         self.response = (problem.beta - 1) * point.residual.w / point.u if point.u > 0 else 0.0
         if self.response:
