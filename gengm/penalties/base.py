@@ -10,7 +10,7 @@ from gengm._support.errors import Refusal
 from gengm._support.markup import function_name
 from gengm._support.types import Array, Indices
 from gengm.penalties.term import Term
-from gengm.penalties.weighted import is_built_in, term_of
+from gengm.penalties.weighted import is_built_in, is_norm, term_of
 from gengm.penalties.weights import Formulas, Place, Symbols, Weights
 
 if TYPE_CHECKING:
@@ -50,10 +50,10 @@ class Penalty:
     def typeset(self, symbols: Symbols) -> Formulas:
         """The costs and the conditions under a weight, in LaTeX."""
         T, mu = symbols.matrix, symbols.weight
-        is_norm = hasattr(self, "dual_norm")
-        if is_norm and symbols.is_idle:
+        knows_dual = hasattr(self, "dual_norm")
+        if knows_dual and symbols.is_idle:
             return Formulas([], [])
-        if is_norm and symbols.is_array:
+        if knows_dual and symbols.is_array:
             return Formulas([self.latex(rf"{{({mu} \circ {T})}}")], [])
         if symbols.is_array:
             T, mu = rf"{{(\tfrac{{{mu}}}{{\max {mu}}} \circ {T})}}", rf"(\max {mu})"
@@ -64,6 +64,8 @@ class Penalty:
 
     def terms(self, weights: Weights) -> list[Term]:
         """The penalty under ``weights``. Built-in ones give terms that take weights faster."""
+        if is_norm(self, weights) and weights.largest == 0:  # It charges nothing.
+            return []
         return [term_of(self, weights)]
 
     def for_columns(self, kept: Indices, place: Place, unit: Array) -> "Penalty":

@@ -42,7 +42,7 @@ def term_of(penalty: Unweighted, weights: Weights) -> "Weighted":
     # Unequal weights change a proximal map in no simple way.
     prox = getattr(penalty, "prox", None) if weights.shares is None else None
     # Zero weights that fill no whole column leave the dual norm a program to solve.
-    has_dual = _is_norm(penalty, weights) and weights.zeros_fill_columns
+    has_dual = is_norm(penalty, weights) and weights.zeros_fill_columns
     dual_norm = getattr(penalty, "dual_norm", None) if has_dual else None
     if prox is not None and dual_norm is not None:
         return WeightedProximalNorm(penalty, weights, own_prox=prox, own_dual_norm=dual_norm)
@@ -65,7 +65,7 @@ def is_built_in(kind: type) -> bool:
     return kind.__module__.startswith("gengm.penalties.")
 
 
-def _is_norm(penalty: Unweighted, weights: Weights) -> bool:
+def is_norm(penalty: Unweighted, weights: Weights) -> bool:
     """Whether the penalty is a norm on the links that knows its dual."""
     return hasattr(penalty, "dual_norm") and not weights.place.is_precision
 
@@ -109,7 +109,7 @@ class Weighted(Term):
     @cached
     def unpenalised(self) -> Mask | None:
         """The entries of zero weight, if the penalty is a norm: another may hold constraints."""
-        return where_zero(self.weights.rows) if _is_norm(self.penalty, self.weights) else None
+        return where_zero(self.weights.rows) if is_norm(self.penalty, self.weights) else None
 
     @property
     def grip(self) -> Grip:
@@ -204,7 +204,7 @@ class WeightedNorm(Weighted, DualTerm):
         """Slopes and matrices at which the inequality is likely to be tight."""
         trial = self._trial_matrix()
         pairs = [(trial, trial), (np.sign(trial), trial)]
-        if isinstance(self, ProximalTerm) and self.level > 0:  # A proximal pair always is.
+        if isinstance(self, ProximalTerm):  # A proximal pair always is.
             near = self.prox(trial, 0.5 * self.own_dual_norm(trial.copy()) / self.level)
             pairs.append((trial - near, near))
         return pairs

@@ -317,6 +317,16 @@ def test_a_penalty_from_outside_needs_no_change_to_the_package():
     assert optimum - 2e-6 <= interval.lower <= optimum <= interval.upper + 1e-12 <= optimum + 2e-6
 
 
+@pytest.mark.parametrize("penalty", [pen.Nuclear(), Doubled()])
+def test_a_path_of_a_norm_with_a_known_zero_can_end_at_level_zero(penalty):
+    mu = np.full((3, 6), 0.3)
+    mu[0, 1] = np.inf
+    last = gengm.solve_path(small.problem(mu=mu, links_penalty=penalty), [1.0, 0.0])[-1]
+    unpenalised = gengm.solve(small.problem(mu=np.where(np.isinf(mu), np.inf, 0.0)))
+    assert last.direct_links[0, 1] == 0
+    assert last.objective == pytest.approx(unpenalised.objective, abs=1e-6)
+
+
 @pytest.mark.parametrize(
     ("methods", "solver", "words"),
     [
