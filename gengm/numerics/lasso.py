@@ -24,7 +24,7 @@ WORK_PER_CALL = 5e8
 ONCE = np.ones(1)
 
 
-class Lasso:
+class ActiveSet:
     """The problem for one ``H``. Its factor carries over from one call to the next."""
 
     def __init__(self, H: Array) -> None:

@@ -6,12 +6,11 @@ import numpy as np
 
 from gengm._support.types import Array, Indices
 from gengm.penalties.entrywise import Entrywise
-from gengm.penalties.group import GroupNorms
 from gengm.posed import Block, Point
 
 
 @dataclass(frozen=True, eq=False)
-class Links:
+class ActiveLinks:
     """Links sorted by response, as ``T[rows, block.columns[at]]``, with their slopes."""
 
     block: Block
@@ -24,41 +23,33 @@ class Links:
     upper: Array
 
     @classmethod
-    def choose(cls, point: Point, new: int) -> "Links":
+    def choose(cls, point: Point, new: int) -> "ActiveLinks":
         """The nonzero links of ``point``, and up to ``new`` of its worst violators."""
-        block, score = point.block, violation(point)
+        problem, block, score = point.problem, point.block, violation(point)
         rows, at = point.T.nonzero()
         score[rows, block.columns[at]] = np.inf
-        chosen = np.flatnonzero(score > 0)
-        if len(chosen) > (most := len(rows) + new):
+        chosen, most = np.flatnonzero(score > 0), len(rows) + new
+        if len(chosen) > most:
             chosen = np.sort(chosen[np.argpartition(score.take(chosen), -most)[-most:]])
-        rows, predictors = np.divmod(chosen, score.shape[1] or 1)
-        T, wanted = block.widen(point.T), np.bincount(predictors, minlength=score.shape[1])
-        if wanted[block.columns].sum() < len(chosen):
-            block = Block.of(block.problem, wanted.nonzero()[0])  # The old one lacks some.
-        values = T.take(chosen), point.residual.slope.take(chosen)
-        limits = block.problem.links.as_entrywise.at(rows, predictors)
-        return cls(block, rows, block.columns.searchsorted(predictors), *values, *limits)
-
-    @classmethod
-    def whole(cls, point: Point, columns: Indices) -> "Links":
-        """Every link of ``columns``, with one weight for each column if they are groups."""
-        block, none = Block.of(point.problem, columns), np.zeros(0)
-        rows, at = np.divmod(np.arange(point.problem.q * len(columns)), max(len(columns), 1))
-        term = point.problem.links.only
-        weights = term.weights[0, columns] if isinstance(term, GroupNorms) else none
-        return cls(block, rows, at, point.links_on(columns).ravel(), none, weights, none, none)
-
-    @property
-    def predictors(self) -> Indices:
-        """The column of X that each link belongs to."""
-        return self.block.columns[self.at]
+        rows, predictors = np.divmod(chosen, max(problem.p, 1))
+        counts = np.bincount(predictors, minlength=problem.p)
+        if counts[block.columns].sum() < len(chosen):  # The point's own block lacks some.
+            block = Block.of(problem, counts.nonzero()[0])
+        at = block.columns.searchsorted(predictors)
+        values, slopes = point.full_links().take(chosen), point.residual.slope.take(chosen)
+        weights, lower, upper = problem.links.as_entrywise.at(rows, predictors)
+        return cls(block, rows, at, values, slopes, weights, lower, upper)
 
     def matrix(self, values: Array) -> Array:
         """``values`` laid out as T on the block."""
-        T = np.zeros((self.block.problem.q, len(self.block.columns)))
-        T[self.rows, self.at] = values
-        return T
+        return laid_out(values, self.block, self.rows, self.at)
+
+
+def laid_out(values: Array, block: Block, rows: Indices, at: Indices) -> Array:
+    """T on ``block``, with ``values`` at the places (rows, at)."""
+    T = np.zeros((block.problem.q, len(block.columns)))
+    T[rows, at] = values
+    return T
 
 
 def violation(point: Point) -> Array:

@@ -26,7 +26,7 @@ class Stepper:
 
     tol: float
     sweeps_are_slow: bool = False
-    splitting: proximal.Stepper = field(default_factory=proximal.Stepper)
+    splitting: proximal.ProximalSteps = field(default_factory=proximal.ProximalSteps)
 
     def __call__(self, point: Point) -> Iterate | None:
         """Take one step from ``point``."""

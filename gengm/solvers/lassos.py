@@ -17,7 +17,7 @@ import numpy as np
 from gengm._support.types import Array, Indices
 from gengm.certificate.bound import Certificate, certify_point
 from gengm.certificate.witness import Witness
-from gengm.numerics.lasso import Lasso
+from gengm.numerics.lasso import ActiveSet
 from gengm.numerics.linalg import EPS
 from gengm.posed import Block, Point, Posed, Residual
 from gengm.solvers.run import Run
@@ -161,7 +161,7 @@ def _solve(block: Block, weights: Array, start: Array, levels: Array, room: floa
     M = block.moment(problem.eta)
     for s, weight, b in zip(problem.data.Syx[:, at], weights[:, at], start[:, at], strict=True):
         most = int(1.5 * np.count_nonzero(b) + room)
-        paths.append(Lasso(M).path(-s, weight / 2, b, levels, most))
+        paths.append(ActiveSet(M).path(-s, weight / 2, b, levels, most))
         if not len(levels := levels[: len(paths[-1])]):
             break
     return np.stack([path[: len(levels)] for path in paths], axis=1)

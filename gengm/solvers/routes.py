@@ -102,7 +102,7 @@ def _named(solver: str, problem: Posed) -> Route:
     if solver in ("cd", "newton"):
         return _stepping(solver, lambda _: cd.step if solver == "cd" else auto.newton_step)
     if solver == "proximal":
-        stepping = _stepping(solver, lambda _: proximal.Stepper())
+        stepping = _stepping(solver, lambda _: proximal.ProximalSteps())
         return stepping if problem.links.has_prox else _compiled(by_splitting)
     return partial(_reference, solver)
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.linear_model import lasso_path
 
 import gengm
-from gengm.numerics.lasso import Lasso
+from gengm.numerics.lasso import ActiveSet
 from gengm.solvers import lassos
 from gengm.solvers.run import Run
 from tests import small
@@ -60,7 +60,7 @@ def test_no_point_of_a_hard_path_gets_a_false_bound(first):
 
 @pytest.mark.parametrize("known", [None, np.diag([0.5, 2.0, 1.0])])
 def test_one_wrong_point_is_not_hidden_among_right_ones(monkeypatch, known):
-    exact = Lasso.path
+    exact = ActiveSet.path
 
     def spoiled(self, g, weights, start, levels, most):
         return (
@@ -69,7 +69,7 @@ def test_one_wrong_point_is_not_hidden_among_right_ones(monkeypatch, known):
 
     problem, levels = small.problem(beta=1, lam=np.inf, known_precision=known), [0.4, 0.3, 0.2, 0.1]
     optima = [gengm.solve(problem.replace(mu=mu), tol=1e-12).objective for mu in levels]
-    monkeypatch.setattr(Lasso, "path", spoiled)
+    monkeypatch.setattr(ActiveSet, "path", spoiled)
     assert len(together(problem, levels)) == 2
     loose = together(problem, levels, tol=10)
     assert loose[2].objective > optima[2] + 1e-4

@@ -122,7 +122,7 @@ def test_the_active_set_method_meets_the_optimality_conditions(rank):
         rng.standard_normal(40) * (np.arange(40) % 2),
     )
     weights = np.r_[0.0, rng.uniform(0.1, 1, 39)]
-    model, unbounded = lasso.Lasso(H.copy()), (np.full(40, -np.inf), np.full(40, np.inf))
+    model, unbounded = lasso.ActiveSet(H.copy()), (np.full(40, -np.inf), np.full(40, np.inf))
     model.minimise(
         -g, weights, x[::-1].copy(), *unbounded
     )  # It leaves a factor for another support.

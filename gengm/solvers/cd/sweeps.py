@@ -104,7 +104,9 @@ def sweep_links(
             new_u = max(u + change * du + change**2 * R[i, i] * L_diagonal[j], 0.0)
             new_w = eta * beta * new_u ** (beta - 1)
             rise = change * (of_data + change * R[i, i] * x_squares[j]) + new_w * (new_u - u)
-            if not (new_w > 2 * w and rise > weights[e] * (abs(t[e]) - abs(t[e] + change))):
+            saving = weights[e] * (abs(t[e]) - abs(t[e] + change))
+            is_too_long = new_w > 2 * w and rise > saving
+            if not is_too_long:
                 u, w = new_u, new_w
                 break
             change /= 2
@@ -135,8 +137,9 @@ def sweep_groups(
     for j in range(len(Tt)):
         for i in range(len(r)):
             pull[i] = dot(V[i], Xt[j]) / n
-        for f in range(indptr[j], indptr[j + 1] if w > 0 else 0):
-            add_multiple(pull, w * data[f], Tt[indices[f]])
+        if w > 0:
+            for f in range(indptr[j], indptr[j + 1]):
+                add_multiple(pull, w * data[f], Tt[indices[f]])
         for i in range(len(r)):
             curvature[i], weight[i] = 2 * r[i] * curvatures[j], weights[j]
             pull[i] = curvature[i] * Tt[j, i] - 2 * (Sxy[j, i] + r[i] * pull[i])

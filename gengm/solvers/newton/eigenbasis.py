@@ -4,88 +4,60 @@ There the responses decouple: with ``a = QᵀΔQ``, row i adds ``a_iᵀ K_i a_i 
 """
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from gengm._support.cached import cached
-from gengm._support.types import Array, Indices
+from gengm._support.types import Array
 from gengm.numerics.linalg import eigen
-from gengm.posed import Point
+from gengm.posed import Posed
+from gengm.solvers.newton.unknowns import PrecisionEntries, Unknowns, movable
+
+# An eigenvalue below this share of the largest is only rounding, and may even be negative.
+LEAST_EIGENVALUE = 1e-16
 
 
 @dataclass(frozen=True, eq=False)
 class Eigenbasis:
-    """``R = Y Q diag(r) Qᵀ Y`` with ``Y = diag(y)``, and the unknown entries of a move in A."""
+    """``A⁻¹ = Y Q diag(r) Qᵀ Y`` with ``Y = diag(y)``, and the unknown entries of a move in A."""
 
-    point: Point
+    problem: Posed
+    A: Array
     y: Array
     r: Array
     Q: Array
-    moves: bool
 
     @classmethod
-    def of(cls, point: Point, y: Array) -> "Eigenbasis":
-        """Decompose in the units ``y``."""
-        values, Q = eigen(point.A * y * y[:, None])
-        return cls(
-            point,
-            y,
-            1 / np.maximum(values, 1e-16 * values[-1]),
-            Q,
-            not point.problem.precision.is_fixed,
-        )
+    def of(cls, problem: Posed, A: Array, y: Array) -> "Eigenbasis":
+        """Decompose ``A`` in the units ``y``."""
+        values, Q = eigen(A * y * y[:, None])
+        r = 1 / np.maximum(values, LEAST_EIGENVALUE * values[-1])
+        return cls(problem, A, y, r, Q)
 
     @cached
-    def entries(self) -> tuple[Indices, Indices]:
-        """The upper triangle, or nothing."""
-        return upper_triangle(len(self.r) * self.moves)
+    def entries(self) -> PrecisionEntries:
+        """All that can move. With no penalty, they are taken in the eigenvectors."""
+        is_free = self.problem.precision.penalty.is_nothing
+        C = self.Q / self.y[:, None] if is_free else np.eye(len(self.r))
+        return PrecisionEntries.of(*movable(self.problem), C)
 
-    @cached
-    def _frame(self) -> Array:
-        """C in ``dA = C·Δ·Cᵀ``. With no penalty, Q keeps the model well conditioned."""
-        free = self.point.problem.precision.penalty.is_nothing
-        return self.Q / self.y[:, None] if free else np.eye(len(self.r))
-
-    @cached
-    def _twice(self) -> Array:
-        return 2.0 - np.equal(*self.entries)
+    def unknowns(self) -> Unknowns:
+        """Those entries at ``A``."""
+        return self.entries.unknowns(self.A, self.problem.precision.penalty.as_entrywise)
 
     @cached
     def rotation(self) -> Array:
         """``a`` for a unit of each unknown, shape (m, q, q)."""
-        G, (a, b) = (self._frame.T * self.y) @ self.Q, self.entries
-        half = G[a, :, None] * G[b, None, :] * (self._twice / 2)[:, None, None]
+        entries = self.entries
+        G = (entries.C.T * self.y) @ self.Q
+        half = G[entries.a, :, None] * G[entries.b, None, :] * (entries.twice / 2)[:, None, None]
         return half + half.transpose(0, 2, 1)
 
     def hessian(self, K: Array) -> Array:
         """The model's second derivative in the unknowns, for blocks ``K`` of shape (q, q, q)."""
         S = self.rotation
-        product = np.matmul(S.transpose(1, 0, 2), K).transpose(1, 0, 2) + S * np.outer(
-            self.r, self.r
-        )
-        H = S.reshape(len(S), K[0].size) @ product.reshape(len(S), K[0].size).T
+        of_links = np.matmul(S.transpose(1, 0, 2), K).transpose(1, 0, 2)
+        of_log_det = S * np.outer(self.r, self.r)
+        flat = len(S), K[0].size
+        H = S.reshape(flat) @ (of_links + of_log_det).reshape(flat).T
         return (H + H.T) / 2
-
-    def flatten(self, slope: Array) -> Array:
-        """A gradient in A, as one in the unknowns."""
-        return (self._frame.T @ slope @ self._frame)[self.entries] * self._twice
-
-    def limits(self) -> tuple[Array, Array, Array, Array]:
-        """The unknowns' values, weights and bounds under an entrywise penalty."""
-        weights, lower, upper = self.point.problem.precision.penalty.as_entrywise.at(*self.entries)
-        return self.point.A[self.entries], weights * self._twice, lower, upper
-
-    def matrix(self, move: Array) -> Array:
-        """``dA`` for a ``move`` of the unknowns."""
-        delta, (a, b) = np.zeros(self.Q.shape), self.entries
-        delta[a, b] = delta[b, a] = move
-        dA = self._frame @ delta @ self._frame.T
-        return (dA + dA.T) / 2
-
-
-@cache
-def upper_triangle(q: int) -> tuple[Indices, Indices]:
-    """The rows and columns of the entries on and above the diagonal."""
-    rows, columns = np.triu_indices(q)
-    return rows, columns

@@ -15,132 +15,101 @@ from scipy.linalg import blas
 from gengm._support.errors import Refusal
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
-from gengm.numerics.lasso import Lasso, decrease
-from gengm.posed import Block, Point
-from gengm.solvers.active import Links, excess
+from gengm.numerics.lasso import ActiveSet
+from gengm.posed import Point
+from gengm.solvers.active import ActiveLinks, excess
 from gengm.solvers.iterate import Iterate
-from gengm.solvers.newton.eigenbasis import upper_triangle
+from gengm.solvers.newton.unknowns import LENGTHS, SUFFICIENT, PrecisionEntries, Unknowns, movable
 
 # The Hessian is dense: at this size it takes 500 MB, and its factor as much again.
 MAX_UNKNOWNS = 8000
 # Up to this many entries of A, choosing among them costs more than taking them all.
 FEW_ENTRIES = 60
+# A step costs the cube of its unknowns, so only some violators enter: two links for every three
+# nonzero ones but at least the first figure, and one entry of A for every two plus the second.
+NEW_LINKS, NEW_ENTRIES = 70, 100
 
 
 def step(point: Point) -> Iterate | None:
     """One Newton step, or ``None`` if it cannot lower the objective."""
-    return step_in(point, Links.choose(point, new=max(70, 2 * point.n_links // 3)))
+    return step_in(point, ActiveLinks.choose(point, new=max(NEW_LINKS, 2 * point.n_links // 3)))
 
 
 def step_in(
-    point: Point, links: Links, bend: Callable[[Array], None] | None = None
+    point: Point, links: ActiveLinks, bend: Callable[[Array], None] | None = None
 ) -> Iterate | None:
     """The step that may move A and these ``links``. ``bend`` adds to the Hessian in place."""
-    problem, A = point.problem, point.A
+    problem, count = point.problem, len(links.rows)
+    penalty = problem.precision.penalty
     a, b = _precision_entries(point)
-    if not len(a) + len(links.rows):
+    if count + len(a) == 0:
         return None
-    if len(a) + len(links.rows) > MAX_UNKNOWNS:
+    if count + len(a) > MAX_UNKNOWNS:
         raise Refusal(
-            f"A Newton step would have {len(a) + len(links.rows)} unknowns, and the limit is "
+            f"A Newton step would have {count + len(a)} unknowns, and the limit is "
             f"{MAX_UNKNOWNS}. Use solver='auto' or 'cd'."
         )
-    # Write dA = C·Δ·Cᵀ. Where λ = 0 any basis will do, and A's own factor keeps the Hessian
-    # well conditioned however collinear the responses are.
-    of_A = problem.precision.penalty
-    C = point.factor if of_A.is_nothing else np.eye(problem.q)
-    hessian = curvature(
-        point, links.rows, links.at, a, b, (links.block, links.matrix(links.values), C)
-    )
+    entries = PrecisionEntries.of(a, b, point.factor if penalty.is_nothing else np.eye(problem.q))
+    hessian = _hessian(point, links, entries)
     if bend is not None:
         bend(hessian)
-    slope = _flatten(links.slopes, C.T @ point.slope_A @ C, a, b)
-    start = np.concatenate([links.values, A[a, b]])
-    weights = _flatten(links.weights, of_A.as_entrywise.weights, a, b)
-    _, lower, upper = of_A.as_entrywise.at(a, b)
-    limits = np.concatenate([links.lower, lower]), np.concatenate([links.upper, upper])
-    move = Lasso(hessian).minimise(slope, weights, start, *limits)
-    promised = decrease(slope, weights, start, move)
+    slope = np.concatenate([links.slopes, entries.flatten(point.slope_A)])
+    of_links = Unknowns(links.values, links.weights, links.lower, links.upper)
+    unknowns = of_links.then(entries.unknowns(point.A, penalty.as_entrywise))
+    move = unknowns.best_move(ActiveSet(hessian), slope)
 
-    count, delta = len(links.rows), np.zeros(A.shape)
-    delta[a, b] = delta[b, a] = move[count:]
-    dA = C @ delta @ C.T
-    dA = (dA + dA.T) / 2
-    length = 1.0
-    while length > 1e-12:
-        T = links.matrix(
-            np.minimum(np.maximum(links.values + length * move[:count], links.lower), links.upper)
-        )
-        trial = Point.at(links.block, of_A.hold(A + length * dA), T)
-        if trial is not None and point.accepts(trial, 0.01 * length * promised):
+    promised = unknowns.promise(slope, move)
+    dt, dA = move[:count], entries.matrix(move[count:])
+    for length in LENGTHS:
+        t = np.minimum(np.maximum(links.values + length * dt, links.lower), links.upper)
+        trial = Point.at(links.block, penalty.hold(point.A + length * dA), links.matrix(t))
+        if trial is not None and point.accepts(trial, SUFFICIENT * length * promised):
             return Iterate(trial)
-        length /= 2
     return None
 
 
 def work(point: Point) -> float:
     """About how many multiplications a step would take."""
-    return (point.n_links + _precision_unknowns(point)) ** 3 / 2
+    return (point.n_links + _nonzero_entries(point)) ** 3 / 2
 
 
-def _precision_unknowns(point: Point) -> int:
+def _nonzero_entries(point: Point) -> int:
     """How many distinct entries of A are nonzero and free to move."""
-    return (
-        0
-        if point.problem.precision.is_fixed
-        else (int(np.count_nonzero(point.A)) + point.problem.q) // 2
-    )
+    if point.problem.precision.is_fixed:
+        return 0
+    return (int(np.count_nonzero(point.A)) + point.problem.q) // 2
 
 
 def _precision_entries(point: Point) -> tuple[Indices, Indices]:
     """The entries ``a ≤ b`` of A that may move: the nonzero ones and the worst violators."""
-    problem = point.problem
-    if problem.precision.is_fixed:
-        return np.arange(0), np.arange(0)
-    a, b = upper_triangle(problem.q)
+    a, b = movable(point.problem)
     if len(a) <= FEW_ENTRIES:
         return a, b
-    over = np.where(
-        point.A != 0, np.inf, excess(point.slope_A, problem.precision.penalty.as_entrywise)
-    )
-    a, b = a[movable := over[a, b] >= 0], b[movable]
-    if len(a) > (most := _precision_unknowns(point) * 3 // 2 + 100):
+    term = point.problem.precision.penalty.as_entrywise
+    over = np.where(point.A != 0, np.inf, excess(point.slope_A, term))
+    wanted = over[a, b] >= 0
+    a, b = a[wanted], b[wanted]
+    most = _nonzero_entries(point) * 3 // 2 + NEW_ENTRIES
+    if len(a) > most:
         spread = np.sqrt(point.R.diagonal())
         worst = np.argpartition(over[a, b] / (spread[a] * spread[b]), -most)[-most:]
         a, b = a[worst], b[worst]
     return a, b
 
 
-def curvature(
-    point: Point,
-    rows: Indices,
-    at: Indices,
-    a: Indices,
-    b: Indices,
-    frame: tuple[Block, Array, Array] | None = None,
-) -> Array:
-    """The Hessian in the links (rows, at), followed by the entries (a, b) of Δ.
-
-    ``frame`` holds a block, T on it, and the C of ``dA = C·Δ·Cᵀ``. By default they are the point's
-    own, and I.
-    """
-    problem, R, w = point.problem, point.R, point.residual.w
-    block, T, C = frame or (point.block, point.T, np.eye(problem.q))
-    M, RC = block.moment(w), R @ C
-    Bt = -RC.T @ T  # CᵀBᵀ: all that concerns A is in the basis C.
+def _hessian(point: Point, links: ActiveLinks, entries: PrecisionEntries) -> Array:
+    """The second derivative in the ``links``, followed by the ``entries``."""
+    problem, R, w, C = point.problem, point.R, point.residual.w, entries.C
+    T, M, RC = links.matrix(links.values), links.block.moment(w), R @ C
+    Bt = -RC.T @ T  # CᵀBᵀ: all that concerns A is in the frame C.
     BtM, P = Bt @ M, C.T @ RC
-    hessian = np.empty((len(rows) + len(a),) * 2)
-    _fill(hessian, rows, at, a, b, R, M, RC, BtM, P, P / 2 + BtM @ Bt.T)
-    if problem.beta > 1 and point.u > 0:
-        TL = block.times_L(T)
-        du = _flatten((2 * R @ TL)[rows, at], RC.T @ TL @ Bt.T, a, b)
-        blas.dger((problem.beta - 1) * w / point.u, du, du, a=hessian.T, overwrite_a=1)
-    return hessian
-
-
-def _flatten(of_links: Array, of_precision: Array, a: Indices, b: Indices) -> Array:
-    """A linear form in the unknowns. An off-diagonal entry stands in the precision twice."""
-    return np.concatenate([of_links, of_precision[a, b] * ((a != b) + 1)])
+    H = np.empty((len(links.rows) + len(entries.a),) * 2)
+    _fill(H, links.rows, links.at, entries.a, entries.b, R, M, RC, BtM, P, P / 2 + BtM @ Bt.T)
+    if problem.beta > 1 and point.u > 0:  # The third term, added in place.
+        TL = links.block.times_L(T)
+        du = np.concatenate([(2 * R @ TL)[links.rows, links.at], entries.pick(RC.T @ TL @ Bt.T)])
+        blas.dger((problem.beta - 1) * w / point.u, du, du, a=H.T, overwrite_a=1)
+    return H
 
 
 @kernel

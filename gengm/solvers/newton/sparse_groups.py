@@ -19,7 +19,7 @@ from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.group import GroupNorms
 from gengm.penalties.total import Total
 from gengm.posed import Block, Point
-from gengm.solvers.active import Links, excess
+from gengm.solvers.active import ActiveLinks, excess
 from gengm.solvers.iterate import Iterate
 from gengm.solvers.newton import entrywise
 
@@ -43,27 +43,34 @@ def step(point: Point) -> Iterate | None:
     problem, slope, T = point.problem, point.residual.slope, point.full_links()
     terms = _terms(problem.links)
     assert terms is not None, "this step covers the penalty"
-    l1, mu = terms[0], terms[1].weights[0]
-    pull = np.copysign(np.maximum(excess(slope, l1), 0.0), -slope)
+    l1, norms = terms
+    mu = norms.weights[0]
+    pull = np.copysign(np.maximum(excess(slope, l1), 0.0), -slope)  # What ℓ1 leaves to the norm.
     sizes, pulls = np.linalg.norm(T, axis=0), np.linalg.norm(pull, axis=0)
     score = np.where(sizes > 0, np.inf, (pulls - mu) / problem.data.x_scale)
     most = min(3 * len(point.support) // 2 + ADMITTED, problem.p)
     columns = np.flatnonzero((score > 0) & (score >= np.partition(score, -most)[-most]))
 
-    T, pull, mu, old = T[:, columns], pull[:, columns], mu[columns], sizes[columns] > 0
-    v = np.where(old, T, pull) / np.where(old, sizes[columns], pulls[columns])
+    T, pull = T[:, columns], pull[:, columns]
+    mu, sizes, pulls = mu[columns], sizes[columns], pulls[columns]
+    is_old = sizes > 0
+    v = np.where(is_old, T, pull) / np.where(is_old, sizes, pulls)
     along = 2 * (point.R @ v * v).sum(axis=0) * problem.curvature(point.residual.w, columns)
-    nu = np.where(old, sizes[columns], (pulls[columns] - mu) / along)
+    nu = np.where(is_old, sizes, (pulls - mu) / along)
+
     rows, at = np.nonzero((T != 0) | (pull != 0))
+    direction, aim = v[rows, at], (pull / scales(pulls**2))[rows, at]
     weights, lower, upper = l1.at(rows, columns[at])
-    u, aim = v[rows, at], (pull / scales(pulls[columns] ** 2))[rows, at]
-    values = T[rows, at], slope[rows, columns[at]], weights + mu[at] * np.abs(u), lower, upper
+    weights += mu[at] * np.abs(direction)
+    block, slopes = Block.of(problem, columns), slope[rows, columns[at]]
+    links = ActiveLinks(block, rows, at, T[rows, at], slopes, weights, lower, upper)
 
     def bend(H: Array) -> None:
-        e, f = np.nonzero(at == at[:, None])
-        H[e, f] += (mu / nu)[at[e]] * ((e == f) - (aim[e] * u[f] + u[e] * aim[f]) / 2)
+        e, f = np.nonzero(at == at[:, None])  # The pairs of links within a group.
+        projection = (aim[e] * direction[f] + direction[e] * aim[f]) / 2
+        H[e, f] += (mu / nu)[at[e]] * ((e == f) - projection)
 
-    moved = entrywise.step_in(point, Links(Block.of(problem, columns), rows, at, *values), bend)
+    moved = entrywise.step_in(point, links, bend)
     return None if moved is None else Iterate(_pruned(moved.point, l1, mu))
 
 
@@ -74,7 +81,9 @@ def _pruned(point: Point, l1: Entrywise, mu: Array) -> Point:
     at_zero = 2 * (residual.pull - residual.w * residual.BtL - own)
     pull = np.maximum(excess(at_zero, l1.take(columns)), 0.0)
     idle = (np.linalg.norm(pull, axis=0) <= mu) & point.T.any(axis=0)
-    fewer = Point.at(point.block, point.A, np.where(idle, 0.0, point.T)) if idle.any() else None
+    if not idle.any():
+        return point
+    fewer = Point.at(point.block, point.A, np.where(idle, 0.0, point.T))
     return fewer if fewer is not None and point.accepts(fewer, 0.0) else point
 
 

@@ -1,5 +1,6 @@
 """Solves with ``cM + ρI`` for many c and ρ, where ``M = Sxx + wL`` on scaled predictors."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -11,27 +12,30 @@ from gengm._support.types import Array
 from gengm.data.moments import dense
 from gengm.numerics.linalg import scales
 from gengm.posed import Block
+from gengm.posed.structure import Csr
 
 Solve = Callable[[Array], Array]
 
 # Up to this many predictors M may be decomposed whole. Beyond, a multiple of I stands in for an L
 # that is not banded, which makes the steps shorter but no less right.
 MAX_WHOLE = 2500
-MAX_BAND = 8
+MAX_BAND = 8  # An L with entries no further than this from its diagonal is banded.
 # M serves for any w within this share of its own: the model only has to be near.
 TOLERANCE = 0.1
+EQUAL = 1e-9  # A diagonal L whose entries differ by this share is a multiple of I.
+ROUNDING = 1e-13  # A smaller share of an eigenvalue or of a pivot is lost in rounding.
 
 
 @dataclass(frozen=True, eq=False)
-class Resolvents:
+class Resolvents(ABC):
     """M at ``w``, on predictors divided by ``x``, so that its diagonal is about 1."""
 
     w: float
     x: Array
 
+    @abstractmethod
     def at(self, factors: Array, rho: float) -> Solve:
         """The map that multiplies row i by ``(factors[i]·M + ρI)⁻¹``."""
-        raise NotImplementedError
 
     @staticmethod
     def near(block: Block, w: float, old: "Resolvents | None") -> "Resolvents":
@@ -40,29 +44,36 @@ class Resolvents:
             return old
         problem, L, (p, n) = block.problem, block.L, block.Xt.shape
         squares = problem.curvature(w)
-        x = scales(squares if problem.links.has_metric else np.full(p, squares.sum() / max(p, 1)))
+        if not problem.links.has_metric:  # The links then have one unit.
+            squares = np.full(p, squares.sum() / max(p, 1))
+        x = scales(squares)
         if not p:
-            return _Spectrum(w, x, x, np.eye(0), 0.0)
-        Xt, ridge = dense(block.Xt) / (x[:, None] * np.sqrt(problem.data.n)), w * L.majorant / x**2
-        uniform = not w or (L.width <= 1 and np.ptp(ridge) <= 1e-9 * ridge.max())
-        rows = np.repeat(np.arange(p), np.diff(L.indptr))
-        band = int((rows - L.indices).max(initial=0))
-        if not uniform and band <= MAX_BAND and problem.q * n < p:
-            bands, below = np.zeros((band + 1, p)), rows >= L.indices
-            bands[(rows - L.indices)[below], L.indices[below]] = (
-                w * L.data / (x[rows] * x[L.indices])
-            )[below]
+            return _Spectrum(w, x, np.zeros(0), np.eye(0), 0.0)
+        Xt = dense(block.Xt) / (x[:, None] * np.sqrt(problem.data.n))
+        ridge = w * L.majorant / x**2  # A diagonal above the scaled wL.
+        is_uniform = w == 0 or (L.width <= 1 and np.ptp(ridge) <= EQUAL * ridge.max())
+        if not is_uniform and problem.q * n < p and (bands := _bands(L, w, x)) is not None:
             return _Banded(w, x, np.asfortranarray(Xt), bands)
-        if p <= n or (p <= MAX_WHOLE and not uniform):
-            values, vectors = linalg.eigh(
-                block.moment(w) / np.outer(x, x), check_finite=False, driver="evd"
-            )
+        if p <= n or (p <= MAX_WHOLE and not is_uniform):
+            M = block.moment(w) / np.outer(x, x)
+            values, vectors = linalg.eigh(M, check_finite=False, driver="evd")
             return _Spectrum(w, x, np.maximum(values, 0.0), vectors, 0.0)
+        # Sxx has a low rank, so its eigenvectors come from those of the n×n product.
         values, vectors = np.linalg.eigh(Xt.T @ Xt)
-        kept, rest = values > 1e-13 * values[-1], float(ridge.max())
-        return _Spectrum(
-            w, x, values[kept] + rest, Xt @ (vectors[:, kept] / np.sqrt(values[kept])), rest
-        )
+        kept, rest = values > ROUNDING * values[-1], float(ridge.max())
+        vectors = Xt @ (vectors[:, kept] / np.sqrt(values[kept]))
+        return _Spectrum(w, x, values[kept] + rest, vectors, rest)
+
+
+def _bands(L: Csr, w: float, x: Array) -> Array | None:
+    """The scaled wL in LAPACK's storage for lower bands, or ``None`` if it is not banded."""
+    rows, columns = np.repeat(np.arange(len(x)), np.diff(L.indptr)), L.indices
+    depth = rows - columns
+    if depth.max(initial=0) > MAX_BAND:
+        return None
+    bands, below = np.zeros((depth.max(initial=0) + 1, len(x))), depth >= 0
+    bands[depth[below], columns[below]] = (w * L.data / (x[rows] * x[columns]))[below]
+    return bands
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +107,13 @@ class _Banded(Resolvents):
         (p, n), q = self.Xt.shape, len(factors)
         # The responses' bands, one after the other, are one banded matrix.
         bands = (self.bands[:, None] * factors[:, None]).reshape(len(self.bands), q * p)
-        bands[0] += rho + 1e-13 * bands[0]
+        bands[0] += rho + ROUNDING * bands[0]
         factor = lapack.dpbtrf(bands, lower=1)[0]
+        # With that as FFᵀ and Z = (F⁻¹Xt)ᵀ, the inverse is F⁻ᵀ(I − Zᵀ(ZZᵀ + I/c)⁻¹Z)F⁻¹.
         Z = lapack.dtbtrs(factor, np.tile(self.Xt.T, q).T, uplo="L", overwrite_b=1)[0]
         Z = Z.T.reshape(n, q, p).transpose(1, 0, 2)
         core = Z @ Z.transpose(0, 2, 1)
-        core[:, range(n), range(n)] *= 1 + 1e-13  # Or rounding may swallow the next term.
+        core[:, range(n), range(n)] *= 1 + ROUNDING  # Or rounding may swallow the next term.
         core = np.linalg.inv(core + np.eye(n) / factors[:, None, None])
 
         def solve(rows: Array) -> Array:
