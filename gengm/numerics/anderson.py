@@ -5,6 +5,9 @@ from scipy.linalg import lapack
 
 from gengm._support.types import Array
 
+# This share more diagonal keeps the moves' products definite when the moves are parallel.
+DAMPING = 1e-10
+
 
 class Anderson:
     """The last ``depth`` outputs of a map, with the moves that led to them, in given ``units``."""
@@ -18,12 +21,13 @@ class Anderson:
         """Note that the map took ``before`` to ``after``, and return the length of that move."""
         slot = self._count % len(self._gram)
         self._count += 1
-        self._outputs[slot], move = after, np.subtract(after, before, out=self._moves[slot])
+        self._outputs[slot] = after
+        move = np.subtract(after, before, out=self._moves[slot])
         if self._units is not None:
             move *= self._units
         products = self._moves[: self._count] @ move
         size = products.item(slot)
-        products[slot] *= 1 + 1e-10  # Keeps the products definite when the moves are parallel.
+        products[slot] *= 1 + DAMPING
         self._gram[slot, : self._count] = self._gram[: self._count, slot] = products
         return size**0.5
 

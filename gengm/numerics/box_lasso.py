@@ -21,6 +21,24 @@ GAP_PER_MOVE = 0.06
 _REDUCTION = 3e-3
 _ROUNDING = 1e-31  # A squared step that is only rounding.
 _DEPENDENT = 1e-12  # The variance left to a column that others determine.
+_BREAKDOWN = 1e-13  # With no more variance left to a column, W has ceased to be definite.
+_DIVERGED = 1e30  # Squared steps that only an indefinite W gives.
+# The times that a column's set may grow: in a sweep, which comes back to it, and in a single lasso.
+_MOST_GROWTHS, _MOST_GROWTHS_ALONE = 60, 100
+# A column of a sweep is done once its squared excess over the box is this share of its squared
+# move, or is only rounding. Its slack may be up to the last figure times what it should have been.
+_OUTSIDE_SHARE, _OUTSIDE_ROUNDING, _SLACK_ERROR = 0.05, 1e-28, 10
+_ON_THE_BOX = 1e-14  # In a single lasso, a smaller excess is only rounding.
+# A scaled lasso's penalty has settled once it falls to no less than this share. The floor on its
+# variance stops an exact fit from taking the penalty to 0.
+_SETTLED, _LEAST_VARIANCE = 0.999, 1e-6
+# See `_slack`. A column with less variance left than the second figure is solved exactly.
+_SLACK, _NEARLY_DEPENDENT = 1e-3, 0.02
+# See `_admit`: this many may always enter, and the level is raised at most so often.
+_FEW, _MOST_RAISES = 12, 10
+_JUST_BELOW = 0.999999
+_MOST_SOLVES = 30  # In one regression.
+_SOLVE_ROUNDING = 1e3 * _ROUNDING  # The squared step that a linear solve leaves, for a unit b.
 
 # numba optimises a kernel again within each one that calls it. A step is compiled only there.
 _step = njit(inline="always")
@@ -59,7 +77,7 @@ def sweep(
                 active[m] = k
                 m += 1
         rest, moved = left[j], 0.0
-        for _ in range(60):
+        for _ in range(_MOST_GROWTHS):
             slack = _slack(rest)
             m = _regress(W, low, high, b, active, m, slack, fitted, factor)
             rest, fitted[j], moved, outside = 1.0, 1.0, 0.0, 0.0
@@ -73,11 +91,14 @@ def sweep(
                 excess[k] = max(low[k] - fitted[k], fitted[k] - high[k], 0.0)
                 outside += excess[k] * excess[k]
                 moved += (fitted[k] - w[k]) * (fitted[k] - w[k])
-            allowed = 10 * _slack(rest)
-            if slack <= allowed and outside <= min(0.05 * moved, allowed) + 1e-28:
+            allowed = _SLACK_ERROR * _slack(rest)
+            if (
+                slack <= allowed
+                and outside <= min(_OUTSIDE_SHARE * moved, allowed) + _OUTSIDE_ROUNDING
+            ):
                 break
             m = _admit(excess, active, m)
-        if not rest > 1e-13:
+        if not rest > _BREAKDOWN:
             return np.nan
         left[j] = rest
         move += moved / (rest * rest)
@@ -104,10 +125,10 @@ def lassos(R: Array, first: int, alphas: Array, scaled: bool, B: Array, factor: 
             for k in range(p):
                 low[k], high[k] = R[j, k] - alphas[row], R[j, k] + alphas[row]
             low[j], high[j] = -np.inf, np.inf
-            for _ in range(100):
+            for _ in range(_MOST_GROWTHS_ALONE):
                 kept = _regress(R, low, high, b, active, m, 0.0, fitted, factor)
                 for k in range(p):
-                    outside = max(low[k] - fitted[k], fitted[k] - high[k]) - 1e-14
+                    outside = max(low[k] - fitted[k], fitted[k] - high[k]) - _ON_THE_BOX
                     excess[k] = outside if b[k] == 0 else 0.0
                 m = _admit(excess, active, kept)
                 if m == kept:
@@ -115,9 +136,8 @@ def lassos(R: Array, first: int, alphas: Array, scaled: bool, B: Array, factor: 
             left = 1.0
             for k in active[:m]:
                 left += b[k] * (fitted[k] - 2 * R[j, k])
-            # The penalties fall to a fixed point; the floor stops an exact fit from reaching 0.
-            following = chance * np.sqrt(max(left, 1e-6))
-            if not (scaled and following < 0.999 * alphas[row]):
+            following = chance * np.sqrt(max(left, _LEAST_VARIANCE))  # It falls to a fixed point.
+            if not (scaled and following < _SETTLED * alphas[row]):
                 break
             alphas[row] = following
 
@@ -125,7 +145,7 @@ def lassos(R: Array, first: int, alphas: Array, scaled: bool, B: Array, factor: 
 @_step
 def _slack(rest: float) -> float:
     """The squared error in a column with ``rest`` of its variance left that keeps W definite."""
-    return 1e-3 * rest * rest * rest if rest > 0.02 else 0.0
+    return _SLACK * rest * rest * rest if rest > _NEARLY_DEPENDENT else 0.0
 
 
 @_step
@@ -136,14 +156,14 @@ def _admit(excess: Array, active: Indices, m: int) -> int:
     the set at most doubles.
     """
     level = 0.0
-    for _ in range(10):
+    for _ in range(_MOST_RAISES):
         count, total = 0, 0.0
         for k in range(len(excess)):
             count += excess[k] > level
             total += excess[k] if excess[k] > level else 0.0
-        if count <= max(m, 12):
+        if count <= max(m, _FEW):
             break
-        level = 0.999999 * total / count  # Their mean, which equal ones must pass.
+        level = _JUST_BELOW * total / count  # Their mean, which equal ones must pass.
     for k in range(len(excess)):
         if excess[k] > level:
             active[m] = k
@@ -178,41 +198,50 @@ def _regress(
         fitted[a] = total
     patience = 6 + m // 4 if slack else 2  # About the cost of a factorisation, in epochs.
     goal, state = _ROUNDING * m, 1
-    for epoch in range(30 * patience):
+    for epoch in range(_MOST_SOLVES * patience):
         moved = 0.0
         for turn in range(m):
-            # A fixed order is far slower than a random one when the columns share a factor.
+            # A fixed order is far slower than a random one when the columns share a factor. This
+            # is a shuffle of Fisher and Yates, by the congruential generator of C's `rand`.
             state = (state * 1103515245 + 12345) & 0x7FFFFFFF
             other = turn + (state * (m - turn) >> 31)
             a = order[other]
-            order[other], order[turn], k = order[turn], a, active[a]
-            rest = fitted[a] - b[k]
-            new = min(max(rest, low[k]), high[k]) - rest
+            order[other], order[turn] = order[turn], a
+            k = active[a]
+            others = fitted[a] - b[k]
+            new = min(max(others, low[k]), high[k]) - others
             if new != b[k]:
                 step, b[k] = new - b[k], new
                 moved += step * step
                 for c in range(m):
                     fitted[c] += step * G[a, c]
-        if not goal < moved < 1e30:
+        if not goal < moved < _DIVERGED:
             break
         if epoch == 0:
             goal = max(goal, min(moved * _REDUCTION, slack))
         if factor is not None and epoch % patience == patience - 1:
             square = _solve_face(G, low, high, b, active, fitted, factor)
-            goal = max(goal, 1e3 * _ROUNDING * m * square)
+            goal = max(goal, _SOLVE_ROUNDING * m * square)
     kept = 0
     for a in range(m):
-        active[kept] = active[a]
-        kept += b[active[a]] != 0
+        if b[active[a]] != 0:
+            active[kept] = active[a]
+            kept += 1
+    _fit(W, b, active, kept, fitted)
+    return kept
+
+
+@_step
+def _fit(W: Array, b: Array, active: Indices, m: int, fitted: Array) -> None:
+    """Set ``fitted`` to ``Wb``, where the first ``m`` of ``active`` are the nonzero entries."""
     for k in range(len(W)):
         fitted[k] = 0.0
-    for a in range(0, kept, 4):  # Four rows in one pass, the last of them filled up with zeros.
-        i0, i1 = active[a], active[min(a + 1, kept - 1)]
-        i2, i3 = active[min(a + 2, kept - 1)], active[min(a + 3, kept - 1)]
+    for a in range(0, m, 4):  # Four rows in one pass, the last of them filled up with zeros.
+        i0, i1 = active[a], active[min(a + 1, m - 1)]
+        i2, i3 = active[min(a + 2, m - 1)], active[min(a + 3, m - 1)]
         b0, b1, b2, b3 = b[i0], b[i1] * (i1 != i0), b[i2] * (i2 != i1), b[i3] * (i3 != i2)
         for k in range(len(W)):
             fitted[k] += b0 * W[i0, k] + b1 * W[i1, k] + b2 * W[i2, k] + b3 * W[i3, k]
-    return kept
 
 
 @kernel
@@ -227,11 +256,14 @@ def _solve_face(
     face, L, y = np.empty(len(G), np.intp), factor[: G.size].reshape(G.shape), np.empty(len(G))
     m, valid, square = 0, 0, 0.0
     for a in range(len(G)):
-        face[m] = a
-        m += b[active[a]] != 0
+        if b[active[a]] != 0:
+            face[m] = a
+            m += 1
     while m:
+        # Cholesky's method by rows, of which the first `valid` stand from before the last drop.
+        # The diagonal of L holds reciprocals.
         size, regular = valid, True
-        while size < m and regular:  # Cholesky's method by rows: those before a dropped one stand.
+        while size < m and regular:
             for c in range(size + 1):
                 total = G[face[size], face[c]]
                 for i in range(c):
@@ -239,12 +271,14 @@ def _solve_face(
                 regular = total > _DEPENDENT
                 L[size, c] = total * L[c, c] if c < size else 1 / np.sqrt(max(total, _DEPENDENT))
             size += 1
-        for a in range(size):
+        for a in range(size):  # Solve forwards.
             k = active[face[a]]
             total = (low[k] if b[k] > 0 else high[k]) - Gb[face[a]]
             for i in range(a):
                 total -= L[a, i] * y[i]
             y[a] = total * L[a, a]
+        # Solve backwards for the step y. The entry `valid` is the first to reach zero, after this
+        # `share` of it. If none does, it is the last, which is dropped if it is dependent.
         share, valid, square = 1.0, size - 1, 0.0
         for a in range(size - 1, -1, -1):
             y[a] = solved = y[a] * L[a, a]

@@ -1,8 +1,10 @@
 """Products as if computed in twice the precision, then rounded (Ogita, Rump and Oishi, 2005)."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import cast
 
 import numpy as np
+from numba import types
 from numba.extending import intrinsic
 
 from gengm._support.kernels import strict_kernel
@@ -16,12 +18,12 @@ def product(left: Array, right: Array, start: Array | None = None) -> Array:
     return total
 
 
-def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """``a·b + c`` with a single rounding."""
+def _fma(_: object, a: types.Float, b: types.Float, c: types.Float) -> tuple[object, object]:
+    """``a·b + c`` with a single rounding, as numba takes it: a signature, and code for LLVM."""
     return a(a, b, c), lambda context, builder, signature, values: builder.fma(*values)
 
 
-_fused: Any = intrinsic(_fma)
+_fused = cast(Callable[[float, float, float], float], intrinsic(_fma))
 
 
 @strict_kernel
@@ -29,10 +31,13 @@ def _accumulate(total: Array, left: Array, right: Array) -> None:
     for i in range(len(left)):
         row, lost = total[i], np.zeros(total.shape[1])
         for k, a in enumerate(left[i]):
-            for j in range(len(row) if a != 0 else 0):
+            if a == 0:
+                continue
+            for j in range(len(row)):
                 term = a * right[k, j]
                 new = row[j] + term
                 kept = new - row[j]
+                # Exactly what the sum has lost (Knuth), and then what the product has.
                 lost[j] += (row[j] - (new - kept)) + (term - kept) + _fused(a, right[k, j], -term)
                 row[j] = new
         for j in range(len(row)):

@@ -14,14 +14,15 @@ the ball of radius ``weight`` in the dual norm. A square lies above ``−ys − 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import lapack
 
 from gengm._support.cached import cached
 from gengm._support.types import Array, Indices, Mask
-from gengm.numerics.linalg import EPS, eigen
+from gengm.numerics.linalg import EPS, eigen, sums_by
 from gengm.numerics.projections import (
     EXPONENTIAL,
     NONNEGATIVE,
@@ -35,6 +36,14 @@ from gengm.numerics.projections import (
     prox_of_vectors,
 )
 
+Number = TypeVar("Number", bound=np.generic)
+
+# Points of about unit length, well inside the exponential cone and well inside its dual.
+IN_EXPONENTIAL, IN_DUAL_EXPONENTIAL = (-0.8, 0.8, 1.2), (-1.0, 0.5, 1.0)
+# Up to this share of a matrix's eigenvectors are found faster by themselves than all together.
+FEW = 1 / 8
+UNLIMITED = 1e300  # LAPACK takes no infinite end for a range of eigenvalues.
+
 
 @dataclass(frozen=True, eq=False)
 class Cones:
@@ -46,23 +55,32 @@ class Cones:
     height: Indices
 
     @classmethod
-    def of(cls, kind: int, size: Any, weight: Any = 0.0, height: Any = 0) -> "Cones":
+    def of(
+        cls, kind: int, size: ArrayLike, weight: Array | float = 0.0, height: Indices | int = 0
+    ) -> "Cones":
         """Cones of one kind, one for each entry of ``size``."""
-        size = np.asarray(size, np.intp)
-        return cls(np.full(len(size), kind), size, weight + 0.0 * size, height + 0 * size)
+        sizes = np.asarray(size, np.intp)
+        count = len(sizes)
+        return cls(
+            np.full(count, kind), sizes, np.full(count, weight, float), np.full(count, height)
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Cones"]) -> "Cones":
         """One after the other."""
         parts = [cls.of(ZERO, []), *parts]
-        names = "kind", "size", "weight", "height"
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+        return cls(
+            np.concatenate([part.kind for part in parts]),
+            np.concatenate([part.size for part in parts]),
+            np.concatenate([part.weight for part in parts]),
+            np.concatenate([part.height for part in parts]),
+        )
 
     def take(self, chosen: Mask) -> "Cones":
         """The ``chosen`` cones."""
         return Cones(self.kind[chosen], self.size[chosen], self.weight[chosen], self.height[chosen])
 
-    def times(self, factor: Any) -> "Cones":
+    def times(self, factor: Array | float) -> "Cones":
         """These with each norm and square multiplied by ``factor``."""
         return replace(self, weight=np.where(self.is_cost, factor * self.weight, self.weight))
 
@@ -91,15 +109,15 @@ class Cones:
         """Which have a ball for their dual set."""
         return self.is_cost & (self.kind != SQUARE)
 
-    def sums(self, values: Any) -> Any:
+    def sums(self, values: Array | Indices | Mask) -> Array:
         """The sum of ``values`` over each cone's rows."""
-        return np.bincount(self.of_row, values, len(self.size))
+        return sums_by(self.of_row, values, len(self.size))
 
     def lengths(self, values: Array) -> Array:
         """The Euclidean norm of ``values`` on each cone's rows."""
         return np.sqrt(self.sums(values * values))
 
-    def largest(self, values: Any) -> Any:
+    def largest(self, values: NDArray[Number]) -> NDArray[Number]:
         """The largest of ``values`` on each cone's rows."""
         return np.maximum.reduceat(values, self.starts) if len(values) else values
 
@@ -160,9 +178,10 @@ class Cones:
         e = np.zeros(len(self.of_row))
         e[self.starts[(self.kind == NONNEGATIVE) | (self.kind == SECOND_ORDER)]] = 1.0
         for at, rows in self.alike(SEMIDEFINITE):
-            e[rows] = np.equal(*triangle(self.height[at[0]])[:2])
+            upper = triangle(self.height[at[0]])
+            e[rows] = upper.rows == upper.columns
         for _, rows in self.alike(EXPONENTIAL):
-            e[rows] = (-1.0, 0.5, 1.0) if dual else (-0.8, 0.8, 1.2)
+            e[rows] = IN_DUAL_EXPONENTIAL if dual else IN_EXPONENTIAL
         for _, rows in self.alike(POWER):
             e[rows] = 1.0, 1.0, 0.0
         return e
@@ -181,12 +200,15 @@ class Cones:
             )
 
     def _holds(self, kind: int, at: Indices, s: Array, radius: Array, dual: bool) -> bool:
-        if kind in (ZERO, SQUARE) or (kind >= NORM and not dual):
+        """`holds` for one batch, in which ``s`` and ``radius`` have a row for each cone."""
+        if kind in (ZERO, SQUARE) or (kind in (NORM, NUCLEAR) and not dual):
             return True
-        used = (radius != 0).any(axis=1)  # Zero lies in every one of the sets.
+        used = (radius != 0).any(axis=1)  # The others are exactly zero, which lies in every set.
+        if not used.any():
+            return True
         if not used.all():
-            return not used.any() or self._holds(kind, at[used], s[used], radius[used], dual)
-        weight, up = self.weight[at], 1 + s.shape[1] * EPS
+            at, s, radius = at[used], s[used], radius[used]
+        weight, up = self.weight[at], 1 + s.shape[1] * EPS  # `up` covers the rounding of a norm.
         if kind == NONNEGATIVE:
             return bool((s >= radius).all())
         if kind == NORM:
@@ -196,37 +218,34 @@ class Cones:
         if kind == SEMIDEFINITE:
             return _above(symmetric(s, self.height[at[0]]), up * _norms(radius))
         if kind == NUCLEAR:
-            Y, room = self._rectangles(s, at), weight - up * _norms(radius)
-            gram = Y.mT @ Y if Y.shape[1] > Y.shape[2] else Y @ Y.mT
-            error = (max(Y.shape) + 4) * EPS * _norms(s) ** 2
-            return bool((room > 0).all()) and _above(-gram, error - room**2 * (1 - 4 * EPS))
+            return _below(self._rectangles(s, at), weight - up * _norms(radius))
         if kind == EXPONENTIAL:
-            if dual:  # (u, v, w) is in the dual cone if (u − v, −u, w) is in the cone.
-                into = np.array([[1.0, -1, 0], [-1, 0, 0], [0, 0, 1]])
-                s, radius = s @ into, radius @ np.abs(into)
-            x, z = (s + radius)[:, 0], np.log((s - radius)[:, 2])
-            ends = (s - radius)[:, 1], (s + radius)[:, 1]
-            slack = [y * (z - np.log(y) - 8 * EPS * (abs(z) + abs(np.log(y)))) - x for y in ends]
-            return bool((np.array(slack) >= 0).all())
-        shares = np.column_stack([weight, 1 - weight])
-        logs = np.log((s - radius)[:, :2] / (shares if dual else 1.0))
-        mean = (shares * (logs - 8 * EPS * (1 + np.abs(logs)))).sum(axis=1)
-        return bool((np.exp(mean) >= (np.abs(s) + radius)[:, 2]).all())
+            return _in_exponential(s, radius, dual)
+        return _in_power(s, radius, weight, dual)
+
+
+class Triangle(NamedTuple):
+    """The upper triangle of a matrix, row by row, as a `SEMIDEFINITE` cone holds it."""
+
+    rows: Indices
+    columns: Indices
+    factor: Array  # √2 off the diagonal, and 1 on it.
+    place: Indices  # For every entry of the matrix, where it stands in the triangle.
 
 
 @cache
-def triangle(side: int) -> tuple[Indices, Indices, Array, Indices]:
-    """The upper triangle's rows, columns and factors, and the place in it of every entry."""
+def triangle(side: int) -> Triangle:
+    """That of a matrix with ``side`` rows."""
     i, j = np.triu_indices(side)
     place = np.zeros((side, side), np.intp)
     place[i, j] = place[j, i] = np.arange(len(i))
-    return i, j, np.where(i == j, 1.0, np.sqrt(2)), place
+    return Triangle(i, j, np.where(i == j, 1.0, np.sqrt(2)), place)
 
 
 def symmetric(rows: Array, side: int) -> Array:
     """The matrix, or the stack of them, that the rows of a `SEMIDEFINITE` cone hold."""
-    _, _, factor, place = triangle(side)
-    return (rows / factor).take(place, axis=-1)
+    upper = triangle(side)
+    return (rows / upper.factor).take(upper.place, axis=-1)
 
 
 def packed(matrix: Array) -> Array:
@@ -249,10 +268,11 @@ def _semidefinite_part(v: Array, side: int) -> Array:
 
 def _positive_pairs(matrix: Array) -> tuple[Array, Array]:
     """The positive eigenvalues and their vectors. A few are found faster than all."""
-    factor, pivots, _ = lapack.dsytrf(matrix, lower=1)  # It has as many positive ones.
-    if np.where(pivots > 0, factor.diagonal() > 0, 0.5).sum() <= len(matrix) / 8:
+    factor, pivots, _ = lapack.dsytrf(matrix, lower=1)
+    # The D of LDLᵀ has as many positive ones, of which each 2×2 block holds one.
+    if np.where(pivots > 0, factor.diagonal() > 0, 0.5).sum() <= FEW * len(matrix):
         values, vectors, count, _, failed = lapack.dsyevr(
-            matrix, range="V", vl=0, vu=1e300, lower=1
+            matrix, range="V", vl=0, vu=UNLIMITED, lower=1
         )
         if not failed:
             return values[:count], vectors[:, :count]
@@ -274,3 +294,33 @@ def _above(matrices: Array, floor: Array) -> bool:
     except np.linalg.LinAlgError:
         return False
     return bool(np.isfinite(factors).all())
+
+
+def _below(Y: Array, ceiling: Array) -> bool:
+    """Whether each matrix is proved to have no singular value above its ``ceiling``."""
+    gram = Y.mT @ Y if Y.shape[1] > Y.shape[2] else Y @ Y.mT
+    error = (max(Y.shape) + 4) * EPS * _norms(Y.reshape(len(Y), -1)) ** 2
+    return bool((ceiling > 0).all()) and _above(-gram, error - ceiling**2 * (1 - 4 * EPS))
+
+
+def _in_exponential(s: Array, radius: Array, dual: bool) -> bool:
+    """Whether ``x ≤ y·(log z − log y)`` throughout. That is concave in y, so its ends decide."""
+    if dual:  # (u, v, w) is in the dual cone if (u − v, −u, w) is in the cone.
+        into = np.array([[1.0, -1, 0], [-1, 0, 0], [0, 0, 1]])
+        s, radius = s @ into, radius @ np.abs(into)
+    low, high = s - radius, s + radius
+    x, log_z = high[:, 0], np.log(low[:, 2])
+    for y in (low[:, 1], high[:, 1]):
+        log_y = np.log(y)
+        error = 8 * EPS * (np.abs(log_z) + np.abs(log_y))
+        if not (y * (log_z - log_y - error) - x >= 0).all():
+            return False
+    return True
+
+
+def _in_power(s: Array, radius: Array, alpha: Array, dual: bool) -> bool:
+    """Whether ``x^α·y^(1−α) ≥ |z|`` throughout. The dual cone divides x by α, and y by 1 − α."""
+    shares = np.column_stack([alpha, 1 - alpha])
+    logs = np.log((s - radius)[:, :2] / (shares if dual else 1.0))
+    mean = (shares * (logs - 8 * EPS * (1 + np.abs(logs)))).sum(axis=1)
+    return bool((np.exp(mean) >= (np.abs(s) + radius)[:, 2]).all())

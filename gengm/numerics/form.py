@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -15,23 +14,32 @@ from gengm.numerics.projections import NONNEGATIVE, NORM, SQUARE, ZERO
 
 @dataclass(frozen=True, eq=False)
 class Form:
-    """``M`` is a CSR matrix. ``source`` numbers the term or constraint that each cone came from."""
+    """``source`` numbers the term or constraint that each cone came from."""
 
     c: Array
     d: float
-    M: Any
+    M: sparse.csr_array
     b: Array
     cones: Cones
     source: Indices
 
     @classmethod
-    def of(cls, M: Any, b: Any, cones: Cones, c: Any = 0.0, d: float = 0.0) -> "Form":
+    def of(
+        cls,
+        M: sparse.csr_array,
+        b: Array | float,
+        cones: Cones,
+        c: Array | float = 0.0,
+        d: float = 0.0,
+    ) -> "Form":
         """A form with one source."""
         (m, n), source = M.shape, np.zeros(len(cones.size), np.intp)
         return cls(c + np.zeros(n), d, M, b + np.zeros(m), cones, source)
 
     @classmethod
-    def on_entries(cls, n: int, at: Indices, factor: Any, b: Any, cones: Cones) -> "Form":
+    def on_entries(
+        cls, n: int, at: Indices, factor: Array | float, b: Array | float, cones: Cones
+    ) -> "Form":
         """The form whose rows are ``b + factor·x[at]``, for x of length ``n``."""
         entries = 0.0 - factor + np.zeros(len(at)), at, np.arange(len(at) + 1)
         return cls.of(sparse.csr_array(entries, (len(at), n)), b, cones)
@@ -39,7 +47,7 @@ class Form:
     @classmethod
     def summed(cls, forms: Sequence["Form"], columns: Sequence[Indices], n: int) -> "Form":
         """The sum of ``forms``, each in its own ``columns`` of ``n``."""
-        c, none = np.zeros(n), np.zeros(0, np.intp)
+        c, none = np.zeros(n), np.zeros(0, np.intp)  # `none` allows for no forms at all.
         for form, at in zip(forms, columns, strict=True):
             c[at] += form.c
         values = np.concatenate([none, *(form.M.data for form in forms)], dtype=float)
@@ -58,7 +66,7 @@ class Form:
 
     def plus(self, *others: "Form") -> "Form":
         """The sum with ``others``, which may have further columns. Their source is −1."""
-        forms = [self, *(replace(form, source=0 * form.source - 1) for form in others)]
+        forms = [self, *(replace(form, source=np.full_like(form.source, -1)) for form in others)]
         return Form.summed(
             forms, [np.arange(len(f.c)) for f in forms], max(len(f.c) for f in forms)
         )
@@ -89,34 +97,48 @@ class Form:
         return np.diff(self.M.indptr)
 
     @cached
-    def Mt(self) -> Any:
+    def Mt(self) -> sparse.csc_array:
         """``Mᵀ``, which SciPy would otherwise build for each product."""
         return self.M.T
 
     @cached
-    def sizes(self) -> Any:
+    def sizes(self) -> sparse.csr_array:
         """``|M|``."""
         return abs(self.M)
 
     def tidied(self) -> "Form":
         """The same function, without the rows that are idle, constant or repeated."""
-        cones, first = self.cones, self.cones.starts
-        b, empty = self.b[first], cones.sums(self.lengths) == 0
-        idle = cones.is_cost & ((cones.weight == 0) | (empty & (cones.lengths(self.b) == 0)))
-        idle |= (cones.kind == NONNEGATIVE) & ((b == np.inf) | (empty & (b >= 0)))
-        idle |= (cones.kind == ZERO) & empty & (b == 0)
-        single = np.isin(cones.kind, (ZERO, NONNEGATIVE, NORM, SQUARE)) & (cones.size == 1)
-        at = np.flatnonzero(single & ~idle)
-        probe = np.sqrt(np.arange(2, len(self.c) + 2)) % 1 + 0.5
-        keys = (self.M @ probe)[first[at]], b[at], cones.kind[at]
-        order = np.lexsort(keys)
-        repeats = np.all([key[order[1:]] == key[order[:-1]] for key in keys], axis=0)
+        cones, idle = self.cones, self._idle()
+        is_single = np.isin(cones.kind, (ZERO, NONNEGATIVE, NORM, SQUARE)) & (cones.size == 1)
+        at, repeats = self._in_runs(np.flatnonzero(is_single & ~idle))
         if not repeats.any():
             return self.take(~idle)
-        at, pairs = at[order], np.flatnonzero(repeats)
-        difference = self.M[first[at[pairs + 1]]] - self.M[first[at[pairs]]]
-        repeats[pairs[np.diff(difference.indptr) > 0]] = False  # They only shared their key.
-        idle[at[1:][repeats]], leaders = True, np.flatnonzero(np.r_[True, ~repeats])
-        weight = cones.weight.copy()
-        weight[at[leaders]] = np.add.reduceat(weight[at], leaders)
+        # The first of each run takes the weights of the others.
+        firsts, weight = np.flatnonzero(~repeats), cones.weight.copy()
+        weight[at[firsts]] = np.add.reduceat(weight[at], firsts)
+        idle[at[repeats]] = True
         return replace(self, cones=replace(cones, weight=weight)).take(~idle)
+
+    def _idle(self) -> Mask:
+        """The costs that are zero for every x, and the constraints that every x meets."""
+        cones = self.cones
+        b, is_constant = self.b[cones.starts], cones.sums(self.lengths) == 0
+        is_zero = is_constant & (cones.lengths(self.b) == 0)
+        idle = cones.is_cost & ((cones.weight == 0) | is_zero)
+        idle |= (cones.kind == NONNEGATIVE) & ((b == np.inf) | (is_constant & (b >= 0)))
+        idle |= (cones.kind == ZERO) & is_constant & (b == 0)
+        return idle
+
+    def _in_runs(self, at: Indices) -> tuple[Indices, Mask]:
+        """The cones ``at``, of one row each, with equal ones together, and which are repeats."""
+        rows = self.cones.starts[at]
+        # Rows that differ all but surely differ in their product with these irrational numbers.
+        probe = np.sqrt(np.arange(2, len(self.c) + 2)) % 1 + 0.5
+        keys = (self.M @ probe)[rows], self.b[rows], self.cones.kind[at]
+        order, repeats = np.lexsort(keys), np.zeros(len(at), bool)
+        repeats[1:] = np.all([key[order[1:]] == key[order[:-1]] for key in keys], axis=0)
+        if repeats.any():  # Make sure.
+            rows, later = rows[order], np.flatnonzero(repeats)
+            difference = self.M[rows[later]] - self.M[rows[later - 1]]
+            repeats[later] = np.diff(difference.indptr) == 0
+        return at[order], repeats

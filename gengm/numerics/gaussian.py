@@ -7,7 +7,7 @@ import numpy as np
 from gengm._support.types import Array
 
 
-class Completion(NamedTuple):
+class Conditioned(NamedTuple):
     """Residuals (n, q) with conditional means in their missing cells, and what those leave out.
 
     ``covariance`` (q, q) is the weighted mean over the rows of their conditional covariances C,
@@ -19,7 +19,7 @@ class Completion(NamedTuple):
     log_dets: Array
 
 
-def complete(residuals: Array, precision: Array, weights: Array) -> Completion:
+def complete(residuals: Array, precision: Array, weights: Array) -> Conditioned:
     """Condition the NaN cells of each row of ``residuals`` on its other cells."""
     missing, filled = np.isnan(residuals), np.nan_to_num(residuals)
     covariance, log_dets = np.zeros_like(precision), np.zeros(len(filled))
@@ -32,7 +32,7 @@ def complete(residuals: Array, precision: Array, weights: Array) -> Completion:
         filled[rows[:, None], at] = -np.einsum("rij,rj->ri", C, pull[rows[:, None], at])
         np.add.at(covariance, block, C * (weights[rows] / weights.sum())[:, None, None])
         log_dets[rows] = np.linalg.slogdet(2 * np.pi * C)[1]
-    return Completion(filled, (covariance + covariance.T) / 2, log_dets)
+    return Conditioned(filled, (covariance + covariance.T) / 2, log_dets)
 
 
 def mean_log_density(residuals: Array, precision: Array, weights: Array | None = None) -> float:

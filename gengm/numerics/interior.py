@@ -6,28 +6,36 @@ share that leaves room for the ball of `Equations.radius`. Both ends of a proof 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from gengm._support.types import Array, Mask
 from gengm.numerics.anderson import Anderson
 from gengm.numerics.cones import Cones
 from gengm.numerics.equations import Equations
-from gengm.numerics.linalg import EPS
+from gengm.numerics.linalg import EPS, sums_by
 from gengm.numerics.normal import normal_solver
 from gengm.numerics.projections import SQUARE
 
 MARGINS = 0.3, 3e-2, 3e-3, 1e-4, 1e-6  # The depths at which an inner point is looked for.
 ROUNDS = 40  # The rounds that are spent on each depth, as a rule.
+DEPTH = 8  # The rounds that Anderson extrapolation looks back on.
+# With no point as deep as it asks for, the search drifts off. A guess this many times as large as
+# the start is taken for that.
+FAR = 1e3
+# `Interior.mix` bisects on the exponent of its share, from the last bit up, to within a fifth.
+LEAST_EXPONENT, BISECTIONS = -52.0, 8
 
 
 @dataclass(frozen=True, eq=False)
 class Interior:
-    """``inner`` lies well inside ``cones``, or their duals, and has ``Nᵀ·inner = constants``."""
+    """``inner`` lies well inside ``cones``, or their duals, and has ``Nᵀ·inner = constants``.
+
+    ``project(u, t)`` is the nearest point to u with ``Nᵀu = t``.
+    """
 
     equations: Equations
-    constants: Array
     cones: Cones
     dual: bool
     project: Callable[[Array, Array], Array]
@@ -36,7 +44,7 @@ class Interior:
     @classmethod
     def of(
         cls,
-        N: Any,
+        N: sparse.csr_array,
         constants: Array,
         exact: Mask,
         cones: Cones,
@@ -54,38 +62,45 @@ class Interior:
         def project(u: Array, target: Array) -> Array:
             return u + N @ solve(target - Nt @ u)
 
-        far = 1e3 * (1 + np.abs(start).max(initial=0.0))  # With no point that deep, v drifts off.
+        far = FAR * (1 + np.abs(start).max(initial=0.0))
         for margin in MARGINS:
+            # Aim at the whole margin, and be content with a quarter of it.
             narrow, wide = cones.times(1 - margin), cones.times(1 - margin / 4)
-            v, history = start + margin * e, Anderson(len(e), 8)
+            nearest = narrow.nearest_dual if dual else narrow.nearest
+            v, history = start + margin * e, Anderson(len(e), DEPTH)
             for _ in range(rounds):
                 u = project(v, constants)
                 if wide.holds(u - margin / 4 * e, 0 * u, dual):
-                    return cls(equations, constants, cones, dual, project, project(u, constants))
-                inside = (narrow.nearest_dual if dual else narrow.nearest)(2 * u - v - margin * e)
-                history.record(v, v := v + inside + margin * e - u)
-                if (guess := history.extrapolate()) is not None and np.abs(guess).max() < far:
-                    v = guess
+                    return cls(equations, cones, dual, project, project(u, constants))
+                following = v + nearest(2 * u - v - margin * e) + margin * e - u
+                history.record(v, following)
+                guess = history.extrapolate()
+                v = guess if guess is not None and np.abs(guess).max() < far else following
         return None
 
-    def mix(self, u: Array, target: Array, error: Any, spare: float) -> tuple[Array, float]:
+    def mix(
+        self, u: Array, target: Array, error: Array | float, spare: float
+    ) -> tuple[Array, float]:
         """A point near ``u``, and its share of ``inner``, for a ``target`` that is mixed alike.
 
         It has ``spare`` times the room that `proved` is likely to need.
         """
         nearest = self.cones.nearest_dual if self.dual else self.cones.nearest
-        u = self.project(self.project(nearest(self.project(u, target)), target), target)
+        u = nearest(self.project(u, target))
+        for _ in range(2):  # The second projection removes what the solve's damping left.
+            u = self.project(u, target)
         room = spare * (self._radius(u, target, error) + EPS * (1 + np.abs(u)))
-        low = -52.0
-        high = 0.0
-        for _ in range(8):
+        low, high = LEAST_EXPONENT, 0.0
+        for _ in range(BISECTIONS):
             middle = (low + high) / 2
             inside = self.cones.holds(u + 2**middle * (self.inner - u), room, self.dual)
             low, high = (low, middle) if inside else (middle, high)
         share = 1 - (1 - 2**high)  # So that the rest, 1 − share, is exact.
         return u + share * (self.inner - u), share
 
-    def proved(self, u: Array, target: Array, error: Any, doubt: float = 0.0) -> Array | None:
+    def proved(
+        self, u: Array, target: Array, error: Array | float, doubt: float = 0.0
+    ) -> Array | None:
         """A radius about ``u`` that lies in the cones and holds a solution, if there is one.
 
         The true right side is within ``error`` of ``target``.
@@ -94,11 +109,11 @@ class Interior:
         holds = np.isfinite(radius).all() and self.cones.holds(u, radius, self.dual)
         return radius if holds else None
 
-    def _radius(self, u: Array, target: Array, error: Any, doubt: float = 0.0) -> Array:
+    def _radius(self, u: Array, target: Array, error: Array | float, doubt: float = 0.0) -> Array:
         N = self.equations.N
         terms = N.data * np.repeat(u, np.diff(N.indptr))
-        count, total, size = (
-            np.bincount(N.indices, w, len(target)) for w in (None, terms, abs(terms))
-        )
+        count = np.bincount(N.indices, minlength=len(target))
+        total = sums_by(N.indices, terms, len(target))
+        size = sums_by(N.indices, np.abs(terms), len(target))
         rounding = EPS * (count + 4) * (size + np.abs(target))
         return self.equations.radius(np.abs(total - target) + rounding + error, doubt)

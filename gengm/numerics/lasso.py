@@ -19,9 +19,24 @@ from gengm.numerics.linalg import cholesky
 
 # H is singular when links outnumber rows, so the factor is of H with this share more diagonal.
 DAMPING = 1e-12
+# Where rounding still leaves it indefinite, larger shares are tried in turn.
+DAMPINGS = [DAMPING * 100.0**tries for tries in range(7)]
 # Multiplications in one compiled call, so that Ctrl-C gets its turn.
 WORK_PER_CALL = 5e8
-ONCE = np.ones(1)
+FIRST_SWEEPS = 3  # Of coordinate descent, to guess the support.
+# A call may take this many pivots for each unknown and level. After so many calls that finish no
+# level, the pivots are taken to cycle.
+PIVOTS_PER_UNKNOWN, MAX_IDLE_CALLS = 10, 20
+LEAD_IN = 0.3  # The step in the logarithm of the level, on the way down to a path's first.
+# An unknown enters only if its slope exceeds its weight by this factor, so that ties do not cycle.
+BEYOND_ROUNDING = 1 + 1e-13
+_ONE_LEVEL = np.ones(1)
+
+# The rows of the kernels' ``model``: g, the weights, x, and the bounds on d.
+_G, _WEIGHT, _X, _LOW, _HIGH = range(5)
+# The rows of their ``work``: the slope ``g + Hd``, the pull ``−U⁻ᵀ·slope`` and the step on the
+# support, and the diagonal of H off it.
+_SLOPE, _PULL, _STEP, _CURVATURE = range(4)
 
 
 class ActiveSet:
@@ -30,6 +45,7 @@ class ActiveSet:
     def __init__(self, H: Array) -> None:
         self._H, self._U = H, np.empty(H.shape)
         self._move: Array = np.zeros(len(H))
+        # The support is the first `_count` entries. That is −1 until there is a factor.
         self._support, self._count = np.zeros(len(H), np.intp), -1
 
     def minimise(self, g: Array, weights: Array, x: Array, lower: Array, upper: Array) -> Array:
@@ -37,7 +53,7 @@ class ActiveSet:
 
         A later call must have the same ``x``, and starts from the ``d`` of the call before.
         """
-        self._walk(np.array([g, weights, x, lower - x, upper - x]), ONCE, len(x))
+        self._walk(np.array([g, weights, x, lower - x, upper - x]), _ONE_LEVEL, len(x))
         return self._move.copy()
 
     def path(self, g: Array, weights: Array, start: Array, levels: Array, most: int) -> Array:
@@ -46,39 +62,43 @@ class ActiveSet:
         The path begins at ``start``, and ends with the first point that has over ``most`` nonzeros.
         """
         model, self._move = np.zeros((5, len(g))), start.copy()
-        model[0], model[1], model[3], model[4] = g, weights, -np.inf, np.inf
+        model[_G], model[_WEIGHT], model[_LOW], model[_HIGH] = g, weights, -np.inf, np.inf
         support = start.nonzero()[0]
         top = (np.abs(g + start[support] @ self._H[support]) / weights).max()
         if top > 2 * levels[0]:  # In one long step, far more would enter than stay.
-            self._walk(model, np.exp(np.arange(np.log(top), np.log(levels[0]), -0.3)), len(g))
+            self._walk(model, np.exp(np.arange(np.log(top), np.log(levels[0]), -LEAD_IN)), len(g))
         return self._walk(model, np.array(levels), most)
 
     def _walk(self, model: Array, levels: Array, most: int) -> Array:
+        """The minimiser at each level, until one has over ``most`` nonzeros or the pivots fail."""
         H, d, support = self._H, self._move, self._support
         found, work = np.empty((len(levels), len(d))), np.zeros((4, len(d)))
         if self._count >= 0:
-            work[0] = model[0] + H @ d
+            work[_SLOPE] = model[_G] + H @ d
         else:
-            for _ in range(3):
+            for _ in range(FIRST_SWEEPS):
                 count = _sweep(H, model, levels[0], d, work, support, 0)[0]
             if not self._factorise(count):
                 return found[:0]
-        pivots = min(int(WORK_PER_CALL / len(d) ** 2) + 1, 10 * len(d) * len(levels))
+        pivots = min(
+            int(WORK_PER_CALL / len(d) ** 2) + 1, PIVOTS_PER_UNKNOWN * len(d) * len(levels)
+        )
         done = idle = 0
-        while idle < 20:
+        while idle < MAX_IDLE_CALLS:
             self._count, more = _pivot(
                 H, model, levels[done:], d, work, self._U, support, self._count,
                 found[done:], pivots, most,
             )  # fmt: skip
-            done, idle = done + more, 0 if more else idle + 1
+            done += more
+            idle = 0 if more else idle + 1
             if done == len(levels) or (done and self._count > most):
                 break
-            work[0] = model[0] + H @ d
+            work[_SLOPE] = model[_G] + H @ d
         return found[:done]
 
     def _factorise(self, count: int) -> bool:
         part = np.empty((count, count))
-        for damping in (DAMPING * 100.0**tries for tries in range(7)):
+        for damping in DAMPINGS:
             _gather(self._H, self._support, damping, part)
             if (factor := cholesky(part.T, overwrite=True)) is not None:
                 self._U[:count, :count], self._count = factor.T, count
@@ -117,32 +137,37 @@ def _sweep(
 ) -> tuple[int, bool]:
     """Minimise in each variable off the support, and list those that no kink or bound holds.
 
-    The rows of ``model`` are g, the weights, x, and the bounds on d. The first row of ``work``
-    receives the slope ``g + Hd``. The result is the longer list's length, and whether any moved.
+    They join the first ``count`` of ``support``. The result is the longer list's length, and
+    whether any moved.
     """
     size, moved = len(d), False
     for j in range(size):
-        work[0, j], work[3, j] = model[0, j], H[j, j]
+        work[_SLOPE, j], work[_CURVATURE, j] = model[_G, j], H[j, j]
     for j in range(size):
         value = d[j]
         if value != 0:
             for m in range(size):
-                work[0, m] += value * H[j, m]
+                work[_SLOPE, m] += value * H[j, m]
     for k in range(count):
-        work[3, support[k]] = 0.0
+        work[_CURVATURE, support[k]] = 0.0  # So that the loop passes over it.
     for j in range(size):
-        if not work[3, j] > 0:
+        if not work[_CURVATURE, j] > 0:
             continue
-        weight, x, low, high = level * model[1, j], model[2, j], model[3, j], model[4, j]
+        weight, x, low, high = (
+            level * model[_WEIGHT, j],
+            model[_X, j],
+            model[_LOW, j],
+            model[_HIGH, j],
+        )
         value = x + d[j]
-        target = shrink(value, work[0, j], work[3, j], weight * (1 + 1e-13))
+        target = shrink(value, work[_SLOPE, j], work[_CURVATURE, j], weight * BEYOND_ROUNDING)
         new = -x if target == 0 else d[j] + (target - value)
         new = low if new < low else high if new > high else new
         change = new - d[j]
         if change != 0:
             d[j], moved = new, True
             for m in range(size):
-                work[0, m] += change * H[j, m]
+                work[_SLOPE, m] += change * H[j, m]
         if (x + new != 0 or weight == 0) and low < new < high:
             support[count] = j
             count += 1
@@ -165,26 +190,29 @@ def _pivot(
 ) -> tuple[int, int]:
     """Pivot with ``UᵀU = H`` on the support. Return its size, and how many levels are ``found``.
 
-    The rows of ``work`` are the slope, the pull ``U⁻ᵀ·slope`` on the support, and the step.
+    Each pivot goes towards the minimiser on the support. If a kink or a bound stops it, that
+    variable leaves. If none does, a sweep finds those that should enter, or ends the level.
     """
-    pull, step, done, leaving = work[1], work[2], 0, -1
+    pull, step, done, leaving = work[_PULL], work[_STEP], 0, -1
     for _ in range(pivots):
-        if leaving < 0:
+        if leaving < 0:  # The slope is fresh. After a variable left, the pull is still good.
             for k in range(count):
                 j = support[k]
-                weight = levels[done] * model[1, j]
-                pull[k] = -work[0, j] - (weight if model[2, j] + d[j] > 0 else -weight)
+                weight = levels[done] * model[_WEIGHT, j]
+                pull[k] = -work[_SLOPE, j] - (weight if model[_X, j] + d[j] > 0 else -weight)
             _solve_lower(U, pull, count)
+        # Solve for the step, and find its length up to the place `stop` of the first to leave.
         length, leaving, stop = 1.0, -1, 0.0
         for k in range(count - 1, -1, -1):
             j, move = support[k], pull[k]
             for m in range(uintp(k + 1), uintp(count)):
                 move -= U[k, m] * step[m]
             step[k] = move = move / U[k, k]
-            value, limit = model[2, j] + d[j], model[4 if move > 0 else 3, j]
-            if model[1, j] > 0 and value * (value + length * move) <= 0:
-                length, leaving, stop = (-value / move if value != 0 else 0.0), k, -model[2, j]
-            if abs(limit - d[j]) < length * abs(move):
+            value, limit = model[_X, j] + d[j], model[_HIGH if move > 0 else _LOW, j]
+            if model[_WEIGHT, j] > 0 and value * (value + length * move) <= 0:  # It crosses zero.
+                length = -value / move if value != 0 else 0.0
+                leaving, stop = k, -model[_X, j]
+            if abs(limit - d[j]) < length * abs(move):  # It crosses a bound.
                 length, leaving, stop = abs((limit - d[j]) / move), k, limit
         for k in range(count):
             d[support[k]] += length * step[k]

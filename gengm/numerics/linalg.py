@@ -6,13 +6,14 @@ LAPACK is called directly: for a 3×3 matrix, SciPy's checks cost ten times the 
 import math
 from functools import reduce
 from operator import mul
-from typing import Any
+from typing import cast
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import SuperLU, splu
 
-from gengm._support.types import Array
+from gengm._support.types import Array, Indices, Mask
 
 EPS = float(np.finfo(np.float64).eps)
 # One rounding errs by half of EPS. The hundredth more covers the products of such errors.
@@ -20,6 +21,8 @@ ROUNDOFF = 0.505 * EPS
 # A constraint holds if moving each entry by this much, on unit scale, would meet it.
 FEASIBILITY = 1e-7
 MAX_EXACT = 300_000  # The most entries for `exact_rank`, which then takes about a second.
+_SMALL = 50  # Up to this side, looking for a diagonal matrix costs more than it can save.
+_NO_PIVOT = 16 * EPS  # On a unit diagonal, a smaller pivot is what rounding leaves of zero.
 
 
 def cholesky(matrix: Array, overwrite: bool = False) -> Array | None:
@@ -27,18 +30,20 @@ def cholesky(matrix: Array, overwrite: bool = False) -> Array | None:
     if not overwrite and _is_large_and_diagonal(matrix):
         return np.diag(np.sqrt(matrix.diagonal()))
     factor, info = lapack.dpotrf(matrix, lower=1, overwrite_a=overwrite)
-    return factor if info == 0 and math.isfinite(factor[-1, -1] if len(factor) else 0) else None
+    # LAPACK may pass over a NaN, which then spreads to the last pivot.
+    has_failed = info != 0 or (len(factor) > 0 and not math.isfinite(factor[-1, -1]))
+    return None if has_failed else factor
 
 
 def _is_large_and_diagonal(matrix: Array) -> bool:
-    if len(matrix) <= 50 or matrix[1:, 0].any():
+    if len(matrix) <= _SMALL or matrix[1:, 0].any():
         return False
     diagonal = matrix.diagonal()
     positive = bool(((diagonal > 0) & (diagonal < np.inf)).all())
     return positive and np.count_nonzero(matrix != 0) == len(matrix)
 
 
-def sparse_factors(matrix: Any) -> Any:
+def sparse_factors(matrix: sparse.csc_array) -> SuperLU | None:
     """SciPy's LU of a CSC matrix, which is an LDLᵀ; ``None`` unless it is positive definite."""
     try:  # Without pivoting, U's diagonal has the signs of the eigenvalues.
         lu = splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
@@ -75,6 +80,11 @@ def scales(squares: Array) -> Array:
     return np.sqrt(np.where(squares > 0, squares, 1.0))
 
 
+def sums_by(labels: Indices, values: Array | Indices | Mask, count: int) -> Array:
+    """The sum of the ``values`` that have each of ``count`` labels."""
+    return cast(Array, np.bincount(labels, values, count))  # NumPy's types say integers.
+
+
 def root(matrix: Array) -> Array:
     """``D`` with ``DᵀD = matrix`` and as few rows as the rank allows.
 
@@ -83,7 +93,7 @@ def root(matrix: Array) -> Array:
     if not matrix.diagonal().any():
         return np.zeros((0, len(matrix)))
     scale = scales(matrix.diagonal())
-    factor, order, rank, _ = lapack.dpstrf(matrix / np.outer(scale, scale), tol=16 * EPS)
+    factor, order, rank, _ = lapack.dpstrf(matrix / np.outer(scale, scale), tol=_NO_PIVOT)
     return np.triu(factor[:rank])[:, np.argsort(order)] * scale
 
 

@@ -9,6 +9,9 @@ from gengm._support.types import Array, Indices
 
 # The six cones, and three costs that have a proximal map. `Cones` defines them.
 ZERO, NONNEGATIVE, SECOND_ORDER, SEMIDEFINITE, EXPONENTIAL, POWER, NORM, SQUARE, NUCLEAR = range(9)
+BISECTIONS = 60  # They narrow an interval to its last bit.
+# `_exponential` bisects on asinh(r) up to this size, at which 1/r is lost in rounding.
+WIDEST = 50.0
 
 
 @kernel
@@ -62,23 +65,25 @@ def _exponential(x: float, y: float, z: float) -> tuple[float, float, float]:
     On the boundary it is ``a·(r, 1, eʳ)``, and what is cut off is ``b·(1, 1 − r, −e⁻ʳ)``. The first
     two entries give a and b for each r, and the third rises with r (Friberg, 2023).
     """
-    if y > 0 and y * math.exp(x / y) <= z:
+    if y > 0 and y * math.exp(x / y) <= z:  # In the cone.
         return x, y, z
-    if x > 0 and x * math.exp(y / x - 1) <= -z:
+    if x > 0 and x * math.exp(y / x - 1) <= -z:  # In its polar.
         return 0.0, 0.0, 0.0
     if x <= 0 and y <= 0:
         return x, 0.0, max(z, 0.0)
-    low = max(math.asinh(1 - y / x) if x > 0 else -50.0, -50.0)
-    high = min(math.asinh(x / y) if y > 0 else 50.0, 50.0)
+    low = max(math.asinh(1 - y / x) if x > 0 else -WIDEST, -WIDEST)
+    high = min(math.asinh(x / y) if y > 0 else WIDEST, WIDEST)
     r = a = b = small = 0.0
-    for _ in range(60):
+    for _ in range(BISECTIONS):
         middle = (low + high) / 2
         r = math.sinh(middle)
         a, b = ((r - 1) * x + y) / (r * r - r + 1), (x - r * y) / (r * r - r + 1)
-        small = math.exp(-abs(r))
+        small = math.exp(-abs(r))  # The excess is scaled by this, so that nothing overflows.
         excess = a - (b * small + z) * small if r > 0 else (a * small - z) * small - b
         low, high = (low, middle) if excess > 0 else (middle, high)
-    return (a * r, max(a, 0.0), a * small) if r < 0 else (x - b, y - b * (1 - r), z + b * small)
+    if r < 0:
+        return a * r, max(a, 0.0), a * small
+    return x - b, y - b * (1 - r), z + b * small
 
 
 @kernel
@@ -87,7 +92,7 @@ def _power(x: float, y: float, z: float, alpha: float) -> tuple[float, float, fl
     if x >= 0 and y >= 0 and x**alpha * y ** (1 - alpha) >= abs(z):
         return x, y, z
     low, high = 0.0, abs(z)
-    for _ in range(60):
+    for _ in range(BISECTIONS):
         r = (low + high) / 2
         pull = r * (abs(z) - r)
         mean = _raised(x, alpha * pull) ** alpha * _raised(y, (1 - alpha) * pull) ** (1 - alpha)

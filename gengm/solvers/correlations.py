@@ -31,7 +31,8 @@ def link_correlations(point: Point) -> Array:
     whitened, own = _given_responses(data, Syx, n)
     correlations = np.zeros((point.problem.q, point.problem.p))
     for i, links in enumerate(point.T):
-        if len(at := np.flatnonzero(links)):
+        at = np.flatnonzero(links)
+        if len(at):
             found = _of_response(Xt[at], whitened[:, at], own[i, at], n, len(at) <= most)
             correlations[i, columns[at]] = found
     return correlations
@@ -51,17 +52,19 @@ def _given_responses(data: Data, Syx: Array, n: float) -> tuple[Array, Array]:
 
 
 def _of_response(Xt: Array, W: Array, u: Array, n: float, short: bool) -> Array:
-    back = u if len(W) else 0 * u
+    """The correlations of one response with its linked predictors, which are the rows of Xt."""
+    back = u if len(W) else np.zeros(len(u))  # What the response itself would have taken.
 
     def covariance(rows: Indices) -> Array:
         return Xt[rows] @ Xt.T - W[:, rows].T @ W + np.outer(back[rows], back)
 
     variances = np.einsum("ij,ij->i", Xt, Xt) - np.einsum("ij,ij->j", W, W) + back**2
-    if short:
+    if short:  # All are given, but for those that others determine.
         _, order, rank, _ = lapack.dpstrf(covariance(np.arange(len(u))), tol=DETERMINED)
         given = order[:rank] - 1
     else:
         given = _leads(covariance, variances, u, n)
+    # Each predictor's variance, its covariance with the response, and the response's variance.
     left, cross, noise = variances, u, 1.0
     if len(given):
         C = covariance(given)
@@ -83,8 +86,10 @@ def _leads(covariance: Callable[[Indices], Array], left: Array, cross: Array, n:
     price = -np.expm1(-np.log(n * len(cross)) / n)  # The share of the variance that it must take.
     while len(leads) < n * LONG_WITH_PRIOR and noise > DETERMINED:
         gains = np.where(left > DETERMINED, cross**2 / np.maximum(left, DETERMINED), 0.0)
-        if gains[j := int(gains.argmax())] <= price * noise:
+        j = int(gains.argmax())
+        if gains[j] <= price * noise:
             break
+        # One step of Cholesky's method conditions everything on the new lead.
         row = (covariance(np.array([j]))[0] - factors[:, j] @ factors) / np.sqrt(left[j])
         cross, noise = cross - row * cross[j] / np.sqrt(left[j]), noise - gains[j]
         left, factors = left - row**2, np.vstack([factors, row])

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -22,8 +21,8 @@ class Enclosure:
         groups, each is a list of such pairs.
     """
 
-    precision: Any
-    direct_links: Any
+    precision: Limits | list[Limits]
+    direct_links: Limits | list[Limits]
 
     @classmethod
     def of(
@@ -37,13 +36,11 @@ class Enclosure:
 
     def __repr__(self) -> str:
         said = []
-        for name, pairs in vars(self).items():
-            widths = [
-                np.asarray(high - low)
-                for low, high in (pairs if isinstance(pairs, list) else [pairs])
-            ]
-            if any(width.size for width in widths):
-                said.append(f"{name} to within {max(w.max(initial=0.0) for w in widths):.1e}")
+        for name, limits in (("precision", self.precision), ("direct_links", self.direct_links)):
+            groups = limits if isinstance(limits, list) else [limits]
+            widths = np.concatenate([np.ravel(upper - lower) for lower, upper in groups])
+            if widths.size:
+                said.append(f"{name} to within {widths.max():.1e}")
         return f"Enclosure({', '.join(said)})"
 
 

@@ -71,8 +71,9 @@ class LinkPrior:
         self._factor, self._beta = _as_factor(precision, "precision"), _as_shape(beta)
         L = as_matrix(structure, "structure", allow_sparse=True)
         self._L = as_square(L, "structure", L.shape[0])
-        self._lu = sparse_factors(self._L)
-        if self._lu is None or (self._pivots() <= RESOLUTION * self._L.diagonal()).any():
+        if (lu := sparse_factors(self._L)) is not None:
+            self._lu = lu
+        if lu is None or (self._pivots() <= RESOLUTION * self._L.diagonal()).any():
             raise Refusal(
                 "structure is not positive definite, so the prior has no density and no draws. "
                 "If it is singular, as differences are, add a small multiple of the identity."

@@ -10,6 +10,7 @@ from gengm.numerics.regression import DEPENDENT
 
 _RIDGE = 1e-14  # Lets a column be regressed on copies of another, and is lost in rounding.
 _BATCH = 10**5  # The entries of the systems that are solved at a time.
+_WIDTH = 8  # The systems of a batch have one width, which is a multiple of this.
 
 
 def closed_form(S: Array, adjacency: Mask) -> tuple[Array, Array] | None:
@@ -22,7 +23,8 @@ def closed_form(S: Array, adjacency: Mask) -> tuple[Array, Array] | None:
         if factor is None or (factor.diagonal() ** 2 <= DEPENDENT * S.diagonal()).any():
             return None
         return inverse(factor), S.copy()
-    if not (ordered := Ordered.of(adjacency)).is_decomposable:
+    ordered = Ordered.of(adjacency)
+    if not ordered.is_decomposable:
         return None
     B, left = regressions(S, ordered.earlier)
     if not (left > DEPENDENT * S.diagonal()).all():
@@ -55,7 +57,7 @@ class Ordered:
         turns, counts = np.empty(p, dtype=np.int16), np.zeros(p, dtype=np.int16)
         for turn in range(p):
             a = counts.argmax()
-            turns[a], counts[a] = turn, -p - 1
+            turns[a], counts[a] = turn, -p - 1  # So low that it is never chosen again.
             counts += adjacency[a]
         return cls(np.argsort(turns), adjacency & (turns < turns[:, None]))
 
@@ -64,23 +66,26 @@ class Ordered:
         """Whether each node's last earlier neighbour is joined to the others."""
         backwards = self.order[::-1]
         last = backwards[self.earlier.take(backwards, axis=1).argmax(axis=1)]
-        return bool((np.count_nonzero(self.earlier > self.earlier[last], axis=1) <= 1).all())
+        unjoined = self.earlier & ~self.earlier[last]  # It holds the last one itself.
+        return bool((np.count_nonzero(unjoined, axis=1) <= 1).all())
 
 
 def regressions(S: Array, chosen: Mask) -> tuple[Array, Array]:
     """Each column's coefficients on those ``chosen`` in its row (p, p), and the variance left."""
     p, sizes = len(S), chosen.sum(axis=1)
-    # Systems are solved in batches of a few widths, filled up with columns that are independent.
-    widths, padded = -(-sizes // 8) * 8, np.zeros((p + 8, p + 8))
+    # Each system is filled up to its width with columns that are independent of all.
+    side, widths = p + _WIDTH, (sizes + _WIDTH - 1) // _WIDTH * _WIDTH
+    padded = np.zeros((side, side))
     padded[:p, :p] = S
-    np.fill_diagonal(padded, np.append(S.diagonal() * (1 + _RIDGE), np.ones(8)))
-    chosen = np.hstack([chosen, np.arange(8) < (widths - sizes)[:, None]])
+    np.fill_diagonal(padded, np.append(S.diagonal() * (1 + _RIDGE), np.ones(_WIDTH)))
+    chosen = np.hstack([chosen, np.arange(_WIDTH) < (widths - sizes)[:, None]])
     B, left = np.zeros(chosen.shape), S.diagonal().copy()
     for width in set(widths.tolist()) - {0}:
-        alike, step = np.flatnonzero(widths == width), 1 + _BATCH // width**2
-        for a in (alike[k : k + step] for k in range(0, len(alike), step)):
-            at = (np.flatnonzero(chosen[a]) % (p + 8)).reshape(-1, width)
-            moments = padded.take(at[:, :, None] * (p + 8) + at[:, None, :])
+        alike, count = np.flatnonzero(widths == width), 1 + _BATCH // width**2
+        for first in range(0, len(alike), count):
+            a = alike[first : first + count]
+            at = (np.flatnonzero(chosen[a]) % side).reshape(-1, width)
+            moments = padded.take(at[:, :, None] * side + at[:, None, :])
             cross = padded[a[:, None], at]
             B[a[:, None], at] = slopes = np.linalg.solve(moments, cross[:, :, None])[:, :, 0]
             left[a] -= (slopes * cross).sum(axis=1)

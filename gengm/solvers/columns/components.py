@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 from gengm._support.types import Array, Indices, Mask
 
 SMALL = 128  # Up to this many columns, splitting them costs more than it saves.
+_NEARLY_ALL = 0.9  # Beside a component with this share, the others would not repay the copying.
 
 
 def pairs(mask: Mask) -> tuple[Indices, Indices]:
@@ -24,7 +25,7 @@ def components(a: Indices, b: Indices, p: int) -> Indices:
 def blocks(labels: Indices, size: int) -> list[Indices]:
     """The sorted members of each component, with small ones joined up to about ``size``."""
     sizes = np.bincount(labels)[labels]
-    if sizes.max() > 0.9 * len(labels):  # The few others would not repay the copying.
+    if sizes.max() > _NEARLY_ALL * len(labels):
         return [np.arange(len(labels))]
     order = np.lexsort((labels, sizes))
     sizes, groups, start, end = sizes[order].tolist(), [], 0, 0

@@ -20,6 +20,19 @@ from gengm.solvers.columns.components import SMALL, blocks, components, pairs, t
 
 _PATIENCE = 40  # The sweeps are too slow if this many do not shorten the move tenfold.
 _WORK_PER_CALL = 10**8  # Multiplications between two chances to notice Ctrl-C.
+_ROUNDING = 1e-30  # A sweep's squared move that is only rounding.
+_UNIT_SCALE, _AT_LIMIT = 1e-15, 1e-14  # How near a scale is to 1, or an edge to its limit.
+# Columns are far from collinear if each keeps this share of its deviation, given those before it.
+_EASY = 0.25
+# A cold start goes this share of the way to the limits, since an entry at one is taken for an edge.
+_SHORT_OF_LIMITS = 0.999
+# `_start_shrunken` begins with the first figure for the least eigenvalue. Each growth keeps the
+# second's share of that eigenvalue, and below the third no definite W is in reach.
+_FIRST_LEAST, _KEPT_SHARE, _HOPELESS = 0.3, 1 / 5, 1e-3
+_FIRST_SHARE = 0.99  # Its first problem is shrunk at least so far, for R itself has just failed.
+_TINY = 1e-9  # In place of a divisor of zero.
+# Over-relaxation begins with a factor that is safe, and stays clear of 2, where it diverges.
+_FIRST_RELAXATION, _MOST_RELAXATION = 1.3, 1.97
 Pair = tuple[Array, Array]
 
 
@@ -47,7 +60,7 @@ def sweeps(
     if len(S) > SMALL:  # Between these components, the optimal K and W are zero.
         groups = blocks(components(*pairs((down < S) | (up < -S)), len(S)), SMALL)
     parts = [_Part(S, down, up, members, start) for members in groups]
-    goal, fresh = tol / GAP_PER_MOVE, False
+    goal, fresh = tol / GAP_PER_MOVE, False  # `fresh`: the present pair has not been given.
     while proceed():
         behind = [part for part in parts if part.move > goal * len(part.members) / len(S)]
         if not all(part.sweep() for part in behind):
@@ -55,10 +68,11 @@ def sweeps(
         fresh = True
         if any(part.stalled for part in behind):
             break
-        if (move := sum(part.move for part in parts)) <= goal:
+        move = sum(part.move for part in parts)
+        if move <= goal:
             yield _assemble(len(S), parts)
             goal, fresh = move / 10, False
-            if move < 1e-30:
+            if move < _ROUNDING:
                 return
     if fresh:
         yield _assemble(len(S), parts)
@@ -81,20 +95,20 @@ class _Part:
         self, S: Array, down: Array, up: Array, members: Indices, start: Pair | None
     ) -> None:
         self.members, scale = members, np.sqrt(S.diagonal()[members])
-        self.units = None if np.abs(scale - 1).max() < 1e-15 else np.outer(scale, scale)
+        self.units = None if np.abs(scale - 1).max() < _UNIT_SCALE else np.outer(scale, scale)
         self.R, self.down = self._scaled(S), self._scaled(down)
         self.up = self.down if up is down else self._scaled(up)
         self.move, self.stalled = math.inf, False
         # On a few columns far from collinear, descent alone is as fast, and compiles sooner.
         root = cholesky(self.R) if len(members) <= SMALL else None
-        easy = root is not None and root.diagonal().min() > 0.25
+        easy = root is not None and root.diagonal().min() > _EASY
         self._factor = None if easy else np.empty(self.R.size)
         self._starts = [_Part._start_shrunken, _Part._start_cold]  # Tried after each breakdown.
         if start is None:
             self._starts.pop()(self)
         else:
             K, W = (take(matrix, members) for matrix in start)
-            self._begin(self._towards(correlation(W), roughly=True)[0])
+            self._begin(self._near(correlation(W)))
             self.B = K * np.outer(-1 / (K.diagonal() * scale), scale)
             np.fill_diagonal(self.B, 0.0)
 
@@ -102,26 +116,35 @@ class _Part:
         block = take(matrix, self.members)
         return np.require(block if self.units is None else block / self.units, float, ["C", "W"])
 
-    def _towards(self, target: Array | float, roughly: bool = False) -> tuple[Array, float]:
-        """As far from ``R`` towards ``target`` as the limits allow, and the share of the way.
-
-        Such a mixture is positive definite. ``roughly`` just clips the entries that have no room.
-        """
-        step = np.subtract(target, self.R, order="C")
+    def _need(self, step: Array) -> Array:
+        """Each entry of a ``step`` from ``R``, over the room that the limits give it."""
         with np.errstate(divide="ignore", invalid="ignore"):
             need = step / self.up
-            need = (
-                np.abs(need, out=need) if self.up is self.down else np.fmax(need, -step / self.down)
-            )
+            if self.up is self.down:
+                np.abs(need, out=need)
+            else:
+                need = np.fmax(need, -step / self.down)
         np.fill_diagonal(need, 0.0)
-        if roughly:
-            need[need == np.inf] = 0.0
-        # An entry at its limit is taken for an edge, which suits only a warm start.
-        share = (1.0 if roughly else 0.999) / np.fmax.reduce(need, axis=None, initial=1.0)
+        return need
+
+    def _towards(self, target: float) -> tuple[Array, float]:
+        """Nearly as far from ``R`` towards equal entries as the limits allow, and the share gone.
+
+        Such a mixture is positive definite.
+        """
+        step = np.subtract(target, self.R, order="C")
+        share = _SHORT_OF_LIMITS / np.fmax.reduce(self._need(step), axis=None, initial=1.0)
         step *= share
-        if roughly:
-            np.clip(step, -self.down, self.up, out=step)
         return np.add(step, self.R, out=step), share
+
+    def _near(self, W: Array) -> Array:
+        """As far from ``R`` towards ``W`` as the limits allow. Entries with no room are clipped."""
+        step = np.subtract(W, self.R, order="C")
+        need = self._need(step)
+        need[need == np.inf] = 0.0
+        step *= 1 / np.fmax.reduce(need, axis=None, initial=1.0)
+        np.clip(step, -self.down, self.up, out=step)
+        return np.add(step, self.R, out=step)
 
     def _begin(self, W: Array) -> None:
         np.fill_diagonal(W, 1.0)
@@ -147,22 +170,29 @@ class _Part:
         share = 1.0
         for _ in range(_PATIENCE):
             least = linalg.eigvalsh(self.W, subset_by_index=(0, 0), check_finite=False)[0]
-            if share < 1 and least < 1e-3:
+            if share == 1:
+                kept, most = _FIRST_LEAST, _FIRST_SHARE
+            elif least < _HOPELESS:
                 break
-            kept = 0.3 if share == 1 else least / 5
-            grown = min(share * (1 - kept) / max(1 - least, 1e-9), 0.99 if share == 1 else 1.0)
+            else:
+                kept, most = _KEPT_SHARE * least, 1.0
+            # Correlations that grow by a factor take 1 − least up by that factor.
+            grown = min(share * (1 - kept) / max(1 - least, _TINY), most)
             self._begin(self.W * (grown / share))
-            if (share := grown) == 1:
+            share = grown
+            if share == 1:
                 return True
             if math.isnan(self._pass(self.R * share, self.down * share, self.up * share)):
                 break
         return False
 
     def _pass(self, R: Array, down: Array, up: Array) -> float:
+        """The squared move of one sweep, or NaN on a breakdown."""
         p, move = len(R), 0.0
-        state = self.W, self.B, R, down, up, self._left, self._relaxation
-        for first in range(0, p, step := 1 + _WORK_PER_CALL // p**2):
-            if math.isnan(move := move + sweep(*state, first, min(first + step, p), self._factor)):
+        state, count = (self.W, self.B, R, down, up, self._left), 1 + _WORK_PER_CALL // p**2
+        for first in range(0, p, count):
+            move += sweep(*state, self._relaxation, first, min(first + count, p), self._factor)
+            if math.isnan(move):
                 break
         return move
 
@@ -185,7 +215,7 @@ class _Part:
         values = (slopes * diagonal[a] + self.B[b, a] * diagonal[b]) / -2
         room = np.where(values < 0, w - r + self.down[at], r + self.up[at] - w)
         K = np.diag(diagonal)
-        K[a, b] = K[b, a] = np.where(room < 1e-14, values, 0.0)  # Edges are at their limit.
+        K[a, b] = K[b, a] = np.where(room < _AT_LIMIT, values, 0.0)  # Edges are at their limit.
         return (K, self.W.copy()) if self.units is None else (K / self.units, self.W * self.units)
 
 
@@ -195,9 +225,11 @@ def _relaxation(last: float, moves: list[float]) -> float:
     Young's theory of successive over-relaxation gives the best factor from the rate observed
     under another. Rates are taken over two sweeps, and only while they exceed ``last − 1``.
     """
-    if len(moves) < 4 or len(moves) % 2 or not moves[-3]:
-        return max(last, 1.3)
+    has_new_rate = len(moves) >= 4 and len(moves) % 2 == 0 and moves[-3] > 0
+    if not has_new_rate:
+        return max(last, _FIRST_RELAXATION)
     rate = (moves[-1] / moves[-3]) ** 0.25
     if not (last - 1) ** 0.75 < rate < 1:
         return last
-    return min(2 / (1 + math.sqrt(1 - (rate + last - 1) ** 2 / (rate * last**2))), 1.97)
+    jacobi = (rate + last - 1) ** 2 / (rate * last**2)  # The squared rate of Jacobi's method.
+    return min(2 / (1 + math.sqrt(1 - jacobi)), _MOST_RELAXATION)

@@ -11,7 +11,6 @@ So y lies in the dual sets at every round, and s has exact zeros and exact ranks
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +19,7 @@ from gengm._support.types import Array
 from gengm.compiled.model import Model
 from gengm.numerics.anderson import Anderson
 from gengm.numerics.cones import packed, symmetric
-from gengm.numerics.normal import normal_solver, row_sums, scaled
+from gengm.numerics.normal import LastFactor, normal_solver, row_sums, scaled
 from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
 from gengm.solvers.cleaning import cleaned
 from gengm.solvers.guess import Guess
@@ -91,7 +90,7 @@ class Splitting:
         self.is_rigid |= np.bincount(self.block, minlength=len(self.rho)) == 0
         ws = [residual.w for residual in (start.residuals if start else ())]
         self.maps = [Likelihood(g.problem, *ws[k : k + 1]) for k, g in enumerate(model.likelihoods)]
-        self.factor: dict[str, Any] = {}
+        self.factor = LastFactor()
         self._scale()
         if start is None or not start.x[: model.width].any():
             diagonal = [(np.diag(f.y**-2), 0 * f.Syx) for f in self.maps]
