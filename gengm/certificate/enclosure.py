@@ -30,6 +30,12 @@ from gengm.numerics.projections import NORM, ZERO
 from gengm.posed import Block, Point, Posed
 
 MAX_INVERTED = 4000  # With more predictors that may have a link, the links get no limits.
+# These factors cover the rounding in a radius, and in the diagonal of an inverse.
+ON_RADIUS, ON_INVERSE = 1.001, 1.01
+MOST_GAP = 700  # Beyond this, exp(−gap) underflows.
+MOST_BLUR = 1e-3  # The allowance for rounding is of first order, so it must be this small.
+# A predictor is left out of M if its links can add no more than this share to the others' radius.
+NEGLIGIBLE_SPILL = 0.1
 
 
 class Limits(NamedTuple):
@@ -41,11 +47,8 @@ class Limits(NamedTuple):
     @classmethod
     def about(cls, centre: Array, radius: Array, most: Array) -> "Limits":
         """Within ``radius`` of ``centre``, and no larger in size than ``most``."""
-        radius = np.where(
-            radius == 0,
-            0.0,
-            1.001 * np.nan_to_num(radius, nan=np.inf, posinf=np.inf) + EPS * np.abs(centre),
-        )
+        widened = ON_RADIUS * np.where(np.isnan(radius), np.inf, radius) + EPS * np.abs(centre)
+        radius = np.where(radius == 0, 0.0, widened)
         return cls(np.maximum(centre - radius, -most) + 0.0, np.minimum(centre + radius, most))
 
     @property
@@ -112,99 +115,113 @@ def _largest(model: Model, answer: Answer, gap: float) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class _Spread:
-    """What a gap allows: each κ and each 1/κ is within ``delta`` of 1, and w* lies in ``ws``.
+    """What a gap allows: each κ and each 1/κ is within ``delta`` of 1, and w* is in its range.
 
-    The feasible point is within ``radius`` of ``point``, and rounding blurs R and B by the share
-    ``blur``.
+    The feasible point is within ``dA`` and ``dT`` of ``point``, and rounding blurs R and B by the
+    share ``blur``.
     """
 
     point: Point
     gap: float
     delta: float
     blur: float
-    ws: tuple[float, float]
-    radius: Matrices
+    least_w: float
+    most_w: float
+    dA: Array
+    dT: Array
 
     @classmethod
     def of(cls, point: Point, gap: float, w: float, radius: Matrices | None = None) -> "_Spread":
-        problem, gap = point.problem, max(gap, 0.0)
-        dA, dT = radius or (0 * point.A, np.zeros((problem.q, problem.p)))
-        dA, spread = dA * (not problem.precision.is_fixed), np.sqrt(point.R.diagonal())
-        blur = (
-            4 * (problem.q + 4) * EPS * (spread @ np.sqrt(point.A.diagonal())) ** 2
-            + 2 * spread @ dA @ spread
-        )
-        least = max(1 - math.sqrt(2 * gap), math.exp(-1 - gap)) if gap < 700 else 0.0
-        delta = 0.0 if problem.precision.is_fixed else 1 / least - 1 if least else np.inf
-        delta = (1 + delta) * (1 + blur) - 1 if blur < 1e-3 else np.inf
-        return cls(point, gap, delta, blur, range_of_w(problem, w, gap), (dA, dT))
+        problem, gap, is_fixed = point.problem, max(gap, 0.0), point.problem.precision.is_fixed
+        dA, dT = radius or (np.zeros(point.A.shape), np.zeros((problem.q, problem.p)))
+        if is_fixed:
+            dA = np.zeros(point.A.shape)
+        deviations = np.sqrt(point.R.diagonal())
+        condition = (deviations @ np.sqrt(point.A.diagonal())) ** 2
+        blur = 4 * (problem.q + 4) * EPS * condition + 2 * deviations @ dA @ deviations
+        delta = 0.0 if is_fixed else _delta(gap)
+        delta = (1 + delta) * (1 + blur) - 1 if blur < MOST_BLUR else np.inf
+        return cls(point, gap, delta, blur, *range_of_w(problem, w, gap), dA, dT)
 
     def limits(self, most_A: Array, most_T: Array) -> tuple[Limits, Limits]:
         """The limits, given some on the entries' sizes."""
-        point, problem, delta, (dA, dT) = self.point, self.point.problem, self.delta, self.radius
+        point, delta = self.point, self.delta
         T = point.full_links()
-        scale = np.sqrt(point.A.diagonal())
-        spread = np.sqrt(point.R.diagonal())
+        scale, deviations = np.sqrt(point.A.diagonal()), np.sqrt(point.R.diagonal())
         of_A = Limits(point.A, point.A)
-        if not problem.precision.is_fixed:
-            of_A = Limits.about(point.A, delta * np.outer(scale, scale) + dA, most_A)
-        with np.errstate(invalid="ignore"):
-            # What leaving a predictor out can add to the norm of ΔB on the others.
-            spill = (
-                (1 + delta)
-                * spread
-                @ (most_T + np.abs(T) + dT)
-                * Rounding(replace(point.residual, w=self.ws[0])).column_norms
-            )
-            kept = ~(spill <= 0.1 * math.sqrt(self.gap))
-            moves = np.full(problem.p, np.inf)
-            moves[kept] = (math.sqrt(self.gap) + spill[~kept].sum()) * _spreads(
-                problem, np.flatnonzero(kept), self.ws[0]
-            )
-            b = np.sqrt(np.abs(np.einsum("ij,ij->j", T, point.R @ T))) + spread @ dT
-            radius = np.outer(scale, delta * b + (1 + delta) * moves) + dT
+        if not point.problem.precision.is_fixed:
+            of_A = Limits.about(point.A, delta * np.outer(scale, scale) + self.dA, most_A)
+        with np.errstate(invalid="ignore"):  # A product 0·∞ proves nothing.
+            moves = self._moves_of_B(most_T + np.abs(T) + self.dT)
+            b = np.sqrt(np.abs(np.einsum("ij,ij->j", T, point.R @ T))) + deviations @ self.dT
+            radius = np.outer(scale, delta * b + (1 + delta) * moves) + self.dT
         return of_A, Limits.about(T, radius, most_T)
 
+    def _moves_of_B(self, most_change: Array) -> Array:
+        """For each predictor ``√(g·(M⁻¹)_jj)``, where each link changes by ``most_change`` at most.
 
-def _spreads(problem: Posed, columns: Indices, w: float) -> Array:
+        It is infinite for one that is left out of M, whose own limits then stand.
+        """
+        point, root_gap = self.point, math.sqrt(self.gap)
+        norms = Rounding(replace(point.residual, w=self.least_w)).column_norms
+        # What leaving a predictor out can add to the norm of ΔB on the others.
+        spill = (1 + self.delta) * np.sqrt(point.R.diagonal()) @ most_change * norms
+        left_out = spill <= NEGLIGIBLE_SPILL * root_gap
+        kept, moves = np.flatnonzero(~left_out), np.full(point.problem.p, np.inf)
+        reach = root_gap + spill[left_out].sum()
+        moves[kept] = reach * _roots_of_inverse(point.problem, kept, self.least_w)
+        return moves
+
+
+def _delta(gap: float) -> float:
+    """The largest ``|1/κ − 1|`` with ``κ − log κ − 1 ≤ gap``, from two bounds on the least κ."""
+    if not gap < MOST_GAP:
+        return np.inf
+    return 1 / max(1 - math.sqrt(2 * gap), math.exp(-1 - gap)) - 1
+
+
+def _roots_of_inverse(problem: Posed, columns: Indices, w: float) -> Array:
     """Upper bounds on ``√(M⁻¹)_jj`` for M on ``columns``; infinite if it may be singular."""
     k, data = len(columns), problem.data
-    if not 0 < k <= (MAX_INVERTED if w else min(MAX_INVERTED, len(data.Y))):
+    is_singular = w == 0 and k > len(data.Y)
+    if k == 0 or k > MAX_INVERTED or is_singular:
         return np.full(k, np.inf)
     scale = scales(data.x_squares[columns] + w * problem.L.majorant[columns])
-    error = k * ((len(data.Y) + 2 * k + 8) * EPS + data.error)
-    factor = cholesky(
-        Block.of(problem, columns).moment(w) / np.outer(scale, scale) - error * np.eye(k)
-    )
-    return (
-        np.full(k, np.inf) if factor is None else 1.01 * np.sqrt(inverse(factor).diagonal()) / scale
-    )
+    M = Block.of(problem, columns).moment(w) / np.outer(scale, scale)
+    error = k * ((len(data.Y) + 2 * k + 8) * EPS + data.error)  # In M and in its factor.
+    if (factor := cholesky(M - error * np.eye(k))) is None:
+        return np.full(k, np.inf)
+    return ON_INVERSE * np.sqrt(inverse(factor).diagonal()) / scale
 
 
 def _zero_edges(spread: _Spread) -> Mask:
     """Where the penalty holds an edge at zero under any slope ``Syy − R − BᵀMB`` of the optimum."""
-    point, (low, high), penalty = spread.point, spread.ws, spread.point.problem.precision.penalty
-    residual, rounding, size = point.residual, Rounding(point.residual), np.sqrt(point.R.diagonal())
-    if not spread.delta + high < np.inf:
-        return penalty.known_zeros | (np.inf < point.A)
-    error = rounding.of_moment(np.ones(len(size)), rounding.of_E)
-    radius = spread.delta * np.outer(size, size)
+    point, penalty = spread.point, spread.point.problem.precision.penalty
+    if not spread.delta + spread.most_w < np.inf:
+        return penalty.known_zeros | np.zeros(point.A.shape, dtype=bool)
+    deviations = np.sqrt(point.R.diagonal())
+    radius = spread.delta * np.outer(deviations, deviations)  # That of R.
     if point.problem.p:
-        data, error = point.problem.data, error if len(error) else 0 * radius
-        prior = np.sqrt(
-            np.abs(np.einsum("ij,ij->i", residual.BtL, residual.Bt))
-            + rounding.of_L * residual.Bt**2 @ rounding.majorant
-        )
-        fit = np.sqrt(
-            np.abs(data.Syy - residual.moment()).diagonal()
-            + error.diagonal()
-            + 4 * EPS * data.y_scale**2
-            + max(high - residual.w, 0) * prior**2
-        )
-        move = 1.001 * size * math.sqrt(spread.gap) + spread.blur * (
-            size * (fit @ np.sqrt(point.A.diagonal()))
-        )
-        radius += error + max(high - residual.w, residual.w - low) * np.outer(prior, prior)
-        radius += np.outer(fit + move, fit + move) - np.outer(fit, fit)
-    radius = 1.001 * radius + 4 * EPS * (np.abs(point.R) + np.abs(point.slope_A))
+        radius += _radius_of_fit(spread)
+    radius = ON_RADIUS * radius + 4 * EPS * (np.abs(point.R) + np.abs(point.slope_A))
     return penalty.holds_at_zero(radius - point.slope_A, radius + point.slope_A)
+
+
+def _radius_of_fit(spread: _Spread) -> Array:
+    """How far the optimum's ``BᵀMB`` may be from ours: by rounding, by its w, and by its B."""
+    point, residual, data = spread.point, spread.point.residual, spread.point.problem.data
+    rounding, deviations = Rounding(residual), np.sqrt(point.R.diagonal())
+    error = rounding.of_moment(np.ones(len(deviations)), rounding.of_E)
+    if not error.size:
+        error = np.zeros(point.A.shape)
+    more_w, less_w = spread.most_w - residual.w, residual.w - spread.least_w
+    # For each response, the norm of its coefficients in L, their norm in M, and that of their move.
+    in_L = np.abs(np.einsum("ij,ij->i", residual.BtL, residual.Bt))
+    prior = np.sqrt(in_L + rounding.of_L * residual.Bt**2 @ rounding.majorant)
+    in_M = np.abs(data.Syy - residual.moment()).diagonal() + error.diagonal()
+    fit = np.sqrt(in_M + 4 * EPS * data.y_scale**2 + max(more_w, 0) * prior**2)
+    blurred = spread.blur * (deviations * (fit @ np.sqrt(point.A.diagonal())))
+    move = ON_RADIUS * deviations * math.sqrt(spread.gap) + blurred
+    by_w = max(more_w, less_w) * np.outer(prior, prior)
+    by_B = np.outer(fit + move, fit + move) - np.outer(fit, fit)
+    return error + by_w + by_B
