@@ -51,7 +51,7 @@ class Fused(Penalty):
         a, b = self._ends(p, weights.place.columns)
         smaller = np.minimum(weights.rows[:, a], weights.rows[:, b], order="C")
         smaller[np.isinf(smaller)] = 0.0  # Both ends are known zeros.
-        return [Differences(smaller, a, b, p)]
+        return [EdgeDifferences(smaller, a, b, p)]
 
     def for_columns(self, kept: Indices, place: Place, unit: Array) -> "Fused":
         """The edges between those columns."""
@@ -75,7 +75,7 @@ class Fused(Penalty):
 
 
 @dataclass(frozen=True, eq=False)
-class Differences(ProximalTerm, SavedTerm):
+class EdgeDifferences(ProximalTerm, SavedTerm):
     """``Σ weights·|T[:, a] − T[:, b]|``. It holds back the slopes that flows on its edges leave."""
 
     weights: Array
