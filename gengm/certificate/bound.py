@@ -26,6 +26,7 @@ from gengm.certificate.rounding import (
 )
 from gengm.certificate.witness import NO_HINT, Dual, Hint
 from gengm.numerics.linalg import ROUNDOFF, cholesky, inverse, log_det, power
+from gengm.penalties.entrywise import Entrywise
 from gengm.posed import Block, Point, Posed, Residual
 from gengm.posed.free import Basis, refit
 from gengm.posed.point import inner
@@ -78,7 +79,7 @@ def _certificate(point: Point, hint: Hint, careful: bool) -> Certificate[Point]:
 
 def _from_residual(point: Point, residual: Residual, hint: Hint, rounding: Rounding | None) -> Dual:
     dual, doubt = _feasible(point, residual, hint, rounding)
-    term, W = point.problem.precision.penalty.entrywise, dual.residual.moment(dual.s)
+    term, W = point.problem.precision.penalty.as_entrywise, dual.residual.moment(dual.s)
     if point.problem.precision.is_fixed or point.problem.precision.penalty.is_nothing:
         return complete(point, dual, W, dual.U, doubt)
 
@@ -109,7 +110,7 @@ def _from_responses(point: Point, careful: bool) -> Dual:
     dual, doubt = _feasible(
         point, residual, NO_HINT, Rounding(residual) if careful else None, alike=True
     )
-    term, W = problem.precision.penalty.entrywise, dual.residual.moment(dual.s)
+    term, W = problem.precision.penalty.as_entrywise, dual.residual.moment(dual.s)
     up, down = term.reach(point.A)
     # U takes W towards its diagonal: all entries by one share, which keeps it definite, or each
     # alone.
@@ -137,9 +138,9 @@ def _feasible(
     With ``alike``, all responses shrink by the same factor.
     """
     problem, links, q = point.problem, point.problem.links, point.problem.q
-    first, has_others = links.terms[0], len(links.terms) > 1
-    is_bounded = links.entrywise is not None and links.entrywise.bounds is not None
-    T = point.full_links() if has_others or is_bounded else NO_LINKS
+    first, has_others = links.dual_terms[0], len(links.terms) > 1
+    box = links.entrywise if links.entrywise and links.entrywise.bounds is not None else None
+    T = point.full_links() if has_others or box else NO_LINKS
     parts, of_parts = _held_by_others(point, residual, hint, T) if has_others else ([], None)
     held = sum(parts[1:], parts[0]) if has_others else None
     residual, rest, free, bases = _levelled(residual, first, T, held, alike)
@@ -160,12 +161,12 @@ def _feasible(
     s = 1 / np.maximum(first.overshoot(rest, error, T), 1.0)
     if free is not None:  # A response that cannot be levelled gets Z = 0.
         s, drift = np.where(drift < np.inf, s, 0.0), np.where(drift < np.inf, drift, 0.0)
-    if alike or not all(term.by_response for term in links.terms):
+    if alike or not all(term.by_response for term in links.dual_terms):
         s = np.full(q, s.min())
     parts, cost = [rest, *parts], 0.0
-    if is_bounded:
-        own = s[:, None] * parts[links.terms.index(links.entrywise)]
-        cost = links.entrywise.cost(own, s[:, None] * error if links.entrywise is first else 0.0)
+    if box:
+        own = s[:, None] * parts[links.terms.index(box)]
+        cost = box.cost(own, s[:, None] * error if box is first else 0.0)
     dual = Dual(residual, s, np.zeros((q, q)), -cost, tuple(parts), error, free)
     return dual, None if rounding is None else rounding.of_moment(s, drift + rounding.drift)
 
@@ -176,9 +177,9 @@ def _held_by_others(
     """The part of the slope that each term after the first holds, and the error in their sum."""
     links, shares = point.problem.links, list(hint.parts)
     if not (shares and hint.is_final):
-        shares = links.share(residual.slope, T, natural_step(point), shares)[0]
+        shares = links.share(residual.slope, T, natural_step(point), shares)
     parts, error = [], np.zeros(T.shape)
-    for term, share in zip(links.terms[1:], shares[1:], strict=True):
+    for term, share in zip(links.dual_terms[1:], shares[1:], strict=True):
         part, doubt = term.admit(share, T)
         parts.append(part)
         error = error + doubt + 2 * len(links.terms) * ROUNDOFF * np.abs(part)
@@ -206,7 +207,7 @@ def _levelled(
         free = wanted.max(axis=0, keepdims=True) if alike and _alone(wanted) is not None else wanted
         residual, bases = refit(residual, free, held)
         rest = residual.slope if held is None else residual.slope - held
-        if term is not residual.block.problem.links.entrywise or term.bounds is None:
+        if not isinstance(term, Entrywise) or term.bounds is None:
             break
         wanted = term.free(np.where(free >= 0, 0.0, rest), T)
     return _Levelled(residual, rest, free, bases)
@@ -279,7 +280,7 @@ def _least_over_precision(
     """``logdet(W + U) + q``, less the cost of U, if that ``matrix`` is positive definite."""
     if (factor := cholesky(matrix)) is None:
         return None
-    value, term = log_det(factor) + len(matrix), point.problem.precision.penalty.entrywise
+    value, term = log_det(factor) + len(matrix), point.problem.precision.penalty.as_entrywise
     if term.bounds is not None:
         value -= term.cost(-U, 0.0)
     if doubt is None:

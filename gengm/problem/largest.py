@@ -20,11 +20,12 @@ def largest_level(problem: Posed) -> float:
     """The least level at which the penalty holds back the slope that no links leave."""
     links = problem.at_level(1.0).links
     residual = Residual.of_no_links(problem, problem.eta if problem.beta == 1 else 0.0)
-    slope, first = residual.slope, links.terms[0]
+    slope = residual.slope
     plain = float(max(slope.max(initial=0.0), -slope.min(initial=0.0)))
     if not links.has_dual:
         return _dual_norm(problem.at_level(1.0), slope) or plain
-    if first.grip[1] in (0, np.inf) or not plain:  # There are only bounds, which take no level.
+    first = links.dual_terms[0]
+    if first.grip.rate in (0, np.inf) or not plain:  # There are only bounds, which take no level.
         return plain
     zeros = np.zeros(slope.shape)
     free = first.free(slope, zeros) if links.only or links.unpenalised is not None else None
@@ -45,7 +46,7 @@ def _by_bisection(problem: Posed, slope: Array, high: float) -> float:
     while high - low > 1e-7 * high and high > 1e-300:
         middle = (low + high) / 2
         links = problem.at_level(middle).links
-        left = slope - sum(links.share(slope, zeros, step)[0])
+        left = slope - sum(links.share(slope, zeros, step))
         held = links.value(-step * left) <= 1e-10 * step * np.abs(slope).max() * middle
         low, high = (low, middle) if held else (middle, high)
     return high

@@ -12,7 +12,7 @@ from gengm.solvers.iterate import Iterate
 from gengm.solvers.mixed import MixedSteps
 from gengm.solvers.run import Run
 from gengm.solvers.splitting.admm import Admm
-from gengm.solvers.splitting.proximal import Stepper as ProximalSteps
+from gengm.solvers.splitting.proximal import ProximalSteps
 from gengm.solvers.targets import ClosedForm, Compiled, Target, target_of
 
 # A method has stalled after this many iterates that improve neither the objective nor the gap.

@@ -58,7 +58,10 @@ def _is_entrywise(target: Target) -> bool:
 def _is_plain_l1(target: Target) -> bool:
     if (problem := _built_in(target)) is None or not _is_entrywise(target):
         return False
-    return problem.links.only.bounds is None and problem.precision.penalty.only.bounds is None
+    return (
+        problem.links.as_entrywise.bounds is None
+        and problem.precision.penalty.as_entrywise.bounds is None
+    )
 
 
 def _is_graph(target: Target) -> bool:

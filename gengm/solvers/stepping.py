@@ -34,10 +34,10 @@ def _from_start(step: Step, job: Job, start: Iterate[Point]) -> Iterator[Iterate
 
 def _is_far(point: Point) -> bool:
     links = point.problem.links
-    if not links.is_entrywise or links.unpenalised is not None or links.only.bounds:
+    if not links.is_entrywise or links.unpenalised is not None or links.as_entrywise.bounds:
         return False
     no_error = np.zeros((1, point.problem.p))
-    return links.only.overshoot(point.residual.slope, no_error, 0.0).max() > FAR
+    return links.as_entrywise.overshoot(point.residual.slope, no_error, point.T).max() > FAR
 
 
 def _repeat(step: Step, job: Job, start: Iterate[Point]) -> Iterator[Iterate[Point]]:

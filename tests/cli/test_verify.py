@@ -99,5 +99,5 @@ def test_only_a_refusal_is_laid_on_the_input(run, table, monkeypatch, error):
     def fail(*_, **__):
         raise error("a bug")
 
-    monkeypatch.setattr(gengm, "verify", fail)
+    monkeypatch.setattr("gengm.verification.verify", fail)
     assert run(f"{LASSO} --glmnet 0.3 1").code == 3

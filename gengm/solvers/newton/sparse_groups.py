@@ -15,10 +15,11 @@ import numpy as np
 
 from gengm._support.types import Array
 from gengm.numerics.linalg import scales
+from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.group import GroupNorms
 from gengm.penalties.total import Total
 from gengm.posed import Block, Point
-from gengm.solvers.active import Links, excess
+from gengm.solvers.active import ActiveLinks, excess
 from gengm.solvers.iterate import Iterate
 from gengm.solvers.newton import entrywise
 
@@ -28,50 +29,67 @@ ADMITTED = 10
 
 def covers(links: Total) -> bool:
     """Whether the penalty is an ℓ1 norm plus one norm for each predictor, with no bounds."""
-    if len(links.terms) != 2 or links.entrywise is None or links.entrywise.bounds:
+    terms = _terms(links)
+    if terms is None:
         return False
-    term = _norms(links)
-    by_column = isinstance(term, GroupNorms) and term.is_by_column
-    return by_column and term.unpenalised is None and bool((term.weights == term.weights[0]).all())
+    l1, norms = terms
+    if l1.bounds is not None or not norms.is_by_column or norms.unpenalised is not None:
+        return False
+    return bool((norms.weights == norms.weights[0]).all())
 
 
 def step(point: Point) -> Iterate | None:
     """One Newton step, or ``None`` if it cannot lower the objective."""
     problem, slope, T = point.problem, point.residual.slope, point.full_links()
-    l1, mu = problem.links.entrywise, _norms(problem.links).weights[0]
-    pull = np.copysign(np.maximum(excess(slope, l1), 0.0), -slope)
+    terms = _terms(problem.links)
+    assert terms is not None, "this step covers the penalty"
+    l1, norms = terms
+    mu = norms.weights[0]
+    pull = np.copysign(np.maximum(excess(slope, l1), 0.0), -slope)  # What ℓ1 leaves to the norm.
     sizes, pulls = np.linalg.norm(T, axis=0), np.linalg.norm(pull, axis=0)
     score = np.where(sizes > 0, np.inf, (pulls - mu) / problem.data.x_scale)
     most = min(3 * len(point.support) // 2 + ADMITTED, problem.p)
     columns = np.flatnonzero((score > 0) & (score >= np.partition(score, -most)[-most]))
 
-    T, pull, mu, old = T[:, columns], pull[:, columns], mu[columns], sizes[columns] > 0
-    v = np.where(old, T, pull) / np.where(old, sizes[columns], pulls[columns])
+    T, pull = T[:, columns], pull[:, columns]
+    mu, sizes, pulls = mu[columns], sizes[columns], pulls[columns]
+    is_old = sizes > 0
+    v = np.where(is_old, T, pull) / np.where(is_old, sizes, pulls)
     along = 2 * (point.R @ v * v).sum(axis=0) * problem.curvature(point.residual.w, columns)
-    nu = np.where(old, sizes[columns], (pulls[columns] - mu) / along)
+    nu = np.where(is_old, sizes, (pulls - mu) / along)
+
     rows, at = np.nonzero((T != 0) | (pull != 0))
+    direction, aim = v[rows, at], (pull / scales(pulls**2))[rows, at]
     weights, lower, upper = l1.at(rows, columns[at])
-    u, aim = v[rows, at], (pull / scales(pulls[columns] ** 2))[rows, at]
-    values = T[rows, at], slope[rows, columns[at]], weights + mu[at] * np.abs(u), lower, upper
+    weights += mu[at] * np.abs(direction)
+    block, slopes = Block.of(problem, columns), slope[rows, columns[at]]
+    links = ActiveLinks(block, rows, at, T[rows, at], slopes, weights, lower, upper)
 
     def bend(H: Array) -> None:
-        e, f = np.nonzero(at == at[:, None])
-        H[e, f] += (mu / nu)[at[e]] * ((e == f) - (aim[e] * u[f] + u[e] * aim[f]) / 2)
+        e, f = np.nonzero(at == at[:, None])  # The pairs of links within a group.
+        projection = (aim[e] * direction[f] + direction[e] * aim[f]) / 2
+        H[e, f] += (mu / nu)[at[e]] * ((e == f) - projection)
 
-    moved = entrywise.step_in(point, Links(Block.of(problem, columns), rows, at, *values), bend)
-    return None if moved is None else Iterate(_pruned(moved.point, mu))
+    moved = entrywise.step_in(point, links, bend)
+    return None if moved is None else Iterate(_pruned(moved.point, l1, mu))
 
 
-def _pruned(point: Point, mu: Array) -> Point:
+def _pruned(point: Point, l1: Entrywise, mu: Array) -> Point:
     """``point`` without the groups that are best at zero, which steps only bring near it."""
     problem, residual, columns = point.problem, point.residual, point.block.columns
     own = point.R @ point.T * problem.curvature(residual.w, columns)
     at_zero = 2 * (residual.pull - residual.w * residual.BtL - own)
-    pull = np.maximum(excess(at_zero, problem.links.entrywise.take(columns)), 0.0)
+    pull = np.maximum(excess(at_zero, l1.take(columns)), 0.0)
     idle = (np.linalg.norm(pull, axis=0) <= mu) & point.T.any(axis=0)
-    fewer = Point.at(point.block, point.A, np.where(idle, 0.0, point.T)) if idle.any() else None
+    if not idle.any():
+        return point
+    fewer = Point.at(point.block, point.A, np.where(idle, 0.0, point.T))
     return fewer if fewer is not None and point.accepts(fewer, 0.0) else point
 
 
-def _norms(links: Total) -> GroupNorms:
-    return next(term for term in links.terms if term is not links.entrywise)  # type: ignore[return-value]
+def _terms(links: Total) -> tuple[Entrywise, GroupNorms] | None:
+    """The two terms, if ``links`` has just these."""
+    norms = [term for term in links.terms if isinstance(term, GroupNorms)]
+    if len(links.terms) != 2 or links.entrywise is None or not norms:
+        return None
+    return links.entrywise, norms[0]

@@ -18,7 +18,7 @@ the rows have met.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -28,7 +28,7 @@ from gengm.certificate.witness import Hint, Prices
 from gengm.compiled.model import Model, ModelPoint
 from gengm.numerics.anderson import Anderson
 from gengm.numerics.cones import packed, symmetric
-from gengm.numerics.normal import normal_solver, row_sums, scaled
+from gengm.numerics.normal import LastFactor, normal_solver, row_sums, scaled
 from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
 from gengm.solvers.cleaning import cleaned
 from gengm.solvers.iterate import Iterate
@@ -146,7 +146,7 @@ class Admm:
         self.kinks: Array = np.ones(len(form.cones.size))
         ws = [r.w for r in prices.residuals] if prices else [0.0] * len(model.likelihoods)
         self.maps = [Likelihood(g.problem, w) for g, w in zip(model.likelihoods, ws, strict=True)]
-        self.factor: dict[str, Any] = {}
+        self.factor = LastFactor()
         self.drift: Array | None = None
         self._scale()
 
