@@ -127,7 +127,8 @@ def check(arrays: Mapping[str, ArrayLike]) -> Interval:
     """The interval that the arrays of a proof establish."""
     file = File(arrays)
     version = file.whole("format", ())
-    require(version in (1, 2), "it is not of format 1 or 2, which this checker reads")
+    require(version in (1, 2, 3), "it is not of format 1, 2 or 3, which this checker reads")
+    is_maximum = version == 3 and "form.c" in arrays and bool(file.get("maximize", (), "b"))
     with ONE_AT_A_TIME, np.errstate(all="ignore"):
         before, ctx.prec = ctx.prec, BITS
         try:
@@ -142,9 +143,10 @@ def check(arrays: Mapping[str, ArrayLike]) -> Interval:
             raise Refused("a matrix in it is too near to singular, or too large.") from None
         finally:
             ctx.prec = before
-    interval = Interval(lower, upper, shift)
+    interval = Interval(-upper, -lower, shift) if is_maximum else Interval(lower, upper, shift)
+    aim = "maximise minus" if is_maximum else "minimise"
     lines = ("".join(filter(str.isprintable, line)) for line in problem.describe())
-    interval.problem = "\n  ".join(["The problem is to minimise the sum of:", *lines])
+    interval.problem = "\n  ".join([f"The problem is to {aim} the sum of:", *lines])
     return interval
 
 

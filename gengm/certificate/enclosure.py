@@ -1,229 +1,57 @@
-"""From a gap to limits on every entry of every minimiser.
+"""Limits on every entry of every minimiser, in the user's matrices and variables."""
 
-Let (A, T) be feasible with an excess of at most g, and let κ be the eigenvalues of R*A. Whatever
-the convex h is, a minimiser also minimises it plus the smooth part at its own w, so with M* = Sxx +
-w*L
-
-    g ≥ Σ (κ − log κ − 1) + tr(A ΔBᵀ M* ΔB).
-
-Let δ be the largest |1/κ − 1| that this allows, and ‖b_j‖² = b_j A b_jᵀ for row j of B. Then
-
-    |ΔA_ij| ≤ δ·√(A_ii A_jj),   |ΔT_ij| ≤ √A_ii·(δ‖b_j‖ + (1 + δ)·√(g·(M⁻¹)_jj)),
-
-where M ⪯ M* is kept to the predictors whose links are not proved to vanish.
-"""
-
-import math
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gengm._support.types import Array, Indices, Mask
+from gengm.certificate.narrowing import columns_of
 from gengm.certificate.of_model import OfModel
 from gengm.certificate.result import Certificate
-from gengm.certificate.rounding import Rounding
-from gengm.certificate.witness import Bound
-from gengm.certificate.zeros import range_of_w
-from gengm.compiled.model import Matrices, Model
-from gengm.numerics.linalg import EPS, cholesky, inverse, scales
-from gengm.numerics.projections import NORM, ZERO
-from gengm.posed import Block, Point, Posed
-
-MAX_INVERTED = 4000  # With more predictors that may have a link, the links get no limits.
-# These factors cover the rounding in a radius, and in the diagonal of an inverse.
-ON_RADIUS, ON_INVERSE = 1.001, 1.01
-MOST_GAP = 700  # Beyond this, exp(−gap) underflows.
-MOST_BLUR = 1e-3  # The allowance for rounding is of first order, so it must be this small.
-# A predictor is left out of M if its links can add no more than this share to the others' radius.
-NEGLIGIBLE_SPILL = 0.1
+from gengm.certificate.spread import Limits, Spread
+from gengm.compiled.piece import Unknown
+from gengm.numerics.intervals import Box
+from gengm.posed import Point
 
 
-class Limits(NamedTuple):
-    """Every minimiser's matrix lies between these two."""
+class Enclosed(NamedTuple):
+    """The limits on each group's Ωyy and Ωyx, and on each of the user's variables by its name."""
 
-    lower: Array
-    upper: Array
-
-    @classmethod
-    def about(cls, centre: Array, radius: Array, most: Array) -> "Limits":
-        """Within ``radius`` of ``centre``, and no larger in size than ``most``."""
-        widened = ON_RADIUS * np.where(np.isnan(radius), np.inf, radius) + EPS * np.abs(centre)
-        radius = np.where(radius == 0, 0.0, widened)
-        return cls(np.maximum(centre - radius, -most) + 0.0, np.minimum(centre + radius, most))
-
-    @property
-    def zero(self) -> Mask:
-        """The entries that are zero in every minimiser."""
-        return (self.lower == 0) & (self.upper == 0)
-
-    @property
-    def nonzero(self) -> Mask:
-        """The entries that have one sign in every minimiser."""
-        return (self.lower > 0) | (self.upper < 0)
+    groups: list[tuple[Limits, Limits]]
+    parts: dict[str, Limits]
 
 
-def of_certificate(certificate: Certificate[Point]) -> tuple[Limits, Limits]:
-    """The limits on Ωyy and Ωyx under built-in penalties."""
+def of_certificate(certificate: Certificate[Point]) -> Enclosed:
+    """The limits under built-in penalties."""
     assert certificate.dual is not None, "a closed form has a dual point"
-    spread = _Spread.of(certificate.point, certificate.gap, certificate.dual.residual.w)
-    zeros = _zero_edges(spread), certificate.proved_zero
-    return spread.limits(*(np.where(zero, 0.0, np.inf) for zero in zeros))
+    point, penalty = certificate.point, certificate.point.problem.precision.penalty
+    spread = Spread.of(point, certificate.gap, certificate.dual.residual.w)
+    radius = spread.radius_of_slope_A()
+    if np.isfinite(radius).all():
+        edges = penalty.holds_at_zero(radius - point.slope_A, radius + point.slope_A)
+    else:
+        edges = penalty.known_zeros | np.zeros(point.A.shape, dtype=bool)
+    most = (np.where(zero, 0.0, np.inf) for zero in (edges, certificate.proved_zero))
+    return Enclosed([spread.limits(*most)], {})
 
 
-def of_answer(answer: OfModel) -> list[tuple[Limits, Limits]]:
-    """The limits on each group's two matrices in a compiled model."""
-    model, bound, feasible = answer.point.model, answer.hint.bound, answer.feasible
-    gap = np.inf if bound is None or feasible is None else feasible.ceiling - bound.value
-    most = model.matrices(_largest(model, bound, gap))
-    if feasible is None or bound is None or not model.likelihood:
-        found = []
-        for group, (A, T) in zip(model.groups, most, strict=True):
-            known = group.problem.precision.is_fixed
-            found.append((Limits(A if known else 0.0 - A, A), Limits(0.0 - T, T)))
-        return found
-    each = zip(
-        model.groups,
-        feasible.point.points,
-        bound.witnesses,
-        most,
-        model.matrices(feasible.radius),
-        strict=True,
-    )
-    return [
-        _Spread.of(point, gap / group.weight, witness.w, radius).limits(*sizes)
-        for group, point, witness, sizes, radius in each
-    ]
+def of_answer(answer: OfModel, thorough: bool) -> Enclosed:
+    """The limits in a compiled model. See `columns_of` for ``thorough``."""
+    model, x = answer.point.model, columns_of(answer, thorough)
+    lower, upper = (model.matrices(end)[model.found :] for end in x)
+    pairs = zip(lower, upper, strict=True)
+    groups = [(Limits(low[0], high[0]), Limits(low[1], high[1])) for low, high in pairs]
+    low, high = (end * model.columns + 0.0 for end in x)
+    parts = {name: _of_part(own, Box(low[at], high[at])) for name, (own, at) in model.parts.items()}
+    return Enclosed(groups, parts)
 
 
-def _largest(model: Model, bound: Bound | None, gap: float) -> Array:
-    """Limits on |x| from its norms: one whose multiplier has ρ to spare is at most ``gap/ρ``."""
-    form, cones = model.form, model.form.cones
-    size = np.where(cones.kind == ZERO, 0.0, np.inf)
-    if bound is not None and bound.exact is not None:
-        room = cones.weight - (1 + (cones.size + 4) * EPS) * cones.lengths(
-            np.abs(bound.exact.y) + bound.exact.radius
-        )
-        np.divide(gap, room, out=size, where=(cones.kind == NORM) & (room > 0))
-    rows, most = np.flatnonzero(form.lengths == 1), np.full(len(form.c), np.inf)
-    at = form.M.indptr[rows]
-    np.minimum.at(
-        most,
-        form.M.indices[at],
-        1.001 * (size[cones.of_row] + np.abs(form.b))[rows] / np.abs(form.M.data[at]),
-    )
-    return most
-
-
-@dataclass(frozen=True, eq=False)
-class _Spread:
-    """What a gap allows: each κ and each 1/κ is within ``delta`` of 1, and w* is in its range.
-
-    The feasible point is within ``dA`` and ``dT`` of ``point``, and rounding blurs R and B by the
-    share ``blur``.
-    """
-
-    point: Point
-    gap: float
-    delta: float
-    blur: float
-    least_w: float
-    most_w: float
-    dA: Array
-    dT: Array
-
-    @classmethod
-    def of(cls, point: Point, gap: float, w: float, radius: Matrices | None = None) -> "_Spread":
-        problem, gap, is_fixed = point.problem, max(gap, 0.0), point.problem.precision.is_fixed
-        dA, dT = radius or (np.zeros(point.A.shape), np.zeros((problem.q, problem.p)))
-        if is_fixed:
-            dA = np.zeros(point.A.shape)
-        deviations = np.sqrt(point.R.diagonal())
-        condition = (deviations @ np.sqrt(point.A.diagonal())) ** 2
-        blur = 4 * (problem.q + 4) * EPS * condition + 2 * deviations @ dA @ deviations
-        delta = 0.0 if is_fixed else _delta(gap)
-        delta = (1 + delta) * (1 + blur) - 1 if blur < MOST_BLUR else np.inf
-        return cls(point, gap, delta, blur, *range_of_w(problem, w, gap), dA, dT)
-
-    def limits(self, most_A: Array, most_T: Array) -> tuple[Limits, Limits]:
-        """The limits, given some on the entries' sizes."""
-        point, delta = self.point, self.delta
-        T = point.full_links()
-        scale, deviations = np.sqrt(point.A.diagonal()), np.sqrt(point.R.diagonal())
-        of_A = Limits(point.A, point.A)
-        if not point.problem.precision.is_fixed:
-            of_A = Limits.about(point.A, delta * np.outer(scale, scale) + self.dA, most_A)
-        with np.errstate(invalid="ignore"):  # A product 0·∞ proves nothing.
-            moves = self._moves_of_B(most_T + np.abs(T) + self.dT)
-            b = np.sqrt(np.abs(np.einsum("ij,ij->j", T, point.R @ T))) + deviations @ self.dT
-            radius = np.outer(scale, delta * b + (1 + delta) * moves) + self.dT
-        return of_A, Limits.about(T, radius, most_T)
-
-    def _moves_of_B(self, most_change: Array) -> Array:
-        """For each predictor ``√(g·(M⁻¹)_jj)``, where each link changes by ``most_change`` at most.
-
-        It is infinite for one that is left out of M, whose own limits then stand.
-        """
-        point, root_gap = self.point, math.sqrt(self.gap)
-        norms = Rounding(replace(point.residual, w=self.least_w)).column_norms
-        # What leaving a predictor out can add to the norm of ΔB on the others.
-        spill = (1 + self.delta) * np.sqrt(point.R.diagonal()) @ most_change * norms
-        left_out = spill <= NEGLIGIBLE_SPILL * root_gap
-        kept, moves = np.flatnonzero(~left_out), np.full(point.problem.p, np.inf)
-        reach = root_gap + spill[left_out].sum()
-        moves[kept] = reach * _roots_of_inverse(point.problem, kept, self.least_w)
-        return moves
-
-
-def _delta(gap: float) -> float:
-    """The largest ``|1/κ − 1|`` with ``κ − log κ − 1 ≤ gap``, from two bounds on the least κ."""
-    if not gap < MOST_GAP:
-        return np.inf
-    return 1 / max(1 - math.sqrt(2 * gap), math.exp(-1 - gap)) - 1
-
-
-def _roots_of_inverse(problem: Posed, columns: Indices, w: float) -> Array:
-    """Upper bounds on ``√(M⁻¹)_jj`` for M on ``columns``; infinite if it may be singular."""
-    k, data = len(columns), problem.data
-    is_singular = w == 0 and k > len(data.Y)
-    if k == 0 or k > MAX_INVERTED or is_singular:
-        return np.full(k, np.inf)
-    scale = scales(data.x_squares[columns] + w * problem.L.majorant[columns])
-    M = Block.of(problem, columns).moment(w) / np.outer(scale, scale)
-    error = k * ((len(data.Y) + 2 * k + 8) * EPS + data.error)  # In M and in its factor.
-    if (factor := cholesky(M - error * np.eye(k))) is None:
-        return np.full(k, np.inf)
-    return ON_INVERSE * np.sqrt(inverse(factor).diagonal()) / scale
-
-
-def _zero_edges(spread: _Spread) -> Mask:
-    """Where the penalty holds an edge at zero under any slope ``Syy − R − BᵀMB`` of the optimum."""
-    point, penalty = spread.point, spread.point.problem.precision.penalty
-    if not spread.delta + spread.most_w < np.inf:
-        return penalty.known_zeros | np.zeros(point.A.shape, dtype=bool)
-    deviations = np.sqrt(point.R.diagonal())
-    radius = spread.delta * np.outer(deviations, deviations)  # That of R.
-    if point.problem.p:
-        radius += _radius_of_fit(spread)
-    radius = ON_RADIUS * radius + 4 * EPS * (np.abs(point.R) + np.abs(point.slope_A))
-    return penalty.holds_at_zero(radius - point.slope_A, radius + point.slope_A)
-
-
-def _radius_of_fit(spread: _Spread) -> Array:
-    """How far the optimum's ``BᵀMB`` may be from ours: by rounding, by its w, and by its B."""
-    point, residual, data = spread.point, spread.point.residual, spread.point.problem.data
-    rounding, deviations = Rounding(residual), np.sqrt(point.R.diagonal())
-    error = rounding.of_moment(np.ones(len(deviations)), rounding.of_E)
-    if not error.size:
-        error = np.zeros(point.A.shape)
-    more_w, less_w = spread.most_w - residual.w, residual.w - spread.least_w
-    # For each response, the norm of its coefficients in L, their norm in M, and that of their move.
-    in_L = np.abs(np.einsum("ij,ij->i", residual.BtL, residual.Bt))
-    prior = np.sqrt(in_L + rounding.of_L * residual.Bt**2 @ rounding.majorant)
-    in_M = np.abs(data.Syy - residual.moment()).diagonal() + error.diagonal()
-    fit = np.sqrt(in_M + 4 * EPS * data.y_scale**2 + max(more_w, 0) * prior**2)
-    blurred = spread.blur * (deviations * (fit @ np.sqrt(point.A.diagonal())))
-    move = ON_RADIUS * deviations * math.sqrt(spread.gap) + blurred
-    by_w = max(more_w, less_w) * np.outer(prior, prior)
-    by_B = np.outer(fit + move, fit + move) - np.outer(fit, fit)
-    return error + by_w + by_B
+def _of_part(unknown: Unknown, box: Box) -> Limits:
+    """The limits of a complex variable are complex, and hold each of its two parts."""
+    low, high = (np.append(end, 0.0) for end in box)
+    if unknown.imaginary is None:
+        return Limits(low[unknown.places], high[unknown.places])
+    places, signs = unknown.imaginary
+    lower, upper = low[unknown.places].astype(complex), high[unknown.places].astype(complex)
+    lower.imag = np.where(signs < 0, -high[places], low[places])
+    upper.imag = np.where(signs < 0, -low[places], high[places])
+    return Limits(lower, upper)

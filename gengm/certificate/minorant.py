@@ -57,17 +57,17 @@ class Attempt(NamedTuple):
 
 
 class Minorant:
-    """Bounds for one model. It keeps the `System` of its last bound, which usually serves again.
+    """Bounds for one model. It keeps the `System` of its last bound, which usually serves again."""
 
-    The search for a system ends once the bound has lost no more than ``goal``.
-    """
-
-    def __init__(self, model: Model, goal: float, spares: Sequence[float] = SPARES) -> None:
-        self.model, self._goal, self._spares = model, goal, spares
+    def __init__(self, model: Model, spares: Sequence[float] = SPARES) -> None:
+        self.model, self._spares = model, spares
         self._last: System | None = None
 
-    def bound(self, point: ModelPoint, prices: Prices) -> Bound | None:
-        """The bound from a solver's ``prices`` near ``point``, if one can be proved."""
+    def bound(self, point: ModelPoint, prices: Prices, goal: float) -> Bound | None:
+        """The bound from a solver's ``prices`` near ``point``, if one can be proved.
+
+        The search for a system ends once the bound has lost no more than ``goal``.
+        """
         if not np.isfinite(prices.y).all():
             return None
         slope, best = _slope_on_links(self.model, prices.residuals), None
@@ -79,7 +79,7 @@ class Minorant:
                 best, self._last = found.bound, system
             # Mixing in a share of the inner point costs about that share of the objective's unit.
             lost = min(found.share * self.model.objective_unit, point.value - found.bound.value)
-            if lost <= self._goal:
+            if lost <= goal:
                 break
         return best
 

@@ -24,7 +24,7 @@ from gengm.posed import Point, Posed
 if TYPE_CHECKING:
     from gengm.certificate.checker import Interval
 
-FORMAT = 2
+FORMAT = 3
 # The multiples of the likely rounding error for which a saved y gets room, in turn.
 ROOMS = (400.0, 4e4), (20.0,), (4.0, 1.3)
 # The checker holds each entry of X as a ball, which takes about 150 bytes on the way in.
@@ -87,18 +87,18 @@ def with_room(answer: OfModel, tolerance: float) -> OfModel:
     if answer.gap > tolerance:  # Room may then cost what would not be noticed.
         tolerance = 1.01 * answer.gap
     for spares in ROOMS:
-        minorant = Minorant(model, min(tolerance, 1e-6 * model.objective_unit), spares)
-        if (bound := minorant.bound(answer.point, hint.prices)) is not None:
+        goal = min(tolerance, 1e-6 * model.objective_unit)
+        if (bound := Minorant(model, spares).bound(answer.point, hint.prices, goal)) is not None:
             found.append(under(replace(hint, bound=bound), answer))
             if found[-1].gap <= tolerance:
                 return found[-1]
     return min(found, key=lambda option: option.gap)
 
 
-def of_compiled(answer: OfModel) -> Proof:
+def of_compiled(answer: OfModel, sign: float = 1.0) -> Proof:
     """The proof of a compiled model, at the exactly feasible point of ``answer`` if it has one.
 
-    Its bound should come from `with_room`.
+    Its bound should come from `with_room`. The model minimises ``sign`` times the user's objective.
     """
     model, bound = answer.point.model, answer.hint.bound
     if bound is None or (exact := bound.exact) is None:
@@ -115,7 +115,7 @@ def of_compiled(answer: OfModel) -> Proof:
     arrays |= _prefixed("lower.", _plan(exact.equations, np.concatenate(scales)))
     arrays |= _prefixed("upper.", _plan_of_point(model, answer.feasible))
     point = answer.point if answer.feasible is None else answer.feasible.point
-    return _proof(arrays | {"point": point.x})
+    return _proof(arrays | {"point": point.x, "maximize": sign < 0})
 
 
 def _form(model: Model) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """`Certificate`: both ends of a proof, whether its bound has a closed form or is compiled."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Generic, TypeVar
 
@@ -27,8 +27,11 @@ class Certificate(Generic[Where]):
         The objective at the candidate.
     lower_bound : float
         No point has a lower objective. It allows for rounding at both ends.
+    upper_bound : float
+        The same as ``objective``. For a program that is maximised, ``lower_bound`` is that, and no
+        point has a higher objective than this.
     gap : float
-        ``objective − lower_bound``.
+        ``upper_bound − lower_bound``.
     """
 
     objective: float
@@ -41,9 +44,22 @@ class Certificate(Generic[Where]):
     dual: Dual | None = field(default=None, repr=False)
     of_model: Hint = field(default=NO_HINT, repr=False)
     feasible: Feasible | None = field(default=None, repr=False)
+    of_maximum: float | None = field(default=None, repr=False)  # The bound, if it is one.
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "gap", self.objective - self.lower_bound)
+        object.__setattr__(self, "gap", self.upper_bound - self.lower_bound)
+
+    @property
+    def upper_bound(self) -> float:
+        """The optimum is at most this."""
+        return self.objective if self.of_maximum is None else self.of_maximum
+
+    def of_objective(self, sign: float) -> "Certificate[Where]":
+        """For the user's objective, of which this one is ``sign`` times."""
+        if sign > 0:
+            return self
+        value = -self.objective
+        return replace(self, objective=value, lower_bound=value, of_maximum=-self.lower_bound)
 
     @property
     def hint(self) -> Hint:
@@ -58,7 +74,7 @@ class Certificate(Generic[Where]):
         if self.dual is not None:
             return proved_zero(self.dual, self.gap)
         assert isinstance(self.point, ModelPoint), "a closed form has a dual point"
-        problem = self.point.model.groups[0].problem
+        problem = self.point.model.shown[0].problem
         return problem.links.known_zeros | np.zeros((problem.q, problem.p), dtype=bool)
 
     def _repr_html_(self) -> str:

@@ -221,7 +221,7 @@ def _system(model: Model, size: Array, moves: tuple[Move | None, ...], y: Array)
         cones,
         dual=True,
         start=_as_unknowns(y, size, N.shape[0]),
-        rounds=ROUNDS if model.likelihood else 10 * ROUNDS,  # A likelihood in cones needs more.
+        rounds=ROUNDS if model.likelihoods else 10 * ROUNDS,  # A likelihood in cones needs more.
     )
     return None if interior is None else System(size, moves, interior, doubt)
 

@@ -6,7 +6,10 @@ import numpy as np
 
 from gengm._support.types import Array, Indices
 from gengm.compiled.model import Model
+from gengm.numerics.cones import Cones
 from gengm.numerics.equations import Equations
+from gengm.numerics.linalg import EPS
+from gengm.numerics.projections import NONNEGATIVE, NORM
 from gengm.posed import Block, Posed, Residual
 
 
@@ -128,6 +131,12 @@ class Exact:
     size: Array
     moves: tuple[Move | None, ...]
     equations: Equations
+
+    def room(self, cones: Cones) -> Array:
+        """For each norm and bound, a ρ with ``g(s) + yᵀs ≥ ρ‖s‖``. It is zero for other cones."""
+        longest = (1 + (cones.size + 4) * EPS) * cones.lengths(np.abs(self.y) + self.radius)
+        of_bound = np.where(cones.kind == NONNEGATIVE, (self.y - self.radius)[cones.starts], 0.0)
+        return np.maximum(np.where(cones.kind == NORM, cones.weight - longest, of_bound), 0.0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -83,7 +83,7 @@ class Reading:
 
     @cached
     def _costs(self) -> Array:
-        return self.point.model.costs(self.point.x)
+        return self.point.costs()
 
     @property
     def objective(self) -> float:
@@ -120,11 +120,12 @@ class Reading:
     def _priced_slacks(self, y: Array) -> Iterator[tuple[int, Array]]:
         """Each source that has inequalities, with their room times their multipliers in ``y``."""
         model, cones = self.point.model, self.point.model.form.cones
+        y = model.unscaled(y)
         for k, (source, parts) in enumerate(zip(model.sources, self.parts, strict=True)):
             if (is_own := source.entries >= 0).any():
                 at = np.flatnonzero((model.form.source == k) & (cones.kind == NONNEGATIVE))[is_own]
                 slack = np.concatenate([part.slack for part in parts])[source.entries[is_own]]
-                yield k, y[cones.starts[at]] * model.row_factors[at] * slack
+                yield k, y[cones.starts[at]] * slack
 
     def slack_values(self, y: Array) -> Array:
         """For each source, what the room in its inequalities is worth at the multipliers ``y``."""
@@ -135,7 +136,9 @@ class Reading:
 
     def charge(self, y: Array) -> float:
         """What the point gains by its tolerated misses, at the multipliers ``y``."""
-        of_cones = self.point.charges(y)[self.point.model.is_of_matrices].sum()
+        model = self.point.model
+        named = model.columns_of({unknown.key for unknown, _ in model.unknowns})
+        of_cones = self.point.charges(y)[model.cones_within(named)].sum()
         of_others = sum(np.maximum(-values, 0.0).sum() for _, values in self._priced_slacks(y))
         return float(max(of_cones, of_others))
 
@@ -204,15 +207,18 @@ def _evaluated(model: Model, x: Array) -> list[list[Part]]:
 
 
 def _moves(model: Model, x: Array) -> Iterator[Array]:
-    """Moves of the matrices by `FEASIBILITY` on their own scale, and of the rest by a rounding."""
+    """Moves of the answer by `FEASIBILITY` on its own scale, and of the rest by a rounding.
+
+    The answer is the matrices of the user's groups. Where there are none, it is all the variables.
+    """
     matrices = []
     for group, (A, _) in zip(model.groups, model.matrices(x), strict=True):
-        y = np.sqrt(np.abs(A.diagonal()) * model.objective_unit)
+        y = np.sqrt(np.abs(A.diagonal()) * group.problem.objective_unit)
         matrices.append((np.outer(y, y), np.outer(y, 1 / group.problem.data.x_scale)))
     size = model.vector(matrices)
     for unknown, at in model.unknowns:
         if unknown.variable is not None:
-            size[at] = ROUNDING * np.abs(x[at]).max()
+            size[at] = (ROUNDING if model.shown else 1.0) * np.abs(x[at]).max()
     rng = np.random.default_rng(0)
     yield FEASIBILITY * size
     for _ in range(3):

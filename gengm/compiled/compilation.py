@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
-from gengm.compiled.assembly import assemble
+from gengm.compiled.assembly import Shown, assemble
 from gengm.compiled.model import Cache, Matrices, Model
 from gengm.compiled.piece import Piece, Source, Unknown
 from gengm.numerics.form import Form
@@ -47,11 +47,44 @@ class Joint:
     @property
     def objective_unit(self) -> float:
         """The size in which tolerances are measured."""
-        return max(problem.objective_unit for problem in self.problems)
+        units = [problem.objective_unit for problem in self.problems]
+        return self.objective_factor * max(units, default=1.0)
+
+    @property
+    def objective_factor(self) -> float:
+        """The factor that the user has put on the likelihoods, and so on the tolerance."""
+        return self.added.objective_factor
+
+    @property
+    def pieces(self) -> tuple[Piece, ...]:
+        """Its terms and constraints."""
+        assert isinstance(self.added.function, Frozen), "only what is compiled ties groups"
+        return self.added.function.pieces
 
     def current(self) -> "Joint":
         """The same, on the data as they are now."""
         return replace(self, problems=tuple(p.current() for p in self.problems))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Program(Joint):
+    """A plain CVXPY program: no groups, and pieces that minimise ``sign`` times its objective."""
+
+    sign: float
+
+    def __repr__(self) -> str:
+        return "the program"
+
+
+def is_relative(target: Posed | Joint) -> bool:
+    """Whether tolerances are shares of the objective's own size, for lack of a likelihood."""
+    return isinstance(target, Program) and not any(piece.likelihoods for piece in target.pieces)
+
+
+def frozen(pieces: Sequence[Piece], weight: float) -> Added:
+    """A user's own ``pieces``, beside the smooth part at this ``weight``."""
+    weights = [weight, *(block.weight for piece in pieces for block in piece.likelihoods)]
+    return Added(Frozen(tuple(pieces)), weight, max(weights) or 1.0)
 
 
 def problems_of(target: Posed | Joint) -> tuple[Posed, ...]:
@@ -59,11 +92,17 @@ def problems_of(target: Posed | Joint) -> tuple[Posed, ...]:
     return target.problems if isinstance(target, Joint) else (target,)
 
 
+def sign_of(target: Posed | Joint) -> float:
+    """The factor that makes the user's objective one to minimise."""
+    return target.sign if isinstance(target, Program) else 1.0
+
+
 def by_group(target: Posed | Joint, *arguments: Any) -> list[tuple[Any, ...]]:
     """Each problem with its own of the ``arguments``, which for several groups are lists."""
     if not isinstance(target, Joint):
         return [(target, *arguments)]
-    count = len(target.problems)
+    if not (count := len(target.problems)):
+        return []
     lists = [[None] * count if given is None else given for given in arguments]
     if not all(
         len(given) == count and (given[0] is None or np.ndim(given[0]) == 2) for given in lists
@@ -84,17 +123,17 @@ def compile_model(
     if isinstance(target, Posed):
         if target.compiled is not None and response_scales is None:
             return target.compiled
-        groups, pieces = [(target, 1.0)], pieces_of(target, cache)
+        weights, pieces = [target.settings.smooth_weight], pieces_of(target, cache)
     else:
-        groups = list(zip(target.problems, target.weights, strict=True))
-        pieces = [p.in_group(k, w) for k, (g, w) in enumerate(groups) for p in pieces_of(g, cache)]
-        pieces += target.added.function.pieces  # type: ignore[attr-defined]
-    variables = {u.key: u.variable for p in pieces for u in p.unknowns if u.variable is not None}
-    pieces += [piece for v in variables.values() for piece in _of_domain(v, cache)]
-    likelihood = target.added is None or not target.added.stands_alone
-    return assemble(
-        [(_smooth(g), w) for g, w in groups], pieces, likelihood, cache, response_scales
-    )
+        groups = enumerate(zip(target.problems, target.weights, strict=True))
+        pieces = [p.in_group(k, w) for k, (group, w) in groups for p in pieces_of(group, cache)]
+        pieces += target.pieces
+        weights = [target.added.weight * weight for weight in target.weights]
+    variables = dict.fromkeys(variable for piece in pieces for variable in piece.source.variables)
+    pieces += [piece for variable in variables for piece in _of_domain(variable, cache)]
+    unit = None if is_relative(target) else target.objective_unit
+    shown = Shown(list(map(_smooth, problems_of(target))), weights, unit, target.objective_factor)
+    return assemble(shown, pieces, cache, response_scales)
 
 
 def _smooth(problem: Posed) -> Posed:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import cvxpy as cp
 import numpy as np
@@ -10,18 +11,20 @@ from scipy import sparse
 from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm._support.types import Array, Indices
-from gengm.compiled.piece import Leaf, Piece, Source, Unknown
+from gengm.compiled.finding import holds_fraction, holds_log_det, taken_out
+from gengm.compiled.piece import Leaf, LogDet, Piece, Source, Unknown
 from gengm.compiled.rewriting import Mark, Rewriter
+from gengm.compiled.ties import Ties
+from gengm.compiled.unknowns import SYMMETRIC, as_plain, unknown_of
 from gengm.expressions import internals
 from gengm.expressions.checks import check
 from gengm.expressions.evaluation import INEQUALITIES, Evaluation
 from gengm.expressions.internals import Arrays, Node
 from gengm.numerics import projections as kinds
-from gengm.numerics.cones import Cones, triangle
+from gengm.numerics.cones import Cones
 from gengm.numerics.form import Form
 
 APART = 8  # More constraints than this are compiled together, which is faster.
-SYMMETRIC = {"symmetric", "PSD", "NSD"}
 SIGNED = {"nonneg", "pos", "nonpos", "neg"}
 
 Named = tuple[str, Node]
@@ -60,6 +63,7 @@ class Compiler:
         self._parameters = internals.parameters(parts)
         self._piece: Piece | None = None
         self._program: _Program | None = None
+        self._rows: _Rows | None = None
 
     def piece(self) -> Piece:
         """The piece at the parameters' present values."""
@@ -70,11 +74,35 @@ class Compiler:
                 with filtered(), np.errstate(all="ignore"):
                     if self._program is None or not self._program.is_reusable:
                         self._program = _Program.of(source)
-                    self._piece = self._program.piece(source)
+                    self._piece, self._rows = self._program.piece(source)
             except Exception as error:  # CVXPY has no one kind for what it cannot do.
                 reason = str(error).strip().split("\n")[0] or type(error).__name__
                 raise Refusal(f"{source.name} cannot be compiled: {reason}") from error
         return self._piece
+
+    @property
+    def constraints(self) -> list[Node]:
+        """Those among its parts."""
+        return [part for _, part in self._source.parts if isinstance(part, cp.Constraint)]
+
+    def duals(self, y: Array) -> list[tuple[Node, Any]]:
+        """Each constraint with its dual value, given ``y`` on the last piece's rows."""
+        constraints = self.constraints
+        if not constraints or self._program is None or self._rows is None:
+            return [(constraint, None) for constraint in constraints]
+        form, order, duals = self._rows
+        compiled = np.zeros(len(order))
+        compiled[order] = form.untidied(y) if len(y) else 0.0  # The model may have dropped it.
+        rewritten = self._program.program.constraints[: len(constraints)]
+        return list(zip(constraints, duals.of(rewritten, compiled), strict=True))
+
+
+class _Rows(NamedTuple):
+    """A piece's ``form`` before it was tidied, whose rows are CVXPY's in this ``order``."""
+
+    form: Form
+    order: Indices
+    duals: internals.Duals
 
 
 def _are_equal(new: Values, old: Values) -> bool:
@@ -98,6 +126,7 @@ class _Program:
     proxies: dict[cp.Parameter, cp.Parameter]
     marks: list[Mark]
     inequalities: list[Node]
+    likelihoods: tuple[LogDet, ...]
     is_reusable: bool
 
     @classmethod
@@ -106,12 +135,12 @@ class _Program:
         used, columns, stand_ins = set(internals.variables(parts)), {}, dict[int, Node]()
         for leaf in source.leaves:
             if leaf.variable in used:
-                columns[leaf.unknown], matrix = _plain(leaf.unknown, leaf.variable)
+                columns[leaf.unknown], matrix = as_plain(leaf.unknown, leaf.variable)
                 stand_ins[id(leaf.variable)] = cp.multiply(matrix, leaf.unit)
                 stand_ins[id(leaf.matrix)] = matrix
         for variable in source.variables:
-            unknown = _unknown(variable)
-            columns[unknown], stand_ins[id(variable)] = _plain(unknown, variable)
+            unknown = unknown_of(variable)
+            columns[unknown], stand_ins[id(variable)] = as_plain(unknown, variable)
         proxies = {}
         for parameter, value in source.parameters.items():
             attributes = internals.attributes(parameter)
@@ -122,6 +151,8 @@ class _Program:
         constants = Evaluation({id(leaf): value for leaf, value in source.parameters.items()})
         rewriter = Rewriter(stand_ins, constants)
         cost, constraints = split(parts)
+        cost, found = taken_out(cost, rewriter.value)
+        likelihoods = tuple(map(Ties(cost, rewriter, columns, not source.leaves).placed, found))
         cost, constraints = rewriter(cost, is_added=True), list(map(rewriter, constraints))
         inequalities = [c for c in constraints if internals.describe(c).kind in INEQUALITIES]
         constraints += rewriter.constraints
@@ -131,9 +162,11 @@ class _Program:
             raise ValueError("one of its atoms holds a variable outside its arguments.")
         program = cp.Problem(cp.Minimize(cost), constraints)
         is_reusable = bool(proxies) and not rewriter.read_parameter and program.is_dpp()
-        return cls(program, columns, proxies, rewriter.marks, inequalities, is_reusable)
+        return cls(
+            program, columns, proxies, rewriter.marks, inequalities, likelihoods, is_reusable
+        )
 
-    def piece(self, source: Source) -> Piece:
+    def piece(self, source: Source) -> tuple[Piece, _Rows | None]:
         """The piece at the parameters' values in ``source``."""
         for parameter, proxy in self.proxies.items():
             internals.put(proxy, source.parameters[parameter])
@@ -143,19 +176,23 @@ class _Program:
             cost = self.program.objective.expr
             d = Evaluation(internals.present_values([cost]))(cost).item()
             empty = sparse.csr_array((0, 0))
-            return Piece(Form.of(empty, 0.0, Cones.joined([]), d=d), (), source)
+            return Piece(
+                Form.of(empty, 0.0, Cones.joined([]), d=d), (), source, self.likelihoods
+            ), None
         arrays = internals.arrays(self.program)
         arrays.M.eliminate_zeros()
         places = {unknown: arrays.place(plain) for unknown, plain in self.columns.items()}
         named = {unknown: at for unknown, at in places.items() if at is not None}
         form = Form.of(arrays.M, arrays.b, _cones(arrays), arrays.c, arrays.d)
         form = replace(form, source=np.arange(len(form.source)))  # To see which cones stay.
-        form = _unmarked(form, arrays, self.marks, [*named.values()]).tidied()
+        untidy, order = _unmarked(form, arrays, self.marks, [*named.values()])
+        form = untidy.tidied()
         numbers = form.c, form.d, form.M.data, form.b, form.cones.weight
         if not all(np.isfinite(values).all() for values in numbers):
             raise ValueError("it holds NaN, or an infinite number that is not an idle bound.")
         entries = self._entries(arrays)[form.source[form.cones.kind == kinds.NONNEGATIVE]]
-        return Piece(form, tuple(named), replace(source, entries=entries))
+        piece = Piece(form, tuple(named), replace(source, entries=entries), self.likelihoods)
+        return piece, _Rows(untidy, order, arrays.duals)
 
     def _entries(self, arrays: Arrays) -> Indices:
         """For each linear row, its place among the entries of the source's inequalities, or −1."""
@@ -174,14 +211,26 @@ def compilers(
     known: dict[tuple[object, ...], Compiler],
 ) -> list[Compiler]:
     """One compiler for each named part. ``known`` keeps them by their parts' ids, for next time."""
-    sources = [Source(name, [(name, part)]) for name, part in [*terms, *constraints]]
+    sources = _sources_of_terms(terms)
     if len(constraints) > APART:
-        sources[len(terms) :] = [Source("The list of constraints", constraints)]
+        sources.append(Source("The list of constraints", constraints))
+    else:
+        sources += [Source(name, [(name, part)]) for name, part in constraints]
     keys = [(source.name, *(id(part) for _, part in source.parts)) for source in sources]
     found = {k: known.get(k) or Compiler(s, leaves) for k, s in zip(keys, sources, strict=True)}
     known.clear()
     known.update(found)
     return list(found.values())
+
+
+def _sources_of_terms(terms: Sequence[Named]) -> list[Source]:
+    """One for each term. Those that may make up a likelihood are compiled together."""
+    joined = [(name, t) for name, t in terms if holds_log_det(t) or holds_fraction(t)]
+    if len(joined) < 2 or not any(holds_log_det(term) for _, term in joined):
+        joined = []
+    names = {name for name, _ in joined}
+    apart = [Source(name, [(name, term)]) for name, term in terms if name not in names]
+    return [Source("The likelihood", joined), *apart] if joined else apart
 
 
 def compilers_of_function(
@@ -199,34 +248,6 @@ def compilers_of_function(
     return compilers(costs, rules, leaves, {})
 
 
-def _unknown(variable: cp.Variable) -> Unknown:
-    """The free entries of a user's ``variable``."""
-    attributes = internals.attributes(variable)
-    places = np.arange(variable.size).reshape(variable.shape)
-    if "diag" in attributes:
-        places = np.diag(np.arange(len(places)) + 1) - 1
-    elif (entries := internals.sparsity(variable)) is not None:
-        places[...] = -1
-        places[entries] = np.arange(len(entries[0]))
-    elif attributes.keys() & SYMMETRIC:
-        side = variable.shape[-1]
-        one, layer = triangle(side)[3], places[..., :1, :1] // side**2
-        places = one + layer * (one.max() + 1)
-    return Unknown(variable, places, variable)
-
-
-def _plain(unknown: Unknown, variable: cp.Variable) -> tuple[cp.Variable, Node]:
-    """A vector of the free entries, and the expression in it that stands for ``variable``."""
-    plain, places = cp.Variable(unknown.size), unknown.places.ravel("F")
-    at = np.flatnonzero(places >= 0)
-    fill = sparse.csc_array((np.ones(len(at)), (at, places[at])), (len(places), unknown.size))
-    attributes = internals.attributes(variable).keys()
-    if variable.ndim > 2:  # CVXPY takes no stack for symmetric.
-        attributes = attributes - SYMMETRIC  # type: ignore[assignment]
-    matrix = cp.reshape(fill @ plain, variable.shape, "F")
-    return plain, internals.with_attributes(matrix, attributes)
-
-
 def _cones(arrays: Arrays) -> Cones:
     sides = np.array(arrays.semidefinite, np.intp)
     return Cones.joined(
@@ -241,8 +262,13 @@ def _cones(arrays: Arrays) -> Cones:
     )
 
 
-def _unmarked(form: Form, arrays: Arrays, marks: list[Mark], named: list[Indices]) -> Form:
-    """Make each mark's rows a norm, weighted by its cost, and put the ``named`` columns first."""
+def _unmarked(
+    form: Form, arrays: Arrays, marks: list[Mark], named: list[Indices]
+) -> tuple[Form, Indices]:
+    """Make each mark's rows a norm, weighted by its cost, and put the ``named`` columns first.
+
+    Also returns the old number of each row.
+    """
     first = np.concatenate([np.zeros(0, np.intp), *named])
     is_other = np.ones(len(form.c), bool)
     is_other[first] = False
@@ -260,4 +286,5 @@ def _unmarked(form: Form, arrays: Arrays, marks: list[Mark], named: list[Indices
     columns = np.concatenate([first, np.flatnonzero(is_other)])
     whole = Cones.joined([form.cones.take(stays), *cones])
     source = np.pad(form.source[stays], (0, len(whole.size) - stays.sum()))
-    return Form(form.c[columns], form.d, form.M[order][:, columns], form.b[order], whole, source)
+    M = form.M[order][:, columns]
+    return Form(form.c[columns], form.d, M, form.b[order], whole, source), order

@@ -42,6 +42,7 @@ class Scaling:
     factor: Array
     columns: Array
     unit: Array
+    objective_unit: float = 1.0
 
     def apply(self, form: Form, M: sparse.csr_array | None = None) -> Form:
         """The scaled ``form``. Its matrix is ``M``, if that is known."""
@@ -58,13 +59,18 @@ class Scaling:
         return rows
 
 
-def equilibrate(form: Form, known: Array) -> Scaling:
-    """The scaling of ``form``, whose first columns have the ``known`` units."""
+def equilibrate(form: Form, known: Array, objective_unit: float | None = 1.0) -> Scaling:
+    """The scaling of ``form``, whose columns have the ``known`` units where those are not NaN.
+
+    If ``objective_unit`` is ``None``, the form gives that too.
+    """
     form, pairs, turns = _turned(form)
-    G = _factors_of_rows(form, pairs)
-    of_rows, of_columns = np.split(_fit(form, G, np.log2(known)), [G.shape[1]])
-    factor, unit = 2 ** (G @ np.round(of_rows)), np.concatenate([known, 2**of_columns])
-    return _scaling(form.cones, pairs, turns, factor, unit)
+    G, unit = _factors_of_rows(form, pairs), known.copy()
+    logs = _fit(form.times(1 / (objective_unit or 1.0)), G, np.log2(known), objective_unit is None)
+    unit[np.isnan(known)] = 2 ** logs[G.shape[1] : -1]
+    factor = 2 ** (G @ np.round(logs[: G.shape[1]]))
+    scaling = _scaling(form.cones, pairs, turns, factor, unit)
+    return replace(scaling, objective_unit=objective_unit or 2 ** np.round(logs[-1]))
 
 
 def equilibrate_at(form: Form, known: Array, x: Array, objective_unit: float) -> Scaling:
@@ -168,45 +174,55 @@ def _factors_of_rows(form: Form, pairs: Indices) -> sparse.csr_array:
 class _Wishes(NamedTuple):
     """That the logarithms of a ``row``'s factor and of a free ``column``'s unit cancel ``logs``.
 
-    A row or a column of −1 takes no part.
+    A row or a column of −1 takes no part. That of the objective's unit counts ``of_objective``
+    times.
     """
 
     row: Indices
     column: Indices
     logs: Array
     weight: Array
+    of_objective: Array
 
 
-def _fit(form: Form, G: sparse.csr_array, known: Array) -> Array:
-    """The logarithms of the cones' factors, and then those of the other columns' units."""
-    free = len(form.c) - len(known)
-    row, column, logs, weight = map(np.concatenate, zip(*_wishes(form, known), strict=True))
-    N = scaled(sparse.hstack([_choice(row, G.shape[0]) @ G, _choice(column, free)], "csr"), weight)
-    return least_squares(N, -weight * logs) if N.shape[1] else np.zeros(0)
+def _fit(form: Form, G: sparse.csr_array, known: Array, finds_objective_unit: bool) -> Array:
+    """The logarithms of the cones' factors, of the free columns' units, and of the objective's."""
+    row, column, logs, weight, of_objective = map(
+        np.concatenate, zip(*_wishes(form, known), strict=True)
+    )
+    blocks = (
+        _choice(row, G.shape[0]) @ G,
+        _choice(column, np.isnan(known).sum()),
+        sparse.csr_array(finds_objective_unit * of_objective[:, None]),
+    )
+    return least_squares(scaled(sparse.hstack(blocks, "csr"), weight), -weight * logs)
 
 
 def _wishes(form: Form, known: Array) -> list[_Wishes]:
     """That the entries are 1, and more faintly the right sides, the weights and the costs."""
-    M, cones, c = form.M, form.cones, form.c[len(known) :]
+    M, cones, is_free = form.M, form.cones, np.isnan(known)
+    number = np.where(is_free, np.cumsum(is_free) - 1, -1)  # Among the free columns.
 
     def none(like: Indices) -> Indices:
         return np.full(len(like), -1)
 
     rows = np.repeat(np.arange(len(form.b)), form.lengths)
-    in_units = np.log2(np.abs(M.data)) + np.pad(known, (0, len(c)))[M.indices]
-    entries = _Wishes(rows, M.indices - len(known), in_units, 1 / form.lengths[rows])
+    in_units = np.log2(np.abs(M.data)) + np.nan_to_num(known)[M.indices]
+    entries = _Wishes(rows, number[M.indices], in_units, 1 / form.lengths[rows], 0.0 * rows)
 
     rows = np.flatnonzero(form.b)
     of_constant = np.where(cones.kind[cones.of_row[rows]] == EXPONENTIAL, FIRM, 1.0)
     weight = np.where(form.lengths[rows] > 0, FAINT, of_constant)
-    sides = _Wishes(rows, none(rows), np.log2(np.abs(form.b[rows])), weight)
+    sides = _Wishes(rows, none(rows), np.log2(np.abs(form.b[rows])), weight, 0.0 * rows)
 
     norms = np.flatnonzero(cones.is_cost)
-    logs = -np.log2(cones.weight[norms]) / np.where(cones.kind[norms] == SQUARE, 2, 1)
-    weights = _Wishes(cones.starts[norms], none(norms), logs, np.full(len(norms), FAINT))
+    root = np.where(cones.kind[norms] == SQUARE, 0.5, 1.0)
+    logs, faint = -root * np.log2(cones.weight[norms]), np.full(len(norms), FAINT)
+    weights = _Wishes(cones.starts[norms], none(norms), logs, faint, root)
 
-    paid = np.flatnonzero(c)
-    costs = _Wishes(none(paid), paid, np.log2(np.abs(c[paid])), np.full(len(paid), FAINT))
+    paid = np.flatnonzero(is_free & (form.c != 0))
+    logs, faint = np.log2(np.abs(form.c[paid])), np.full(len(paid), FAINT)
+    costs = _Wishes(none(paid), number[paid], logs, faint, -np.ones(len(paid)))
     return [entries, sides, weights, costs]
 
 

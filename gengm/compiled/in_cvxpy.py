@@ -6,7 +6,7 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from gengm.compiled.piece import Piece
+from gengm.compiled.piece import LogDet, Piece, Unknown
 from gengm.compiled.rewriting import nuclear_norm
 from gengm.numerics import projections as kinds
 from gengm.numerics.cones import Cones, triangle
@@ -48,6 +48,19 @@ def form_in_cvxpy(form: Form, x: Any) -> list[Any]:
     return linear + cones_in_cvxpy(form.cones, lambda rows: form.b[rows] - form.M[rows] @ x)
 
 
+def _likelihood(block: LogDet, vectors: dict[Any, Any]) -> Any:
+    """The cost of ``block``, whose unknowns are among these ``vectors``."""
+
+    def matrix(unknown: Unknown) -> Any:
+        return cp.reshape(vectors[unknown.key][unknown.places.ravel()], unknown.places.shape, "C")
+
+    A, q = matrix(block.A), len(block.A.places)
+    if not block.T.size:
+        return -block.weight * cp.log_det(A)
+    X = A @ block.factor[:q] + matrix(block.T) @ block.factor[q:]
+    return block.weight * (cp.matrix_frac(X, A) - cp.log_det(A))
+
+
 def pieces_in_cvxpy(pieces: Sequence[Piece], matrices: dict[Any, Any]) -> list[Any]:
     """The ``pieces`` in these ``matrices``, by key. Every other unknown gets a new variable."""
     vectors, parts = {}, list[Any]()
@@ -58,6 +71,7 @@ def pieces_in_cvxpy(pieces: Sequence[Piece], matrices: dict[Any, Any]) -> list[A
                 vectors[unknown.key] = cp.vec(matrices[unknown.key], "C")[entries]
             elif unknown.key not in vectors:
                 vectors[unknown.key] = cp.Variable(unknown.size)
+        parts += [_likelihood(block, vectors) for block in piece.likelihoods]
         x = [vectors[unknown.key] for unknown in piece.unknowns]
         own = len(piece.form.c) - sum(part.size for part in x)
         x += [cp.Variable(own)] if own else []

@@ -2,13 +2,14 @@
 
     minimise  Σ_k weight_k·f_k(A_k, T_k) + cᵀx + d + g(b − Mx)
 
-Each f_k is the smooth part of a group's problem. The rest is a `Form`, in which x holds the groups'
-A and T, then the user's variables, and then those that the compilation added. All are equilibrated.
+Each f_k is the smooth part of a group's problem, or a likelihood that was found in the user's
+terms. The rest is a `Form`, in which x holds the groups' A and T, then the user's other variables,
+and then those that the compilation added. All are equilibrated.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +22,18 @@ from gengm.compiled.piece import Piece, Source, Unknown
 from gengm.numerics.cones import triangle
 from gengm.numerics.form import Form
 from gengm.numerics.linalg import FEASIBILITY
+from gengm.numerics.projections import ZERO
 from gengm.posed import Point, Posed
 
 Matrices = tuple[Array, Array]
+Values = dict[Any, Array]  # Of unknowns, by their keys.
 Scalar = TypeVar("Scalar", bound=np.generic)
+
+
+def keyed(matrices: Sequence[Matrices]) -> Values:
+    """The precision and the links of each of the user's groups, as the values of unknowns."""
+    pairs = enumerate(matrices)
+    return {(kind, k): M for k, both in pairs for kind, M in zip("AT", both, strict=True)}
 
 
 class Scaled(NamedTuple):
@@ -42,30 +51,34 @@ class Cache:
 
     compilers: dict[Hashable, list[Callable[[], Piece]]] = field(default_factory=dict)
     scaled: Scaled | None = None
+    smooth: list[Posed] = field(default_factory=list)  # The likelihoods that were found.
 
 
 @dataclass(frozen=True, eq=False)
 class Group:
     """A likelihood, and the columns of x that hold its upper triangle of A and its T.
 
-    A known precision has none. The penalties of ``problem`` play no part.
+    A known precision has none. The penalties of ``problem`` play no part. At a ``weight`` of zero
+    the group only names its columns. One that was found in a term has that term's ``source``.
     """
 
     problem: Posed
     weight: float
     of_A: slice
     of_T: slice
+    source: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     """``unknowns`` gives the columns of each matrix and variable.
 
-    The user's units are ``columns`` times x, and a move of ``unit`` in x is one of unit scale. With
-    no ``likelihood``, the groups only name their columns, and the form is the whole objective.
+    The user's units are ``columns`` times x, and a move of ``unit`` in x is one of unit scale. The
+    first groups were ``found`` in the user's terms, and the others are the user's own.
 
-    Each of ``sources`` has a row of ``linear_costs`` and one of ``constants``. The first row of
-    each cone is ``row_factors`` times what it was as compiled.
+    Each of ``sources`` has a row of ``linear_costs`` and one of ``constants``. The rows are those
+    that were compiled, times each of ``row_steps``. The objective varies by about
+    ``objective_unit``, in which is the ``objective_factor`` that the user has put on it.
     """
 
     groups: tuple[Group, ...]
@@ -76,23 +89,45 @@ class Model:
     sources: tuple[Source, ...]
     linear_costs: sparse.csr_array
     constants: Array
-    row_factors: Array
-    likelihood: bool = True
+    row_steps: tuple[sparse.csr_array, ...]
+    objective_unit: float
+    objective_factor: float = 1.0
+    found: int = 0
+
+    @cached
+    def likelihoods(self) -> tuple[Group, ...]:
+        """The groups whose smooth part is in the objective. They come first."""
+        return tuple(group for group in self.groups if group.weight)
 
     @property
-    def likelihoods(self) -> tuple[Group, ...]:
-        """The groups whose smooth part is in the objective."""
-        return self.groups if self.likelihood else ()
+    def shown(self) -> tuple[Group, ...]:
+        """The groups that the user posed. A plain CVXPY program has none."""
+        return self.groups[self.found :]
 
     @property
     def width(self) -> int:
-        """How many columns the groups' matrices take."""
-        return self.groups[-1].of_T.stop
+        """How many columns the likelihoods' matrices take."""
+        return self.likelihoods[-1].of_T.stop if self.likelihoods else 0
 
     @cached
-    def objective_unit(self) -> float:
-        """The size in which tolerances are measured."""
-        return max(group.problem.objective_unit for group in self.groups)
+    def parts(self) -> dict[str, tuple[Unknown, slice]]:
+        """The user's own variables by name, with their columns. A repeated name gets a number."""
+        found = dict[str, tuple[Unknown, slice]]()
+        for unknown, at in self.unknowns:
+            if unknown.variable is not None:
+                name = unknown.variable.name()
+                found[f"{name}_{len(found)}" if name in found else name] = unknown, at
+        return found
+
+    def without_likelihoods(self) -> "Model":
+        """The model whose objective is the form alone."""
+        return replace(self, groups=tuple(replace(group, weight=0.0) for group in self.groups))
+
+    def unscaled(self, y: Array) -> Array:
+        """The multipliers ``y`` as those of the rows that were compiled."""
+        for step in reversed(self.row_steps):
+            y = step.T @ y
+        return y
 
     def matrices(self, x: Array) -> list[Matrices]:
         """Each group's A and T in the user's units."""
@@ -104,9 +139,9 @@ class Model:
         return found
 
     def vector(self, matrices: Sequence[Matrices], slopes: bool = False) -> Array:
-        """The x that holds ``matrices``, and zeros. As ``slopes``, they give a gradient in x."""
+        """The x that holds the first groups' ``matrices``. As ``slopes``, they give a gradient."""
         x = np.zeros(len(self.columns))
-        for group, (A, T) in zip(self.groups, matrices, strict=True):
+        for group, (A, T) in zip(self.groups, matrices, strict=False):
             i, j = triangle(len(A))[:2]
             upper, links = A[i, j], T.ravel()
             if slopes:  # An entry off the diagonal stands in the matrix twice.
@@ -119,7 +154,38 @@ class Model:
             x[group.of_T] = links
         return x * self.columns if slopes else x / self.columns
 
-    def values(self, x: Array) -> dict[Hashable, Array]:
+    def holding(self, values: Values) -> tuple[Array, Mask]:
+        """The x in which unknowns have these ``values``, and the columns that those settle.
+
+        An equality settles a column if the others in it are settled. The rest are `without_links`.
+        """
+        x, is_settled = self.without_links(), np.zeros(len(self.columns), bool)
+        for unknown, at in self.unknowns:
+            if unknown.key in values:
+                x[at] = unknown.vector(values[unknown.key]) / self.columns[at]
+                is_settled[at] = True
+        equalities = self.form.take(self.form.cones.kind == ZERO)
+        while not is_settled.all() and len(equalities.b):
+            rest, open_ = equalities.given(is_settled, x), np.flatnonzero(~is_settled)
+            if not len(rows := np.flatnonzero(rest.lengths == 1)):
+                break
+            first = rest.M.indptr[rows]
+            x[open_[rest.M.indices[first]]] = rest.b[rows] / rest.M.data[first]
+            is_settled[open_[rest.M.indices[first]]] = True
+        return x, is_settled
+
+    def columns_of(self, keys: Container[Hashable]) -> Mask:
+        """The columns of the unknowns that have these ``keys``."""
+        chosen = np.zeros(len(self.columns), bool)
+        for unknown, at in self.unknowns:
+            chosen[at] = unknown.key in keys
+        return chosen
+
+    def cones_within(self, columns: Mask) -> Mask:
+        """The cones that hold no other column than these."""
+        return self.form.cones.sums(self.form.sizes @ ~columns) == 0
+
+    def values(self, x: Array) -> Values:
         """Each unknown's value in the user's units, by its key."""
         raw = x * self.columns + 0.0
         return {unknown.key: unknown.matrix(raw[at]) for unknown, at in self.unknowns}
@@ -136,14 +202,14 @@ class Model:
         for (A, _), (unit, links) in zip(self.matrices(x), self.matrices(self.unit), strict=True):
             change = np.sqrt(np.abs(A.diagonal()) / unit.diagonal())
             sizes.append((unit * np.outer(change, change), links * change[:, None]))
-        known = self.vector(sizes)[: self.width]
+        known = self.vector(sizes)[: self.groups[-1].of_T.stop if self.groups else 0]
         scaling = equilibrate_at(self.form, known, x, self.objective_unit)
         return replace(
             self,
             form=scaling.apply(self.form),
             columns=self.columns * scaling.columns,
             unit=scaling.unit,
-            row_factors=self.row_factors * scaling.factor[: len(self.row_factors)],
+            row_steps=(*self.row_steps, *scaling.steps),
         )
 
     def assign(self, x: Array) -> None:
@@ -178,18 +244,6 @@ class Model:
             columns[group.of_A] = False
         return columns
 
-    def costs(self, x: Array) -> Array:
-        """What each source costs, as it was compiled."""
-        of_cones = self.form.cones.costs(self.form.b - self.form.M @ x)
-        of_sources = np.bincount(self.form.source, of_cones, len(self.sources))
-        return self.linear_costs @ (x * self.columns) + self.constants + of_sources
-
-    @cached
-    def is_of_matrices(self) -> Mask:
-        """The cones that hold no other column than those of the groups' matrices."""
-        is_further = np.arange(len(self.columns)) >= self.width
-        return self.form.cones.sums(self.form.sizes @ is_further) == 0
-
     @cached
     def allowance(self) -> Array:
         """How far each cone may be missed: by what a move of `FEASIBILITY` in each entry causes.
@@ -218,7 +272,7 @@ class Model:
             kept[group.of_T] = np.tile(np.isin(np.arange(problem.p), some), problem.q)
             of_A = slice(first, first + group.of_A.stop - group.of_A.start)
             of_T = slice(of_A.stop, of_A.stop + problem.q * len(some))
-            groups.append(Group(problem.restricted(some), group.weight, of_A, of_T))
+            groups.append(replace(group, problem=problem.restricted(some), of_A=of_A, of_T=of_T))
             first = of_T.stop
         form = self.form.given(~kept, np.zeros(len(kept)))
         used = form.cones.sums(form.lengths) > 0
@@ -264,8 +318,18 @@ class ModelPoint:
         return self.value
 
     def matrices(self) -> list[Matrices]:
-        """Each group's A and T in the user's units."""
-        return self.model.matrices(self.x)
+        """The A and T of each of the user's groups, in the user's units."""
+        return self.model.matrices(self.x)[self.model.found :]
+
+    def costs(self) -> Array:
+        """What each source costs, as it was compiled."""
+        model, form = self.model, self.model.form
+        of_cones = form.cones.costs(form.b - form.M @ self.x)
+        costs = model.linear_costs @ (self.x * model.columns) + model.constants
+        for group, point in zip(model.likelihoods, self.points, strict=True):
+            if group.source is not None:
+                costs[group.source] += group.weight * point.objective
+        return costs + np.bincount(form.source, of_cones, len(model.sources))
 
     def in_model(self, model: Model) -> "ModelPoint":
         """The same point in a ``model`` that has other units or other cones."""

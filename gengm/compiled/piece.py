@@ -1,7 +1,7 @@
 """`Piece`: one term or constraint as a `Form`, with the variables that its columns belong to."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,36 +18,48 @@ MAX_TEXT = 240  # Characters of a term's printed form.
 MAX_PRINTED = 3  # Parts of one source.
 
 
+class Imaginary(NamedTuple):
+    """The imaginary part of a matrix is ``signs`` times the unknowns at its ``places``."""
+
+    places: Indices
+    signs: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Unknown:
     """A matrix of unknowns. ``places`` numbers its entries, with −1 for one that is always zero.
 
-    The ``key`` of Ωyy and Ωyx is "A" or "T" with the group's number.
-    That of a user's ``variable`` is that variable.
+    The ``key`` of Ωyy and Ωyx is "A" or "T" with the group's number, or with a token for a
+    likelihood that was found. That of a user's ``variable`` is that variable.
     """
 
     key: Any
     places: Indices
     variable: Any = None
+    imaginary: Imaginary | None = None
 
     @classmethod
-    def precision(cls, q: int, group: int = 0) -> "Unknown":
+    def precision(cls, q: int, group: Hashable = 0) -> "Unknown":
         """The upper triangle of a group's Ωyy."""
         return cls(("A", group), triangle(q)[3])
 
     @classmethod
-    def links(cls, q: int, p: int, group: int = 0) -> "Unknown":
+    def links(cls, q: int, p: int, group: Hashable = 0) -> "Unknown":
         """A group's Ωyx, row by row."""
         return cls(("T", group), np.arange(q * p).reshape(q, p))
 
     @property
     def size(self) -> int:
         """The number of unknowns."""
-        return int(self.places.max(initial=-1)) + 1
+        last = self if self.imaginary is None else self.imaginary
+        return int(max(self.places.max(initial=-1), last.places.max(initial=-1))) + 1
 
     def matrix(self, values: Array) -> Array:
         """The array that holds these ``values``."""
-        return np.append(values, 0.0)[self.places]
+        padded = np.append(values, 0.0)
+        if self.imaginary is None:
+            return padded[self.places]
+        return padded[self.places] + 1j * self.imaginary.signs * padded[self.imaginary.places]
 
     def assign(self, values: Array) -> None:
         """Leave these ``values`` in the user's variable, if this is one."""
@@ -59,7 +71,9 @@ class Unknown:
     def vector(self, matrix: Any) -> Array:
         """The values in ``matrix``."""
         values = np.zeros(self.size + 1)
-        values[self.places] = matrix
+        values[self.places] = np.real(matrix)
+        if self.imaginary is not None:
+            values[self.imaginary.places] = self.imaginary.signs * np.imag(matrix)
         return values[:-1]
 
 
@@ -146,28 +160,44 @@ class Source:
 
 
 @dataclass(frozen=True, eq=False)
+class LogDet:
+    """The cost ``weight·(−logdet A + tr(Xᵀ A⁻¹ X))``, where ``X = [A T] @ factor``."""
+
+    weight: float
+    A: Unknown
+    T: Unknown
+    factor: Array
+
+
+@dataclass(frozen=True, eq=False)
 class Piece:
-    """The first columns of ``form`` are those of ``unknowns``, in turn. The rest are its own."""
+    """The first columns of ``form`` are those of ``unknowns``, in turn. The rest are its own.
+
+    Its cost is that of the form and that of the ``likelihoods``.
+    """
 
     form: Form
     unknowns: tuple[Unknown, ...]
     source: Source
+    likelihoods: tuple[LogDet, ...] = ()
 
     def times(self, factor: float) -> "Piece":
         """The costs multiplied by ``factor``, under the same constraints."""
         source = replace(self.source, factor=factor * self.source.factor)
-        return Piece(self.form.times(factor), self.unknowns, source)
+        likelihoods = tuple(replace(f, weight=factor * f.weight) for f in self.likelihoods)
+        return Piece(self.form.times(factor), self.unknowns, source, likelihoods if factor else ())
 
     def in_group(self, group: int, weight: float) -> "Piece":
         """A piece of one problem, as part of a model in which that is a group of this weight."""
 
         def moved(unknown: Unknown) -> Unknown:
-            return (
-                replace(unknown, key=(unknown.key[0], group))
-                if unknown.variable is None
-                else unknown
-            )
+            if unknown.variable is not None:
+                return unknown
+            kind, owner = unknown.key
+            return replace(unknown, key=(kind, group if owner == 0 else (owner, group)))
 
         leaves = [leaf._replace(unknown=moved(leaf.unknown)) for leaf in self.source.leaves]
         source = replace(self.source, name=f"{self.source.name} of group {group}", leaves=leaves)
-        return Piece(self.form, tuple(map(moved, self.unknowns)), source).times(weight)
+        likelihoods = tuple(replace(f, A=moved(f.A), T=moved(f.T)) for f in self.likelihoods)
+        piece = Piece(self.form, tuple(map(moved, self.unknowns)), source, likelihoods)
+        return piece.times(weight)

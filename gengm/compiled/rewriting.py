@@ -73,7 +73,7 @@ class Rewriter:
         if id(node) in self.stand_ins:
             return self.stand_ins[id(node)]
         if (id(node), is_added) not in self._done:
-            self._done[id(node), is_added] = node, _with_sign_of(node, self._new(node, is_added))
+            self._done[id(node), is_added] = node, with_sign_of(node, self._new(node, is_added))
         return self._done[id(node), is_added][1]
 
     def _new(self, node: Node, is_added: bool) -> Node:
@@ -98,6 +98,8 @@ class Rewriter:
             return self(plainer, is_added)
         if is_real and is_added and (whole := self._whole(node, atom)) is not None:
             return whole
+        if not is_real and is_added and (whole := self._of_complex(node, atom)) is not None:
+            return whole
         args = [self(arg, is_added and is_real and atom.kind in ADDING) for arg in atom.args]
         if is_real and atom.kind == "matrix_frac":
             return matrix_frac(*args)
@@ -118,14 +120,14 @@ class Rewriter:
             return cp.square(near) + 2 * atom.threshold * cp.abs(x - near)
         if atom.kind == "quad_form" and last.is_constant():
             sign = 1 if node.is_convex() else -1
-            rows = root(sign * self._value(last))
+            rows = root(sign * self.value(last))
             return sign * cp.sum_squares(sparse.csr_array(rows) @ x) if len(rows) else 0 * cp.sum(x)
         if atom.kind == "matrix_frac" and last.is_constant():
             return matrix_frac(x, self._fixed(last))
         if atom.kind == "sum_largest" and atom.k >= x.size / node.size:
             return cp.sum(x, atom.axis, atom.keepdims)
         if atom.kind == "dotsort" and last.size == x.size:
-            weights = self._value(last).ravel()
+            weights = self.value(last).ravel()
             rest = weights[weights > weights.min()] - weights.min()
             return weights.min() * cp.sum(x) + (cp.dotsort(x, rest) if len(rest) else 0)
         return None
@@ -139,12 +141,13 @@ class Rewriter:
         f, *recession = (internals.substituted(function, new) for function in functions)
         return cp.perspective(f, new[id(atom.args[0])], *recession)
 
-    def _value(self, constant: Node) -> Array:
+    def value(self, constant: Node) -> Array:
+        """The present value of a ``constant``. The result is then of that value alone."""
         self.read_parameter |= bool(internals.parameters([constant]))
         return self.constants(constant)
 
     def _fixed(self, constant: Node) -> Node:
-        return cp.Constant(self._value(constant))
+        return cp.Constant(self.value(constant))
 
     def _whole(self, node: Node, atom: Atom) -> Node | None:
         """The variable that stands for ``node``, if that is a norm or a square of an affine x."""
@@ -163,10 +166,19 @@ class Rewriter:
         if atom.kind == "nuclear norm" and x.ndim == 2:
             return self._mark(x, (), NUCLEAR, x.shape[0])
         if atom.kind == "quad_over_lin" and atom.args[1].is_constant():
-            divisor = self._value(atom.args[1]).item()
+            divisor = self.value(atom.args[1]).item()
             if divisor > 0:
                 return cp.sum(self._mark(x, x.shape, SQUARE), atom.axis, atom.keepdims) / divisor
         return None
+
+    def _of_complex(self, node: Node, atom: Atom) -> Node | None:
+        """The same for the moduli of a complex x, which are norms of two real entries."""
+        x = atom.args[0]
+        if atom.kind not in ("abs", "norm1") or not x.is_affine() or x.ndim > 2:
+            return None
+        pairs = cp.vstack([cp.vec(cp.real(x), "F"), cp.vec(cp.imag(x), "F")])
+        moduli = cp.reshape(self._mark(pairs, (1, x.size), NORM), x.shape, "F")
+        return moduli if atom.kind == "abs" else cp.sum(moduli, atom.axis, atom.keepdims)
 
     def _mark(self, x: Node, shape: tuple[int, ...], kind: int, height: int = 0) -> cp.Variable:
         """A variable of ``shape``, whose entries each stand for those that they spread on."""
@@ -180,7 +192,7 @@ class Rewriter:
         return variable
 
 
-def _with_sign_of(old: Node, new: Node) -> Node:
+def with_sign_of(old: Node, new: Node) -> Node:
     """``new``, with the sign by which the atoms around ``old`` are convex."""
     if isinstance(old, cp.Constraint) or new.is_complex():
         return new

@@ -9,23 +9,24 @@ import cvxpy as cp
 import numpy as np
 
 from gengm._support.errors import Refusal
-from gengm.compiled.compilation import Frozen, Joint
-from gengm.compiled.compiler import Compiler, compilers, split
+from gengm.compiled.compilation import Joint, frozen
+from gengm.compiled.compiler import Compiler, compilers, parameter_values, split
+from gengm.compiled.finding import multiple_of
 from gengm.compiled.rewriting import matrix_frac
 from gengm.conic.terms import SMOOTH, Terms, build
 from gengm.data.arrays import as_matrix
 from gengm.expressions import internals
 from gengm.expressions.checks import check
-from gengm.expressions.evaluation import Evaluation
+from gengm.expressions.evaluation import Evaluation, violations
 from gengm.penalties import Bounds
 from gengm.posed import Posed
 from gengm.posed.candidates import as_candidate, repaired
-from gengm.posed.settings import Added
 from gengm.problem import Problem
 from gengm.problem.typeset import objective
 from gengm.solvers import solve
 from gengm.solvers.job import WarmStart
 from gengm.solvers.own_solver import Solver
+from gengm.solvers.programs import put_duals
 from gengm.solvers.solution import Result
 
 # The settings under which a problem has no such term.
@@ -122,17 +123,23 @@ class Formulation:
     def compiled(self) -> Posed | Joint:
         """See `problem`."""
         kept = self.intact() - {"own"} - self._with_variables()
-        alone = not {"log_det", "fit"} <= kept
-        if alone:
-            kept -= set(SMOOTH)
+        weight = self._factor_on("log_det")
+        scaled = {name for name in SMOOTH if self._factor_on(name) == weight}
+        if "structure" in kept and self._original["structure"].is_zero():
+            scaled.add("structure")
+        if not weight > 0 or "fit" not in scaled:
+            weight, scaled = 0.0, set()
+        kept = kept - set(SMOOTH) | scaled
         leaves = [leaf for group in self.groups for leaf in group.leaves]
         with self.lock:
             parts = compilers(*self._named(kept), leaves, self._compilers)
-            added = Added(Frozen(tuple(part.piece() for part in parts)), alone)
+            added = frozen([part.piece() for part in parts], weight)
         problems = tuple(_stripped(group, kept) for group in self.groups)
         if self.weights is not None:
             return Joint(problems, self.weights, added)
-        return Posed.replace(problems[0], constraints=added) if parts or alone else problems[0]
+        return (
+            Posed.replace(problems[0], constraints=added) if parts or weight != 1 else problems[0]
+        )
 
     def assign(self, precision: Any, direct_links: Any) -> None:
         """Put these matrices in the variables behind `precision` and `direct_links`."""
@@ -145,10 +152,8 @@ class Formulation:
     def take(self, solution: Result) -> tuple[float, ...]:
         """Put ``solution`` in the variables, and return its miss of each added constraint."""
         self.assign(solution.precision, solution.direct_links)
-        rules = self.own_constraints()
-        evaluation = Evaluation(internals.present_values(rules))
-        conditions = (evaluation.part(rule)[1] for rule in rules)
-        return tuple(max(condition.violation for condition in some) for some in conditions)
+        put_duals(self._compilers.values(), solution.answer)
+        return violations(self.own_constraints())
 
     def intact(self) -> set[str]:
         """The original terms that are still there, with the constraints that go with them."""
@@ -158,6 +163,23 @@ class Formulation:
             for name, term in self._original.items()
             if self.terms.get(name) is term and self._constraints_of({name}) <= present
         }
+
+    def _factor_on(self, name: str) -> float:
+        """The number by which the user has multiplied an original term, or 0 if it is gone."""
+
+        def value(constant: Any) -> Any:
+            given = parameter_values(internals.parameters([constant]))
+            return Evaluation({id(leaf): number for leaf, number in given.items()})(constant)
+
+        term, factor = self.terms.get(name), 1.0
+        while term is not self._original[name]:
+            if not isinstance(term, cp.Expression):
+                return 0.0
+            inner, number = multiple_of(term, value)
+            if inner is term:
+                return 0.0
+            term, factor = inner, factor * number
+        return factor
 
     def own_constraints(self) -> list[Any]:
         """The constraints that were added, in their order."""
@@ -232,7 +254,7 @@ def formulate(problem: Problem | Sequence[Problem], weights: Any = None) -> Form
     shares = np.ones(len(problems)) if weights is None else as_matrix(weights, "weights").ravel()
     if len(shares) != len(problems) or not (shares > 0).all():
         raise Refusal(f"weights must be {len(problems)} positive numbers, one for each problem.")
-    if any(one.added is not None and one.added.stands_alone for one in problems):
+    if not all(one.settings.smooth_weight for one in problems):
         raise Refusal("Each problem of a list needs its likelihood.")
     groups = tuple(build(one.current(), k) for k, one in enumerate(problems))
     terms = {

@@ -69,8 +69,8 @@ def build(problem: Posed, group: int = 0, fixed_links: Array | None = None) -> T
     if problem.beta > 1:
         parts["structure"] = [cp.power(u, problem.beta, approx=False) for u in parts["structure"]]
     if problem.added is not None:
-        if problem.added.stands_alone:
-            parts |= {name: [] for name in SMOOTH}
+        if (weight := problem.added.weight) != 1:
+            parts |= {name: [weight * part for part in parts[name] if weight] for name in SMOOTH}
         parts["own"] = problem.added(precision, as_expression(links) if p else links)
         for part in parts["own"]:
             check("constraints", part)

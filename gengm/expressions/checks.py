@@ -45,11 +45,6 @@ def _require_known(name: str, node: Node) -> None:
     if isinstance(node, cp.Variable):
         if internals.attributes(node).keys() & {"boolean", "integer"}:
             raise Refusal(f"{name} has an integer variable, so it is not convex.")
-        if node.is_complex():
-            raise Refusal(
-                f"{name} has the complex variable {node.name()}. Give its real and imaginary "
-                "parts a variable each."
-            )
         return
     atom = internals.describe(node)
     if atom.kind == "FiniteSet":

@@ -4,7 +4,7 @@ CVXPY's ``value`` will not do. It reads the variables, which other threads share
 nodes another shape than they declare, so that ``2 * upper_tri(A)`` gets the wrong sum.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -185,6 +185,13 @@ class Evaluation:
                 fixed = own if side.is_constant() else 0.0
             size, constant = size + own, constant + fixed
         return size, constant
+
+
+def violations(constraints: Sequence[Node]) -> tuple[float, ...]:
+    """The largest miss of each of ``constraints``, at the variables' present values."""
+    evaluation = Evaluation(internals.present_values(constraints))
+    conditions = (evaluation.part(constraint)[1] for constraint in constraints)
+    return tuple(max(condition.violation for condition in some) for some in conditions)
 
 
 def _norms(X: Array, axis: int) -> Array:

@@ -3,6 +3,7 @@
 A new series of CVXPY may change any of them, so pyproject.toml caps CVXPY at the tested one.
 """
 
+import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -23,6 +24,8 @@ from cvxpy.atoms.affine.vstack import Vstack
 from cvxpy.atoms.perspective import PerspectiveAtom
 from cvxpy.atoms.suppfunc import SuppFuncAtom
 from cvxpy.lin_ops.lin_utils import get_id
+from cvxpy.problems.problem import SolverStats
+from cvxpy.reductions.solution import Solution
 from cvxpy.transforms.partial_optimize import PartialProblem
 from scipy import sparse
 
@@ -67,6 +70,7 @@ _KINDS: dict[type, tuple[str, dict[str, str]]] = {
     cp.imag: ("imag", {}),
     cp.dotsort: ("dotsort", {}),
     cp.GeoMeanApprox: ("geo_mean", {"error": "approx_error"}),
+    cp.log_det: ("log_det", {}),
     cp.HuberAtom: ("huber", {"threshold": "M"}),
     cp.MatrixFrac: ("matrix_frac", {}),
     cp.norm1: ("norm1", _AXIS),
@@ -110,6 +114,28 @@ def describe(node: Node) -> Atom:
     kind, settings = _KINDS.get(type(node), ("", {}))
     values = {ours: getattr(node, theirs) for ours, theirs in settings.items()}
     return Atom(kind=kind, args=arguments(node), **values)
+
+
+def operator(node: Node) -> str:
+    """The sign of the product, quotient or transpose that ``node`` is, or "" for any other."""
+    if type(node) is cp.transpose and node.axes is None:
+        return "T"
+    signs = {cp.multiply: "*", cp.MulExpression: "@", binary_operators.DivExpression: "/"}
+    return signs.get(type(node), "")
+
+
+def are_alike(first: Node, second: Node) -> bool:
+    """Whether the same atoms build both from the same variables, parameters and numbers."""
+    if first is second:
+        return True
+    if type(first) is not type(second) or first.shape != second.shape:
+        return False
+    if isinstance(first, cp.Constant):
+        return np.array_equal(_dense(first.value), _dense(second.value))
+    if not first.args or len(first.args) != len(second.args):
+        return False
+    has_same_settings = pickle.dumps(first.get_data()) == pickle.dumps(second.get_data())
+    return has_same_settings and all(map(are_alike, first.args, second.args))
 
 
 def arguments(node: Node) -> Sequence[Node]:
@@ -257,6 +283,7 @@ def with_attributes(expression: Node, names: Iterable[str]) -> Node:
     wrappers = {
         "diag": wraps.symmetric_wrap,
         "symmetric": wraps.symmetric_wrap,
+        "hermitian": wraps.hermitian_wrap,
         "PSD": wraps.psd_wrap,
         "NSD": wraps.nsd_wrap,
         "nonneg": wraps.nonneg_wrap,
@@ -305,6 +332,7 @@ class Arrays:
     exponential: int
     power: list[float]
     first: dict[int, int]
+    duals: "Duals"
 
     def place(self, item: cp.Variable | cp.Constraint) -> Indices | None:
         """The columns of a variable or the rows of a linear constraint, if it has any."""
@@ -314,7 +342,7 @@ class Arrays:
 def arrays(program: cp.Problem) -> Arrays:
     """``program``, compiled at its parameters' values."""
     data: Any
-    data, _, inverse = program.get_problem_data(
+    data, chain, inverse = program.get_problem_data(
         cp.SCS, ignore_dpp=not program.is_dpp(), solver_opts={"use_quad_obj": False}
     )
     compiled, dims = data[cp.settings.PARAM_PROB], data["dims"]
@@ -335,7 +363,44 @@ def arrays(program: cp.Problem) -> Arrays:
         dims.exp,
         dims.p3d,
         first,
+        Duals(chain, inverse, len(data["c"])),
     )
+
+
+@dataclass(frozen=True, eq=False)
+class Duals:
+    """The way back from a compiled program's multipliers to its constraints."""
+
+    _chain: Any
+    _inverse: Any
+    _columns: int
+
+    def of(self, constraints: Sequence[Node], y: Array) -> list[Any]:
+        """What CVXPY would keep for each of ``constraints``, if a solver had found ``y``."""
+        info = {"status_val": 1, "solve_time": 0, "setup_time": 0, "iter": 0, "pobj": 0.0}
+        raw = {"x": np.zeros(self._columns), "y": y, "info": info}
+        found = self._chain.invert(raw, self._inverse).dual_vars
+        return [found.get(constraint.id) for constraint in constraints]
+
+
+def put_dual(constraint: Node, value: Any) -> None:
+    """Set the ``dual_value`` of ``constraint`` to one of `Duals`, or to ``None``."""
+    if value is not None:
+        constraint.save_dual_value(value)
+        return
+    for variable in constraint.dual_variables:
+        variable.save_value(None)
+
+
+def put_result(program: Any, status: str, value: float, seconds: float, details: object) -> None:
+    """Set the ``status``, ``value``, ``solution`` and ``solver_stats`` of ``program``."""
+    stats = {cp.settings.SOLVE_TIME: seconds, cp.settings.EXTRA_STATS: details}
+    with filtered(RuntimeWarning):  # CVXPY discourages reading a sparse variable.
+        primal = {variable.id: variable.value for variable in program.variables()}
+    dual = {constraint.id: constraint.dual_value for constraint in program.constraints}
+    program._status, program._value = status, value
+    program._solution = Solution(status, value, primal, dual, stats)
+    program._solver_stats = SolverStats.from_dict(stats, "GENGM")
 
 
 @dataclass(frozen=True, eq=False)

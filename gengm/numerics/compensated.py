@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from gengm._support.kernels import strict_kernel
-from gengm._support.types import Array
+from gengm._support.types import Array, Indices
 
 
 def product(left: Array, right: Array, start: Array | None = None) -> Array:
@@ -42,3 +42,15 @@ def _accumulate(total: Array, left: Array, right: Array) -> None:
                 row[j] = new
         for j in range(len(row)):
             row[j] += lost[j]
+
+
+@strict_kernel
+def sums_by(labels: Indices, terms: Array, count: int) -> Array:
+    """The sum of the ``terms`` with each of ``count`` labels. It errs no more than a `product`."""
+    total, lost = np.zeros(count), np.zeros(count)
+    for at, label in enumerate(labels):
+        new = total[label] + terms[at]
+        kept = new - total[label]
+        lost[label] += (total[label] - (new - kept)) + (terms[at] - kept)
+        total[label] = new
+    return total + lost

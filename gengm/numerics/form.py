@@ -108,16 +108,31 @@ class Form:
 
     def tidied(self) -> "Form":
         """The same function, without the rows that are idle, constant or repeated."""
+        stand_ins = self._stand_ins
+        is_used = stand_ins >= 0
+        weight = np.bincount(stand_ins[is_used], self.cones.weight[is_used], len(stand_ins))
+        merged = replace(self, cones=replace(self.cones, weight=weight.astype(float)))
+        return merged.take(stand_ins == np.arange(len(stand_ins)))
+
+    def untidied(self, y: Array) -> Array:
+        """The multipliers ``y`` of the `tidied` form as those of this one. Repeats share evenly."""
+        cones, stand_ins = self.cones, self._stand_ins
+        spread = np.zeros(len(self.b))
+        spread[(stand_ins == np.arange(len(stand_ins)))[cones.of_row]] = y
+        at = np.flatnonzero((stand_ins >= 0) & (cones.size == 1))
+        firsts = stand_ins[at]
+        spread[cones.starts[at]] = spread[cones.starts[firsts]] / np.bincount(firsts)[firsts]
+        return spread
+
+    @cached
+    def _stand_ins(self) -> Indices:
+        """For each cone, the first that is equal to it, or −1 if it is idle."""
         cones, idle = self.cones, self._idle()
+        stand_ins = np.where(idle, -1, np.arange(len(idle)))
         is_single = np.isin(cones.kind, (ZERO, NONNEGATIVE, NORM, SQUARE)) & (cones.size == 1)
         at, repeats = self._in_runs(np.flatnonzero(is_single & ~idle))
-        if not repeats.any():
-            return self.take(~idle)
-        # The first of each run takes the weights of the others.
-        firsts, weight = np.flatnonzero(~repeats), cones.weight.copy()
-        weight[at[firsts]] = np.add.reduceat(weight[at], firsts)
-        idle[at[repeats]] = True
-        return replace(self, cones=replace(cones, weight=weight)).take(~idle)
+        stand_ins[at] = at[~repeats][np.cumsum(~repeats) - 1]
+        return stand_ins
 
     def _idle(self) -> Mask:
         """The costs that are zero for every x, and the constraints that every x meets."""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from gengm._support.types import Array, Mask
+from gengm.numerics import compensated
 from gengm.numerics.anderson import Anderson
 from gengm.numerics.cones import Cones
 from gengm.numerics.equations import Equations
@@ -113,7 +114,7 @@ class Interior:
         N = self.equations.N
         terms = N.data * np.repeat(u, np.diff(N.indptr))
         count = np.bincount(N.indices, minlength=len(target))
-        total = sums_by(N.indices, terms, len(target))
+        total = compensated.sums_by(N.indices.astype(np.intp), terms, len(target))
         size = sums_by(N.indices, np.abs(terms), len(target))
-        rounding = EPS * (count + 4) * (size + np.abs(target))
+        rounding = EPS * (4 + EPS * count**2) * (size + np.abs(target))
         return self.equations.radius(np.abs(total - target) + rounding + error, doubt)

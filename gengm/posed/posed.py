@@ -22,6 +22,15 @@ from gengm.posed.structure import Csr, restrict
 class Posed:
     """Data under settings. `Problem` adds the checks, and the methods that evaluate."""
 
+    @classmethod
+    def smooth(cls, rows: Data) -> Self:
+        """The likelihood of ``rows``, with no prior and no penalty."""
+        none = dict.fromkeys(["structure", "links_penalty", "precision_penalty", "constraints"])
+        settings = none | {"mu": 1.0, "lam": 0.0, "eta": 0.0, "beta": 1.0}
+        problem = cls.__new__(cls)
+        problem._hold(rows, as_settings(rows, settings))
+        return problem
+
     def replace(self, **settings: Any) -> Self:
         """The same data under other settings. Nothing checks that an optimum exists."""
         return self.posed(settings=as_settings(self.rows, settings, self.settings))
@@ -143,7 +152,12 @@ class Posed:
     @property
     def objective_unit(self) -> float:
         """The size in which tolerances are measured."""
-        return self.precision.objective_unit(self.data)
+        return self.objective_factor * self.precision.objective_unit(self.data)
+
+    @property
+    def objective_factor(self) -> float:
+        """The factor that the user has put on the likelihood, and so on the tolerance."""
+        return 1.0 if self.added is None else self.added.objective_factor
 
     @property
     def has_dual(self) -> bool:

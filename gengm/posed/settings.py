@@ -23,11 +23,13 @@ DEFAULT_PENALTY = L1()
 class Added:
     """A user's own CVXPY costs and constraints, as a ``function`` of Ωyy and Ωyx.
 
-    If it ``stands_alone``, it is the whole objective and the smooth part is left out.
+    Beside them the smooth part has this ``weight``, which may be zero. ``objective_factor`` is the
+    largest weight of any likelihood in the whole, or 1 if there is none.
     """
 
     function: Callable[[Any, Any], Any]
-    stands_alone: bool = False
+    weight: float = 1.0
+    objective_factor: float = 1.0
 
     def __call__(self, precision: Any, direct_links: Any) -> list[Any]:
         """The costs and constraints, in one list."""
@@ -50,9 +52,9 @@ class Settings:
     precision: Precision
 
     @property
-    def has_smooth_part(self) -> bool:
-        """False if the user's own terms are the whole objective."""
-        return self.added is None or not self.added.stands_alone
+    def smooth_weight(self) -> float:
+        """The factor on the smooth part. It is zero if the user's terms are the whole objective."""
+        return 1.0 if self.added is None else self.added.weight
 
     def with_mu(self, mu: Weights) -> "Settings":
         """The same under other weights on the links."""

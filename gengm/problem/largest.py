@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gengm._support.types import Array
 from gengm.compiled.compilation import compile_model
-from gengm.compiled.model import Cache
+from gengm.compiled.model import Cache, keyed
 from gengm.posed.free import refit
 from gengm.posed.point import Residual
 from gengm.posed.posed import Posed
@@ -65,13 +64,14 @@ def _dual_norm(problem: Posed, slope: Array) -> float | None:
     alone = Posed.replace(
         problem, constraints=None, lam=0.0, precision_penalty=None, known_precision=identity
     )
-    model = replace(compile_model(alone, Cache()), likelihood=False)
+    model = compile_model(alone, Cache()).without_likelihoods()
     size = float(np.mean(1 / problem.units[1]))
-    if (rest := value_at(model, [(identity, none)]).high) == np.inf:
+    if (rest := value_at(model, keyed([(identity, none)])).high) == np.inf:
         return None
     x = cp.Variable(len(model.columns))
     cost, constraints = split(form_in_cvxpy(model.form, x))
-    gain = cp.Maximize(-model.vector([(identity, slope)], slopes=True) @ x)
+    links = model.shown[0].of_T
+    gain = cp.Maximize(-(slope.ravel() * model.columns[links]) @ x[links])
     program: Any = cp.Problem(gain, [(cost - rest) / size <= 1, *constraints])
     solved = solve_once(program, "clarabel", {}, np.inf).status in HAS_POINT
     return program.value / size * (1 + 1e-6) if solved and program.value > 0 else None

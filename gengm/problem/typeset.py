@@ -53,7 +53,7 @@ def _formulas(problem: Posed) -> tuple[dict[str, list[str]], dict[str, list[str]
     """The costs and the conditions, under the names that a formulation gives its terms."""
     names = "log_det", "fit", "structure", "precision_l1", "links_l1", "own"
     costs: dict[str, list[str]] = {name: [] for name in names}
-    if problem.settings.has_smooth_part:
+    if problem.settings.smooth_weight == 1:  # Any other counts among its own terms.
         costs["log_det"], costs["fit"] = [r"-\log\det A"], [r"\langle S_{yy}, A\rangle"]
         if problem.p:
             costs["fit"] += [

@@ -5,7 +5,7 @@ from typing import Any
 from gengm.certificate.of_model import OfModel
 from gengm.certificate.result import Certificate
 from gengm.compiled.compilation import Joint, compile_model
-from gengm.compiled.model import Matrices
+from gengm.compiled.model import Values
 from gengm.posed import Posed
 from gengm.solvers.failures import require_optimum_of
 from gengm.solvers.iterate import Iterate
@@ -35,20 +35,18 @@ def solved(job: Job, start: Iterate[Any], method: Method | None = None) -> Outco
 
 
 def with_multipliers(
-    problem: Posed | Joint, matrices: list[Matrices], gap: float, tolerance: float
+    problem: Posed | Joint, values: Values, gap: float, tolerance: float
 ) -> OfModel:
-    """A solution's ``matrices`` in the compiled model, under the bound of a sharper solve.
+    """A solution's ``values`` in the compiled model, under the bound of a sharper solve.
 
     A closed form has no multipliers for that model, so the splitting finds them from there.
     """
     run, warm = Run(min(max(gap / problem.objective_unit / 10, SHARPEST), 1e-6)), WarmStart()
     warm.relaxation_has_missed = True  # Its bound would have none either.
-    target = Compiled(problem, compile_model(problem, warm.cache), run.goal(problem), warm.cache)
-    found = conclude(
-        Job(target, run, warm), methods_of("auto", target), target.start(matrices)
-    ).proof
-    at_matrices = moved_to(found, matrices)
-    return at_matrices if at_matrices.gap <= max(tolerance, 2 * gap) else found
+    target = Compiled(problem, compile_model(problem, warm.cache), run, warm.cache)
+    found = conclude(Job(target, run, warm), methods_of("auto", target), target.start(values)).proof
+    there = moved_to(found, values)
+    return there if there.gap <= max(tolerance, 2 * gap) else found
 
 
 def has_multipliers(proof: Certificate[Any]) -> bool:

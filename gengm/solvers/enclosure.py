@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gengm.certificate.enclosure import Limits
+from gengm.certificate.enclosure import Enclosed
+from gengm.certificate.spread import Limits
 from gengm.data.labels import Names
 from gengm.posed import Posed
+from gengm.solvers.parts import is_named
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -18,27 +20,31 @@ class Enclosure:
     ----------
     precision, direct_links : (lower, upper)
         Two arrays of the matrix's shape, or two data frames if the data have names. For several
-        groups, each is a list of such pairs.
+        groups, each is a list of such pairs, and for a CVXPY program an empty list.
+    parts : dict of (lower, upper)
+        The same for each of your own variables, by its name. The limits of a complex one are
+        complex, and hold its real and its imaginary part.
     """
 
     precision: Limits | list[Limits]
     direct_links: Limits | list[Limits]
+    parts: dict[str, Limits]
 
     @classmethod
-    def of(
-        cls, problems: Sequence[Posed], limits: Sequence[tuple[Limits, Limits]], is_joint: bool
-    ) -> "Enclosure":
+    def of(cls, problems: Sequence[Posed], limits: Enclosed, is_joint: bool) -> "Enclosure":
         """Label each problem's ``limits``."""
-        pairs = list(zip(problems, limits, strict=True))
+        pairs = list(zip(problems, limits.groups, strict=True))
         of_A = [_labelled(A, one.response_names, one.response_names) for one, (A, _) in pairs]
         of_T = [_labelled(T, one.response_names, one.predictor_names) for one, (_, T) in pairs]
-        return cls(of_A, of_T) if is_joint else cls(of_A[0], of_T[0])
+        return cls(of_A, of_T, limits.parts) if is_joint else cls(of_A[0], of_T[0], limits.parts)
 
     def __repr__(self) -> str:
         said = []
-        for name, limits in (("precision", self.precision), ("direct_links", self.direct_links)):
+        named = {name: limits for name, limits in self.parts.items() if is_named(name)}
+        ours = ("precision", self.precision), ("direct_links", self.direct_links)
+        for name, limits in (*ours, *named.items()):
             groups = limits if isinstance(limits, list) else [limits]
-            widths = np.concatenate([np.ravel(upper - lower) for lower, upper in groups])
+            widths = np.abs(np.concatenate([[], *(np.ravel(high - low) for low, high in groups)]))
             if widths.size:
                 said.append(f"{name} to within {widths.max():.1e}")
         return f"Enclosure({', '.join(said)})"

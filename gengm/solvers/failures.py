@@ -51,7 +51,7 @@ def minimum(model: Model, run: Run | None = None) -> OfModel:
 
 def constraints_of(model: Model) -> Model:
     """The model's constraints, with no cost."""
-    return replace(model, form=model.form.times(0.0), likelihood=False)
+    return replace(model.without_likelihoods(), form=model.form.times(0.0))
 
 
 def require_optimum_of(job: Job, proof: OfModel) -> None:
@@ -83,9 +83,10 @@ def _require_feasible(model: Model, run: Run) -> None:
     if nearest is not None and is_written and not Reading(nearest).breaches(0.0):
         raise Disagreement(names[0], "its compiled form rules out a point that meets it")
     listed = "; ".join(map(in_sentence, names))
+    what = "no positive definite precision and no links" if model.shown else "no values"
     raise Infeasible(
-        f"The model is infeasible: it is proved that no positive definite precision and no "
-        f"links meet these together: {listed}. Loosen or drop one of them."
+        f"The model is infeasible: it is proved that {what} meet these together: {listed}. Loosen "
+        "or drop one of them."
     )
 
 
@@ -131,7 +132,10 @@ def _require_bounded(job: Job) -> None:
 def _called(unknown: Unknown) -> str:
     if unknown.variable is not None:
         return f"the variable {unknown.variable.name()}"
-    return "the precision" if unknown.key[0] == "A" else "the links"
+    kind, owner = unknown.key
+    if not isinstance(owner, int):
+        return "the argument of log_det" if kind == "A" else "the argument of matrix_frac"
+    return "the precision" if kind == "A" else "the links"
 
 
 def _feasible_point(model: Model, run: Run) -> ModelPoint | None:
@@ -151,7 +155,7 @@ def _rays(job: Job) -> Iterator[Array]:
     model, run = job.target.model, job.run
     far = _at_infinity(model)
     is_alone = np.bincount(model.form.M.indices, minlength=len(model.form.c)) == 0
-    is_alone[: model.width if model.likelihood else 0] = False
+    is_alone[: model.width] = False
     if (ray := _as_ray(far, np.where(is_alone, -model.form.c, 0.0))) and _descends(model, ray):
         yield ray.x
     if (flat := _where_data_are_flat(model, far)) is not None:
@@ -173,7 +177,9 @@ def _at_infinity(model: Model) -> Model:
     """The model's own terms as they look from afar. A square must stay as it is."""
     form, cones = model.form, model.form.cones
     cones = replace(cones, kind=np.where(cones.kind == SQUARE, ZERO, cones.kind))
-    return replace(model, form=replace(form, b=0 * form.b, d=0.0, cones=cones), likelihood=False)
+    return replace(
+        model.without_likelihoods(), form=replace(form, b=0 * form.b, d=0.0, cones=cones)
+    )
 
 
 def _as_ray(far: Model, direction: Array) -> ModelPoint | None:

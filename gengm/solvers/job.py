@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gengm.compiled.compilation import Joint
+from gengm.compiled.compilation import Joint, is_relative
 from gengm.compiled.model import Cache, Model
 from gengm.data.moments import Data
 from gengm.posed import Posed
@@ -49,12 +49,13 @@ class Job:
     def of(cls, problem: Posed | Joint, run: Run, warm: WarmStart | None = None) -> "Job":
         """The job of solving ``problem``."""
         warm = warm or WarmStart()
-        return cls(target_of(problem, warm.cache, run.goal(problem)), run, warm)
+        run.size = 0.0 if is_relative(problem) else None
+        return cls(target_of(problem, warm.cache, run), run, warm)
 
     @classmethod
     def auxiliary(cls, model: Model, run: Run) -> "Job":
         """The job of a side problem."""
-        return cls(Compiled.auxiliary(model, run.goal(model)), run, WarmStart())
+        return cls(Compiled.auxiliary(model, run), run, WarmStart())
 
     @property
     def goal(self) -> float:
@@ -64,8 +65,16 @@ class Job:
     def on(self, part: Posed | Model) -> "Job":
         """The same run, for a problem or a model that a method solves on its way."""
         if isinstance(part, Model):
-            return replace(self, target=Compiled.auxiliary(part, self.goal))
+            return replace(self, target=Compiled.auxiliary(part, self.run))
         return replace(self, target=ClosedForm(part, self.warm.cache))
+
+
+def tolerance_of(problem: Posed | Joint, tol: float, objective: float) -> float:
+    """The gap that ``tol`` stands for, where the optimum is about ``objective``."""
+    run = Run(tol)
+    run.size = 0.0 if is_relative(problem) else None
+    run.measure(objective)
+    return run.enough(problem)
 
 
 # A method goes on from the best iterate so far, and yields better ones.

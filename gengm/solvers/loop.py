@@ -23,6 +23,9 @@ LEAST_SHARE = 30  # Iterations that a method may take, however small its share.
 PROGRESS = 0.99  # A gap has improved if it falls below this share of the best so far.
 
 
+AT_LIMIT = "Raise time_limit", "Raise max_iter"  # How the advice begins, once a limit was reached.
+
+
 class Progress(NamedTuple):
     """One line of a solution's history."""
 
@@ -45,10 +48,10 @@ class Outcome(NamedTuple):
 def conclude(job: Job, methods: Iterable[Method], start: Iterate[Any]) -> Outcome:
     """Take ``methods`` in turn until one reaches the tolerance. Short of it, keep the best."""
     target, run, record = job.target, job.run, _Record(job, start)
-    enough = run.enough(target)
-    good_enough = max(run.tol, run.content or 0.0) * target.objective_unit
     for method in methods:
         proof = record.follow(method)
+        run.measure(proof.objective)
+        good_enough = max(run.tol, run.content or 0.0) * run.unit(target)
         if proof.gap <= good_enough or record.has_settled or run.is_spent:
             break
     proof = record.proof or target.prove(start, 0.0)
@@ -58,6 +61,7 @@ def conclude(job: Job, methods: Iterable[Method], start: Iterate[Any]) -> Outcom
         for seconds, objective, gap in record.history[:-1]
     ]
     history.append(Progress(run.seconds, proof.objective, proof.gap))
+    enough = run.enough(target)
     failure = None if proof.gap <= enough else _advice(record, proof)
     return Outcome(proof, enough, failure, tuple(history), tuple(record.route))
 
@@ -98,14 +102,15 @@ class _Record:
 
     def follow(self, method: Method) -> Certificate[Any]:
         """Go through the iterates of ``method``, and return the best proof so far."""
-        run, goal = self.job.run, self.job.goal
+        run = self.job.run
         left = run.max_iter - run.steps
         run.reserved = max(left - max(int(method.share * left), LEAST_SHARE), 0)
         self.route.append(method.name)
         try:
-            last = self._until_proved(method, goal)
+            last = self._until_proved(method)
         finally:
             run.reserved = 0
+        goal = self.job.goal
         if self.proof is None or self.proof.gap > goal:
             # The last point may be far nearer than the best, and only just miss a constraint.
             for iterate in [self.best] if last is None else [self.best, last]:
@@ -114,12 +119,13 @@ class _Record:
         assert self.proof is not None, "something was proved, if only an infinite gap"
         return self.proof
 
-    def _until_proved(self, method: Method, goal: float) -> Iterate[Any] | None:
-        """Stop at a proof that meets ``goal``. Returns the last iterate, if it is infeasible."""
+    def _until_proved(self, method: Method) -> Iterate[Any] | None:
+        """Stop at a proof that meets the goal. Returns the last iterate, if it is infeasible."""
         target, run, previous, infeasible = self.job.target, self.job.run, None, None
         iterates = method.iterates(self.job, self.best)
         for iterate, rough in estimated(target, iterates, method.patience):
             self._note(iterate, rough)
+            goal = self.job.goal
             infeasible = iterate if rough is not None and rough.objective == np.inf else None
             if run.iterate_tol is not None:
                 matrices = iterate.point.matrices()
@@ -141,6 +147,7 @@ class _Record:
         objective = iterate.point.objective if rough is None else rough.objective
         self.history.append(Progress(run.seconds, objective, 0.0 if rough is None else rough.gap))
         run.gap = np.inf if rough is None else rough.gap
+        run.measure(objective)
         is_no_worse = (
             objective <= self.objective or objective < self.objective + iterate.point.noise
         )

@@ -99,7 +99,7 @@ def _is_users_model(target: Target) -> bool:
 
 
 def _has_no_likelihood(target: Target) -> bool:
-    return isinstance(target, Compiled) and not target.model.likelihood
+    return isinstance(target, Compiled) and not target.model.likelihoods
 
 
 def _relaxed(job: Job, start: Iterate[Any]) -> Iterator[Iterate[Point]]:

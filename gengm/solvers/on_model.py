@@ -100,10 +100,12 @@ def by_rescaled_admm(job: Job, start: Iterate[ModelPoint]) -> Found:
     """The splitting again, if the terms have forced a precision far below the data's scale."""
     for _ in range(RESCALINGS):
         model = start.point.model
-        pairs = zip(start.point.matrices(), model.matrices(model.unit), strict=True)
-        if min((A.diagonal() / unit.diagonal()).min() for (A, _), (unit, _) in pairs) >= FORCED:
+        diagonals = [A.diagonal() for A, _ in model.matrices(start.point.x)]
+        units = [unit.diagonal() for unit, _ in model.matrices(model.unit)]
+        shares = np.concatenate([[1.0], *map(np.divide, diagonals, units)])
+        if not 0 < shares.min() < FORCED:
             return
-        scales = [A.diagonal() ** -0.5 for A, _ in start.point.matrices()]
+        scales = [diagonal**-0.5 for diagonal in diagonals]
         job.target.model = compile_model(job.target.problem, Cache(), scales)
         for start in by_admm(job, job.target.start(None)):
             yield start

@@ -10,7 +10,7 @@ import numpy as np
 from gengm._support.errors import Refusal
 from gengm.certificate.witness import NO_HINT, Hint
 from gengm.compiled.compilation import Joint, as_matrices
-from gengm.compiled.model import Matrices, ModelPoint
+from gengm.compiled.model import Matrices, ModelPoint, keyed
 from gengm.posed import Point
 from gengm.posed.candidates import repaired
 from gengm.solvers.iterate import Iterate
@@ -77,6 +77,5 @@ def _point(job: Job, matrices: list[Matrices]) -> Point | ModelPoint | None:
             return None
         A, T = repaired(target.problem, *matrices[0])
         return Point.of(target.problem, target.problem.precision.settle(A), T)
-    given = ModelPoint.at(target.model, target.model.vector(matrices))
-    reading = None if given is None else completed(given).reading
+    reading = completed(target.model, keyed(matrices)).reading
     return None if reading is None else reading.point

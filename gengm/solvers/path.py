@@ -12,7 +12,7 @@ from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
 from gengm.certificate.result import Certificate
-from gengm.compiled.model import ModelPoint
+from gengm.compiled.model import ModelPoint, keyed
 from gengm.posed import Point, Posed
 from gengm.posed.existence import require_optimum
 from gengm.solvers import lassos
@@ -133,8 +133,8 @@ def _first(job: Job, last: Point | ModelPoint | None, start: Solution | None) ->
         if last is None and start is not None:
             return Iterate(resume(target.problem, start))
     if last is not None:
-        return target.start(last.matrices())
-    return target.start(None if start is None else start.matrices)
+        return target.start(keyed(last.matrices()))
+    return target.start(None if start is None else start.values)
 
 
 def _refused(job: Job, point: Point | ModelPoint, refusal: Refusal) -> Outcome:

@@ -20,6 +20,10 @@ class HasUnit(Protocol):
     def objective_unit(self) -> float:
         """The size in which tolerances are measured."""
 
+    @property
+    def objective_factor(self) -> float:
+        """The factor that the user has put on the likelihood. It is part of that size."""
+
 
 @dataclass(frozen=True)
 class BackendReport:
@@ -52,6 +56,8 @@ class Run:
     solver: str = "auto"  # The name that was asked for.
     content: float | None = None  # A looser tol: once it is met, no further method is worth it.
     aim: float = np.inf  # A stricter one, which sweeps over a graph go on to where they can.
+    # For a program with no likelihood, whose ``tol`` is relative: the objective's size so far.
+    size: float | None = field(default=None, init=False)
     steps: int = field(default=0, init=False)
     reserved: int = field(default=0, init=False)  # Iterations that are kept for later methods.
     gap: float = field(default=np.inf, init=False)  # That of the last iterate, to guide its solver.
@@ -96,6 +102,11 @@ class Run:
             self.told = seconds
             announce(f"Solving for {seconds:.0f} s: {what} is {value:.0e}, and needs {needed:.0e}.")
 
+    def measure(self, objective: float) -> None:
+        """Take the size of a relative tolerance from this ``objective``, if it is finite."""
+        if self.size is not None and np.isfinite(objective):
+            self.size = abs(objective)
+
     def aside(self, tol: float, max_iter: int = 1000, content: float | None = None) -> "Run":
         """A run for a side problem, in the time that this one has left."""
         left = None if self.time_limit is None else max(self.seconds_left, 1e-3)
@@ -103,9 +114,15 @@ class Run:
 
     def enough(self, problem: HasUnit) -> float:
         """The gap that counts as converged: ``tol`` in the objective's own unit."""
-        return self.tol * problem.objective_unit
+        return self.tol * self.unit(problem)
+
+    def unit(self, problem: HasUnit) -> float:
+        """The size of which ``tol`` is a share."""
+        return problem.objective_unit if self.size is None else max(1.0, self.size)
 
     def goal(self, problem: HasUnit) -> float:
         """The gap to aim for."""
         enough = self.enough(problem)
-        return min(enough, max(self.tol, enough / MOST_STRICTER))
+        if self.size is not None:  # A tiny objective is still found to as many digits.
+            return min(enough, self.tol * max(self.size, problem.objective_unit))
+        return min(enough, max(self.tol * problem.objective_factor, enough / MOST_STRICTER))

@@ -12,20 +12,21 @@ from gengm._support.markup import MOST_SHOWN, ends_of_proof, facts_in_html
 from gengm._support.types import Array, Indices, Mask
 from gengm.certificate.bound import certify_point
 from gengm.certificate.duality import Multipliers, conditions
-from gengm.certificate.enclosure import Limits, of_answer, of_certificate
+from gengm.certificate.enclosure import Enclosed, of_answer, of_certificate
 from gengm.certificate.of_model import OfModel
 from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled, with_room
 from gengm.certificate.result import Certificate
 from gengm.certificate.witness import NO_HINT, Witness
-from gengm.compiled.compilation import Joint, problems_of
-from gengm.compiled.model import Matrices
+from gengm.compiled.compilation import Joint, Program, problems_of, sign_of
+from gengm.compiled.model import Matrices, Values, keyed
 from gengm.data.labels import Names
 from gengm.numerics.linalg import partial_correlations
 from gengm.posed import Block, Point, Posed
 from gengm.solvers.correlations import link_correlations
 from gengm.solvers.dispatch import has_multipliers, with_multipliers
 from gengm.solvers.enclosure import Enclosure
-from gengm.solvers.loop import Outcome, Progress
+from gengm.solvers.loop import AT_LIMIT, Outcome, Progress
+from gengm.solvers.parts import counted, is_named
 from gengm.solvers.run import BackendReport
 
 if TYPE_CHECKING:
@@ -55,14 +56,29 @@ class Result:
         return [(self.precision, self.direct_links)]
 
     @property
+    def values(self) -> Values:
+        """The estimate, as the values of a compiled model's unknowns."""
+        return keyed(self.matrices)
+
+    @property
+    def upper_bound(self) -> float:
+        """The optimum is at most this. For a minimum, that is the objective."""
+        return self.objective
+
+    @property
     def gap(self) -> float:
-        """A proved bound on the excess over the optimum."""
-        return max(self.objective - self.lower_bound, 0.0)
+        """A proved bound on the distance of the objective from the optimum."""
+        return max(self.upper_bound - self.lower_bound, 0.0)
 
     @property
     def converged(self) -> bool:
         """Whether the certificate proved the tolerance."""
         return self.failure is None
+
+    @property
+    def was_stopped(self) -> bool:
+        """Whether it missed the tolerance because ``max_iter`` or ``time_limit`` ended it."""
+        return self.failure is not None and self.failure.startswith(AT_LIMIT)
 
     @property
     def certified(self) -> bool:
@@ -88,13 +104,9 @@ class Result:
         """Your own CVXPY variables by name, with exact zeros and an exact rank."""
         if self.answer is None:
             return {}
-        model, found = self.answer.point.model, dict[str, Array]()
+        model = self.answer.point.model
         values = model.values(self.answer.point.x)
-        for unknown, _ in model.unknowns:
-            if unknown.variable is not None:
-                name = unknown.variable.name()
-                found[f"{name}_{len(found)}" if name in found else name] = values[unknown.key]
-        return found
+        return {name: values[unknown.key] for name, (unknown, _) in model.parts.items()}
 
     def proof(self) -> Proof:
         """The problem, the point and the witness, to save and to check without this package."""
@@ -102,7 +114,7 @@ class Result:
         if self.converged and answer.gap > self.tolerance:  # A sharper bound leaves more room.
             sharper = with_room(self._solved_on(), self.tolerance)
             answer = min(answer, sharper, key=lambda option: option.gap)
-        return of_compiled(answer)
+        return of_compiled(answer, sign_of(self.problem))
 
     def in_model(self) -> OfModel:
         """The certificate in the compiled model, with that model's own multipliers."""
@@ -111,20 +123,24 @@ class Result:
         return self._solved_on()
 
     def _solved_on(self) -> OfModel:
-        return with_multipliers(self.problem.current(), self.matrices, self.gap, self.tolerance)
+        return with_multipliers(self.problem.current(), self.values, self.gap, self.tolerance)
 
-    def limits(self) -> list[tuple[Limits, Limits]]:
-        """What `enclosure` labels: the limits on each group's two matrices."""
-        return of_answer(self.in_model())
+    def limits(self, thorough: bool = True) -> Enclosed:
+        """What `enclosure` labels. Unless it is ``thorough``, a part may get wider limits."""
+        return of_answer(self.in_model(), thorough)
 
     def enclosure(self) -> Enclosure:
-        """Limits on each entry of Ωyy and Ωyx that hold every minimiser.
+        """Limits on each entry of Ωyy, of Ωyx and of your own variables, that hold every minimiser.
 
         Their width is about the root of the gap, so solve to a small ``tol`` for narrow ones.
         """
         return Enclosure.of(
             problems_of(self.problem), self.limits(), isinstance(self.problem, Joint)
         )
+
+    def _of_parts(self) -> list[str]:
+        """The counts of each variable that the user has named."""
+        return [f"{name}: {counted(part)}" for name, part in self.parts.items() if is_named(name)]
 
     def _state(self) -> str:
         if not self.certified:
@@ -246,11 +262,11 @@ class Solution(Result):
             return of_built_in(self.point(), self.certificate())
         return super().proof()
 
-    def limits(self) -> list[tuple[Limits, Limits]]:
+    def limits(self, thorough: bool = True) -> Enclosed:
         """What `enclosure` labels."""
         if self.answer is None:
-            return [of_certificate(self.certificate())]
-        return super().limits()
+            return of_certificate(self.certificate())
+        return super().limits(thorough)
 
     def point(self) -> Point:
         """The estimate as solvers and certificates take it."""
@@ -277,6 +293,7 @@ class Solution(Result):
         facts = {
             **ends_of_proof(self.objective, self.lower_bound, self.gap),
             "Links": f"{self.n_links} of {self.problem.q}×{self.problem.p}",
+            "Parts": "; ".join(self._of_parts()),
             "Solver": f"{self.solver}, {self.seconds:.3g} s",
             "Why it stopped": self.failure,
         }
@@ -287,10 +304,11 @@ class Solution(Result):
     def __repr__(self) -> str:
         q, p, edges = self.problem.q, self.problem.p, np.count_nonzero(np.triu(self.precision, 1))
         found = f"{self.n_links} of {q}×{p} links" if p else f"{edges} edges among {q} columns"
-        return (
-            f"Solution({self._state()}; objective {self.objective:.10g}; {found}; "
-            f"{self.solver}, {self.seconds:.3g} s)"
-        )
+        parts = self._of_parts()
+        if parts and not p:  # Which of them is the graph, only the user knows.
+            found = f"precision: {counted(self.precision)}"
+        said = [self._state(), f"objective {self.objective:.10g}", found, *parts]
+        return f"Solution({'; '.join(said)}; {self.solver}, {self.seconds:.3g} s)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -329,10 +347,56 @@ class JointSolution(Result):
         return [0.0 - T.T @ R for T, R in zip(self.direct_links, self.covariance, strict=True)]
 
     def __repr__(self) -> str:
-        return (
-            f"JointSolution({self._state()}; objective {self.objective:.10g}; "
-            f"{len(self.precision)} groups; {self.solver}, {self.seconds:.3g} s)"
-        )
+        groups = f"{len(self.precision)} groups"
+        said = [self._state(), f"objective {self.objective:.10g}", groups, *self._of_parts()]
+        return f"JointSolution({'; '.join(said)}; {self.solver}, {self.seconds:.3g} s)"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ProgramSolution(Result):
+    """The solution of a plain CVXPY program.
+
+    Attributes
+    ----------
+    objective : float
+        The program's own objective, whether that is minimised or maximised.
+    lower_bound, upper_bound : float
+        The optimum lies between the two, and ``objective`` is one of them.
+    solver, route, history, failure, backend
+        As in a `Solution`.
+    """
+
+    problem: Program
+    objective: float
+    lower_bound: float
+    solver: str
+    history: tuple[Progress, ...]
+    failure: str | None
+    answer: OfModel
+    tolerance: float
+    route: tuple[str, ...]
+    backend: BackendReport | None = None
+
+    @property
+    def upper_bound(self) -> float:
+        """See `lower_bound`."""
+        return self.objective if self.problem.sign > 0 else -self.answer.lower_bound
+
+    @property
+    def matrices(self) -> list[Matrices]:
+        """A program has no groups."""
+        return []
+
+    @property
+    def values(self) -> Values:
+        """The value of each of its variables."""
+        model = self.answer.point.model
+        values = model.values(self.answer.point.x)
+        return {unknown.key: values[unknown.key] for unknown, _ in model.parts.values()}
+
+    def __repr__(self) -> str:
+        said = [self._state(), f"objective {self.objective:.10g}", *self._of_parts()]
+        return f"Solution({'; '.join(said)}; {self.solver}, {self.seconds:.3g} s)"
 
 
 def solution_of(problem: Posed | Joint, outcome: Outcome, solver: str) -> Any:
@@ -347,6 +411,12 @@ def solution_of(problem: Posed | Joint, outcome: Outcome, solver: str) -> Any:
         "failure": outcome.failure,
         "tolerance": outcome.tolerance,
     }
+    if isinstance(problem, Program):
+        if problem.sign < 0:
+            history = tuple(step._replace(objective=-step.objective) for step in outcome.history)
+            common |= {"objective": -proof.objective, "lower_bound": -proof.objective}
+            common["history"] = history
+        return ProgramSolution(problem, answer=proof, **common)
     if isinstance(problem, Joint):
         precisions, links = map(list, zip(*point.matrices(), strict=True))
         return JointSolution(problem, precisions, links, answer=proof, **common)
@@ -355,8 +425,9 @@ def solution_of(problem: Posed | Joint, outcome: Outcome, solver: str) -> Any:
     else:  # Its problem keeps the model, and so the values that its parameters had.
         problem, bound, common["answer"] = problem.posed(), proof.hint.bound, proof
         problem.compiled, ((A, T),) = point.model, point.matrices()
-        witness = bound.witnesses[0] if bound and bound.witnesses else Witness.none(problem.q)
-        point = point.points[0] if point.points else Point.of(problem, A, T, 0.0)
+        has_likelihood = point.model.shown[0].weight > 0  # If so, it is the last.
+        witness = bound.witnesses[-1] if bound and has_likelihood else Witness.none(problem.q)
+        point = point.points[-1] if has_likelihood else Point.of(problem, A, T, 0.0)
         if point is None:  # With no likelihood, the precision need not be positive definite.
             linked = np.flatnonzero(T.any(axis=0))
             return Solution(

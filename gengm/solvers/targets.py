@@ -15,12 +15,13 @@ from gengm.certificate.bound import certify_point, estimate
 from gengm.certificate.minorant import Minorant, on_precision
 from gengm.certificate.result import Certificate
 from gengm.certificate.witness import Bound, Hint, Prices
-from gengm.compiled.compilation import Joint, compile_model
-from gengm.compiled.model import Cache, Matrices, Model, ModelPoint
+from gengm.compiled.compilation import Joint, compile_model, frozen
+from gengm.compiled.model import Cache, Model, ModelPoint, Values
 from gengm.posed import Point, Posed
 from gengm.posed.existence import require_bounded_along
 from gengm.solvers.iterate import Iterate
 from gengm.solvers.prices import prices_at
+from gengm.solvers.run import Run
 from gengm.solvers.start import starting_point, warm_start
 
 
@@ -37,8 +38,12 @@ class Target(Protocol):
     def objective_unit(self) -> float:
         """The size in which tolerances are measured."""
 
-    def start(self, matrices: list[Matrices] | None) -> Iterate[Any]:
-        """The first iterate: at these ``matrices`` if they will do, and else a cheap guess."""
+    @property
+    def objective_factor(self) -> float:
+        """The factor that the user has put on the likelihood."""
+
+    def start(self, values: Values | None) -> Iterate[Any]:
+        """The first iterate: at these ``values`` if they will do, and else a cheap guess."""
 
     def own(self, iterate: Iterate[Any]) -> Iterate[Any] | None:
         """``iterate`` in this target's terms, or ``None`` if it is outside the domain."""
@@ -58,11 +63,11 @@ class Target(Protocol):
         """The cause, if it is known, for which ``proof`` has a larger gap than ``enough``."""
 
 
-def target_of(problem: Posed | Joint, cache: Cache, goal: float) -> Target:
+def target_of(problem: Posed | Joint, cache: Cache, run: Run) -> Target:
     """The closed form where there is one."""
     if isinstance(problem, Posed) and problem.has_dual:
         return ClosedForm(problem, cache)
-    return Compiled(problem, compile_model(problem, cache), goal, cache)
+    return Compiled(problem, compile_model(problem, cache), run, cache)
 
 
 @dataclass(eq=False)
@@ -89,11 +94,16 @@ class ClosedForm:
         """See `Target`."""
         return self.problem.objective_unit
 
-    def start(self, matrices: list[Matrices] | None) -> Iterate[Point]:
+    @property
+    def objective_factor(self) -> float:
         """See `Target`."""
-        if matrices is None:
+        return 1.0
+
+    def start(self, values: Values | None) -> Iterate[Point]:
+        """See `Target`."""
+        if values is None:
             return Iterate(starting_point(self.problem))
-        return Iterate(warm_start(self.problem, *matrices[0]))
+        return Iterate(warm_start(self.problem, values["A", 0], values["T", 0]))
 
     def own(self, iterate: Iterate[Any]) -> Iterate[Point] | None:
         """A point of the compiled model is put within the bounds, and its prices become a hint."""
@@ -166,14 +176,14 @@ def shares_of_slope(problem: Posed, prices: Prices) -> tuple[Array, ...]:
 
 @dataclass(eq=False)
 class Compiled:
-    """Any model. A bound is looked for until it has lost no more than ``goal``.
+    """Any model. A bound is looked for until it has lost no more than the ``run``'s goal.
 
     A model that ``is_auxiliary`` is none that a user wrote, and only its lower end is proved.
     """
 
     problem: Posed | Joint
     model: Model
-    goal: float
+    run: Run
     cache: Cache = field(default_factory=Cache)
     is_auxiliary: bool = False
     _minorant: Minorant | None = None
@@ -181,19 +191,24 @@ class Compiled:
     _last: tuple[Prices, Bound | None] | None = None  # Several points often share their prices.
 
     @classmethod
-    def auxiliary(cls, model: Model, goal: float) -> "Compiled":
+    def auxiliary(cls, model: Model, run: Run) -> "Compiled":
         """The target of a side problem."""
-        return cls(model.groups[0].problem, model, goal, is_auxiliary=True)
+        return cls(Joint((), (), frozen((), 0.0)), model, run, is_auxiliary=True)
 
     @property
     def objective_unit(self) -> float:
         """See `Target`."""
         return self.model.objective_unit
 
-    def start(self, matrices: list[Matrices] | None) -> Iterate[ModelPoint]:
+    @property
+    def objective_factor(self) -> float:
+        """See `Target`."""
+        return self.model.objective_factor
+
+    def start(self, values: Values | None) -> Iterate[ModelPoint]:
         """See `Target`. With no prices, the first iterate is no warm start."""
-        if matrices is not None and self.model.likelihood:
-            point = ModelPoint.at(self.model, self.model.vector(matrices))
+        if values and self.model.likelihoods:
+            point = ModelPoint.at(self.model, self.model.holding(values)[0])
             if point is not None:
                 return Iterate(point, Hint(prices=prices_at(point)))
         point = ModelPoint.at(self.model, self.model.without_links())
@@ -221,9 +236,9 @@ class Compiled:
 
     def _bound(self, point: ModelPoint, prices: Prices) -> Bound | None:
         if self._minorant is None or self._minorant.model is not prices.model:
-            self._minorant = Minorant(prices.model, self.goal)
+            self._minorant = Minorant(prices.model)
         if self._last is None or self._last[0] is not prices:
-            self._last = prices, self._minorant.bound(point, prices)
+            self._last = prices, self._minorant.bound(point, prices, self.run.goal(self))
         return self._last[1]
 
     def confirm(

@@ -148,7 +148,8 @@ class OfModel:
     def about(cls, iterate: Iterate[ModelPoint], growth: int) -> "OfModel | None":
         """See `Parts`."""
         point, model = iterate.point, iterate.point.model
-        if all(group.problem.p <= WHOLE_UP_TO for group in model.likelihoods):
+        is_narrow = all(group.problem.p <= WHOLE_UP_TO for group in model.likelihoods)
+        if is_narrow or model.likelihoods != model.groups:
             return None
         residuals = tuple(own.residual for own in point.points)
         prices = iterate.hint.prices or Prices(model, np.zeros(len(model.form.b)), residuals)

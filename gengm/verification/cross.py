@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,18 +10,16 @@ import pandas as pd
 from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm._support.types import Array, Mask
-from gengm.compiled.compilation import Joint, compile_model, problems_of
-from gengm.compiled.model import Cache, Matrices, Model
+from gengm.compiled.compilation import Joint, Program, compile_model, problems_of, sign_of
+from gengm.compiled.model import Cache, Model, Values, keyed
 from gengm.posed import Posed
 from gengm.problem import Problem
 from gengm.solvers import solve
-from gengm.solvers.entry import as_target
+from gengm.solvers.entry import adapted, as_target
 from gengm.solvers.methods import named
+from gengm.solvers.solution import Result
 from gengm.solvers.targets import ClosedForm
 from gengm.solvers.working_set import WHOLE_UP_TO
-
-if TYPE_CHECKING:
-    from gengm.conic import Formulation
 
 UNTOUCHED = "cvxpy"
 # A point that misses a constraint can lie below a true bound, and where the constraints leave
@@ -31,15 +29,24 @@ NO_LINK = 1e-6  # An interior point has no exact zeros, so its links below this 
 
 
 class _Row(NamedTuple):
-    """One solver's result. ``doubt`` is how far its objective may lie below a true bound."""
+    """One solver's result, as that of a minimum.
+
+    ``doubt`` is how far its objective may lie below a true bound.
+    """
 
     solver: str
-    matrices: list[Matrices]
+    values: Values
     objective: float
     lower_bound: float
     converged: bool
     seconds: float
     doubt: float = 0.0
+
+    @classmethod
+    def of(cls, solver: str, solution: Result) -> "_Row":
+        ends = solution.lower_bound, solution.upper_bound
+        lower, objective = ends if sign_of(solution.problem) > 0 else (-ends[1], -ends[0])
+        return cls(solver, solution.values, objective, lower, solution.converged, solution.seconds)
 
     @property
     def gap(self) -> float:
@@ -47,7 +54,7 @@ class _Row(NamedTuple):
 
 
 def cross_check(
-    problem: "Problem | Formulation",
+    problem: Any,
     solvers: Sequence[str] | None = None,
     tol: float = 1e-6,
     *,
@@ -66,6 +73,9 @@ def cross_check(
         ``objective``, ``lower_bound``, ``gap``, ``converged``, ``links`` and ``seconds``. Beside
         the solution with the smallest gap, ``distance`` is the relative Frobenius distance on
         columns of unit scale, and ``support_agreement`` is shared links over links in either.
+        For a CVXPY program, the entries of all its variables count as the links. One that is
+        maximised has an ``upper_bound`` in place of the lower, and its variables keep the solution
+        of the last solver.
 
     Raises
     ------
@@ -83,8 +93,8 @@ def cross_check(
     with filtered(ConvergenceWarning):  # The table has a column for it.
         solutions = [solve(problem, n, tol, time_limit=time_limit) for n in names if n != UNTOUCHED]
     rows = [
-        _Row(name, s.matrices, s.objective, s.lower_bound, s.converged, s.seconds)
-        for name, s in zip([name for name in names if name != UNTOUCHED], solutions, strict=True)
+        _Row.of(name, solution)
+        for name, solution in zip([n for n in names if n != UNTOUCHED], solutions, strict=True)
     ]
     best = min(rows, key=lambda row: row.gap if row.gap < np.inf else np.inf)
     highest = max(rows, key=lambda row: row.lower_bound)
@@ -109,6 +119,8 @@ def _default_solvers(target: Posed | Joint) -> list[str]:
         fast = [name for name in ("cd", "newton") if named(name, ClosedForm(target))]
         return ["auto", *(fast or ["proximal"]), "clarabel"]
     model = compile_model(target, Cache())
+    if not model.groups:
+        return ["auto", _conic_solver(model)]
     working_set = [np.arange(min(group.problem.p, WHOLE_UP_TO)) for group in model.groups]
     return ["auto", _conic_solver(model.restricted(working_set)[0])]
 
@@ -124,7 +136,7 @@ def _conic_solver(model: Model) -> str:
 
 
 def _untouched(
-    problem: "Problem | Formulation",
+    problem: Any,
     target: Posed | Joint,
     bound: float,
     tolerance: float,
@@ -137,31 +149,40 @@ def _untouched(
 
     model = compile_model(target, Cache())
     require_size(model, solver := _conic_solver(model))
-    written = formulate(problem) if isinstance(problem, Problem) else problem
+    written = formulate(problem) if isinstance(problem, Problem) else adapted(problem)
     if (found := solve_untouched(written, solver, seconds)) is None:
-        none = [(A * np.nan, T * np.nan) for A, T in model.matrices(model.unit)]
+        none = {key: unit * np.nan for key, unit in _units(target).items()}
         return _Row(UNTOUCHED, none, np.inf, bound, False, np.nan)
-    matrices = [
-        (A, np.where(np.abs(T) * one.units[1] > NO_LINK, T, 0.0))
-        for one, (A, T) in zip(problems_of(target), found.matrices, strict=True)
-    ]
+    values = {
+        key: np.where(np.abs(found.values[key]) * unit > NO_LINK, found.values[key], 0.0)
+        for key, unit in _units(target).items()
+    }
     doubt = tolerance + CLEARLY * model.objective_unit * np.sqrt(found.miss)
     agrees = abs(found.objective - bound) <= tolerance
-    return _Row(UNTOUCHED, matrices, found.objective, bound, agrees, found.seconds, doubt)
+    return _Row(UNTOUCHED, values, found.objective, bound, agrees, found.seconds, doubt)
 
 
 def _table(target: Posed | Joint, rows: list[_Row], best: _Row) -> pd.DataFrame:
-    reference = _unit_free(target, best)
+    units, sign = _units(target), sign_of(target)
+
+    def unit_free(row: _Row) -> Array:
+        return np.concatenate([np.ravel(row.values[key] * unit) for key, unit in units.items()])
+
+    def links(row: _Row) -> Mask:
+        keys = [key for key in units if not (isinstance(key, tuple) and key[0] == "A")]
+        return np.concatenate([np.ravel(row.values[key] != 0) for key in keys])
+
+    reference = unit_free(best)
     figures = [
         {
-            "objective": row.objective,
-            "lower_bound": row.lower_bound,
+            "objective": sign * row.objective,
+            "lower_bound" if sign > 0 else "upper_bound": sign * row.lower_bound,
             "gap": row.gap,
             "converged": row.converged,
-            "links": np.count_nonzero(_links(row)),
-            "distance": np.linalg.norm(_unit_free(target, row) - reference)
-            / np.linalg.norm(reference),
-            "support_agreement": _agreement(row, best),
+            "links": np.count_nonzero(links(row)),
+            "distance": np.linalg.norm(unit_free(row) - reference)
+            / (np.linalg.norm(reference) or 1),
+            "support_agreement": _agreement(links(row), links(best)),
             "seconds": row.seconds,
         }
         for row in rows
@@ -169,18 +190,15 @@ def _table(target: Posed | Joint, rows: list[_Row], best: _Row) -> pd.DataFrame:
     return pd.DataFrame(figures, index=pd.Index([row.solver for row in rows], name="solver"))
 
 
-def _unit_free(target: Posed | Joint, row: _Row) -> Array:
-    scaled = []
-    for problem, (A, T) in zip(problems_of(target), row.matrices, strict=True):
-        y, x = problem.data.y_scale, problem.data.x_scale
-        scaled.append((y[:, None] * np.hstack([A * y, T * x])).ravel())
-    return np.concatenate(scaled)
+def _units(target: Posed | Joint) -> Values:
+    """What brings each entry of the answer to unit scale."""
+    if isinstance(target, Program):
+        model = compile_model(target, Cache())
+        per_unit, parts = 1 / (model.columns * model.unit), model.parts.values()
+        return {unknown.key: np.abs(unknown.matrix(per_unit[at])) for unknown, at in parts}
+    return keyed([problem.units for problem in problems_of(target)])
 
 
-def _links(row: _Row) -> Mask:
-    return np.concatenate([T.ravel() != 0 for _, T in row.matrices])
-
-
-def _agreement(first: _Row, second: _Row) -> float:
-    either = np.count_nonzero(_links(first) | _links(second))
-    return np.count_nonzero(_links(first) & _links(second)) / either if either else 1.0
+def _agreement(first: Mask, second: Mask) -> float:
+    either = np.count_nonzero(first | second)
+    return np.count_nonzero(first & second) / either if either else 1.0

@@ -1,16 +1,20 @@
 """How a candidate's entries differ from those of every minimiser."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from operator import getitem
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gengm._support.types import Array, Mask
 from gengm.certificate.duality import NEGLIGIBLE
-from gengm.certificate.enclosure import Limits
+from gengm.certificate.enclosure import Enclosed
+from gengm.certificate.spread import Limits
 from gengm.compiled.compilation import Joint, problems_of
-from gengm.compiled.model import Matrices
+from gengm.compiled.model import Values
 from gengm.data.labels import Names, labels
-from gengm.verification.support import support_at
+from gengm.verification.support import Support, of_part, support_at
 
 Entry = tuple[Any, ...]
 
@@ -35,50 +39,105 @@ class Distance(NamedTuple):
     entry: Entry
 
 
-def compared(solution: Any, matrices: list[Matrices]) -> dict[str, Any]:
-    """The fields of a verdict that speak of single entries."""
-    target, distance = solution.problem, dict[str, Distance]()
+def compared(solution: Any, values: Values) -> dict[str, Any]:
+    """The fields of a verdict that speak of single entries, for a candidate with these values."""
+    parts = dict(_parts(solution, values))
+    limits = solution.limits(thorough=False)
+    if any(pair.has_doubts(limits.parts[name]) for name, pair in parts.items()):
+        limits = solution.limits()
     found = {"precision": Differences(), "direct_links": Differences()}
-    ours = solution.matrices
-    for k, (problem, limits) in enumerate(zip(problems_of(target), solution.limits(), strict=True)):
-        masks = list(map(_differing, matrices[k], ours[k], problem.units))
-        masks[0] = tuple(np.triu(mask, 1) for mask in masks[0])
-        links = support_at(solution, limits, np.any(masks[1], axis=0))
-        names = problem.response_names, problem.predictor_names
-        for m, (name, support) in enumerate(zip(found, (links.edges, links), strict=True)):
-            theirs, unit, (lacks, adds, flips) = matrices[k][m], problem.units[m], masks[m]
-            if not theirs.size or support is None:
-                continue
-            zero = support.zero | (np.abs(limits[m]).max(axis=0) * unit <= NEGLIGIBLE)
-            open_ = (lacks | adds | flips) & ~zero & ~support.nonzero
-            where = lacks & support.nonzero, adds & zero, flips & support.nonzero, open_
-            group = (k,) * isinstance(target, Joint)
-            size = np.abs(theirs - ours[k][m]) * unit
-            new = (_named(mask, size, group, names[0], names[m]) for mask in where)
-            found[name] = Differences(*map(tuple.__add__, found[name], new))
-            far, old = _distance(theirs, limits[m], group, names[0], names[m]), distance.get(name)
-            distance[name] = (
-                far if old is None else max(far, old)._replace(high=max(far.high, old.high))
-            )
+    distance = dict[str, Distance]()
+    for name, pair, own, support in _matrices(solution, values, limits):
+        found[name] = Differences(*map(tuple.__add__, found[name], pair.differences(own, support)))
+        far, old = pair.distance(own), distance.get(name)
+        distance[name] = (
+            far if old is None else max(far, old)._replace(high=max(far.high, old.high))
+        )
     main = found["direct_links" if "direct_links" in distance else "precision"]
-    return main._asdict() | {"edges": found["precision"], "distance": distance}
+    of_parts = {name: pair.differences(limits.parts[name]) for name, pair in parts.items()}
+    distance = {name: pair.distance(limits.parts[name]) for name, pair in parts.items()} | distance
+    return main._asdict() | {"edges": found["precision"], "parts": of_parts, "distance": distance}
 
 
-def _differing(theirs: Array, ours: Array, unit: Array) -> tuple[Mask, ...]:
-    has, needs = np.abs(theirs * unit) > NEGLIGIBLE, np.abs(ours * unit) > NEGLIGIBLE
-    return needs & (theirs == 0), has & (ours == 0), has & needs & (theirs * ours < 0)
+@dataclass(frozen=True, eq=False)
+class _Pair:
+    """A candidate's array and ``ours``. Times ``unit`` they are on unit scale.
+
+    An entry is called by its ``group``, if there are several, and by the ``names`` along each axis.
+    """
+
+    theirs: Array
+    ours: Array
+    unit: Array
+    is_symmetric: bool
+    names: tuple[Names, ...]
+    group: Entry = ()
+
+    def differing(self) -> list[Mask]:
+        """The entries that it lacks, those that it adds, and those whose sign it flips."""
+        theirs, ours = self.theirs, self.ours
+        has, needs = np.abs(theirs * self.unit) > NEGLIGIBLE, np.abs(ours * self.unit) > NEGLIGIBLE
+        flips = has & needs & ((theirs * ours.conj()).real < 0)
+        masks = [needs & (theirs == 0), has & (ours == 0), flips]
+        return [np.triu(mask, 1) for mask in masks] if self.is_symmetric else masks
+
+    def has_doubts(self, limits: Limits) -> bool:
+        """Whether these ``limits`` leave a difference undecided."""
+        return bool(self.differences(limits).undecided)
+
+    def differences(self, limits: Limits, support: Support | None = None) -> Differences:
+        """Those that the ``limits`` prove, or the ``support`` that follows from them."""
+        support, (lacks, adds, flips) = support or of_part(limits), self.differing()
+        zero = support.zero | (np.abs(limits).max(axis=0) * self.unit <= NEGLIGIBLE)
+        open_ = (lacks | adds | flips) & ~zero & ~support.nonzero
+        where = lacks & support.nonzero, adds & zero, flips & support.nonzero, open_
+        size = np.abs(self.theirs - self.ours) * self.unit
+        return Differences(*(self._named(mask, size) for mask in where))
+
+    def distance(self, limits: Limits) -> Distance:
+        """The real and the imaginary part of a complex entry each have their limits."""
+        least = most = np.zeros(self.theirs.shape)
+        for part in (np.real, np.imag):
+            theirs, lower, upper = part(self.theirs), part(limits.lower), part(limits.upper)
+            least = np.hypot(least, np.maximum(np.maximum(lower - theirs, theirs - upper), 0.0))
+            most = np.hypot(most, np.maximum(theirs - lower, upper - theirs))
+        worst = np.arange(least.size).reshape(least.shape) == least.argmax()
+        return Distance(float(least.max()), float(most.max()), self._named(worst, least)[0])
+
+    def _named(self, where: Mask, size: Array) -> tuple[Entry, ...]:
+        """The entries ``where``, from the largest ``size`` down."""
+        places = np.argwhere(where)[np.argsort(-size[where], kind="stable")]
+        axes = list(map(labels, self.names, size.shape))
+        return tuple((*self.group, *map(getitem, axes, place)) for place in places)
 
 
-def _named(
-    where: Mask, size: Array, group: Entry, rows: Names, columns: Names
-) -> tuple[Entry, ...]:
-    pairs = np.argwhere(where)[np.argsort(-size[where], kind="stable")]
-    down, across = labels(rows, len(size)), labels(columns, size.shape[1])
-    return tuple((*group, down[i], across[j]) for i, j in pairs)
+def _matrices(
+    solution: Any, values: Values, limits: Enclosed
+) -> Iterator[tuple[str, _Pair, Limits, Support | None]]:
+    """Each group's precision and links, with what is proved of them."""
+    each = zip(problems_of(solution.problem), solution.matrices, limits.groups, strict=True)
+    for k, (problem, (A, T), (of_A, of_T)) in enumerate(each):
+        group = (k,) if isinstance(solution.problem, Joint) else ()
+        y, x = problem.response_names, problem.predictor_names
+        edges = _Pair(values["A", k], A, problem.units[0], True, (y, y), group)
+        links = _Pair(values["T", k], T, problem.units[1], False, (y, x), group)
+        support = support_at(solution, (of_A, of_T), np.any(links.differing(), axis=0))
+        yield "precision", edges, of_A, support.edges
+        if problem.p:
+            yield "direct_links", links, of_T, support
 
 
-def _distance(theirs: Array, limits: Limits, *naming: Any) -> Distance:
-    least = np.maximum(np.maximum(limits.lower - theirs, theirs - limits.upper), 0.0)
-    most = np.maximum(theirs - limits.lower, limits.upper - theirs)
-    worst = np.arange(least.size).reshape(least.shape) == least.argmax()
-    return Distance(float(least.max()), float(most.max()), _named(worst, least, *naming)[0])
+def _parts(solution: Any, values: Values) -> Iterator[tuple[str, _Pair]]:
+    """Each of the user's variables that the candidate has a value for."""
+    if solution.answer is None:
+        return
+    model, problems = solution.answer.point.model, problems_of(solution.problem)
+    for name, (unknown, at) in model.parts.items():
+        if unknown.key not in values:
+            continue
+        theirs, ours = (np.atleast_1d(v) for v in (values[unknown.key], solution.parts[name]))
+        unit = np.abs(unknown.matrix(1 / (model.columns * model.unit)[at]))
+        is_symmetric = ours.ndim == 2 and np.array_equal(unknown.places, unknown.places.T)
+        is_like_precision = bool(problems) and ours.shape == (problems[0].q,) * 2
+        names = (problems[0].response_names if is_like_precision else None,) * ours.ndim
+        yield name, _Pair(theirs, ours, unit, is_symmetric and len(ours) > 1, names)

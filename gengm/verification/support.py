@@ -1,7 +1,7 @@
 """`prove_support`: which links are zero in every minimiser, and which are nonzero."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Mask
 from gengm.certificate.bound import certify_point
-from gengm.certificate.enclosure import Limits
+from gengm.certificate.enclosure import Enclosed
+from gengm.certificate.spread import Limits
 from gengm.compiled.compilation import Joint
 from gengm.penalties.entrywise import Entrywise
 from gengm.posed import Posed
@@ -19,6 +20,7 @@ from gengm.solvers.iterate import Iterate
 from gengm.solvers.job import Job, Method
 from gengm.solvers.loop import conclude, estimated
 from gengm.solvers.methods import automatic
+from gengm.solvers.parts import is_named
 from gengm.solvers.run import Run
 from gengm.solvers.solution import JointSolution, Result, Solution, solution_of
 from gengm.solvers.start import warm_start
@@ -42,11 +44,15 @@ class Support:
         It is nonzero in every minimiser, and has the same sign in all.
     edges : Support
         The same for the entries of Ωyy, in masks of shape (q, q).
+    parts : dict of Support
+        The same for each of your own CVXPY variables, by its name, in masks of its shape.
     """
 
     zero: Mask
     nonzero: Mask
     edges: "Support | None" = None
+    parts: "dict[str, Support]" = field(default_factory=dict)
+    is_symmetric: bool = False
 
     @property
     def undecided(self) -> Mask:
@@ -54,37 +60,60 @@ class Support:
         return ~(self.zero | self.nonzero)
 
     def __repr__(self) -> str:
-        def counts(support: Support, among: Any) -> str:
-            return ", ".join(
-                f"{(getattr(support, k) & among).sum()} {k}"
-                for k in ("zero", "nonzero", "undecided")
-            )
-
-        edges, pairs = self.edges or self, ~np.tri(len(self.zero), dtype=bool)
-        said = [f"links: {counts(self, True)}"] if self.edges and self.zero.size else []
-        said += [f"edges: {counts(edges, pairs)}"] if pairs.any() or not said else []
+        if self.edges is None and not self.parts:
+            return f"Support({self._counts()})"
+        said = [f"links: {self._counts()}"] if self.zero.size else []
+        if self.edges is not None and (len(self.edges.zero) > 1 or not said):
+            said.append(f"edges: {self.edges._counts()}")
+        said += [f"{name}: {part._counts()}" for name, part in self.parts.items() if is_named(name)]
         return f"Support({'; '.join(said)})"
+
+    def _counts(self) -> str:
+        """Those of the pairs for a symmetric matrix, and else those of all entries."""
+        masks = {"zero": self.zero, "nonzero": self.nonzero, "undecided": self.undecided}
+        if self.is_symmetric:
+            masks = {name: np.triu(mask, 1) for name, mask in masks.items()}
+        return ", ".join(f"{mask.sum()} {name}" for name, mask in masks.items())
 
 
 @one_thread()
-def prove_support(solution: Solution | JointSolution) -> Any:
+def prove_support(solution: Result) -> Any:
     """Prove which links and edges are zero in every minimiser, and which are nonzero in every one.
 
-    An entry is nonzero if the `Solution.enclosure` keeps it from zero. A built-in penalty also
-    proves it zero, if it holds it there under any slope that the optimum could have. Where that
+    An entry is nonzero if the `Solution.enclosure` keeps it from zero. It is zero if a norm or a
+    bound holds it there under any slope that the optimum could have. Where that
     leaves entries open, the problem is solved more sharply, and then once without each open link.
 
     Returns
     -------
     Support, or a list of them for several groups
+        That of a CVXPY program has only ``parts``.
     """
     if not isinstance(solution, Result):
         raise Refusal(f"prove_support takes the result of solve, not a {type(solution).__name__}.")
-    supports = [_of_limits(*pair) for pair in solution.limits()]
-    if any(one.undecided.any() or one.edges.undecided.any() for one in supports):  # type: ignore[union-attr]
-        solution = sharpest(solution.problem.current(), SHARP, solution)
-        supports = [support_at(solution, pair, True) for pair in solution.limits()]
+    limits = solution.limits()
+    supports = [_of_limits(*pair) for pair in limits.groups]
+    if _leaves_entries_open(limits):
+        sharper = sharpest(solution.problem.current(), SHARP, solution)
+        limits = limits if sharper is solution else sharper.limits()
+        supports = [support_at(sharper, pair, True) for pair in limits.groups]
+    parts = {name: of_part(own) for name, own in limits.parts.items()}
+    if not supports:
+        return Support(np.zeros((0, 0), bool), np.zeros((0, 0), bool), parts=parts)
+    supports = [replace(support, parts=parts) for support in supports]
     return supports if isinstance(solution, JointSolution) else supports[0]
+
+
+def _leaves_entries_open(limits: Enclosed) -> bool:
+    every = [*(own for pair in limits.groups for own in pair), *limits.parts.values()]
+    return any(of_part(own).undecided.any() for own in every)
+
+
+def of_part(limits: Limits) -> Support:
+    """What the ``limits`` of one of the user's variables decide."""
+    lower = limits.lower.real
+    is_symmetric = lower.ndim == 2 and len(lower) > 1 and np.array_equal(lower, lower.T)
+    return Support(limits.zero, limits.nonzero, is_symmetric=is_symmetric)
 
 
 def sharpest(target: Posed | Joint, tol: float, start: Any = None) -> Any:
@@ -97,7 +126,7 @@ def sharpest(target: Posed | Joint, tol: float, start: Any = None) -> Any:
     else:  # So near to rounding, a slower method would gain nothing.
         run, methods = Run(SHARP, MAX_STEPS), _fastest(target)
     job = Job.of(target, run)
-    first = job.target.start(None if start is None else start.matrices)
+    first = job.target.start(None if start is None else start.values)
     outcome = solved(job, first) if methods is None else conclude(job, methods, first)
     sharper = solution_of(target, outcome, "auto")
     is_stale = start is None or (isinstance(target, Posed) and target is not start.problem)
@@ -110,7 +139,9 @@ def _fastest(problem: Posed) -> list[Method]:
 
 def _of_limits(of_A: Limits, of_T: Limits) -> Support:
     diagonal = np.eye(len(of_A.lower), dtype=bool)
-    return Support(of_T.zero, of_T.nonzero, Support(of_A.zero, of_A.nonzero | diagonal))
+    return Support(
+        of_T.zero, of_T.nonzero, Support(of_A.zero, of_A.nonzero | diagonal, is_symmetric=True)
+    )
 
 
 def support_at(solution: Any, limits: tuple[Limits, Limits], wanted: Mask | bool) -> Support:

@@ -8,18 +8,19 @@ import numpy as np
 
 from gengm._support.types import Array
 from gengm.compiled.compiler import parameter_values
-from gengm.compiled.model import Matrices
+from gengm.compiled.model import Values, keyed
 from gengm.conic import Formulation
 from gengm.data.moments import dense
 from gengm.expressions import internals
 from gengm.expressions.evaluation import Condition, Evaluation
+from gengm.solvers.programs import Plain
 from gengm.solvers.reference import backend
 
 
 class Untouched(NamedTuple):
     """CVXPY's point, the objective there, and its largest miss as a share of the two sides."""
 
-    matrices: list[Matrices]
+    values: Values
     objective: float
     miss: float
     seconds: float
@@ -30,7 +31,7 @@ def _size(condition: Condition) -> Array:
     return np.where(condition.constant > 0, condition.size, np.max(condition.size) or 1.0)
 
 
-def solve_untouched(model: Formulation, solver: str, seconds: float) -> Untouched | None:
+def solve_untouched(model: Formulation | Plain, solver: str, seconds: float) -> Untouched | None:
     """Solve a copy of the model's program, so that its variables keep their values.
 
     ``None`` if the solver gives no point.
@@ -62,5 +63,7 @@ def solve_untouched(model: Formulation, solver: str, seconds: float) -> Untouche
             return dense(matrix)
         return evaluation(internals.substituted(matrix, new))
 
-    matrices = [(value(group.precision), value(group.direct_links)) for group in model.groups]
-    return Untouched(matrices, objective, max(misses, default=0.0), perf_counter() - started)
+    groups = model.groups if isinstance(model, Formulation) else ()
+    values = keyed([(value(group.precision), value(group.direct_links)) for group in groups])
+    values |= {variable: value(variable) for variable in internals.variables(parts)}
+    return Untouched(values, objective, max(misses, default=0.0), perf_counter() - started)

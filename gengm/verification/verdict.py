@@ -10,6 +10,7 @@ import pandas as pd
 from gengm._support.errors import Refusal
 from gengm._support.markup import MOST_SHOWN, facts_in_html
 from gengm.certificate.proof import Proof
+from gengm.compiled.compilation import sign_of
 from gengm.verification.entries import Differences, Distance, Entry
 
 
@@ -24,7 +25,7 @@ class Verdict:
     objective : float
         The objective at the candidate; infinite outside the objective's domain.
     excess : float
-        By how much ``objective`` exceeds that of ``solution``.
+        By how much ``objective`` is worse than that of ``solution``.
     excess_interval : (float, float)
         Proved limits on its excess over the true optimum.
     faults : tuple of str
@@ -38,9 +39,11 @@ class Verdict:
     edges : Differences
         The same four for the edges of Ωyy. With no predictors, the four above hold these too. For
         several groups, each entry begins with its group's position.
+    parts : dict of Differences
+        The same four for each of your own variables that the candidate has a value for.
     distance : dict
-        For "precision" and "direct_links", proved limits ``low`` and ``high`` on the largest error
-        of an entry, and the ``entry`` that is furthest off.
+        For "precision", "direct_links" and each of those parts, proved limits ``low`` and ``high``
+        on the largest error of an entry, and the ``entry`` that is furthest off.
     doubt : str or None
         Why the proof is not sharper, which matters if the verdict is undecided.
     slips : tuple of str
@@ -63,6 +66,7 @@ class Verdict:
     undecided: tuple[Entry, ...]
     slips: tuple[str, ...]
     edges: Differences
+    parts: dict[str, Differences]
     distance: dict[str, Distance]
     doubt: str | None
     solution: Any
@@ -92,7 +96,7 @@ class Verdict:
 
         own = {field.name: getattr(self, field.name) for field in fields(self)}
         own["violations"] = self.violations.to_dict("records")
-        own["optimum"] = self.solution.lower_bound, self.solution.objective
+        own["optimum"] = self.solution.lower_bound, self.solution.upper_bound
         return plain(
             {name: value for name, value in own.items() if name not in ("solution", "_prove")}
         )
@@ -101,6 +105,8 @@ class Verdict:
         """The links and the edges that differ, under a heading for each kind that has any."""
         links = Differences(self.missing, self.spurious, self.wrong_sign, self.undecided)
         found = {"links": links} if "direct_links" in self.distance else {}
+        found["edges"] = self.edges
+        found |= {f"entries of {name}": kinds for name, kinds in self.parts.items()}
         headings = (
             "Missing {}",
             "Spurious {}",
@@ -108,8 +114,8 @@ class Verdict:
             "{} that differ from ours, with no proof of who is right",
         )
         return {
-            heading.format(what).capitalize(): entries
-            for what, kinds in (found | {"edges": self.edges}).items()
+            _capitalised(heading.format(what)): entries
+            for what, kinds in found.items()
             for heading, entries in zip(headings, kinds, strict=True)
             if entries
         }
@@ -150,7 +156,8 @@ class Verdict:
         if high > self.tol and np.isfinite(self.objective):
             ends = f"{low:.7g}", f"{high:.7g}"
             amount = ends[0] if ends[0] == ends[1] else f"between {ends[0]} and {ends[1]}"
-            lines.append(f"Its objective, {self.objective:.10g}, exceeds the optimum by {amount}.")
+            misses = "exceeds" if sign_of(self.solution.problem) > 0 else "falls short of"
+            lines.append(f"Its objective, {self.objective:.10g}, {misses} the optimum by {amount}.")
         lines += [f"It would be the optimum if {slip}." for slip in self.slips]
         if high > self.tol and len(self.violations):
             lines.append("The worst optimality conditions (a slope is the smooth part's gradient):")
@@ -173,6 +180,11 @@ class Verdict:
             order = ", as (response, predictor)" * ("link" in kind.lower() and len(entries[0]) == 2)
             lines.append(f"{kind} ({len(entries)}){order}: {shown}")
         return "\n".join(lines)
+
+
+def _capitalised(heading: str) -> str:
+    """Unlike `str.capitalize`, this leaves the name of a variable as it is."""
+    return heading[0].upper() + heading[1:]
 
 
 def _condition(row: Any) -> str:

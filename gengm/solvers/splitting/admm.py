@@ -132,11 +132,12 @@ class Admm:
     def __init__(self, model: Model, start: Iterate[ModelPoint]) -> None:
         self.model, form, prices = model, model.form, start.hint.prices
         self.own_rows = len(form.b)
-        copies = model.width if model.likelihood else 0
+        copies = model.width
         self.copy_block, self.copy_weight = np.full(copies, LINKS), np.zeros(copies)
         for group in model.likelihoods:
             self.copy_block[group.of_A] = PRECISIONS
-            self.copy_weight[group.of_A] = self.copy_weight[group.of_T] = group.weight
+            weight = group.weight / model.objective_factor
+            self.copy_weight[group.of_A] = self.copy_weight[group.of_T] = weight
         _, first, family = np.unique(families_of(form), return_index=True, return_inverse=True)
         self.block = np.concatenate([FIRST_FAMILY + family[form.cones.of_row], self.copy_block])
         self.rho: Array = np.ones(FIRST_FAMILY + len(first))
@@ -151,9 +152,8 @@ class Admm:
         self._scale()
 
         self.x, y = (start.point.x, prices.y) if prices else (self._cold(), np.zeros(self.own_rows))
-        of_copies = (form.c + form.Mt @ y)[
-            :copies
-        ] / self.copy_scale  # So that c + Kᵀy = 0 on them.
+        slope = form.c + form.Mt @ y
+        of_copies = slope[:copies] / self.copy_scale  # So that c + Kᵀy = 0 on them.
         self.rows = _Rows(self.b - self.K @ self.x, np.concatenate([y, of_copies]))
 
     def _cold(self) -> Array:
@@ -166,10 +166,12 @@ class Admm:
 
     def adopt(self, model: Model) -> bool:
         """Go on from here in ``model``, if only its costs and right sides differ."""
-        if model.form.M is not self.model.form.M or model.likelihood != self.model.likelihood:
+        if model.form.M is not self.model.form.M or len(model.groups) != len(self.model.groups):
+            return False
+        if model.objective_factor != self.model.objective_factor:
             return False
         for new, old in zip(model.groups, self.model.groups, strict=True):
-            if not new.problem.has_smooth_part_of(old.problem):
+            if new.weight != old.weight or not new.problem.has_smooth_part_of(old.problem):
                 return False
         self.model = model
         self.b = np.concatenate([model.form.b, np.zeros(len(self.copy_scale))])
@@ -208,7 +210,8 @@ class Admm:
     def _prox(self, v: Array) -> Array:
         s, own = np.empty(len(v)), self.own_rows
         s[:own] = self.model.form.cones.prox(v[:own], self.stiffness)
-        given, copies, rho = v[own:], s[own:], self.rho * self.model.objective_unit
+        given, copies = v[own:], s[own:]
+        rho = self.rho * self.model.objective_unit / self.model.objective_factor
         for group, f in zip(self.model.likelihoods, self.maps, strict=True):
             V = f.A if f.is_fixed else symmetric(given[group.of_A], len(f.y))
             A, T = f.prox(V, given[group.of_T].reshape(f.Syx.shape), rho[PRECISIONS], rho[LINKS])

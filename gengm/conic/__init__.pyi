@@ -1,3 +1,0 @@
-from .formulation import Formulation, formulate, formulate_links, formulate_precision
-
-__all__ = ["Formulation", "formulate", "formulate_links", "formulate_precision"]
