@@ -268,7 +268,9 @@ class Moments(Data):
         return "given moments"
 
     def prepare(self) -> float:
-        larger = self.LARGER * np.abs(self.yy).sum(axis=1) if self.p else np.zeros(self.q)
+        scale = np.sqrt(np.where(self.yy.diagonal() > 0, self.yy.diagonal(), 1.0))
+        sums = np.abs(self.yy) @ (1 / scale) * scale  # As they would be with columns of one scale.
+        larger = self.LARGER * sums if self.p else np.zeros(self.q)
         joint = np.block([[np.diag(larger), self.yx], [self.yx.T, self.xx]])
         shift = least_shift(sparse.coo_array(joint), "the matrix of moments")
         self.Sxx = matrix(balls(self.xx) + np.diag(balls(self.xx.diagonal()) * up_to(shift)))

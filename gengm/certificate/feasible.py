@@ -1,6 +1,7 @@
 """The upper end of a proof: an exactly feasible point of a compiled model, and what it costs."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,9 @@ from gengm.numerics.normal import power_of_two
 from gengm.numerics.projections import NONNEGATIVE, SQUARE, ZERO
 
 SMALL = 1000  # With fewer unknowns and rows, the search for an inner point is thorough at once.
+GLANCE, NEGLIGIBLE_SHARE = 5, 1e-10  # The rounds of a quick search, and the share that ends it.
+EASE_OF_TIED = 1e5  # A column that only stands for an expression follows it, and holds nothing.
+CHEAP = 5e-7  # A repair that costs more than this, in the objective's unit, is worth another.
 SPARE = 16.0  # The room that the point gets, as a multiple of the likely rounding error.
 LARGE_SLACK = 16.0  # A cone with more slack than this has it measured in a unit of its own.
 PAIRWISE = 160  # NumPy sums in pairs, which errs as little as a plain sum of this many terms.
@@ -38,21 +42,23 @@ class Feasible:
     moved: Mask
 
 
-def feasible_near(model: Model, x: Array) -> Feasible | None:
-    """An exactly feasible point near ``x``, if one can be shown.
+def feasible_near(point: ModelPoint) -> Feasible | None:
+    """An exactly feasible point near ``point``, if one can be shown.
 
-    Known zeros stay as they are. If the constraints then leave no room, as when two bounds meet,
-    all entries that lie exactly at zero or at a bound stay too.
+    Known zeros stay as they are. If the constraints then leave no room, as when two bounds meet, or
+    if the repair is costly, all entries that lie exactly at zero or at a bound stay too.
     """
-    form, cones = model.form, model.form.cones
+    model, form, cones = point.model, point.model.form, point.model.form.cones
     is_known_zero = (cones.kind == ZERO) & (cones.lengths(form.b) == 0)
     known_zeros = _columns_alone_in(form, is_known_zero)
-    x = np.where(known_zeros, 0.0, x)
-    if (found := _repaired(model, x, ~known_zeros)) is not None:
+    x = np.where(known_zeros, 0.0, point.x)
+    found = _repaired(model, x, ~known_zeros)
+    if found is not None and found.ceiling - point.value <= CHEAP * model.objective_unit:
         return found
     is_tight = _is_exact(form, x) & (cones.lengths(form.b - form.M @ x) == 0)
     held = (x == 0) | _columns_alone_in(form, is_tight & (cones.kind == NONNEGATIVE))
-    return _repaired(model, x, ~held) if (held != known_zeros).any() else None
+    other = _repaired(model, x, ~held) if (held != known_zeros).any() else None
+    return min(filter(None, (found, other)), key=lambda option: option.ceiling, default=None)
 
 
 def _columns_alone_in(form: Form, among: Mask) -> Mask:
@@ -84,7 +90,7 @@ def _repaired(model: Model, x: Array, moved: Mask) -> Feasible | None:
         return None
     chosen = ~cones.is_cost & ~is_constant
     if chosen.any():
-        if (found := _into_cones(rules.take(chosen), x[moved])) is None:
+        if (found := _into_cones(rules.take(chosen), x[moved], model.is_tied[moved])) is None:
             return None
         x[moved], radius[moved], equations = found
     if (point := ModelPoint.at(model, x)) is None:
@@ -99,7 +105,7 @@ def _holds(constant: Form) -> bool:
     return not s[(cones.kind == ZERO)[cones.of_row]].any() and cones.holds(s, np.zeros(len(s)))
 
 
-def _into_cones(rules: Form, x: Array) -> tuple[Array, Array, Equations] | None:
+def _into_cones(rules: Form, x: Array, is_tied: Mask) -> tuple[Array, Array, Equations] | None:
     """A point near ``x``, and a radius about it that holds one which meets the ``rules``."""
     cones, n = rules.cones, len(x)
     has_slack = (cones.kind != ZERO)[cones.of_row]
@@ -108,11 +114,15 @@ def _into_cones(rules: Form, x: Array) -> tuple[Array, Array, Equations] | None:
     N = sparse.vstack([rules.Mt, sparse.diags_array(unit, format="csr")[has_slack]], "csr")
     sets = Cones.joined([Cones.of(SQUARE, np.ones(n)), cones.take(cones.kind != ZERO)])
     u = np.concatenate([x, (s / unit)[has_slack]])
-    efforts = (10 * ROUNDS,) if len(u) < SMALL else (ROUNDS, 10 * ROUNDS)
-    searches = (Interior.of(N, rules.b, ~has_slack, sets, False, u, rounds) for rounds in efforts)
-    if (interior := next(filter(None, searches), None)) is None:
-        return None
-    u = interior.mix(u, rules.b, 0.0, SPARE)[0]
+    ease = np.where(np.pad(is_tied, (0, len(u) - n)), EASE_OF_TIED, 1.0)
+    search = partial(Interior.of, N, rules.b, ~has_slack, sets, False, u, ease=ease)
+    interior = search(GLANCE)  # It serves if its inner point costs nothing to speak of.
+    if interior is None or (mixed := interior.mix(u, rules.b, 0.0, SPARE))[1] > NEGLIGIBLE_SHARE:
+        efforts = (10 * ROUNDS,) if len(u) < SMALL else (ROUNDS, 10 * ROUNDS)
+        if (interior := next(filter(None, map(search, efforts)), interior)) is None:
+            return None
+        mixed = interior.mix(u, rules.b, 0.0, SPARE)
+    u = mixed[0]
     if (ball := interior.proved(u, rules.b, 0.0)) is None:
         return None
     return u[:n], ball[:n], interior.equations

@@ -23,7 +23,7 @@ from gengm.compiled.model import Model
 from gengm.numerics.cones import Cones
 from gengm.numerics.intervals import Box, image, narrowed, roots_of_inverse, solved
 from gengm.numerics.linalg import EPS
-from gengm.numerics.normal import scaled
+from gengm.numerics.normal import only_rows
 from gengm.numerics.projections import NONNEGATIVE, NORM, SQUARE, ZERO
 
 
@@ -165,9 +165,7 @@ def _held(model: Model, x: Box, y: Box, slope: Box) -> Box:
     form, cones = model.form, model.form.cones
     kind, size = cones.kind[cones.of_row], cones.size[cones.of_row]
     holds = (form.lengths == 1) & (form.b == 0) & ((kind == NORM) | (kind == NONNEGATIVE))
-    others = scaled(form.M, 1.0 * ~holds).T.tocsr()
-    others.eliminate_zeros()
-    pull = image(others, y).plus(slope)
+    pull = image(only_rows(form.M, ~holds).T.tocsr(), y).plus(slope)
     of_l1 = np.where(holds & (kind == NORM) & (size == 1), cones.weight[cones.of_row], 0.0)
     capacity = (form.sizes.T @ of_l1) / (1 + (np.bincount(form.M.indices).max(initial=0) + 4) * EPS)
     rising, falling = -pull.low - capacity, pull.high - capacity

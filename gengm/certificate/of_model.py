@@ -31,7 +31,7 @@ def certify_in_model(point: ModelPoint, hint: Hint, share: float = WELL_WITHIN) 
 
     Raises `Disagreement` if the model as compiled is not the model as written.
     """
-    feasible = feasible_near(point.model, point.x)
+    feasible = feasible_near(point)
     if feasible is None or feasible.ceiling == np.inf:
         return _ends(point, hint, np.inf)
     bound = hint.bound

@@ -73,13 +73,22 @@ class Reading:
 
     @cached
     def differences(self) -> Array:
-        """For each source, its cost as written less its cost as compiled."""
+        """For each source, its cost as written less its cost as compiled.
+
+        A likelihood's own rounding is bounded, so it is believed within the noise of the written
+        one.
+        """
         model = self.point.model
         written = [
             source.factor * sum(part.cost for part in parts) if parts else compiled
             for source, parts, compiled in zip(model.sources, self.parts, self._costs, strict=True)
         ]
-        return np.nan_to_num(written - self._costs, nan=np.inf, posinf=np.inf, neginf=np.inf)
+        found = np.nan_to_num(written - self._costs, nan=np.inf, posinf=np.inf, neginf=np.inf)
+        for group in model.likelihoods:
+            if (k := group.source) is not None:
+                noise = group.weight * self.parts[k][-1].noise
+                found[k] = 0.0 if abs(found[k]) <= noise else found[k]
+        return found
 
     @cached
     def _costs(self) -> Array:

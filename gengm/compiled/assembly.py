@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from gengm._support.types import Array, Indices
-from gengm.compiled.blocks import Placed, absorbed
+from gengm.compiled.blocks import Placed, absorbed, with_rank_one, with_units_by_ties
 from gengm.compiled.equilibration import equilibrate
 from gengm.compiled.model import Cache, Group, Model, Scaled
 from gengm.compiled.piece import LogDet, Piece, Unknown
@@ -67,6 +67,10 @@ def assemble(
     if groups:  # What a likelihood took over still counts for the sources that it came from.
         cache.smooth = [group.problem for group in groups]
         linear, form = _less(linear, form.c - c, groups), replace(form, c=c)
+    for group, (source, block) in zip(groups, found, strict=True):
+        if block.is_laplacian:
+            form, constant = with_rank_one(form, group)
+            constants[source] += constant
     pairs = enumerate(zip(shown.problems, shown.weights, strict=True))
     groups += [Group(*pair, spans["A", k], spans["T", k]) for k, pair in pairs]
 
@@ -74,6 +78,11 @@ def assemble(
     for k, group in enumerate(groups):
         y = group.problem.data.y_scale if response_scales is None else response_scales[k]
         units[group.of_A.start : group.of_T.stop] = _units(group.problem, y)
+    is_tied = np.zeros(len(units), bool)
+    for unknown in (unknown for _, block in found for unknown in (block.A, block.T)):
+        is_tied[spans[unknown.key]] = unknown.variable is None
+    if is_tied.any():
+        units = with_units_by_ties(form, units, is_tied)
     cache.scaled, form = _equilibrated(form, units, shown, cache.scaled)
     scaling = cache.scaled.scaling
     return Model(

@@ -22,10 +22,11 @@ from scipy import sparse
 from gengm._support.types import Array, Indices
 from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.form import Form
-from gengm.numerics.normal import least_squares, power_of_two, scaled
+from gengm.numerics.normal import column_squares, least_squares, only_rows, power_of_two, scaled
 from gengm.numerics.projections import EXPONENTIAL, POWER, SECOND_ORDER, SEMIDEFINITE, SQUARE, ZERO
 
 FAINT = 1e-3  # The weight of costs and right sides, which only settle what the entries leave open.
+FAINTER = 0.02
 FIRM = 30.0  # That of a constant in an exponential cone: it is the unit of the exponent.
 
 Rows = TypeVar("Rows", Array, sparse.csr_array)
@@ -66,7 +67,12 @@ def equilibrate(form: Form, known: Array, objective_unit: float | None = 1.0) ->
     """
     form, pairs, turns = _turned(form)
     G, unit = _factors_of_rows(form, pairs), known.copy()
-    logs = _fit(form.times(1 / (objective_unit or 1.0)), G, np.log2(known), objective_unit is None)
+    if objective_unit is None:
+        logs = _fit(_wishes_of_loss(form), G, len(known))
+    else:
+        wishes = _wishes(form.times(1 / objective_unit), np.log2(known))
+        wishes = [own._replace(of_objective=0 * own.weight) for own in wishes]
+        logs = _fit(wishes, G, np.count_nonzero(np.isnan(known)))
     unit[np.isnan(known)] = 2 ** logs[G.shape[1] : -1]
     factor = 2 ** (G @ np.round(logs[: G.shape[1]]))
     scaling = _scaling(form.cones, pairs, turns, factor, unit)
@@ -185,15 +191,13 @@ class _Wishes(NamedTuple):
     of_objective: Array
 
 
-def _fit(form: Form, G: sparse.csr_array, known: Array, finds_objective_unit: bool) -> Array:
-    """The logarithms of the cones' factors, of the free columns' units, and of the objective's."""
-    row, column, logs, weight, of_objective = map(
-        np.concatenate, zip(*_wishes(form, known), strict=True)
-    )
+def _fit(wishes: list[_Wishes], G: sparse.csr_array, free: int) -> Array:
+    """The logarithms of the cones' factors, of the ``free`` units, and of the objective's unit."""
+    row, column, logs, weight, of_objective = map(np.concatenate, zip(*wishes, strict=True))
     blocks = (
         _choice(row, G.shape[0]) @ G,
-        _choice(column, np.isnan(known).sum()),
-        sparse.csr_array(finds_objective_unit * of_objective[:, None]),
+        _choice(column, free),
+        sparse.csr_array(of_objective[:, None]),
     )
     return least_squares(scaled(sparse.hstack(blocks, "csr"), weight), -weight * logs)
 
@@ -224,6 +228,27 @@ def _wishes(form: Form, known: Array) -> list[_Wishes]:
     logs, faint = np.log2(np.abs(form.c[paid])), np.full(len(paid), FAINT)
     costs = _Wishes(none(paid), number[paid], logs, faint, -np.ones(len(paid)))
     return [entries, sides, weights, costs]
+
+
+def _wishes_of_loss(form: Form) -> list[_Wishes]:
+    """With no likelihood, the squares take its place: a unit move costs the objective's unit."""
+    cones = form.cones
+    is_square = (cones.kind == SQUARE)[cones.of_row]
+    curvature = column_squares(scaled(form.M, np.sqrt(is_square * cones.weight[cones.of_row])))
+    at, rest = np.flatnonzero(curvature), only_rows(form.M, ~is_square)
+    ones = np.ones(len(at))
+    curved = _Wishes(np.full(len(at), -1), at, np.log2(curvature[at]) / 2, ones, -ones / 2)
+
+    # Their rows' factors follow from their weights. Their right sides only suggest a size.
+    rows = np.flatnonzero(is_square)
+    ones, logs = np.ones(len(rows)), np.log2(cones.weight[cones.of_row[rows]]) / 2
+    factors = _Wishes(rows, np.full(len(rows), -1), -logs, ones, ones / 2)
+    *others, sides, weights, costs = _wishes(replace(form, M=rest), np.full(len(form.c), np.nan))
+    sides = sides._replace(weight=np.where(is_square[sides.row], FAINT, sides.weight))
+    # A penalty may be negligible, or hold everything at zero, so it counts only if nothing else
+    # does.
+    weights = weights._replace(weight=FAINTER * weights.weight)
+    return [curved, factors, *others, sides, weights, costs]
 
 
 def _choice(at: Indices, size: int) -> sparse.csr_array:

@@ -4,7 +4,6 @@ A likelihood is ``−w·log_det(V)`` of an affine V, with each ``matrix_frac`` o
 atoms that are simply added to the cost count. Anywhere else they are compiled to cones.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,25 +12,27 @@ import numpy as np
 
 from gengm._support.types import Array
 from gengm.compiled.rewriting import ADDING
+from gengm.compiled.unknowns import at_random
 from gengm.expressions import internals
 from gengm.expressions.internals import Node
+from gengm.expressions.multiples import Constants, multiple_of
 
 MAX_PREDICTORS = 2000  # A matrix_frac of more columns is left to the cones.
-
-Constants = Callable[[Node], Array]  # The present value of a constant expression.
 
 
 @dataclass(frozen=True, eq=False)
 class Found:
     """``weight·(−logdet A + tr(Xᵀ A⁻¹ X))`` with ``X = [A T] @ factor``, all real.
 
-    With no ``matrix_frac`` there is no T, and ``factor`` has no column.
+    With no ``matrix_frac`` there is no T, and ``factor`` has no column. See `LogDet` for
+    ``is_laplacian``.
     """
 
     weight: float
     A: Node
     T: Node | None
     factor: Array
+    is_laplacian: bool = False
 
 
 class _Weighted(NamedTuple):
@@ -48,18 +49,23 @@ def taken_out(cost: Node, value: Constants) -> tuple[Node, list[Found]]:
     fractions = [
         (atom, weight) for atom, weight in atoms if _is(atom, "matrix_frac") and weight > 0
     ]
-    found, taken = [], {id(atom) for atom, _ in log_dets}
+    found, taken, constant = [], {id(atom) for atom, _ in log_dets}, 0.0
     for log_det, weight in log_dets:
         (V,) = internals.arguments(log_det)
         own = [pair for pair in fractions if id(pair[0]) not in taken and _joins(pair[0], V)]
         scaled = [(internals.arguments(atom)[0], share) for atom, share in own]
-        if (block := _block(V, weight, scaled, value)) is not None:
+        block: Found | None
+        if not own and (laplacian := _as_laplacian(V, value)) is not None:
+            block = Found(weight, laplacian[0], None, np.zeros((V.shape[0], 0)), is_laplacian=True)
+            constant -= weight * np.log(laplacian[1] * V.size)
+        elif (block := _block(V, weight, scaled, value)) is not None:
             taken |= {id(atom) for atom, _ in own}
         else:
             block = _block(V, weight, [], value)
         assert block is not None, "only a matrix_frac can be too large"
         found.append(block)
-    return _without(cost, taken), found
+    rest = _without(cost, taken)
+    return rest + constant if constant else rest, found
 
 
 def holds_log_det(part: Node) -> bool:
@@ -114,6 +120,22 @@ def _without(node: Node, taken: set[int]) -> Node:
     if not taken or atom.kind not in ADDING or node.is_affine():
         return node
     return internals.rebuilt(node, [_without(arg, taken) for arg in atom.args])
+
+
+def _as_laplacian(V: Node, value: Constants) -> tuple[Node, float] | None:
+    """A symmetric L whose rows sum to zero and a positive number, if V is their sum."""
+    atom, q = internals.describe(V), V.shape[0]
+    if atom.kind != "add" or V.is_complex() or q < 2:
+        return None
+    constant = sum(value(arg) for arg in atom.args if arg.is_constant())
+    others = [arg for arg in atom.args if not arg.is_constant()]
+    L = sum(others[1:], others[0])
+    if len(numbers := np.unique(constant)) > 1 or not numbers[0] > 0 or L.shape != V.shape:
+        return None
+    sample = at_random(L)
+    if sample is None or sample.sum(axis=1).any() or not np.array_equal(sample, sample.T):
+        return None
+    return L, float(numbers[0])
 
 
 def _joins(fraction: Node, V: Node) -> bool:
@@ -176,16 +198,3 @@ def _products(X: Node, value: Constants) -> list[tuple[Node, Array | float]]:
     if inner is X:
         return [(X, 1.0)]
     return [(left, number * right) for left, right in _products(inner, value)]
-
-
-def multiple_of(node: Node, value: Constants) -> tuple[Node, float]:
-    """What ``node`` is a multiple of, and the number. That is ``node`` itself and 1 if no other."""
-    atom, operator = internals.describe(node), internals.operator(node)
-    if atom.kind == "negate":
-        return atom.args[0], -1.0
-    if operator in ("*", "/") or (operator == "@" and not node.ndim):
-        inner, other = atom.args[::-1] if atom.args[0].is_constant() else atom.args
-        is_scaling = other.is_constant() and other.is_real() and inner.shape == node.shape
-        if is_scaling and len(numbers := np.unique(value(other))) == 1:
-            return inner, 1 / numbers.item() if operator == "/" else numbers.item()
-    return node, 1.0

@@ -56,7 +56,7 @@ def _likelihood(block: LogDet, vectors: dict[Any, Any]) -> Any:
 
     A, q = matrix(block.A), len(block.A.places)
     if not block.T.size:
-        return -block.weight * cp.log_det(A)
+        return -block.weight * cp.log_det(A + 1 / q**2 if block.is_laplacian else A)
     X = A @ block.factor[:q] + matrix(block.T) @ block.factor[q:]
     return block.weight * (cp.matrix_frac(X, A) - cp.log_det(A))
 

@@ -119,6 +119,14 @@ class Model:
                 found[f"{name}_{len(found)}" if name in found else name] = unknown, at
         return found
 
+    @cached
+    def is_tied(self) -> Mask:
+        """The columns of the likelihoods that were found, where they are no variable's."""
+        tied = np.zeros(len(self.columns), bool)
+        for group in self.groups[: self.found]:
+            tied[group.of_A.start : group.of_T.stop] = True
+        return tied & ~self.columns_of({unknown.key for unknown, _ in self.parts.values()})
+
     def without_likelihoods(self) -> "Model":
         """The model whose objective is the form alone."""
         return replace(self, groups=tuple(replace(group, weight=0.0) for group in self.groups))
@@ -218,9 +226,9 @@ class Model:
             unknown.assign((x * self.columns + 0.0)[at])
 
     def without_links(self) -> Array:
-        """The x of independent responses with no links."""
-        problems = [group.problem for group in self.groups]
-        return self.vector([(np.diag(f.data.y_scale**-2), np.zeros((f.q, f.p))) for f in problems])
+        """The x of independent responses of unit scale, with no links."""
+        units = self.matrices(self.unit)
+        return self.vector([(np.diag(A.diagonal()), np.zeros(T.shape)) for A, T in units])
 
     def slope(self, points: Sequence[Point]) -> Array:
         """The gradient in x of the likelihoods, at one of ``points`` for each."""

@@ -87,13 +87,17 @@ class Leaf(NamedTuple):
 
 
 class Part(NamedTuple):
-    """A term or a constraint at a point. ``slack`` has the room in each entry of an inequality."""
+    """A term or a constraint at a point. ``slack`` has the room in each entry of an inequality.
+
+    Rounding may have changed the ``log_det`` atoms so far by ``noise``.
+    """
 
     name: str
     node: Any
     cost: float
     conditions: list["Condition"]
     slack: Array
+    noise: float
 
     @property
     def is_constraint(self) -> bool:
@@ -156,17 +160,24 @@ class Source:
             if (matrix := values.get(leaf.unknown.key)) is not None:
                 given |= {id(leaf.variable): matrix * leaf.unit, id(leaf.matrix): matrix}
         evaluation = Evaluation(given)
-        return [Part(name, node, *evaluation.part(node)) for name, node in self.parts]
+        return [
+            Part(name, node, *evaluation.part(node), evaluation.noise) for name, node in self.parts
+        ]
 
 
 @dataclass(frozen=True, eq=False)
 class LogDet:
-    """The cost ``weight·(−logdet A + tr(Xᵀ A⁻¹ X))``, where ``X = [A T] @ factor``."""
+    """The cost ``weight·(−logdet A + tr(Xᵀ A⁻¹ X))``, where ``X = [A T] @ factor``.
+
+    If it ``is_laplacian``, the rows of A sum to zero, and its determinant is read as that of
+    ``A + vvᵀ``. That is the same for every v whose entries sum to 1.
+    """
 
     weight: float
     A: Unknown
     T: Unknown
     factor: Array
+    is_laplacian: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,12 +17,14 @@ from gengm.data.moments import dense
 from gengm.expressions import internals
 from gengm.expressions.evaluation import Evaluation
 from gengm.expressions.internals import Atom, Node
+from gengm.expressions.multiples import factored
 from gengm.numerics.linalg import root
 from gengm.numerics.projections import NORM, NUCLEAR, SQUARE
 
 # matrix_frac of m columns is one semidefinite cone of side q + m, whose cost to an interior-point
 # method grows as the sixth power of that side. A sum over small groups has the same value.
 COLUMNS_PER_CONE = 3
+LOPSIDED = 1e-3  # A slope below this share of the other would lose digits as their difference.
 # The atoms through which a norm or a square still adds to the cost with a weight of its own.
 ADDING = "add", "negate", "weighted sum"
 
@@ -156,6 +158,8 @@ class Rewriter:
             return None
         if atom.kind == "abs":
             return self._mark(x, x.shape, NORM)
+        if atom.kind == "maximum" and len(atom.args) == 2 and x.shape == atom.args[1].shape:
+            return self._tilted(*atom.args)
         if atom.kind == "power" and atom.p.value == 2:
             return self._mark(x, x.shape, SQUARE)
         if atom.kind == "norm1":
@@ -170,6 +174,17 @@ class Rewriter:
             if divisor > 0:
                 return cp.sum(self._mark(x, x.shape, SQUARE), atom.axis, atom.keepdims) / divisor
         return None
+
+    def _tilted(self, first: Node, second: Node) -> Node | None:
+        """The larger of two opposite multiples of an affine x, as multiples of |x| and of x."""
+        if not second.is_affine():
+            return None
+        (x, a), (other, b) = factored(first, self.value), factored(second, self.value)
+        is_balanced = np.minimum(abs(a), abs(b)) > LOPSIDED * abs(a - b)
+        if not internals.are_alike(x, other) or not (is_balanced & (a * b < 0)).all():
+            return None
+        size = self._mark(x, x.shape, NORM)
+        return cp.multiply(abs(a - b) / 2, size) + cp.multiply((a + b) / 2, self(x))
 
     def _of_complex(self, node: Node, atom: Atom) -> Node | None:
         """The same for the moduli of a complex x, which are norms of two real entries."""

@@ -9,9 +9,8 @@ import numpy as np
 from gengm.compiled.finding import Found
 from gengm.compiled.piece import LogDet, Unknown
 from gengm.compiled.rewriting import Rewriter, with_sign_of
-from gengm.compiled.unknowns import filled, unknown_of
+from gengm.compiled.unknowns import at_random, filled, unknown_of
 from gengm.expressions import internals
-from gengm.expressions.evaluation import Evaluation
 from gengm.expressions.internals import Node
 from gengm.numerics.cones import triangle
 
@@ -35,10 +34,10 @@ class Ties:
         q, token = found.A.shape[0], uuid4()
         A = Unknown.precision(q, token)
         T = Unknown.links(q, 0 if found.T is None else found.T.shape[1], token)
-        A = self._shared(found.A, A) or self._tied_precision(found.A, A)
+        A = self._shared(found.A, A) or self._tied_precision(found, A)
         if found.T is not None:
             T = self._shared(found.T, T) or self._tied(cp.vec(self.rewriter(found.T), "C"), T)
-        return LogDet(found.weight, A, T, found.factor)
+        return LogDet(found.weight, A, T, found.factor, found.is_laplacian)
 
     def _shared(self, matrix: Node, wanted: Unknown) -> Unknown | None:
         """The variable that ``matrix`` is or transposes, in the ``wanted`` order."""
@@ -57,31 +56,20 @@ class Ties:
         self.rewriter.constraints.append(cp.Zero(entries - self.columns[unknown]))
         return unknown
 
-    def _tied_precision(self, V: Node, A: Unknown) -> Unknown:
-        """A is the symmetric part of V, which is what CVXPY's ``log_det`` reads.
+    def _tied_precision(self, found: Found, A: Unknown) -> Unknown:
+        """A is the symmetric part of the V that was found, which is what CVXPY's ``log_det`` reads.
 
         If V is symmetric, A stands for it in the rest of the cost. Where several values of the
         variables give one V, a linear cost on V then stays exactly the same at all of them.
         """
-        i, j = triangle(V.shape[0])[:2]
+        V, (i, j, _, _) = found.A, triangle(len(A.places))
         rewritten = self.rewriter(V)
         self._tied(((rewritten + rewritten.T) / 2)[i, j], A)
-        if self.is_program and _is_symmetric(V):
+        sample = at_random(V) if self.is_program and not found.is_laplacian else None
+        if sample is not None and np.array_equal(sample, sample.T):
             matrix = filled(self.columns[A], A.places, np.ones(V.shape))
             stand_in = with_sign_of(V, internals.with_attributes(matrix, ["symmetric"]))
             for node in internals.nodes([self.cost]):
                 if isinstance(node, cp.Expression) and internals.are_alike(node, V):
                     self.rewriter.stand_ins[id(node)] = stand_in
         return A
-
-
-def _is_symmetric(V: Node) -> bool:
-    """Whether the affine V, with no parameter, is symmetric to the last bit at a random point."""
-    if internals.parameters([V]):
-        return False
-    rng, values = np.random.default_rng(0), {}
-    for variable in internals.variables([V]):
-        unknown = unknown_of(variable)
-        values[id(variable)] = unknown.matrix(rng.standard_normal(unknown.size))
-    matrix = Evaluation(values)(V)
-    return np.array_equal(matrix, matrix.T)

@@ -7,6 +7,7 @@ from scipy import sparse
 from gengm._support.types import Array, Indices
 from gengm.compiled.piece import Imaginary, Unknown
 from gengm.expressions import internals
+from gengm.expressions.evaluation import Evaluation
 from gengm.expressions.internals import Node
 from gengm.numerics.cones import triangle
 
@@ -58,3 +59,17 @@ def filled(plain: cp.Variable, places: Indices, signs: Array) -> Node:
     at = np.flatnonzero(flat >= 0)
     fill = sparse.csc_array((signs.ravel("F")[at], (at, flat[at])), (len(flat), plain.size))
     return cp.reshape(fill @ plain, places.shape, "F")
+
+
+def at_random(affine: Node) -> Array | None:
+    """The value of an ``affine`` expression at random integers, or ``None`` if it has parameters.
+
+    Sums of those are exact, so an identity that holds there to the last bit holds everywhere.
+    """
+    if internals.parameters([affine]):
+        return None
+    rng, values = np.random.default_rng(0), {}
+    for variable in internals.variables([affine]):
+        unknown = unknown_of(variable)
+        values[id(variable)] = unknown.matrix(rng.integers(1, 2**30, unknown.size).astype(float))
+    return Evaluation(values)(affine)

@@ -11,13 +11,13 @@ import numpy as np
 from gengm._support.errors import Refusal
 from gengm.compiled.compilation import Joint, frozen
 from gengm.compiled.compiler import Compiler, compilers, parameter_values, split
-from gengm.compiled.finding import multiple_of
 from gengm.compiled.rewriting import matrix_frac
 from gengm.conic.terms import SMOOTH, Terms, build
 from gengm.data.arrays import as_matrix
 from gengm.expressions import internals
 from gengm.expressions.checks import check
 from gengm.expressions.evaluation import Evaluation, violations
+from gengm.expressions.multiples import multiple_of
 from gengm.penalties import Bounds
 from gengm.posed import Posed
 from gengm.posed.candidates import as_candidate, repaired
@@ -152,7 +152,7 @@ class Formulation:
     def take(self, solution: Result) -> tuple[float, ...]:
         """Put ``solution`` in the variables, and return its miss of each added constraint."""
         self.assign(solution.precision, solution.direct_links)
-        put_duals(self._compilers.values(), solution.answer)
+        put_duals(self._compilers.values(), solution.prices)
         return violations(self.own_constraints())
 
     def intact(self) -> set[str]:

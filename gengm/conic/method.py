@@ -16,12 +16,17 @@ def solve_program(
     solver: str | None = None,
     warm_start: bool = True,
     verbose: bool = False,
+    enforce_dpp: bool = False,
+    ignore_dpp: bool = False,
     **options: Any,
 ) -> Any:
     """`gengm.solve`, which returns the value, and sets the status where there is no optimum.
 
-    The solution, with its proof, is left in ``program.solver_stats.extra_stats``.
+    The solution, with its proof, is left in ``program.solver_stats.extra_stats``. A program is
+    compiled again only where a parameter needs that, so ``ignore_dpp`` changes nothing.
     """
+    if enforce_dpp and program.is_dcp() and not program.is_dpp():
+        raise cp.error.DPPError("The program is not DPP, and enforce_dpp is set.")
     started = perf_counter()
     try:
         plain = Plain.of(program)
@@ -34,10 +39,8 @@ def solve_program(
             plain.warm.forget()
         try:
             solve(plain, solver or "auto", **options)
-        except Infeasible as reason:
-            plain.refuse(cp.INFEASIBLE, perf_counter() - started, reason)
-        except Unbounded as reason:
-            plain.refuse(cp.UNBOUNDED, perf_counter() - started, reason)
+        except (Infeasible, Unbounded) as reason:
+            plain.refuse(reason, perf_counter() - started)
         if verbose:
             print(program.solver_stats.extra_stats)
         return program.value

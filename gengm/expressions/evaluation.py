@@ -10,14 +10,14 @@ from typing import Any
 
 import cvxpy as cp
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 from gengm._support.filters import filtered
 from gengm._support.types import Array
 from gengm.data.moments import dense
 from gengm.expressions import internals
 from gengm.expressions.internals import Atom, Node
-from gengm.numerics.linalg import scales
+from gengm.numerics.linalg import EPS, scales
 
 INEQUALITIES = "<=", "NonNeg", "NonPos"
 
@@ -47,10 +47,12 @@ class Evaluation:
     """The values of nodes, by their `id`. It starts with those of the variables and parameters.
 
     ``inner`` gathers the conditions inside expressions: of an indicator, or of an atom's domain.
+    ``noise`` sums what one rounding of each entry of its matrix can do to a ``log_det``.
     """
 
     values: dict[int, Any]
     inner: list[Condition] = field(default_factory=list)
+    noise: float = 0.0
     _made: list[Node] = field(default_factory=list)  # Kept, so that no other node gets their ids.
 
     def part(self, node: Node) -> tuple[float, list[Condition], Array]:
@@ -107,9 +109,20 @@ class Evaluation:
         is_product = atom.kind == "weighted sum" and len(atom.args) == 2
         values = list(map(self._value if is_product else self, atom.args))
         try:
-            return internals.numeric(node, values)
+            return (
+                self._log_det(*values)
+                if atom.kind == "log_det"
+                else internals.numeric(node, values)
+            )
         except np.linalg.LinAlgError:  # A matrix is outside the atom's domain.
             return np.nan
+
+    def _log_det(self, matrix: Array) -> float:
+        """By Cholesky's factor. CVXPY's own LU loses digits where the rows differ in scale."""
+        factor = np.linalg.cholesky((matrix + matrix.conj().T) / 2)
+        inverse = linalg.cho_solve((factor, True), np.eye(len(factor)), check_finite=False)
+        self.noise += EPS * np.vdot(np.abs(inverse), np.abs(matrix))
+        return 2 * np.log(factor.diagonal().real).sum()
 
     def _perspective(self, atom: Atom) -> Array | float:
         s, *inputs = atom.args

@@ -71,6 +71,7 @@ _KINDS: dict[type, tuple[str, dict[str, str]]] = {
     cp.dotsort: ("dotsort", {}),
     cp.GeoMeanApprox: ("geo_mean", {"error": "approx_error"}),
     cp.log_det: ("log_det", {}),
+    cp.maximum: ("maximum", {}),
     cp.HuberAtom: ("huber", {"threshold": "M"}),
     cp.MatrixFrac: ("matrix_frac", {}),
     cp.norm1: ("norm1", _AXIS),

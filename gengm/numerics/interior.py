@@ -16,7 +16,7 @@ from gengm.numerics.anderson import Anderson
 from gengm.numerics.cones import Cones
 from gengm.numerics.equations import Equations
 from gengm.numerics.linalg import EPS, sums_by
-from gengm.numerics.normal import normal_solver
+from gengm.numerics.normal import normal_solver, scaled
 from gengm.numerics.projections import SQUARE
 
 MARGINS = 0.3, 3e-2, 3e-3, 1e-4, 1e-6  # The depths at which an inner point is looked for.
@@ -52,16 +52,21 @@ class Interior:
         dual: bool,
         start: Array,
         rounds: int = ROUNDS,
+        ease: Array | float = 1.0,
     ) -> "Interior | None":
-        """Search from ``start`` by Douglas and Rachford's projections. ``None`` if that fails."""
+        """Search from ``start`` by Douglas and Rachford's projections. ``None`` if that fails.
+
+        An unknown that no cone confines may move with more ``ease`` than the others.
+        """
         # A proof saves no slack of a constraint, so its equation must leave the rest as they are.
         owns = (cones.kind != SQUARE)[cones.of_row] | dual
         if (equations := Equations.of(N, exact, constants, owns)) is None:
             return None
-        solve, Nt, e = normal_solver(N), N.T, cones.centre(dual)
+        solve, moves = normal_solver(scaled(N, ease)), scaled(N, ease**2)
+        Nt, e = N.T, cones.centre(dual)
 
         def project(u: Array, target: Array) -> Array:
-            return u + N @ solve(target - Nt @ u)
+            return u + moves @ solve(target - Nt @ u)
 
         far = FAR * (1 + np.abs(start).max(initial=0.0))
         for margin in MARGINS:

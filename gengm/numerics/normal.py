@@ -4,13 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 import qdldl
-from scipy import sparse
+from scipy import linalg, sparse
 from scipy.sparse.linalg import lsqr
 
-from gengm._support.types import Array, Indices
+from gengm._support.types import Array, Indices, Mask
 from gengm.numerics.linalg import ROUNDOFF, scales, sparse_factors, sums_by
 
 LONG = 12  # A row with more entries gets an unknown of its own.
+DENSE = 0.1  # Many long rows with more than this share of entries are faster as a dense matrix.
 DAMPING = 1e-12  # This share more diagonal lets singular normal equations be factorised.
 # `least_squares` iterates to this accuracy. After so many steps, a factorisation is the faster.
 ACCURACY, MAX_STEPS = 1e-12, 60
@@ -26,6 +27,12 @@ def scaled(
     return sparse.csr_array(
         (matrix.data * down * across, matrix.indices, matrix.indptr), matrix.shape
     )
+
+
+def only_rows(matrix: sparse.csr_array, chosen: Mask) -> sparse.csr_array:
+    """``matrix``, in which all but the ``chosen`` rows are empty."""
+    kept, starts = matrix[chosen], np.cumsum(np.append(0, np.diff(matrix.indptr) * chosen))
+    return sparse.csr_array((kept.data, kept.indices, starts), matrix.shape)
 
 
 def row_sums(matrix: sparse.csr_array, values: Array) -> Array:
@@ -74,14 +81,17 @@ def normal_solver(N: sparse.csr_array, last: LastFactor | None = None) -> Callab
     if lengths.max(initial=0) <= 1:  # NᵀN is diagonal.
         diagonal = np.where(squares > 0, squares, 1.0)
         return lambda target: target / diagonal
-    is_long = lengths > LONG
-    extra = size + np.arange(np.count_nonzero(is_long))
+    is_long, damping = lengths > LONG, np.where(squares > 0, DAMPING * squares, 1.0)
+    count = np.count_nonzero(is_long)
+    if 2 * count > size and lengths[is_long].mean() > DENSE * size:
+        return _dense_solver(N[~is_long], N[is_long].toarray(), damping)
+    extra = size + np.arange(count)
     short = N[~is_long] if len(extra) else N
     gram = (short.T @ short).tocoo()
     upper, every = gram.row <= gram.col, np.arange(size)
     entries = [
         (gram.data[upper], gram.row[upper], gram.col[upper]),
-        (np.where(squares > 0, DAMPING * squares, 1.0), every, every),
+        (damping, every, every),
     ]
     if len(extra):
         long = N[is_long].tocoo()
@@ -92,6 +102,12 @@ def normal_solver(N: sparse.csr_array, last: LastFactor | None = None) -> Callab
         return solve
     padding = np.zeros(len(extra))
     return lambda target: solve(np.concatenate([target, padding]))[:size]
+
+
+def _dense_solver(short: sparse.csr_array, long: Array, damping: Array) -> Callable[[Array], Array]:
+    gram = long.T @ long + (short.T @ short + sparse.diags_array(damping))
+    factors = linalg.lu_factor(gram, overwrite_a=True, check_finite=False)
+    return lambda target: linalg.lu_solve(factors, target, check_finite=False)
 
 
 def missed_by_root(matrix: sparse.sparray) -> float:

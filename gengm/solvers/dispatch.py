@@ -21,13 +21,14 @@ SHARPEST = 1e-10  # The least tol that a compiled model is asked for on our own 
 
 def solved(job: Job, start: Iterate[Any], method: Method | None = None) -> Outcome:
     """Solve ``job`` by its run's solver, or by ``method``. Only a success leaves a warm start."""
-    has_succeeded = False
+    has_succeeded, target = False, job.target
+    compiled = target.model if isinstance(target, Compiled) else None
     try:
         methods = methods_of(job.run.solver, job.target) if method is None else [method]
         outcome = conclude(job, methods, start)
         has_succeeded = outcome.failure is None
-        if not has_succeeded and isinstance(job.target, Compiled) and job.run.seconds_left > 0:
-            require_optimum_of(job, outcome.proof)
+        if not has_succeeded and compiled is not None and job.run.seconds_left > 0:
+            require_optimum_of(job, outcome.proof, compiled)
         return outcome
     finally:
         if not has_succeeded:

@@ -9,7 +9,7 @@ from scipy import linalg, sparse
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices, Mask
 from gengm.certificate.of_model import OfModel, certify_in_model
-from gengm.certificate.witness import NO_HINT
+from gengm.certificate.witness import NO_HINT, Prices
 from gengm.certificate.written import Disagreement, Reading, in_sentence
 from gengm.compiled.model import Group, Model, ModelPoint
 from gengm.compiled.piece import Unknown
@@ -17,6 +17,7 @@ from gengm.data.moments import dense
 from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.form import Form
 from gengm.numerics.linalg import log_det, root
+from gengm.numerics.normal import only_rows
 from gengm.numerics.projections import NORM, SEMIDEFINITE, SQUARE, ZERO
 from gengm.posed import Point
 from gengm.solvers.cleaning import cleaned
@@ -36,7 +37,9 @@ MAX_NULL = 1000  # The most unknowns among which a ray is looked for in the data
 
 
 class Infeasible(Refusal):
-    """It is proved that no point meets the constraints."""
+    """It is proved that no point meets the constraints, by the multipliers ``prices``."""
+
+    prices: Prices | None = None
 
 
 class Unbounded(Refusal):
@@ -54,11 +57,16 @@ def constraints_of(model: Model) -> Model:
     return replace(model.without_likelihoods(), form=model.form.times(0.0))
 
 
-def require_optimum_of(job: Job, proof: OfModel) -> None:
-    """Refuse a model that is proved infeasible, or has a checked ray of endless descent."""
+def require_optimum_of(job: Job, proof: OfModel, compiled: Model) -> None:
+    """Refuse a model that is proved infeasible, or has a checked ray of endless descent.
+
+    Rays are looked for in the model as it was ``compiled``, since a method may have followed one
+    into absurd units.
+    """
     if proof.feasible is None:
         _require_feasible(proof.point.model, job.run)
     if proof.hint.bound is None:
+        job.target.model = compiled
         _require_bounded(job)
 
 
@@ -66,7 +74,9 @@ def _require_feasible(model: Model, run: Run) -> None:
     """Refuse if the constraints' distance from holding together is proved to be positive."""
     rules = constraints_of(model)
     rules = rules.plus(*filter(None, (_definite(rules, group) for group in model.groups)))
-    form, (m, n) = rules.form, rules.form.M.shape
+    is_idle = _idle_sides(rules.form)
+    form = replace(rules.form, M=only_rows(rules.form.M, ~is_idle), b=rules.form.b * ~is_idle)
+    m, n = form.M.shape
     if not m:
         return
     loose = replace(form, c=np.zeros(n + m), M=sparse.hstack([form.M, sparse.eye_array(m)], "csr"))
@@ -84,10 +94,34 @@ def _require_feasible(model: Model, run: Run) -> None:
         raise Disagreement(names[0], "its compiled form rules out a point that meets it")
     listed = "; ".join(map(in_sentence, names))
     what = "no positive definite precision and no links" if model.shown else "no values"
-    raise Infeasible(
+    refusal = Infeasible(
         f"The model is infeasible: it is proved that {what} meet these together: {listed}. Loosen "
         "or drop one of them."
     )
+    refusal.prices = Prices(model, _own_rows(model, found.hint.prices.y[:m] * ~is_idle))
+    raise refusal
+
+
+def _idle_sides(form: Form) -> Mask:
+    """The rows and columns of a semidefinite matrix whose diagonal entry nothing else holds.
+
+    That entry can grow to suit the others, so their multipliers are zero and have no room.
+    """
+    is_alone = np.bincount(form.M.indices, minlength=len(form.c)) == 1
+    is_free, is_idle = form.sizes @ is_alone > 0, np.zeros(len(form.b), bool)
+    for at, rows in form.cones.alike(SEMIDEFINITE):
+        i, j = triangle(form.cones.height[at[0]])[:2]
+        sides = is_free[rows[:, i == j]]
+        is_idle[rows] = sides[:, i] | sides[:, j]
+    return is_idle
+
+
+def _own_rows(model: Model, prices: Array) -> Array:
+    """``prices`` of a side problem that begins with the constraints of ``model``, on its rows."""
+    is_constraint = ~model.form.cones.is_cost[model.form.cones.of_row]
+    y = np.zeros(len(is_constraint))
+    y[is_constraint] = prices[: is_constraint.sum()]
+    return y
 
 
 def _names(model: Model, cones: Mask) -> list[str]:
@@ -140,14 +174,17 @@ def _called(unknown: Unknown) -> str:
 
 def _feasible_point(model: Model, run: Run) -> ModelPoint | None:
     """A point of moderate size that is shown to be feasible, with positive definite precisions."""
-    x, n = model.without_links(), len(model.columns)
-    cones = Cones.of(SQUARE, np.ones(n), model.objective_unit)
-    pulled = replace(model, form=model.form.times(0.0)).plus(
-        Form.on_entries(n, np.arange(n), 1 / model.unit, -x / model.unit, cones)
-    )
+    pulled = _pulled(replace(model, form=model.form.times(0.0)), model.without_links())
     near = ModelPoint.at(model, minimum(pulled, run).point.in_model(pulled).x)
     found = None if near is None else certify_in_model(near, NO_HINT).feasible
     return None if found is None else found.point
+
+
+def _pulled(model: Model, x: Array) -> Model:
+    """``model`` with the squared distance from ``x``, on unit scale, as a further cost."""
+    n = len(x)
+    cones = Cones.of(SQUARE, np.ones(n), model.objective_unit)
+    return model.plus(Form.on_entries(n, np.arange(n), 1 / model.unit, -x / model.unit, cones))
 
 
 def _rays(job: Job) -> Iterator[Array]:
@@ -158,7 +195,12 @@ def _rays(job: Job) -> Iterator[Array]:
     is_alone[: model.width] = False
     if (ray := _as_ray(far, np.where(is_alone, -model.form.c, 0.0))) and _descends(model, ray):
         yield ray.x
-    if (flat := _where_data_are_flat(model, far)) is not None:
+    if not model.likelihoods:  # The steepest ray is then the optimum of a side problem.
+        pulled = _pulled(far, np.zeros(len(far.columns)))
+        ray = _as_ray(far, minimum(pulled, run).point.in_model(pulled).x)
+        if ray is not None and _descends(model, ray):
+            yield ray.x
+    elif (flat := _where_data_are_flat(model, far)) is not None:
         direction = _direction_of_growth(flat, run)
         ray = _as_ray(_with_empty_rows(flat, direction), direction)
         if ray is not None and _grows_for_nothing(model, ray):

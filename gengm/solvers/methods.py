@@ -98,10 +98,6 @@ def _is_users_model(target: Target) -> bool:
     return isinstance(target, Compiled) and not target.is_auxiliary
 
 
-def _has_no_likelihood(target: Target) -> bool:
-    return isinstance(target, Compiled) and not target.model.likelihoods
-
-
 def _relaxed(job: Job, start: Iterate[Any]) -> Iterator[Iterate[Point]]:
     return relaxation.iterates(job, start, automatic)
 
@@ -162,11 +158,10 @@ METHODS = (
     # A second splitting, on Newton's model. Its banded and low-rank factors serve for many rounds,
     # where those of "admm" would change with every precision. See the manual's page on solvers.
     Method("proximal", _proximal, _has_proximal_maps, is_automatic=_is_not_entrywise),
-    Method("interior", _clarabel, is_automatic=_has_no_likelihood),
     Method("admm", partial(in_better_basis, on_model.by_admm), is_automatic=_is_not_entrywise),
     Method("barrier", partial(_on_own_rows, on_model.by_barrier), is_automatic=_is_small),
     Method("rescaled", on_model.by_rescaled_admm, _is_users_model, lambda t: not _is_small(t)),
-    Method("interior", _clarabel, lambda t: not _has_no_likelihood(t), _is_not_entrywise),
+    Method("interior", _clarabel, is_automatic=_is_not_entrywise),
     Method("newton", partial(repeated, newton_step), _has_newton_steps),
     Method("cd", partial(repeated, cd.step), _has_sweeps),
     Method("clarabel", partial(_conic, "clarabel")),

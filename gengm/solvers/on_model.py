@@ -99,8 +99,11 @@ def _best_hinted(target: ClosedForm, iterate: Iterate[ModelPoint]) -> Iterate[An
 def by_rescaled_admm(job: Job, start: Iterate[ModelPoint]) -> Found:
     """The splitting again, if the terms have forced a precision far below the data's scale."""
     for _ in range(RESCALINGS):
-        model = start.point.model
-        diagonals = [A.diagonal() for A, _ in model.matrices(start.point.x)]
+        model = job.target.model
+        diagonals = [A.diagonal() for A, _ in model.matrices(start.point.in_model(model).x)]
+        if job.warm.admm is not None:  # Its maps have a precision even where its point has none.
+            for k, f in enumerate(job.warm.admm.maps):
+                diagonals[k] = f.A.diagonal() / f.y**2
         units = [unit.diagonal() for unit, _ in model.matrices(model.unit)]
         shares = np.concatenate([[1.0], *map(np.divide, diagonals, units)])
         if not 0 < shares.min() < FORCED:

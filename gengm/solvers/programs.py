@@ -11,13 +11,14 @@ import numpy as np
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
-from gengm.certificate.of_model import OfModel
+from gengm.certificate.witness import Prices
 from gengm.compiled.compilation import Program, frozen
 from gengm.compiled.compiler import Compiler, compilers
 from gengm.compiled.model import Model
 from gengm.expressions import internals
 from gengm.expressions.checks import check
-from gengm.expressions.evaluation import violations
+from gengm.expressions.evaluation import Evaluation, violations
+from gengm.solvers.failures import Infeasible, Unbounded
 from gengm.solvers.job import WarmStart
 from gengm.solvers.solution import Result
 
@@ -105,16 +106,20 @@ class Plain:
         for variable in self.program.variables():
             if variable not in solved:  # It has no effect, so any value of its domain will do.
                 internals.put(variable, variable.project(np.zeros(variable.shape)))
-        put_duals(self.state.compilers, solution.answer)
-        value = solution.objective if solution.certified else np.nan
+        put_duals(self.state.compilers, solution.prices)
+        value = solution.objective
+        if not np.isfinite(value):  # No feasible point was shown, which the status says.
+            objective = self.program.objective.expr
+            value = Evaluation(internals.present_values([objective])).part(objective)[0]
         internals.put_result(self.program, _status(solution), value, solution.seconds, solution)
         return violations(self.program.constraints)
 
-    def refuse(self, status: str, seconds: float, reason: Refusal) -> None:
+    def refuse(self, reason: Infeasible | Unbounded, seconds: float) -> None:
         """Leave the program as CVXPY leaves one that is infeasible or unbounded."""
+        status = cp.INFEASIBLE if isinstance(reason, Infeasible) else cp.UNBOUNDED
         for variable in self.program.variables():
             internals.put(variable, None)
-        put_duals(self.state.compilers, None)
+        put_duals(self.state.compilers, reason.prices if isinstance(reason, Infeasible) else None)
         value = _sign(self.program) * (np.inf if status == cp.INFEASIBLE else -np.inf)
         internals.put_result(self.program, status, value, seconds, reason)
 
@@ -145,9 +150,8 @@ def _status(solution: Result) -> str:
     return cp.USER_LIMIT if solution.was_stopped else UNDECIDED
 
 
-def put_duals(parts: Iterable[Compiler], answer: OfModel | None) -> None:
-    """Set the dual value of each constraint in ``parts`` from ``answer``, if it has multipliers."""
-    prices = None if answer is None else answer.hint.prices
+def put_duals(parts: Iterable[Compiler], prices: Prices | None) -> None:
+    """Set the dual value of each constraint in ``parts`` from these ``prices``, or to ``None``."""
     for compiler in parts:
         if prices is None:
             duals = [(constraint, None) for constraint in compiler.constraints]

@@ -16,7 +16,7 @@ from gengm.certificate.enclosure import Enclosed, of_answer, of_certificate
 from gengm.certificate.of_model import OfModel
 from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled, with_room
 from gengm.certificate.result import Certificate
-from gengm.certificate.witness import NO_HINT, Witness
+from gengm.certificate.witness import NO_HINT, Prices, Witness
 from gengm.compiled.compilation import Joint, Program, problems_of, sign_of
 from gengm.compiled.model import Matrices, Values, keyed
 from gengm.data.labels import Names
@@ -59,6 +59,11 @@ class Result:
     def values(self) -> Values:
         """The estimate, as the values of a compiled model's unknowns."""
         return keyed(self.matrices)
+
+    @property
+    def prices(self) -> Prices | None:
+        """The multipliers that the solver of a compiled model ended with."""
+        return None if self.answer is None else self.answer.hint.prices
 
     @property
     def upper_bound(self) -> float:

@@ -91,7 +91,7 @@ def test_a_tampered_witness_only_widens_the_interval_or_is_refused(name):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": np.array(3)}, "not of format 1 or 2"),
+        ({"format": np.array(4)}, "not of format 1, 2 or 3"),
         ({"precision": -np.eye(3)}, "not positive definite"),
         ({"precision": np.triu(np.ones((3, 3)))}, "not symmetric"),
         ({"beta": np.array(0.5)}, "'beta' holds NaN, or a number below 1"),

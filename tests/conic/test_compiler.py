@@ -129,10 +129,6 @@ def test_an_exponent_is_compiled_as_it_was_written():
 @pytest.mark.parametrize(
     ("part", "words"),
     [
-        (
-            lambda A: -cp.log_det(cp.Variable((3, 3), hermitian=True, name="H")),
-            "complex variable H",
-        ),
         (lambda A: cp.Variable(integer=True), "integer variable"),
         (lambda A: np.nan * A[0, 0], "NaN"),
         (lambda A: np.inf * cp.abs(A[0, 1]), "infinite"),

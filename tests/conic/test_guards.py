@@ -49,8 +49,8 @@ def keep_first_values(monkeypatch):
     forms, piece = {}, compiler._Program.piece
 
     def stale(self, source):
-        new = piece(self, source)
-        return replace(new, form=forms.setdefault(source.name, new.form))
+        new, rows = piece(self, source)
+        return replace(new, form=forms.setdefault(source.name, new.form)), rows
 
     monkeypatch.setattr(compiler._Program, "piece", stale)
 

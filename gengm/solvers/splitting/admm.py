@@ -29,10 +29,10 @@ from gengm.compiled.model import Model, ModelPoint
 from gengm.numerics.anderson import Anderson
 from gengm.numerics.cones import packed, symmetric
 from gengm.numerics.normal import LastFactor, normal_solver, row_sums, scaled
-from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
+from gengm.numerics.projections import NONNEGATIVE, NORM, SQUARE, ZERO
 from gengm.solvers.cleaning import cleaned
 from gengm.solvers.iterate import Iterate
-from gengm.solvers.prices import families_of
+from gengm.solvers.prices import families_of, shared
 from gengm.solvers.run import Run
 from gengm.solvers.splitting.likelihood import Likelihood
 
@@ -42,7 +42,7 @@ ROUNDS_PER_STEP = 10  # What `max_iter` counts as one iteration.
 
 # The rounds stop unless the residual halves within this many, plus as many as went before.
 PATIENCE = 300
-ROUNDING_FLOOR, DIVERGED = 1e-15, 1e100  # They also stop at a residual outside these.
+ROUNDING_FLOOR, DIVERGED = 1e-15, 1e50  # They also stop at a residual or a point outside these.
 RUNAWAY = 1e7  # A point that has grown by this factor may be following a ray.
 # Early points are offered at this residual, and again whenever it has fallen by the factor.
 FIRST_EARLY, EARLY_FALL = 1e-2, 30
@@ -97,10 +97,11 @@ class _Watch:
     def has_stalled(self, rounds: int, residual: float, x: Array) -> bool:
         if residual < self.residual / 2:
             self.residual, self.round, self.x = residual, rounds, x
-        if self.runaway is None and np.abs(x).max(initial=0.0) > self.far:
+        size = np.abs(x).max(initial=0.0)
+        if self.runaway is None and size > self.far:
             self.runaway = x  # Kept now, since rounding would soon blur its direction.
         is_stuck = rounds - self.round >= PATIENCE + self.round
-        has_broken_down = not ROUNDING_FLOOR < residual < DIVERGED  # NaN too.
+        has_broken_down = not (ROUNDING_FLOOR < residual < DIVERGED and size < DIVERGED)  # Or NaN.
         return is_stuck or has_broken_down
 
     def drift(self, x: Array) -> Array:
@@ -146,18 +147,25 @@ class Admm:
         self.is_rigid[FIRST_FAMILY:] |= form.cones.kind[first] == ZERO
         self.kinks: Array = np.ones(len(form.cones.size))
         ws = [r.w for r in prices.residuals] if prices else [0.0] * len(model.likelihoods)
-        self.maps = [Likelihood(g.problem, w) for g, w in zip(model.likelihoods, ws, strict=True)]
+        each = zip(model.likelihoods, ws, model.matrices(model.without_links()), strict=False)
+        self.maps = [Likelihood(group.problem, w, A) for group, w, (A, _) in each]
         self.factor = LastFactor()
         self.drift: Array | None = None
         self._scale()
 
-        self.x, y = (start.point.x, prices.y) if prices else (self._cold(), np.zeros(self.own_rows))
+        self.x, y = (start.point.x, prices.y) if prices else self._cold()
         slope = form.c + form.Mt @ y
         of_copies = slope[:copies] / self.copy_scale  # So that c + Kᵀy = 0 on them.
         self.rows = _Rows(self.b - self.K @ self.x, np.concatenate([y, of_copies]))
 
-    def _cold(self) -> Array:
-        return self.model.without_links() if self.maps else np.zeros(len(self.model.columns))
+    def _cold(self) -> tuple[Array, Array]:
+        """No links, and multipliers that hold them at zero against the linear costs."""
+        model, form = self.model, self.model.form
+        x = model.without_links() if self.maps else np.zeros(len(form.c))
+        pull = np.where(np.arange(len(x)) < model.width, form.c, 0.0)
+        if not pull.any():
+            return x, np.zeros(self.own_rows)
+        return x, shared(form, pull, form.cones.kind == NORM)[0]
 
     @property
     def has_no_slope_to_cancel(self) -> bool:
@@ -201,6 +209,8 @@ class Admm:
         """Set W, with one weight for all the rows of a cone, and factorise KᵀWK."""
         cones = self.model.form.cones
         of_cones = self.kinks / self.mean_squares * np.where(cones.kind == ZERO, EQUALITY, 1.0)
+        curvature = 2 * cones.weight / self.model.objective_unit
+        of_cones = np.where(cones.kind == SQUARE, curvature, of_cones)
         weights = np.concatenate([of_cones[cones.of_row], self.copy_weight]) * self.rho[self.block]
         self.metric = np.sqrt(weights)  # Residuals are in this, so that they have no unit.
         self.W = weights * self.model.objective_unit

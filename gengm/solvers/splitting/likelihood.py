@@ -36,17 +36,18 @@ class _Trial(NamedTuple):
 
 
 class Likelihood:
-    """The map for ``problem`` at the effective η ``w``. ``y`` and ``x`` are the columns' scales.
+    """The map for ``problem`` at the effective η ``w``, from ``A``.
 
-    ``A = Q·diag(a)·Qᵀ`` and ``T`` are its last result, and ``M = U·diag(m)·Uᵀ``.
+    ``y`` and ``x`` are the columns' scales. ``A = Q·diag(a)·Qᵀ`` and ``T`` are its last result, and
+    ``M = U·diag(m)·Uᵀ``.
     """
 
-    def __init__(self, problem: Posed, w: float = 0.0) -> None:
+    def __init__(self, problem: Posed, w: float, A: Array) -> None:
         self.block = Block.of(problem, np.arange(problem.p))
         self.is_fixed = problem.precision.is_fixed
         self._decompose(w if problem.beta > 1 and w > 0 else problem.prior_scale)
-        y, known = problem.precision.link_unit(problem.data), problem.known_precision
-        self._rescale(y, np.diag(y**-2) if known is None else known)
+        y = problem.precision.link_unit(problem.data) if self.is_fixed else A.diagonal() ** -0.5
+        self._rescale(y, A)
         self.T = np.zeros(self.Syx.shape)
         self._last: _Trial | None = None
 
