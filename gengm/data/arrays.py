@@ -12,6 +12,8 @@ from gengm.data.labels import Names, column_names, quote
 # NumPy takes None for NaN, but not pandas' NA, which is known by name to spare the import.
 _is_null = np.frompyfunc(lambda cell: type(cell).__name__ == "NAType", 1, 1)
 
+_ROUNDING = 1e-6  # Single precision leaves a matrix this far from its transpose.
+
 
 def as_matrix(
     values: Any, label: str, *, allow_sparse: bool = False, allow_missing: bool = False
@@ -90,7 +92,7 @@ def is_symmetric(table: Any) -> bool:
     if table.shape[0] != table.shape[1]:
         return False
     values = np.asarray(table)
-    return asymmetry(values[:3, :3]) < 1e-6 and asymmetry(values) < 1e-6
+    return asymmetry(values[:3, :3]) < _ROUNDING and asymmetry(values) < _ROUNDING
 
 
 def as_symmetric(values: Any, label: str, size: int | None = None) -> Array:
@@ -99,7 +101,7 @@ def as_symmetric(values: Any, label: str, size: int | None = None) -> Array:
     size = len(matrix) if size is None else size
     if matrix.shape != (size, size):
         raise Refusal(f"{label} must have shape {(size, size)}, but has {matrix.shape}.")
-    if asymmetry(matrix) > 1e-8:
+    if asymmetry(matrix) > _ROUNDING:
         i, j = np.unravel_index(np.abs(matrix - matrix.T).argmax(), matrix.shape)
         raise Refusal(
             f"{label} is not symmetric: entry ({i}, {j}) is {matrix[i, j]:.9g} "

@@ -7,9 +7,22 @@ import numpy as np
 from gengm._support.types import Array
 from gengm.data.labels import Names, quote
 
-# A far value lies this many standard deviations of the other values beyond the nearest of them.
+# A far value lies this many standard deviations of the other values beyond the nearest of them,
+# or else their whole range, as 9 does beside answers from 1 to 5.
 FAR = 3
 FEWEST_OTHERS = 10
+MOST_CODES = 3  # At one end of a column, as in 97, 98 and 99 for the reasons of a missing answer.
+
+
+def far_values(Y: Array) -> dict[float, list[int]]:
+    """Each far value that repeats in a column of ``Y`` (n, q), with all such columns."""
+    found: dict[float, list[int]] = {}
+    for sign in 1, -1:
+        ends = np.fmin.reduce(sign * Y, initial=np.inf)
+        for k in np.flatnonzero(np.count_nonzero(sign * ends == Y, axis=0) > 1):
+            for value in _far_below(sign * Y[:, k]):
+                found.setdefault(sign * value + 0.0, []).append(int(k))
+    return found
 
 
 def warn_of_codes(Y: Array, names: Names, stacklevel: int) -> None:
@@ -17,15 +30,7 @@ def warn_of_codes(Y: Array, names: Names, stacklevel: int) -> None:
 
     ``stacklevel`` is that which the caller would give to a warning of its own.
     """
-    found: dict[float, list[int]] = {}
-    for sign, ends in (
-        (1, np.fmin.reduce(Y, initial=np.inf)),
-        (-1, np.fmax.reduce(Y, initial=-np.inf)),
-    ):
-        for k in np.flatnonzero(np.count_nonzero(ends == Y, axis=0) > 1):
-            if _stands_apart(sign * Y[:, k], sign * ends[k]):
-                found.setdefault(ends[k], []).append(int(k))
-    for code, columns in found.items():
+    for code, columns in far_values(Y).items():
         warnings.warn(
             f"The value {code:g} stands {np.sum(Y[:, columns] == code)} times in response "
             f"{quote(names, columns)}, far from all other values. If it means that a value is "
@@ -34,9 +39,16 @@ def warn_of_codes(Y: Array, names: Names, stacklevel: int) -> None:
         )
 
 
-def _stands_apart(values: Array, lowest: float) -> bool:
-    others = np.sort(values[values > lowest])
-    if len(others) < FEWEST_OTHERS or others[0] == others[-1]:
-        return False
-    # Counts and long tails have wide steps among their other values too.
-    return bool(others[0] - lowest > max(FAR * others.std(), 2 * np.diff(others).max()))
+def _far_below(values: Array) -> list[float]:
+    """The few lowest values, if they repeat and lie far below the others."""
+    levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+    for k in range(1, min(MOST_CODES, len(levels) - 2) + 1):
+        others = values[values >= levels[k]]
+        if counts[k - 1] < 2 or len(others) < FEWEST_OTHERS:
+            break
+        gap = levels[k] - levels[k - 1]
+        is_far = gap >= min(FAR * others.std(), np.ptp(others))
+        # Counts and long tails have wide steps among their other values too.
+        if is_far and gap > 2 * np.diff(levels[k:]).max():
+            return list(levels[:k])
+    return []

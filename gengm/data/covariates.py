@@ -142,7 +142,7 @@ def separate(X: Any, covariates: Any, allow_missing: bool = False) -> tuple[Codi
     ``covariates`` are names or positions of columns of ``X``, or a table of their own with the same
     rows. With ``allow_missing``, the other columns may hold NaN. Covariates never may.
     """
-    apart = _is_table(covariates, X)
+    apart = is_table(covariates, X)
     check_rows(X=X, covariates=covariates if apart else None)
     X = X if is_frame(X) else as_matrix(X, "X", allow_missing=allow_missing)
     coding = Coding.of(X, None if apart else covariates)
@@ -161,7 +161,7 @@ def separate(X: Any, covariates: Any, allow_missing: bool = False) -> tuple[Codi
     return coding, design, Z
 
 
-def _is_table(covariates: Any, X: Any) -> bool:
+def is_table(covariates: Any, X: Any) -> bool:
     """Whether these are the covariates' values, and not their names."""
     if is_frame(covariates) or row_labels(covariates) is not None:
         return True

@@ -1,4 +1,4 @@
-"""The argument ``by``: a label for each row."""
+"""The arguments ``by`` and ``groups``: a label for each row."""
 
 from typing import Any
 
@@ -10,12 +10,14 @@ from gengm._support.types import Indices
 from gengm.data.labels import check_rows
 
 
-def as_groups(by: Any, X: Any) -> Any:
-    """The labels ``by`` of the rows of ``X``, checked."""
-    check_rows(X=X, by=by)
+def as_groups(by: Any, X: Any, argument: str = "by") -> Any:
+    """The labels ``by`` of the rows of ``X``, checked. Messages call them ``argument``."""
+    check_rows(**{"X": X, argument: by})
     labels = np.asarray(by, dtype=object)
     if labels.shape != (len(X),):
-        raise Refusal(f"by needs a label for each of {len(X)} rows, but has shape {labels.shape}.")
+        raise Refusal(
+            f"{argument} needs a label for each of {len(X)} rows, but has shape {labels.shape}."
+        )
     if (absent := np.flatnonzero(pd.isna(labels))).size:
         raise Refusal(
             f"Row {absent[0]} (counting from 0) has no group. Drop that row, or give it a label."

@@ -52,7 +52,7 @@ def column_names(values: Any) -> Names:
 
 def matrix_names(matrix: Any) -> tuple[Names, Names]:
     """The names of the rows and of the columns of a matrix, each ``None`` if it has none."""
-    down, across = _parts(matrix)[:2] if is_frame(matrix) else (None, None)
+    down, across = matrix_parts(matrix)[:2] if is_frame(matrix) else (None, None)
     return _as_names(down), _as_names(across)
 
 
@@ -160,7 +160,7 @@ def align(value: Any, label: str, rows: Names, columns: Names) -> Any:
     if not is_frame(value):
         index = row_labels(value)
         return value if index is None else value.to_numpy()[order(index, columns, label)]
-    down, across, cells = _parts(value)
+    down, across, cells = matrix_parts(value)
     straight = _same(down, rows) or _same(across, columns)
     if not straight and (_same(down, columns) or _same(across, rows)):
         down, across, cells = across, down, cells.T
@@ -185,7 +185,7 @@ def align_square(value: Any, label: str, names: Names) -> Any:
         return value if isinstance(at, slice) else value.reordered(at)
     if not is_frame(value):
         return value
-    down, across, cells = _parts(value)
+    down, across, cells = matrix_parts(value)
     if cells.shape[0] != cells.shape[1]:
         return cells
     if not _same(down, names) and (down is None or _only_count(down)):
@@ -244,7 +244,7 @@ def _columns(frame: Any) -> list[Any]:
         return list(frame.columns)
 
 
-def _parts(matrix: Any) -> tuple[Any, list[Any], Any]:
+def matrix_parts(matrix: Any) -> tuple[Any, list[Any], Any]:
     """Row labels, column labels and cells. A first column of text labels the rows, as in polars."""
     frame = as_frame(matrix)
     if frame.shape[1] > 1 and len(frame) and isinstance(frame.item(0, 0), str):

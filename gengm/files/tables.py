@@ -9,6 +9,7 @@ import pandas as pd
 
 from gengm._support.errors import Refusal
 from gengm.data.labels import listed
+from gengm.data.published import is_matrix
 from gengm.files import layout
 from gengm.files.cells import Sheet
 from gengm.files.sheets import Reader
@@ -28,12 +29,13 @@ def read_observations(
     worksheet: str | None = None,
     row_labels: bool | None = None,
     drop_incomplete: bool = False,
+    matrices: bool = False,
 ) -> pd.DataFrame:
     """The ``wanted`` columns, and then the ``others`` that are neither labels nor ignored.
 
     The columns ``text`` are categorical, and so are ``categories`` unless they hold numbers. Only
     ``gaps`` may lack values; ``True`` stands for all. The index holds the row labels, or the lines
-    if rows were dropped.
+    if rows were dropped. With ``matrices``, a printed correlation matrix is returned as it is.
     """
     sheet, asked = reader.sheet(path, worksheet), [*wanted, *categories, *text]
     sheet = sheet.transposed() if reader.transpose else sheet
@@ -61,6 +63,10 @@ def read_observations(
     frame = as_table(
         sheet, 1, columns, categories, text, advice if others else "Mend it, or use --missing."
     )
+    if labels:
+        frame.index = pd.Index(sheet.column(labels[-1]), name=names[labels[-1]])
+    if matrices and is_matrix(frame):  # Its gaps and its rows of means are in order.
+        return frame
     layout.require_no_summary(sheet, frame.select_dtypes(float).to_numpy(), labels)
     leading = min(set(range(len(names) + 1)) - set(labels))
     if row_labels is None and leading in columns and names[leading] not in asked:
@@ -74,8 +80,6 @@ def read_observations(
         raise Refusal(
             f"{path} has no values in column {listed(empty)}." + " Use --ignore." * others
         )
-    if labels:
-        frame.index = pd.Index(sheet.column(labels[-1]), name=names[labels[-1]])
     if not drop_incomplete:
         advice = "Fill in what is missing, or add --drop-incomplete."
         if gaps is not True:

@@ -8,6 +8,7 @@ from gengm.graphs.estimators.joint import JointGraphicalLasso
 from gengm.graphs.estimators.latent import LatentGraphicalLasso
 from gengm.graphs.estimators.multiple_testing import PCSkeleton, SchaferStrimmer, WilleBuhlmann
 from gengm.graphs.estimators.neighbourhood import NeighbourhoodLasso, NeighbourhoodSubsets
+from gengm.graphs.estimators.partial import PartialCorrelations
 from gengm.graphs.estimators.penalised import PenalisedLikelihood
 from gengm.graphs.goodness import GraphTest, direct_links_test, goodness_of_fit, neighbourhood_test
 from gengm.graphs.likelihood import GraphFit, fit_graph
@@ -31,6 +32,7 @@ __all__ = [
     "NeighbourhoodLasso",
     "NeighbourhoodSubsets",
     "PCSkeleton",
+    "PartialCorrelations",
     "PenalisedLikelihood",
     "SchaferStrimmer",
     "SerialCorrelationWarning",

@@ -6,30 +6,33 @@ evidence on a pair is the spread of its Fisher's z between the groups.
 """
 
 import math
+import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import sparse, special, stats
 
 from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
 from gengm._support.threads import one_thread
 from gengm._support.types import Array, Indices, Mask
-from gengm.data.labels import labels, listed
+from gengm.data.labels import labels, listed, quote
+from gengm.graphs.exchange import Exchange
 from gengm.graphs.observations import Observations
-from gengm.graphs.sample import Sample, group_samples
+from gengm.graphs.pairs import Pairs
+from gengm.graphs.sample import Sample, mean_of_pairs, varies
+from gengm.graphs.sums import Sums
 from gengm.inference.support import fresh_generator
 from gengm.numerics.box_lasso import lassos
-from gengm.numerics.regression import DEPENDENT, eliminate
 from gengm.solvers.columns.closed_form import regressions
 from gengm.solvers.columns.components import pairs
 
 MOST_COLUMNS = 2000  # Each permutation forms every group's correlations.
 _FEWEST_ROWS = 8
-_BATCH = 500_000  # The cells that are permuted at a time.
+_TINY = 1e-9
 _NEAR_ONE = 0.9999  # Beyond this, Fisher's z would be the rounding of single precision.
 
 
@@ -59,14 +62,17 @@ def difference_test(
     by: Any,
     *,
     covariates: Any = None,
+    groups: Any = None,
+    kind: str = "auto",
     nonparanormal: bool = False,
     n_permutations: int = 999,
     random_state: Any = 0,
 ) -> DifferenceTest:
     """Test that two or more groups of rows have the same partial correlations.
 
-    The groups may differ in size, and in the mean and scale of each column. Their rows must be
-    different subjects. There may be more columns than rows.
+    The groups may differ in size, and in the mean and scale of each column. Cells may be
+    missing, and there may be more columns than rows. A column that is constant in a group is left
+    out, with a warning.
 
     Parameters
     ----------
@@ -75,6 +81,11 @@ def difference_test(
         Each row's group.
     covariates : columns of ``X``, or a table with the same rows, optional
         They are regressed out within each group, and may be categories.
+    groups : column of ``X``, or array (n,), optional
+        Each row's subject. Whole subjects are permuted, and one with rows in several groups has
+        those permuted among them. Without it, adjacent rows that are alike stay together.
+    kind : str
+        As for every `GraphEstimator`.
     nonparanormal : bool
         Test the normal scores of the ranks within each group.
     n_permutations : int
@@ -82,27 +93,35 @@ def difference_test(
     random_state : int, Generator or None
     """
     count, rng = as_count(n_permutations, "n_permutations", 19), fresh_generator(random_state)
-    data = Observations.of(X, covariates, by)
+    data = Observations.of(X, covariates, by, groups, kind)
     if (p := data.values.shape[1]) > MOST_COLUMNS:
         raise Refusal(
             f"difference_test takes up to {MOST_COLUMNS:,} columns, but X has {p:,}. Use fewer."
         )
     if len(found := data.groups()) < 2:
         raise Refusal(f"by must part the rows into groups, but its only label is {listed(found)}.")
-    samples = group_samples(data, nonparanormal, least=_FEWEST_ROWS)
+    kept = _varying_in_all(data)
+    nodes = pd.Index(labels(data.names, p))[kept]
+    exchange = Exchange.of(
+        data if len(kept) == p else data.columns(kept), nonparanormal, _FEWEST_ROWS
+    )
     with one_thread():
-        pooled = _Pooled.of(list(samples.values()))
-        worth = np.array([sample.n for sample in samples.values()])
-        observed = pooled.evidence(np.arange(len(pooled.rows))[None], worth)
-        peaks = np.vstack([pooled.peaks(observed), *pooled.permuted_peaks(count, rng)])
+        judge = _Judge.of(exchange)
+        observed = judge.evidence(exchange.groups, exchange.samples)
+        # Few subjects often fall into their true groups again, which must tie with the data.
+        drawn = (
+            observed if exchange.is_true(groups) else judge.evidence(groups)
+            for groups in progress(exchange.shuffles(count, rng), "Permuting", count)
+        )
+        peaks = np.array([judge.peaks(observed), *map(judge.peaks, drawn)])
         # The p-value that each permutation would get from each of the four kinds of peak.
         shares = stats.rankdata(-peaks, "max", axis=0) / len(peaks)
-        a, b, adjusted = _candidates(observed[0][0], pooled.graph, peaks, shares)
-        weights, confirmed = _confirm(list(samples.values()), pooled.slopes, a, b)
-    nodes, overall = pd.Index(labels(data.names, p)), (1 / shares).sum(axis=1)
+        a, b, adjusted = _candidates(observed[0], judge.graph, peaks, shares)
+        weights, confirmed = _confirm(exchange.samples, a, b)
+    overall = (1 / shares).sum(axis=1)
     table = pd.DataFrame(
         {"source": nodes[a], "target": nodes[b]}
-        | {f"weight_{label}": values for label, values in zip(samples, weights, strict=True)}
+        | {f"weight_{label}": values for label, values in zip(found, weights, strict=True)}
         | {"adjusted_p_value": np.maximum(adjusted, np.minimum(confirmed * len(a), 1.0))}
     )
     table = table.iloc[np.lexsort((confirmed, table["adjusted_p_value"]))]
@@ -113,81 +132,144 @@ def difference_test(
     )
 
 
-@dataclass(frozen=True, eq=False)
-class _Pooled:
-    """All groups' standardised ``rows``, their ``graph``, and each column's ``slopes`` on it."""
+def _varying_in_all(data: Observations) -> Indices:
+    """The columns that vary in every group. The others get a warning."""
+    is_kept = np.ones(data.values.shape[1], dtype=bool)
+    for label, rows in data.groups().items():
+        if len(rows) < _FEWEST_ROWS:  # Such a group is refused for its size.
+            continue
+        flat = np.flatnonzero(~varies(data.values[rows]))
+        is_kept[flat] = False
+        if flat.size:
+            cause = f"Column {quote(data.names, flat)} does not vary in group {label!r}"
+            if is_kept.sum() < 2:
+                raise Refusal(f"{cause}, which leaves no pair to compare.")
+            warnings.warn(f"{cause}, so the groups are compared without it.", stacklevel=3)
+    return np.flatnonzero(is_kept)
 
+
+class _Scores(NamedTuple):
+    """One group's Fisher's ``z`` of each pair, and its ``variance`` if the rows were Gaussian.
+
+    ``tails`` is the mean square of two columns' product, by which that variance grows.
+    """
+
+    z: Array
+    variance: Array
+    tails: float
+
+
+@dataclass(frozen=True, eq=False)
+class _Judge:
+    """The ``rows`` that are exchanged, with their ``pooled`` sample and its ``graph``.
+
+    ``residuals`` (p, p) takes from each column its regression on its neighbours in that graph.
+    ``likeness`` is what two rows of one block add to the variance of a correlation.
+    """
+
+    pooled: Sample
     rows: Array
-    sizes: Indices
     graph: Mask
-    slopes: Array
+    residuals: sparse.csr_array
+    likeness: float
 
     @classmethod
-    def of(cls, samples: list[Sample]) -> "_Pooled":
-        rows = np.vstack([sample.standardised for sample in samples])
-        (n, p), sizes = rows.shape, np.array([len(sample.columns) for sample in samples])
-        R, B = rows.T @ rows / n, np.zeros((p, p))
-        lassos(R, 0, np.full(p, math.sqrt(2 * math.log(p) / n)), True, B, np.empty(p * p))
+    def of(cls, exchange: Exchange) -> "_Judge":
+        pooled = exchange.pooled
+        R, p = pooled.correlation, pooled.p
+        B, penalties = np.zeros((p, p)), np.full(p, math.sqrt(2 * math.log(p) / pooled.n))
+        lassos(R, 0, penalties, True, B, np.empty(p * p))
         graph = (B != 0) | (B.T != 0)
-        return cls(rows.astype(np.float32), sizes, graph, regressions(R, graph)[0])
+        residuals = sparse.csr_array(np.eye(p) - regressions(R, graph)[0])
+        likeness = 0.0
+        if pooled.blocks is not None:
+            inflation = max(mean_of_pairs(pooled.worth) / pooled.n, 1)
+            likeness = (inflation - 1) / max(_companions(pooled.blocks), _TINY)
+        return cls(pooled, exchange.rows, graph, residuals, likeness)
 
-    def evidence(self, orders: Indices, worth: Indices) -> tuple[Array, Array]:
-        """For each order of the rows, every pair's χ² of the residuals and of the columns.
+    def evidence(self, groups: Indices, samples: list[Sample] | None = None) -> list[Array]:
+        """Every pair's χ² of the residuals, and that of the columns, if the rows had these groups.
 
-        The groups take the rows in turn, and count as ``worth`` rows each.
+        The true groups come with their own ``samples``.
         """
-        parts = np.split(orders, self.sizes.cumsum()[:-1], axis=1)
-        groups = [_standardised(self.rows[part]) for part in parts]
-        slopes = self.slopes.T.astype(np.float32)
-        residuals = [_standardised(group - group @ slopes) for group in groups]
-        return _evidence(residuals, worth), _evidence(groups, worth)
+        parts = [np.flatnonzero(groups == k) for k in range(groups.max() + 1)]
+        scores = [
+            self._scores(part, samples[k] if samples else None) for k, part in enumerate(parts)
+        ]
+        return [_evidence(kind, [*map(len, parts)]) for kind in zip(*scores, strict=True)]
 
-    def peaks(self, evidence: tuple[Array, Array]) -> Array:
-        """The largest of each kind of evidence on the pooled graph's edges and off them, (·, 4).
+    def peaks(self, evidence: list[Array]) -> list[float]:
+        """The largest of each kind of evidence on the pooled graph's edges and off them.
 
         The edges are few, so a smaller difference stands out among them.
         """
-        found = []
-        for values in evidence:
-            found += [
-                values[:, self.graph].max(axis=1, initial=0),
-                (values * ~self.graph).max((1, 2)),
-            ]
-        return np.column_stack(found)
+        return [float((each * on).max()) for each in evidence for on in (self.graph, ~self.graph)]
 
-    def permuted_peaks(self, count: int, rng: np.random.Generator) -> list[Array]:
-        """The `peaks` of ``count`` random orders, in batches."""
-        (n, p), found = self.rows.shape, []
-        step = 1 + _BATCH // (p * max(n, p))
-        for first in progress(range(0, count, step), "Permuting rows"):
-            orders = rng.permuted(np.tile(np.arange(n), (min(step, count - first), 1)), axis=1)
-            found.append(self.peaks(self.evidence(orders, self.sizes)))
-        return found
+    def _scores(self, part: Indices, sample: Sample | None) -> tuple[_Scores, _Scores]:
+        """Those of the residuals and of the columns, for the rows ``part``."""
+        rows, A, source = _standardised(self.rows[part]), self.residuals, sample or self.pooled
+        sums = Sums.of(rows)
+        own = np.nan_to_num(sums.correlation(), copy=False)
+        R = self.pooled.moved(own) if sample is None else sample.measured
+        inflation = 1.0
+        if self.pooled.blocks is not None:
+            inflation += self.likeness * _companions(self.pooled.blocks[part])
+        free = len(part) if sample is None else sample.free_rows
+        least = np.float32(inflation / max(free - 3, 1))
+        left = A @ (A @ R).T
+        spread = np.where(left.diagonal() > _TINY, left.diagonal(), np.inf)
+        units = np.outer(spread, spread)
+        variance = of_residuals = np.array(least)
+        if self.pooled.observed is not None or source.gain is not None:
+            gain = 1 if source.gain is None else source.gain
+            variance = least * np.maximum(gain**2 * len(part) / np.maximum(sums.counts, _TINY), 1)
+            excess = (
+                np.broadcast_to(variance, R.shape) - least
+            )  # That of every entry which a residual is made of.
+            np.fill_diagonal(excess, 0.0)
+            of_residuals = least + A**2 @ (A**2 @ excess).T / units
+        residuals = np.where(np.isnan(rows), np.nan, np.nan_to_num(rows) @ A.T)
+        return (
+            _Scores(_fisher(left / np.sqrt(units)), of_residuals, _tails(_standardised(residuals))),
+            _Scores(_fisher(R), variance, _tails(rows)),
+        )
+
+
+def _companions(blocks: Indices) -> float:
+    """The number of further rows in a block of the mean size."""
+    return len(blocks) / len(np.unique(blocks)) - 1
 
 
 def _standardised(rows: Array) -> Array:
-    """Each table of a stack (·, n, p) with columns of variance 1, or 0 if they are flat."""
-    ones = np.full((1, rows.shape[1]), 1 / rows.shape[1], dtype=rows.dtype)
-    centred = rows - ones @ rows
-    centred /= np.sqrt(ones @ centred**2 + 1e-9)
-    return centred
+    """``rows`` with columns of variance 1, or 0 if they are flat. NaN stays NaN."""
+    is_seen = rows == rows
+    weights = np.ones(len(rows))
+    counts = np.maximum(weights @ is_seen, 1)
+    centred = rows - weights @ np.where(is_seen, rows, 0) / counts
+    return centred / np.sqrt(weights @ np.where(is_seen, centred, 0) ** 2 / counts + _TINY)
 
 
-def _evidence(groups: list[Array], worth: Indices) -> Array:
-    """Every pair's χ² for each permutation of the ``groups``, which are stacks (·, n_k, p)."""
-    p, sizes = groups[0].shape[2], [group.shape[1] for group in groups]
-    # Correlations vary as much as the products of two columns do. A group with heavy tails is
-    # trusted less for that, but one with light tails no more, since few rows understate them.
-    own = [(np.einsum("kij,kij->ki", g, g) ** 2 - ((g * g) ** 2).sum(2)).mean(1) for g in groups]
-    tails = np.maximum(own, np.average(own, axis=0, weights=sizes) + 1e-9)
-    weights = ((worth[:, None] - 3) * p * (p - 1) / tails).astype(np.float32)[:, :, None, None]
-    scores = []
-    for group in groups:
-        r = group.transpose(0, 2, 1) @ group
-        r *= _NEAR_ONE / group.shape[1]
-        scores.append(np.log((1 + r) / (1 - r)) / 2)  # Several times as fast as arctanh.
-    found = _spread(scores, weights)
-    found[:, range(p), range(p)] = 0.0
+def _tails(rows: Array) -> float:
+    """The mean square of the product of two cells in one row."""
+    is_seen = rows == rows
+    squares, ones = np.where(is_seen, rows, 0) ** 2, np.ones(rows.shape[1])
+    sums, cells = squares @ ones, is_seen @ ones
+    return float((sums @ sums - np.vdot(squares, squares)) / max(cells @ (cells - 1), 1))
+
+
+def _fisher(r: Array) -> Array:
+    r = np.clip(r.astype(np.float32), -_NEAR_ONE, _NEAR_ONE)
+    return np.log((1 + r) / (1 - r)) / 2  # Several times as fast as arctanh.
+
+
+def _evidence(groups: tuple[_Scores, ...], sizes: list[int]) -> Array:
+    """Every pair's χ² between the ``groups``."""
+    # A group with heavy tails is trusted less, but one with light tails no more, since few rows
+    # understate them.
+    usual = float(np.average([group.tails for group in groups], weights=sizes)) + _TINY
+    weights = [1 / (group.variance * max(group.tails, usual)) for group in groups]
+    found = _spread([group.z for group in groups], weights)
+    np.fill_diagonal(found, 0.0)
     return found
 
 
@@ -212,24 +294,12 @@ def _candidates(
     return a, b, adjusted[a, b]
 
 
-def _confirm(samples: list[Sample], slopes: Array, a: Indices, b: Indices) -> tuple[Array, Array]:
+def _confirm(samples: list[Sample], a: Indices, b: Indices) -> tuple[list[Array], Array]:
     """Each group's own partial correlation of each pair, and the p-value of their being equal.
 
-    With pooled slopes, a large difference in one edge shows a little in those around it. Here
-    each group has its own slopes on both ends' neighbours, or on as many as its rows allow.
+    With pooled slopes, a large difference in one edge shows a little in those around it.
     """
-    p, worth = len(slopes), np.array([sample.n for sample in samples])
-    strength = np.abs(slopes) + 1e-9 * (worth.min() > 4 * p)  # With rows to spare, all count.
-    strength[a, b] = strength[b, a] = np.maximum(strength[a, b], 0.1)
-    weights, counts = np.empty((len(samples), len(a))), np.empty(len(a))
-    for k, ends in enumerate(np.column_stack([a, b])):
-        near = strength[ends].max(axis=0)
-        near[ends] = 0.0
-        given = np.argsort(-near)[: min(np.count_nonzero(near), worth.min() // 3)]
-        for g, sample in enumerate(samples):
-            left = eliminate(sample.correlation, np.append(given, ends), len(given))
-            weights[g, k] = left[-2, -1] / math.sqrt(max(left[-2, -2] * left[-1, -1], DEPENDENT**2))
-        counts[k] = len(given)
-    weights = np.clip(weights, -1, 1)
-    spread = _spread(np.arctanh(_NEAR_ONE * weights), worth[:, None] - counts - 3)
-    return weights, stats.chi2.sf(spread, len(samples) - 1)
+    found = [Pairs.of(sample, a, b) for sample in samples]
+    weights = [own.weight for own in found]
+    spread = _spread(np.arctanh(weights), [own.error**-2 + _TINY for own in found])
+    return weights, special.chdtrc(len(samples) - 1, spread)

@@ -1,20 +1,21 @@
 """Tests that a graph, a neighbourhood or a set of direct links has left nothing out."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
+from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Mask
 from gengm.data.arrays import as_matrix
 from gengm.data.covariates import Covariates, separate, unit_columns
+from gengm.data.groups import as_groups
 from gengm.data.labels import (
     Label,
-    Names,
     align,
     check_rows,
     distinct_names,
@@ -23,9 +24,11 @@ from gengm.data.labels import (
     quote,
 )
 from gengm.graphs.edges import as_adjacency, edge_list
-from gengm.graphs.observations import Observations
-from gengm.graphs.sample import Sample
-from gengm.graphs.serial import effective_rows, series
+from gengm.graphs.neighbours import Neighbours
+from gengm.graphs.observations import Observations, as_subjects
+from gengm.graphs.pairs import Pairs
+from gengm.graphs.sample import Sample, account, with_constants
+from gengm.graphs.serial import SERIAL_LEVEL, serial_p_values
 from gengm.inference.support import Procedure, SupportTest, as_regression, only
 
 
@@ -76,6 +79,10 @@ def goodness_of_fit(
     calibration: str = "bonferroni",
     *,
     covariates: Any = None,
+    groups: Any = None,
+    kind: str = "auto",
+    precomputed: bool = False,
+    n_samples: int | None = None,
     **options: Any,
 ) -> GraphTest:
     """Test that the Gaussian graphical model with these ``edges`` lacks none.
@@ -90,35 +97,54 @@ def goodness_of_fit(
     edges : pairs of names or positions, an edge table, a NetworkX graph or a (p, p) 0/1 array
     covariates : columns of ``X``, or a table with the same rows, optional
         Every regression has them. Positions in ``edges`` count the other columns.
+    groups, kind, precomputed, n_samples
+        As for every `GraphEstimator`. Subjects, missing cells, ordered items and compositions are
+        tested one missing neighbour at a time, each pair with its own error.
     max_size, calibration, **options
         As in `support_test`: also ``min_size``, ``collection``, ``n_simulations``,
         ``random_state`` and ``ranks``.
     """
     procedure = Procedure(max_size, calibration=calibration, **options)
-    design = _Design.of(Observations.of(X, covariates))
-    adjacency = as_adjacency(edges, design.names, design.p)
-    return _test_nodes(procedure, design, adjacency)
+    sample = account(X, covariates, groups, kind=kind, precomputed=precomputed, n_samples=n_samples)
+    return _test_nodes(procedure, sample, as_adjacency(edges, sample.names, sample.p))
 
 
 def neighbourhood_test(
-    X: Any, node: Label, neighbours: Any, *, covariates: Any = None, **options: Any
+    X: Any,
+    node: Label,
+    neighbours: Any,
+    *,
+    covariates: Any = None,
+    groups: Any = None,
+    kind: str = "auto",
+    precomputed: bool = False,
+    n_samples: int | None = None,
+    **options: Any,
 ) -> SupportTest:
     """Test that column ``node`` of ``X`` (n, p) is independent of the rest given ``neighbours``.
 
     Columns are given by name or position. The other arguments are those of `goodness_of_fit`.
     """
-    procedure, design = Procedure(**options), _Design.of(Observations.of(X, covariates))
-    (a,) = positions([node], design.names, design.p)
+    procedure = Procedure(**options)
+    sample = account(X, covariates, groups, kind=kind, precomputed=precomputed, n_samples=n_samples)
+    (a,) = positions([node], sample.names, sample.p)
     neighbours = [neighbours] if np.isscalar(neighbours) else neighbours
-    others = positions(neighbours, design.names, design.p)
+    others = positions(neighbours, sample.names, sample.p)
     if a in others:
-        raise Refusal(f"Column {quote(design.names, [a])} is among its own neighbours. Drop it.")
-    outcomes = design.test(procedure, [(a, np.isin(np.arange(design.p), others))])
-    return only(outcomes, f"column {quote(design.names, [a])}")
+        raise Refusal(f"Column {quote(sample.names, [a])} is among its own neighbours. Drop it.")
+    outcomes = _test(procedure, sample, [(a, np.isin(np.arange(sample.p), others))])
+    return only(outcomes, f"column {quote(sample.names, [a])}")
 
 
 def direct_links_test(
-    X: Any, Y: Any, direct_links: Any, *, covariates: Any = None, **options: Any
+    X: Any,
+    Y: Any,
+    direct_links: Any,
+    *,
+    covariates: Any = None,
+    groups: Any = None,
+    kind: str = "continuous",
+    **options: Any,
 ) -> GraphTest:
     """Test that no predictor acts directly on a response, beyond the ``direct_links`` stated.
 
@@ -133,6 +159,9 @@ def direct_links_test(
     direct_links : array or data frame, (q, p)
         Nonzero where a link is stated, as in a solution or a fitted model. A data frame is
         matched by its labels.
+    groups : array, (n,), optional
+        Each row's subject.
+    kind : {"continuous", "ordinal"}
     covariates, **options
         Those of `goodness_of_fit`.
 
@@ -143,6 +172,8 @@ def direct_links_test(
         have no names, or if ``X`` and ``Y`` share one.
     """
     procedure = Procedure(**options)
+    check_choice(kind, "kind", ("continuous", "ordinal"))
+    subjects = None if groups is None else as_subjects(as_groups(groups, X, "groups"))
     predictors, responses = distinct_names(X), distinct_names(Y)
     Z: Array = np.empty((len(X), 0))
     if covariates is not None:
@@ -162,58 +193,71 @@ def direct_links_test(
         *(predictors or (f"x{j}" for j in range(p))),
     )
     supports = np.hstack([~np.eye(q, dtype=bool), links])
-    given = Covariates.of(Z)
-    columns = unit_columns(given.regress(np.hstack([Y, X]))[1])[0]
-    free = len(X) - given.rank + 1
+    apart = np.arange(len(X))
+    sample = with_constants(Observations(np.hstack([Y, X]), Z, names, subjects=apart, kind=kind))
     # Predictors that are series do no harm unless a response is one too.
-    n = effective_rows(columns, free, names) if (series(columns)[0] < q).any() else free
-    return _test_nodes(
-        procedure, _Design(columns, given.basis[:, 1:], names, n, n < free), supports
-    )
+    if groups is not None or serial_p_values(sample.columns[:, :q]).min() < SERIAL_LEVEL / q:
+        sample = sample.with_subjects(subjects)
+    return _test_nodes(procedure, sample, supports)
 
 
-@dataclass(frozen=True, eq=False)
-class _Design:
-    """Unit ``columns``, the covariates' ``basis``, and the ``n`` rows that they are then worth."""
-
-    columns: Array
-    basis: Array
-    names: Names
-    n: int
-    is_serial: bool
-
-    @classmethod
-    def of(cls, data: Observations) -> "_Design":
-        sample, basis = Sample.of(data), Covariates.of(data.covariates).basis[:, 1:]
-        return cls(sample.columns, basis, sample.names, sample.n, sample.n < sample.free_rows)
-
-    @property
-    def p(self) -> int:
-        return self.columns.shape[1]
-
-    def test(
-        self, procedure: Procedure, hypotheses: list[tuple[int, Mask]]
-    ) -> list[SupportTest | None]:
-        """`Procedure.run`, with the covariates in every support."""
-        if self.is_serial and procedure.calibration == "monte-carlo":
+def _test(
+    procedure: Procedure, sample: Sample, hypotheses: list[tuple[int, Mask]]
+) -> list[SupportTest | None]:
+    """Test that each column depends on no other beyond its support."""
+    is_one_at_a_time = procedure.max_size == 1 and procedure.calibration == "bonferroni"
+    if sample.has_rows and not (sample.is_plain and sample.blocks is None):
+        if is_one_at_a_time:
+            return _by_pairs(sample, hypotheses)
+        if not sample.is_plain:
             raise Refusal(
-                "The rows are serially correlated, and the simulation draws independent ones. Use "
+                "Missing cells, ordered items and compositions are tested one missing neighbour at "
+                "a time. Use max_size=1 and calibration='bonferroni'."
+            )
+        if procedure.calibration == "monte-carlo":
+            raise Refusal(
+                "The rows depend on each other, and the simulation draws independent ones. Use "
                 "calibration='bonferroni'."
             )
-        given = np.ones(self.basis.shape[1], dtype=bool)
-        return procedure.run(
-            np.hstack([self.columns, self.basis]),
-            labels(self.names, self.p),
-            [(a, np.append(support, given)) for a, support in hypotheses],
-            self.n - 1 + len(given),
-        )
+    nodes, free = labels(sample.names, sample.p), sample.n - 1
+    if sample.covariates is None:  # Any rows with these inner products have the same regressions.
+        # A simulation draws in all the dimensions that the rows had.
+        rows = sample.root[:free]
+        spare = free - len(rows) if procedure.calibration == "monte-carlo" else 0
+        columns = unit_columns(np.pad(rows, ((0, spare), (0, 0))), centre=False)[0]
+        return replace(procedure, ranks=False).run(columns, nodes, hypotheses, free)
+    basis = Covariates.of(sample.covariates).basis[:, 1:]
+    given = np.ones(basis.shape[1], dtype=bool)  # The covariates are in every support.
+    hypotheses = [(a, np.append(support, given)) for a, support in hypotheses]
+    return procedure.run(np.hstack([sample.columns, basis]), nodes, hypotheses, free + len(given))
 
 
-def _test_nodes(procedure: Procedure, design: _Design, supports: Mask) -> GraphTest:
+def _by_pairs(sample: Sample, hypotheses: list[tuple[int, Mask]]) -> list[SupportTest | None]:
+    """Each column's strongest other pair given its support, under Bonferroni's rule."""
+    supports, is_open = np.zeros((2, sample.p, sample.p), dtype=bool)
+    for node, support in hypotheses:
+        supports[node], is_open[node] = support, ~support
+    np.fill_diagonal(is_open, False)
+    a, b = np.nonzero(is_open)
+    pairs = Pairs.given_first(sample, a, b, Neighbours.stated(supports))
+    (t, df), p_values, nodes = pairs.statistics(), pairs.p_values(), labels(sample.names, sample.p)
+
+    def outcome(node: int) -> SupportTest | None:
+        own = np.arange(*a.searchsorted([node, node + 1]))
+        if not (own := own[np.isfinite(pairs.error[own])]).size:
+            return None
+        k = own[p_values[own].argmin()]
+        p_value = min(float(p_values[k]) * len(own), 1.0)
+        return SupportTest(p_value, (nodes[b[k]],), float(t[k] ** 2), (1, round(df[k])))
+
+    return [outcome(node) for node, _ in hypotheses]
+
+
+def _test_nodes(procedure: Procedure, sample: Sample, supports: Mask) -> GraphTest:
     """Test the first columns, one for each row of ``supports``."""
-    names = labels(design.names, design.p)
-    open_nodes = [a for a, support in enumerate(supports) if support.sum() < design.p - 1]
-    outcomes = design.test(procedure, [(a, supports[a]) for a in open_nodes])
+    names = labels(sample.names, sample.p)
+    open_nodes = [a for a, support in enumerate(supports) if support.sum() < sample.p - 1]
+    outcomes = _test(procedure, sample, [(a, supports[a]) for a in open_nodes])
     tested = {a: out for a, out in zip(open_nodes, outcomes, strict=True) if out is not None}
     untestable = [a for a in open_nodes if a not in tested]
     if untestable:

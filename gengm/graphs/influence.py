@@ -38,15 +38,19 @@ def examine(sample: Sample, a: Indices, b: Indices, weigh: bool) -> Examination:
     than half the rows is passed over.
     """
     edges = len(a)
+    if not (sample.has_rows or weigh):
+        return Examination(np.zeros(edges), np.full(edges, -1), *np.zeros((2, edges)))
     ends = np.concatenate([a, b]), np.concatenate([b, a])
     graph = sparse.csr_array((np.tile(np.arange(edges), 2), ends), shape=(sample.p, sample.p))
     starts, others, ids = (x.astype(np.intp) for x in (graph.indptr, graph.indices, graph.data))
-    Z, node = np.ascontiguousarray(sample.columns.T), 0
+    Z, node = np.ascontiguousarray((sample.columns if sample.has_rows else sample.root).T), 0
     weight, found = np.zeros(edges), np.zeros((edges, 4))
     while node < sample.p and edges:
         node = _examine(Z, starts, others, ids, node, weigh, weight, found)
     fall, row, before, after = found.T
-    return Examination(weight, np.where(fall > 0, row, -1).astype(np.intp), before, after)
+    return Examination(
+        weight, np.where((fall > 0) & sample.has_rows, row, -1).astype(np.intp), before, after
+    )
 
 
 def decisive_rows(sample: Sample, a: Indices, b: Indices, found: Examination) -> pd.DataFrame:
@@ -70,11 +74,6 @@ def decisive_rows(sample: Sample, a: Indices, b: Indices, found: Examination) ->
         )
     ends = {"source": nodes[a[at]], "target": nodes[b[at]], "row": rows}
     return pd.DataFrame(ends | {"with_row": found.before[at], "without_row": found.after[at]})
-
-
-def no_decisive_rows() -> pd.DataFrame:
-    """The table of `decisive_rows` where there are no rows to examine."""
-    return pd.DataFrame(columns=["source", "target", "row", "with_row", "without_row"])
 
 
 @kernel

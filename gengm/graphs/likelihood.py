@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from gengm._support.checks import check_between
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
@@ -16,9 +17,10 @@ from gengm._support.types import Array, Mask
 from gengm.data.labels import Label, labels, quote
 from gengm.graphs.completion import Completion, completions
 from gengm.graphs.edges import as_adjacency, edge_list, edge_table, to_networkx
-from gengm.graphs.observations import Observations
-from gengm.graphs.sample import Sample
-from gengm.graphs.weights import bounds
+from gengm.graphs.intervals import around
+from gengm.graphs.neighbours import Neighbours
+from gengm.graphs.pairs import Pairs
+from gengm.graphs.sample import Sample, account
 from gengm.numerics.linalg import partial_correlations
 from gengm.numerics.regression import log_determinant
 from gengm.problem import Problem
@@ -51,7 +53,7 @@ class GraphFit:
     nodes : list
         The column names, or their positions.
     effective_rows : int
-        What the rows are worth after covariates and serial correlation. The deviance counts these.
+        What the rows are worth as complete, independent ones. The deviance counts these.
     """
 
     covariance: Array = field(repr=False)
@@ -64,6 +66,7 @@ class GraphFit:
     edges: list[tuple[int, int]] = field(repr=False)
     nodes: list[Label] = field(repr=False)
     effective_rows: int = field(repr=False)
+    _sample: Sample = field(repr=False)
 
     @property
     def p_value(self) -> float:
@@ -73,14 +76,14 @@ class GraphFit:
     def edge_table(self, intervals: float | None = None) -> pd.DataFrame:
         """The edges as ``source`` and ``target``, with the partial correlation as ``weight``.
 
-        ``intervals``, such as 0.95, adds ``lower`` and ``upper``.
+        ``intervals``, such as 0.95, adds ``lower`` and ``upper``, for a graph stated in advance.
         """
         a, b = np.array(self.edges, dtype=np.intp).reshape(-1, 2).T
         values = {"weight": partial_correlations(self.precision)[a, b]}
         if intervals is not None:
-            values |= bounds(
-                values["weight"], len(self.nodes), a, b, self.effective_rows, intervals
-            )
+            check_between(intervals, "intervals", 0, 1)
+            near = Neighbours.stated(as_adjacency(self.edges, None, len(self.nodes)))
+            values |= around(values["weight"], Pairs.of(self._sample, a, b, near), intervals)
         return edge_table(self.nodes, a, b, **values)
 
     def to_networkx(self) -> nx.Graph:
@@ -88,29 +91,26 @@ class GraphFit:
         return to_networkx(self.edge_table(), self.nodes)
 
 
-def fit_graph(
-    X: Any, edges: Any, *, covariates: Any = None, nonparanormal: bool = False, tol: float = 1e-6
-) -> GraphFit:
+def fit_graph(X: Any, edges: Any, *, tol: float = 1e-6, **data: Any) -> GraphFit:
     """Fit the Gaussian whose precision is zero off ``edges``, by certified maximum likelihood.
 
     Parameters
     ----------
     X : array or data frame, (n, p)
     edges : pairs of names or positions, an edge table, a NetworkX graph or a (p, p) 0/1 array
-    covariates : columns of ``X``, or a table with the same rows, optional
-        They are regressed out, and each takes one row from ``n``. Positions in ``edges`` count
-        the other columns.
-    nonparanormal : bool
-        Fit the normal scores of each column's ranks.
     tol : float
         The gap to prove.
+    **data
+        ``covariates``, ``groups``, ``kind``, ``nonparanormal``, ``precomputed`` and ``n_samples``,
+        as for every `GraphEstimator`. Each covariate takes one row from ``n``, and positions in
+        ``edges`` count the other columns.
 
     Raises
     ------
     ValueError
         If a column is constant or the likelihood has no maximum. The message names the columns.
     """
-    sample = Sample.of(Observations.of(X, covariates), nonparanormal)
+    sample = account(X, **data)
     n, p, adjacency = sample.free_rows, sample.p, as_adjacency(edges, sample.names, sample.p)
     solution = certified_fit(sample, adjacency, tol)
     solution.warn_if_failed()
@@ -129,6 +129,7 @@ def fit_graph(
         edges=pairs,
         nodes=labels(sample.names, p),
         effective_rows=sample.n,
+        _sample=sample,
     )
 
 

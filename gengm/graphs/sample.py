@@ -1,37 +1,51 @@
-"""A table in the form that every graph method works on."""
+"""The one account of the data: their correlations, and how uncertain each of those is."""
 
-from dataclasses import dataclass
-from functools import cached_property, partial
+import math
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices, Mask
 from gengm.data.covariates import Covariates
 from gengm.data.labels import Names, quote
+from gengm.data.published import as_covariance
 from gengm.data.scaling import Columns
+from gengm.graphs import serial
+from gengm.graphs.kinds import composition, ordinal
 from gengm.graphs.observations import Observations
-from gengm.graphs.serial import effective_rows
-from gengm.graphs.weights import Moments
-from gengm.numerics.linalg import root
-from gengm.numerics.regression import DEPENDENT
+from gengm.graphs.repair import definite, evened
+from gengm.graphs.sums import FEWEST_SHARED, pairwise_correlation, without_each
+from gengm.inference.tails import far_from_gaussian
+from gengm.numerics.linalg import correlation, root, scales
 from gengm.solvers.columns.components import take
 
 MOST_DENSE_COLUMNS = 15_000  # One matrix of this size takes 1.8 GB, and a method holds several.
+MOST_STORED = 3000  # Beyond this many columns, what can do without that matrix does.
+FEWEST_SUBJECTS = 3
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sample:
-    """A table with its units and its covariates taken out.
+    """A table with its units and its covariates taken out, or a matrix that stands for one.
 
-    ``columns`` (rows, p) are centred and have length 1, with zeros in any missing cells.
-    ``observed`` marks the other cells, and is ``None`` for a complete table. Before, each column
-    was ``mean + covariates·slopes`` plus a residual with the standard deviation ``scale``.
-
+    ``columns`` (rows, p) are centred and have length 1, with zeros in any missing cells. A matrix
+    has none. ``observed`` marks the other cells, and is ``None`` for a complete table. Before, each
+    column was ``mean + covariates·slopes`` plus a residual with the standard deviation ``scale``.
     Each covariate takes one row away, which leaves ``free_rows``, the divisor of that variance.
-    ``n`` is what they are worth as independent rows, and is the number for tests and criteria.
+
+    ``latent`` holds the correlations, unless they are those of the columns. Each then moves by
+    ``gain`` times as much as the columns' own does, or by as much if that is ``None``. ``blocks``
+    numbers the rows that depend on each other, and is ``None`` if none do.
+
+    A test of one pair reads `measured`, `worth` and `replicates`. A method that treats all pairs
+    alike reads `correlation` and `n`.
     """
 
     columns: Array
@@ -39,81 +53,74 @@ class Sample:
     slopes: Array
     scale: Array
     free_rows: int
-    n: int
     names: Names
     rows: Any = None
     observed: Mask | None = None
+    kind: str = "continuous"
+    latent: Array | None = None
+    gain: Array | None = None
+    blocks: Indices | None = None
+    covariates: Array | None = None
 
     @classmethod
-    def of(
-        cls,
-        data: Observations,
-        nonparanormal: bool = False,
-        allow_missing: bool = False,
-        least: int = 2,
-    ) -> "Sample":
-        """Standardise ``data``, or their `normal_scores`. They need ``least`` free rows."""
-        values, names, missing = data.values, data.names, np.isnan(data.values)
-        (rows, p), complete = values.shape, not missing.any()
-        if not (complete or allow_missing):
-            data.require_complete()
-        if not (counts := np.full(p, rows) if complete else rows - missing.sum(axis=0)).all():
-            raise Refusal(
-                f"X has no value in column {quote(names, np.flatnonzero(counts == 0))}. Drop it."
-            )
-        values = normal_scores(values) if nonparanormal else values
-        mean: Array = np.zeros(p)
-        slopes: Array = np.zeros((0, p))
-        used = 0
-        if data.covariates.size:
-            given = Covariates.of(data.covariates)
-            coefficients, values = given.regress(values)
-            (mean, slopes), used = given.in_units(coefficients), given.rank - 1
-        if rows - used < least:
-            taken = f", of which the covariates take {used}" * bool(used)
-            raise Refusal(f"This needs at least {least} rows, but there are {rows}{taken}.")
-        if not complete:
-            values = np.where(missing, np.nansum(values, axis=0) / counts, values)
-        if (columns := Columns.of(values)).constant.any():
-            raise Refusal(
-                f"X is constant in column {quote(names, np.flatnonzero(columns.constant))}"
-                f"{' once the covariates are taken out' * bool(used)}, and a constant has no "
-                "partial correlations. Drop every such column."
-            )
-        unit, free = np.divide(columns.values, np.sqrt(rows), out=columns.values), rows - used
-        scale = columns.scale * np.sqrt(rows / np.maximum(counts - used, 1))
-        n = effective_rows(unit if complete else np.where(missing, np.nan, unit), free, names)
-        observed = None if complete else ~missing
-        return cls(unit, mean + columns.mean, slopes, scale, free, n, names, data.rows, observed)
+    def of(cls, data: Observations, nonparanormal: bool = False, least: int = 2) -> "Sample":
+        """The account of ``data``, or of their `normal_scores`. They need ``least`` free rows."""
+        if (empty := np.flatnonzero(np.isnan(np.fmax.reduce(data.values)))).size:
+            raise Refusal(f"X has no value in column {quote(data.names, empty)}. Drop it.")
+        if data.kind == "composition":
+            sample = _of_composition(data, nonparanormal, least)
+        else:
+            values = normal_scores(data.values) if nonparanormal else data.values
+            account = _of_items if data.kind == "ordinal" else _standardised
+            sample = account(replace(data, values=values), least)
+        return sample.with_subjects(data.subjects)
+
+    @classmethod
+    def of_matrix(cls, X: Any, n_samples: int | None, least: int = 2) -> "Sample":
+        """The account of a covariance matrix. Without ``n_samples``, it counts as no rows."""
+        S, names = as_covariance(X)
+        rows = 0 if n_samples is None else as_count(n_samples, "n_samples", least)
+        none, mean, scale = np.zeros((0, len(S))), np.zeros(len(S)), np.sqrt(S.diagonal())
+        return cls(none, mean, none, scale, rows, names, latent=correlation(S))
+
+    def with_subjects(self, subjects: Indices | None) -> "Sample":
+        """The same, with these ``subjects`` as its blocks, or else with any that it shows."""
+        if subjects is not None:
+            if (count := len(np.unique(subjects))) == len(subjects):
+                return self
+            if count < FEWEST_SUBJECTS:
+                raise Refusal(
+                    f"Errors are counted by subject, which takes {FEWEST_SUBJECTS}, but groups "
+                    f"names {count}. Give so few batches as a covariate (--categories)."
+                )
+            return replace(self, blocks=subjects)
+        if (blocks := serial.adjacent_blocks(self.columns)) is None:
+            return self
+        sample = replace(self, blocks=blocks)
+        warnings.warn(
+            f"Adjacent rows are alike, so tests and criteria count these {len(blocks):,} rows as "
+            f"{sample.n:,}, in {blocks[-1] + 1} blocks. If they are subjects, name them as groups "
+            "(--groups). If they are batches or classes, give those as a covariate (--categories). "
+            "If they are a series, its differences may say more.",
+            serial.SerialCorrelationWarning,
+            stacklevel=4,
+        )
+        return sample
 
     @property
     def p(self) -> int:
         """The number of columns."""
         return self.columns.shape[1]
 
-    @cached_property
-    def correlation(self) -> Array:
-        """The correlation matrix, (p, p). Each entry comes from the rows that have both cells."""
-        if self.p > MOST_DENSE_COLUMNS:
-            raise Refusal(
-                f"This needs the whole correlation matrix, which is limited to "
-                f"{MOST_DENSE_COLUMNS:,} columns, but X has {self.p:,}. Use fewer, or use "
-                "GraphicalLasso with no weights on complete rows."
-            )
-        if self.observed is None:
-            return self.columns.T @ self.columns
-        R = pairwise_correlation(self.standardised)
-        for pair in np.argwhere(np.isnan(R))[:1]:
-            raise Refusal(
-                f"Columns {quote(self.names, pair)} vary together in fewer than 3 rows, so their "
-                "correlation is unknown. Drop one of them."
-            )
-        return R
+    @property
+    def has_rows(self) -> bool:
+        """Whether this is a table, and not a matrix."""
+        return len(self.columns) > 0
 
-    @cached_property
-    def root(self) -> Array:
-        """At most ``p`` rows with the same inner products, and so regressions, as ``columns``."""
-        return root(self.correlation) if self.free_rows > self.p else self.columns
+    @property
+    def is_plain(self) -> bool:
+        """Whether the correlations are the inner products of `columns`."""
+        return self.latent is None and self.observed is None
 
     @property
     def standardised(self) -> Array:
@@ -122,39 +129,272 @@ class Sample:
             return self.columns * np.sqrt(len(self.columns))
         return np.where(self.observed, self.columns * np.sqrt(self.observed.sum(axis=0)), np.nan)
 
-    @property
-    def rows_per_pair(self) -> float:
-        """`n` times the mean share of the rows that have both cells of a pair of columns."""
+    @cached_property
+    def own(self) -> Array:
+        """The correlations of `columns`, (p, p), each from the rows that have both cells."""
+        if self.p > MOST_DENSE_COLUMNS:
+            raise Refusal(
+                f"This needs the whole correlation matrix, which is limited to "
+                f"{MOST_DENSE_COLUMNS:,} columns, but X has {self.p:,}. Use fewer, or use "
+                "GraphicalLasso with no weights on complete rows."
+            )
+        R: Array
         if self.observed is None:
-            return self.n
-        cells = self.observed.sum(axis=1)
-        return self.n * float(np.mean(cells * (cells - 1.0))) / (self.p * (self.p - 1))
+            R = self.columns.T @ self.columns
+        else:
+            R = pairwise_correlation(self.standardised)
+        flat = np.flatnonzero(~self.columns.any(axis=0))  # Only `widened` adds such columns.
+        R[flat], R[:, flat], R[flat, flat] = 0.0, 0.0, 1.0
+        for pair in [] if self.observed is None else np.argwhere(np.isnan(R))[:1]:
+            raise Refusal(
+                f"Columns {quote(self.names, pair)} vary together in fewer than {FEWEST_SHARED} "
+                "rows, so their correlation is unknown. Drop one of them."
+            )
+        return R
 
     @property
-    def moments(self) -> Moments:
-        """The `correlation` of some columns. It holds the rows only if the whole was not formed."""
-        if "correlation" in vars(self) or self.observed is not None:
-            return partial(take, self.correlation)
-        return partial(_products, self.columns)
+    def measured(self) -> Array:
+        """Each pair's correlation, (p, p). Together they need not be positive semidefinite."""
+        return self.own if self.latent is None else self.latent
+
+    @cached_property
+    def counts(self) -> Array:
+        """The number of rows that have both cells of each pair, (p, p)."""
+        if self.observed is None:
+            return np.broadcast_to(float(len(self.columns)), (self.p, self.p))
+        seen = self.observed.astype(float)
+        return seen.T @ seen
+
+    @cached_property
+    def worth(self) -> Array:
+        """What each pair's rows would be worth as Gaussian ones, were they independent, (p, p)."""
+        if self.observed is None and self.gain is None:
+            return np.broadcast_to(float(self.free_rows), (self.p, self.p))
+        free = self.counts * self.free_rows / len(self.columns)
+        return free if self.gain is None else free / np.maximum(self.gain, 1) ** 2
+
+    @cached_property
+    def doubtful(self) -> Mask:
+        """Which columns are clearly skewed or heavy-tailed."""
+        return far_from_gaussian(self.columns)
+
+    @cached_property
+    def tails(self) -> float:
+        """How many times as much a correlation varies, as some rows are far out in all columns."""
+        if not (self.has_rows and self.doubtful.any()):
+            return 1.0
+        squares = np.nan_to_num(self.standardised) ** 2
+        fourths = np.sum(squares.sum(axis=1) ** 2) - np.sum(squares**2)
+        gaussian = mean_of_pairs(self.counts * (1 + 2 * self.own**2)) * math.perm(self.p, 2)
+        return max(float(fourths / gaussian), 1.0)
+
+    @cached_property
+    def n(self) -> int:
+        """What the rows are worth to a typical pair, as independent and Gaussian ones."""
+        if self.observed is None and self.gain is None and self.blocks is None:
+            return self.free_rows
+        rows = mean_of_pairs(self.worth)
+        if self.blocks is not None:
+            in_blocks = serial.effective_rows(self.standardised, self.blocks)
+            rows *= min(in_blocks / mean_of_pairs(self.counts), 1)
+        return max(round(rows), min(serial.FEWEST_ROWS, self.free_rows))
+
+    @cached_property
+    def even(self) -> Array:
+        """`measured`, in which a pair with few rows makes an edge no more easily than others."""
+        if self.observed is None:
+            return self.measured
+        return evened(self.measured, self.worth, mean_of_pairs(self.worth))
+
+    @cached_property
+    def correlation(self) -> Array:
+        """`even`, made positive semidefinite."""
+        if self.is_plain:
+            return self.own
+        return definite(self.even, is_wide=self.free_rows <= self.p, was_printed=not self.has_rows)
+
+    @cached_property
+    def root(self) -> Array:
+        """At most ``p`` rows with the inner products, and so the regressions, of `correlation`."""
+        is_short = self.is_plain and self.free_rows <= self.p
+        return self.columns if is_short else root(self.correlation)
+
+    def moments(self, members: Indices) -> Array:
+        """The correlations of some columns. The whole matrix is not formed for them."""
+        if self.is_plain and "own" not in vars(self):
+            chosen = self.columns[:, members]
+            return chosen.T @ chosen
+        return take(vars(self).get("correlation", self.even), members)
+
+    def moved(self, own: Array) -> Array:
+        """About what `measured` would be, if the columns had the correlations ``own``."""
+        if self.latent is None:
+            return own
+        change = own - self.own
+        return self.latent + (change if self.gain is None else self.gain * change)
+
+    def replicates(self, parts: list[Indices]) -> Iterator[Array]:
+        """`measured` without each of the ``parts`` of the rows in turn."""
+        return map(self.moved, without_each(self.standardised, parts))
+
+    def widened(self, at: Indices, names: Names, p: int) -> "Sample":
+        """These columns ``at`` their places among ``p``. The others are unrelated to all."""
+
+        def spread(values: Array | Mask, rest: float) -> Any:
+            wide = np.full((*values.shape[:-1], p), rest, dtype=values.dtype)
+            wide[..., at] = values
+            return wide
+
+        def square(matrix: Array, rest: Array) -> Array:
+            rest[np.ix_(at, at)] = matrix
+            return rest
+
+        wide = replace(
+            self,
+            columns=spread(self.columns, 0),
+            mean=spread(self.mean, 0),
+            slopes=spread(self.slopes, 0),
+            scale=spread(self.scale, 1),
+            names=names,
+            observed=None if self.observed is None else spread(self.observed, True),
+            latent=None if self.latent is None else square(self.latent, np.eye(p)),
+            gain=None if self.gain is None else square(self.gain, np.ones((p, p))),
+        )
+        vars(wide)["n"] = self.n  # The added columns have no say in it.
+        return wide
 
 
-def _products(columns: Array, members: Indices) -> Array:
-    chosen = columns[:, members]
-    return chosen.T @ chosen
+def account(
+    X: Any,
+    covariates: Any = None,
+    groups: Any = None,
+    *,
+    kind: str = "auto",
+    nonparanormal: bool = False,
+    precomputed: bool = False,
+    n_samples: int | None = None,
+    least: int = 2,
+) -> Sample:
+    """The `Sample` of what a user gives to an estimator or a test."""
+    if not precomputed:
+        data = Observations.of(X, covariates, groups=groups, kind=kind)
+        return Sample.of(data, nonparanormal, least)
+    refuse_what_needs_rows(covariates, groups, kind, nonparanormal)
+    if n_samples is None:
+        raise Refusal("A precomputed matrix needs its number of rows. Give n_samples (--rows).")
+    return Sample.of_matrix(X, n_samples, least)
 
 
-def group_samples(
-    data: Observations, nonparanormal: bool = False, allow_missing: bool = False, least: int = 2
-) -> dict[Any, Sample]:
+def refuse_what_needs_rows(covariates: Any, groups: Any, kind: str, nonparanormal: bool) -> None:
+    """Refuse these settings beside a precomputed matrix."""
+    asked = {
+        "covariates need": covariates is not None,
+        "groups need": groups is not None,
+        f"kind={kind!r} needs": kind not in ("auto", "continuous"),
+        "nonparanormal=True needs": nonparanormal,
+    }
+    for what, is_given in asked.items():
+        if is_given:
+            raise Refusal(f"{what} the rows, not a precomputed matrix.")
+
+
+def _standardised(data: Observations, least: int) -> Sample:
+    """The account of the values as they are, as if the rows were independent."""
+    values, missing = data.values, np.isnan(data.values)
+    (rows, p), complete = values.shape, not missing.any()
+    counts = np.full(p, rows) if complete else rows - missing.sum(axis=0)
+    mean: Array = np.zeros(p)
+    slopes: Array = np.zeros((0, p))
+    used = 0
+    if data.covariates.size:
+        given = Covariates.of(data.covariates)
+        coefficients, values = given.regress(values)
+        (mean, slopes), used = given.in_units(coefficients), given.rank - 1
+    if rows - used < least:
+        taken = f", of which the covariates take {used}" if used else ""
+        raise Refusal(f"This needs at least {least} rows, but there are {rows}{taken}.")
+    if not complete:
+        values = np.where(missing, np.nansum(values, axis=0) / counts, values)
+    columns = Columns.of(values)
+    _refuse_constants(data.names, columns.constant, is_adjusted=used > 0)
+    unit = np.divide(columns.values, np.sqrt(rows), out=columns.values)
+    scale = columns.scale * np.sqrt(rows / np.maximum(counts - used, 1))
+    observed = None if complete else ~missing
+    mean = mean + columns.mean
+    sample = Sample(unit, mean, slopes, scale, rows - used, data.names, data.rows, observed)
+    return replace(sample, covariates=data.covariates)
+
+
+def _of_items(data: Observations, least: int) -> Sample:
+    values, series = ordinal.scores(data.values)
+    sample = whole = _standardised(scored := replace(data, values=values), least)
+    if data.covariates.size:
+        whole = _standardised(replace(scored, covariates=data.covariates[:, :0]), least)
+    latent, gain = ordinal.behind(whole.own, series, whole.counts)
+    if data.covariates.size:
+        # A variable's slopes on the covariates are its scores', over their first coefficient.
+        fitted = data.covariates @ (sample.slopes / whole.scale / series[0])
+        explained = np.cov(fitted.T, bias=True)
+        most = np.sqrt(np.minimum(1, ordinal.LARGEST / scales(explained.diagonal()) ** 2))
+        left = latent - explained * np.outer(most, most)
+        ratios = sample.scale / whole.scale / np.sqrt(left.diagonal())
+        latent, gain = correlation(left), gain * np.outer(ratios, ratios)
+    scale = np.where(series[0] < 1, 1.0, sample.scale)
+    return replace(sample, scale=scale, kind="ordinal", latent=np.clip(latent, -1, 1), gain=gain)
+
+
+def _of_composition(data: Observations, nonparanormal: bool, least: int) -> Sample:
+    _refuse_constants(data.names, ~varies(data.values))
+    values = composition.log_ratios(data.values)
+    if nonparanormal:  # The scales stay, since the unknown total adds the same to every column.
+        values = normal_scores(values) * np.nanstd(values, axis=0)
+    sample = _standardised(replace(data, values=values), least)
+    S = composition.behind(sample.own * np.outer(sample.scale, sample.scale), sample.n)
+    latent = np.clip(correlation(S), -1, 1)
+    return replace(sample, scale=np.sqrt(S.diagonal()), kind="composition", latent=latent)
+
+
+def _refuse_constants(names: Names, constant: Mask, is_adjusted: bool = False) -> None:
+    if constant.any():
+        when = " once the covariates are taken out" if is_adjusted else ""
+        raise Refusal(
+            f"X is constant in column {quote(names, np.flatnonzero(constant))}{when}, and a "
+            "constant has no partial correlations. Drop every such column."
+        )
+
+
+def mean_of_pairs(matrix: Array) -> float:
+    """The mean of a square matrix off its diagonal."""
+    return float(matrix.sum() - matrix.trace()) / math.perm(len(matrix), 2)
+
+
+def varies(values: Array) -> Mask:
+    """Which columns have two different values."""
+    return np.fmax.reduce(values) > np.fmin.reduce(values)
+
+
+def with_constants(data: Observations, nonparanormal: bool = False, least: int = 2) -> Sample:
+    """`Sample.of`, in which a constant or empty column is allowed, and is unrelated to all."""
+    at, p = np.flatnonzero(varies(data.values)), data.values.shape[1]
+    if len(at) == p or len(at) < 2:
+        return Sample.of(data, nonparanormal, least)
+    return Sample.of(data.columns(at), nonparanormal, least).widened(at, data.names, p)
+
+
+def group_samples(data: Observations, nonparanormal: bool, least: int) -> dict[Any, Sample]:
     """Each group by its label, standardised and freed of the covariates on its own."""
-    if not allow_missing:
-        data.require_complete()
     samples = {}
     for label, rows in data.groups().items():
         try:
-            samples[label] = Sample.of(data.take(rows), nonparanormal, allow_missing, least)
+            samples[label] = with_constants(part := data.take(rows), nonparanormal, least)
         except Refusal as refusal:
             raise Refusal(f"In group {label!r}: {refusal}") from None
+        if (flat := np.flatnonzero(~varies(part.values))).size:
+            warnings.warn(
+                f"Column {quote(data.names, flat)} does not vary in group {label!r}, so it has no "
+                "edge there.",
+                stacklevel=3,
+            )
     return samples
 
 
@@ -168,15 +408,3 @@ def normal_scores(values: Array, among: Array | None = None) -> Array:
         below, up_to = (known.searchsorted(values[:, j], side) for side in ("left", "right"))
         shares[j] = (below + up_to + 1) / (2 * known.searchsorted(np.nan) + 2)
     return special.ndtri(np.where(np.isnan(values), np.nan, shares.T))
-
-
-def pairwise_correlation(standardised: Array) -> Array:
-    """Each pair's correlation over the rows that have both; NaN where those cannot tell it."""
-    seen, Z = 1.0 - np.isnan(standardised), np.nan_to_num(standardised)
-    counts, sums = seen.T @ seen, Z.T @ seen
-    means = sums / np.maximum(counts, 1)
-    squares = (Z**2).T @ seen - sums * means
-    squares[(counts < 3) | (squares <= DEPENDENT * counts)] = np.nan
-    R = (Z.T @ Z - sums * means.T) / np.sqrt(squares * squares.T)
-    np.fill_diagonal(R, 1.0)
-    return np.clip((R + R.T) / 2, -1, 1)

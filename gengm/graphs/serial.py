@@ -1,92 +1,116 @@
-"""How much less a table's rows say of a correlation when each resembles the one before it."""
+"""Rows that are not independent: the blocks that they come in, and what they are worth."""
 
 import math
-import warnings
 
 import numpy as np
 from scipy import fft, special
 
 from gengm._support.types import Array, Indices
-from gengm.data.labels import Names, quote
-from gengm.numerics.linalg import eigen
+from gengm.graphs.sums import without_each
+from gengm.numerics.linalg import eigen, scales
 from gengm.numerics.regression import DEPENDENT
 
-_FEWEST_ROWS = 5  # What the slowest of series is worth: a random walk, however long.
-_NEGLIGIBLE = 1.1  # A variance that is inflated by less is left as it is.
+FEWEST_ROWS = 5  # What the slowest of series is worth: a random walk, however long.
+SERIAL_LEVEL = 0.01
+_MOST_PARTS = 100  # Each is left out in turn, and more of them would tell an error no better.
+_MOST_GUESSED = 60  # Blocks of adjacent rows. Longer ones depend less on each other.
+_MOST_COLUMNS = 200  # So many speak for all.
+_NEGLIGIBLE = 0.1  # A variance that is inflated by a smaller share is left as it is.
+_CHANCE = 0.001  # That of taking independent rows for dependent ones.
+_SPACING = 1.25  # The shortest block, in such reaches. Shorter ones depend on each other.
+_FADED = 0.1  # The share of the first autocorrelation at which rows no longer count as alike.
 
 
 class SerialCorrelationWarning(UserWarning):
-    """The rows are a series, and so count as fewer independent ones."""
+    """Adjacent rows are alike, and so count as fewer independent ones."""
 
 
-def effective_rows(columns: Array, n: int, names: Names) -> int:
-    """What ``n`` rows are worth, with a warning if less. The unit ``columns`` may hold NaN.
+def serial_p_values(columns: Array) -> Array:
+    """Those of the test that each of the centred ``columns`` does not follow its last row."""
+    lengths = scales(np.einsum("ij,ij->j", columns, columns))
+    first = np.einsum("ij,ij->j", columns[1:], columns[:-1]) / lengths**2
+    return special.ndtr(-first * math.sqrt(len(columns)))
 
-    By Bartlett's formula, the variance of a correlation between two independent series is
-    ``(1 + 2·Σ_k ρ_k²)/n``. Here ``ρ_k`` is the mean autocorrelation of the `series`, but they
-    count for no more than autoregressions that wander as much. Anything slower is a shift that
-    the columns share, as between batches, and is a matter for covariates.
+
+def alike_columns(columns: Array) -> Indices:
+    """The centred ``columns`` that follow their last row, or all of them unless two stand out.
+
+    One that only rises or only falls is what the rows were sorted by, and is left out.
     """
-    found, wandering = series(columns)
-    if not len(found):
-        return n
-    filled, seen = np.nan_to_num(columns[:, found]), ~np.isnan(columns[:, found])
-    sums, counts = (_lagged_products(each) for each in (filled, seen.astype(float)))
-    covariances = sums / np.maximum(counts, 1)
-    rho = (covariances / covariances[0]).mean(axis=1)[1 : len(columns) // 2]
-    inflation = 1 + 2 * np.sum(rho[np.logical_and.accumulate(rho > 0)] ** 2)
-    if (wandering := wandering + math.sqrt(2 / len(columns))) < 1:  # It errs by so much.
-        inflation = min(inflation, (1 + wandering**2) / (1 - wandering**2))
-    if inflation < _NEGLIGIBLE:
-        return n
-    worth = min(max(round(n / inflation), _FEWEST_ROWS), n)
-    warnings.warn(
-        f"The rows are serially correlated in columns {quote(names, found)}, so tests and "
-        f"criteria count these {len(columns):,} rows as {worth:,}. The series' differences may "
-        "say more. If the order of the rows means nothing, shuffle them.",
-        SerialCorrelationWarning,
-        stacklevel=4,
-    )
-    return worth
-
-
-def series(columns: Array) -> tuple[Indices, float]:
-    """The unit ``columns`` that wander from row to row, if two or more do, and how much."""
-    n, filled = len(columns), np.nan_to_num(columns) if np.isnan(columns.sum()) else columns
-    squares = np.einsum("ij,ij->j", filled, filled)
-    first = np.einsum("ij,ij->j", filled[1:], filled[:-1]) / np.where(squares > 0, squares, 1.0)
-    ranked = np.sort(p_values := special.ndtr(-first * math.sqrt(n)))
-    passed = ranked <= 0.01 * np.arange(1, len(ranked) + 1) / len(ranked)  # Benjamini and Hochberg.
+    p, ranked = columns.shape[1], np.sort(p_values := serial_p_values(columns))
+    passed = ranked <= SERIAL_LEVEL * np.arange(1, p + 1) / p  # Benjamini and Hochberg.
     found = np.flatnonzero(p_values <= ranked[passed].max(initial=-1.0))
+    found = found if len(found) > 1 else np.arange(p)
+    found = found[:: 1 + len(found) // _MOST_COLUMNS]
     steps = np.diff(columns[:, found], axis=0)
-    bends = steps[1:] * steps[:-1]
-    found = found[(bends < 0).sum(axis=0) > 0.05 * np.isfinite(bends).sum(axis=0)]  # No sort key.
-    if len(found) < 2:
-        return found[:0], 0.0
-    wandering = _wandering(columns[:, found[:: 1 + len(found) // 200]])
-    needed = max(np.median(first[found]) / 2, (2 + 4 / len(found)) * math.sqrt(2 / n))
-    return (found, wandering) if wandering > needed else (found[:0], 0.0)
+    return found[(steps > 0).any(axis=0) & (steps < 0).any(axis=0)]
 
 
-def _wandering(columns: Array) -> float:
-    """The coefficient of a typical column as an autoregression, give or take ``√(2/n)``.
+def adjacent_blocks(columns: Array) -> Indices | None:
+    """A block for each row, if adjacent rows of the centred ``columns`` (n, p) are alike.
 
-    Sorting independent rows also makes neighbours alike, but it leaves this at 0. A sort by some
-    score orders one direction, so the leading one is taken out. In sorted groups, a row is as
-    close to the next but one as to the next, except at a few jumps, so the largest steps are cut.
+    The cuts fall where the rows change most, so they part subjects that no one has named.
     """
-    filled = np.nan_to_num(columns)
-    leading = eigen(filled.T @ filled)[1][:, -1]
-    rest = columns - np.outer(filled @ leading, leading)
-    sizes = []
-    for lag in 1, 2:
-        squares = np.ma.masked_invalid((rest[lag:] - rest[:-lag]) ** 2)
-        cap = 4 * np.ma.median(squares, axis=0)
-        sizes.append(np.ma.minimum(squares, cap).mean(axis=0).filled(0.0) + DEPENDENT / len(rest))
-    return float(np.median(sizes[1] / sizes[0]) - 1)
+    alike = columns[:, alike_columns(columns)]
+    if alike.shape[1] < 2 or not _are_dependent(alike):
+        return None
+    n, rho = len(alike), _autocorrelation(alike)
+    reach = max(1 + int(np.argmin(np.append(rho, -1) > _FADED * rho[0])), n // _MOST_GUESSED, 2)
+    # The means over the last and the next few rows differ most at the start of a new subject.
+    width = max(reach // 4, 1)
+    totals = np.vstack([np.zeros(alike.shape[1]), alike.cumsum(axis=0)])
+    at = np.arange(width, n - width + 1)
+    jumps = ((totals[at + width] - 2 * totals[at] + totals[at - width]) ** 2).sum(axis=1)
+    is_free, starts = np.ones(n + 1, dtype=bool), np.zeros(n, dtype=np.intp)
+    spacing = min(math.ceil(_SPACING * reach), n // 3)
+    is_free[:spacing] = is_free[n + 1 - spacing :] = False
+    for cut in at[np.argsort(-jumps, kind="stable")]:
+        if is_free[cut]:
+            starts[cut], is_free[cut - spacing + 1 : cut + spacing] = 1, False
+    return starts.cumsum()
 
 
-def _lagged_products(columns: Array) -> Array:
-    """Each column's sum of products with itself at the lags 0, 1, …, (n, p)."""
+def _are_dependent(columns: Array) -> bool:
+    """Whether the rows are alike by more than chance or sorting would make them, and it matters.
+
+    A sort by some score orders one direction, so the slowest one is taken out.
+    """
+    lagged = columns[1:].T @ columns[:-1]
+    slowest = eigen(lagged + lagged.T)[1][:, -1]
+    rest = columns - np.outer(columns @ slowest, slowest)
+    moments = rest.T @ rest
+    if moments.trace() <= DEPENDENT * np.vdot(columns, columns):
+        return False
+    rho = _autocorrelation(rest)
+    error = np.linalg.norm(moments) / moments.trace() / math.sqrt(len(rest))
+    inflation = 2 * np.sum(rho[np.logical_and.accumulate(rho > 0)] ** 2)  # Bartlett's formula.
+    return bool(special.ndtr(-rho[0] / error) < _CHANCE and inflation > _NEGLIGIBLE)
+
+
+def _autocorrelation(columns: Array) -> Array:
+    """That of all ``columns`` together, at the lags from 1 to half of their length."""
     size = fft.next_fast_len(2 * len(columns), real=True)
-    return fft.irfft(np.abs(fft.rfft(columns, size, axis=0)) ** 2, size, axis=0)[: len(columns)]
+    power = (np.abs(fft.rfft(columns, size, axis=0)) ** 2).sum(axis=1)
+    products = fft.irfft(power, size)
+    return products[1 : len(columns) // 2 + 1] / products[0]
+
+
+def parts_of(blocks: Indices) -> list[Indices]:
+    """The rows of each block. Where blocks are very many, several share a part."""
+    labels = np.unique(blocks, return_inverse=True)[1] % _MOST_PARTS
+    return np.split(np.argsort(labels, kind="stable"), np.bincount(labels).cumsum()[:-1])
+
+
+def effective_rows(standardised: Array, blocks: Indices) -> float:
+    """How many independent rows would give correlations as steady as these ``blocks`` do.
+
+    It is the jackknife's figure for the columns in which a block's rows are most alike.
+    """
+    by_block = np.nan_to_num(standardised[np.argsort(blocks, kind="stable")])
+    at = alike_columns(by_block)
+    rows = standardised[:, at] if len(at) > 1 else standardised[:, :_MOST_COLUMNS]
+    upper = np.triu_indices(rows.shape[1], 1)
+    replicates = np.array([R[upper] for R in without_each(rows, parts_of(blocks))])
+    z = np.arctanh(np.clip(replicates, DEPENDENT - 1, 1 - DEPENDENT))
+    variance = (len(z) - 1) * z.var(axis=0).mean()
+    return max(3 + 1 / max(variance, DEPENDENT), FEWEST_ROWS)

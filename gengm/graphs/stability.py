@@ -1,6 +1,7 @@
 """How often each edge is found again on half of the rows."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,7 @@ from gengm.data.covariates import Covariates
 from gengm.data.labels import labels
 from gengm.graphs.edges import edge_table, edges_of
 from gengm.graphs.observations import Observations
-from gengm.graphs.sample import Sample
-from gengm.graphs.serial import SerialCorrelationWarning
+from gengm.graphs.sample import FEWEST_SUBJECTS, Sample, varies
 from gengm.inference.influence import DecisiveRowWarning
 
 
@@ -29,6 +29,8 @@ def edge_stability(
     *,
     covariates: Any = None,
     by: Any = None,
+    groups: Any = None,
+    kind: str | None = None,
     n_subsamples: int = 50,
     random_state: Any = 0,
     n_jobs: int | None = None,
@@ -36,7 +38,8 @@ def edge_stability(
     """The share of subsamples in which each edge is found.
 
     The rows are cut at random into two halves, again and again, and a fresh copy of ``estimator``
-    is fitted to each half. A column that is constant in a half has no edge there.
+    is fitted to each half. A subject, or a block of adjacent rows that are alike, stays whole. A
+    column that is constant in a half has no edge there.
 
     Parameters
     ----------
@@ -49,6 +52,10 @@ def edge_stability(
     by : column of ``X``, or array (n,), optional
         Each row's group. Every group is halved, and gets its own graph: from one fit if the
         estimator's ``fit`` takes ``by`` and learns ``graphs_``, and otherwise from its own fit.
+    groups : column of ``X``, or array (n,), optional
+        Each row's subject.
+    kind : str, optional
+        As for every `GraphEstimator`. By default it is the estimator's own.
     n_subsamples : int
     random_state : int, Generator or None
     n_jobs : int, optional
@@ -62,16 +69,20 @@ def edge_stability(
     """
     if getattr(estimator, "precomputed", False):
         raise Refusal("edge_stability needs the rows. Give them, and leave precomputed=False.")
-    data, rng = Observations.of(X, covariates, by), as_generator(random_state)
-    groups, count = data.groups(), as_count(n_subsamples, "n_subsamples", least=2)
-    if (n := min(map(len, groups.values()))) < 10:
+    rng, count = as_generator(random_state), as_count(n_subsamples, "n_subsamples", least=2)
+    has_kind = "kind" in estimator.get_params(deep=False)
+    kind = kind or (estimator.kind if has_kind else "continuous")
+    data = Observations.of(X, covariates, by, groups, kind)
+    if has_kind:  # What was settled on all rows is not asked again of each half.
+        estimator = clone(estimator).set_params(kind=data.kind)
+    elif data.kind != "continuous":
+        raise Refusal(f"{type(estimator).__name__} has no setting kind. Use one of gengm.graphs.")
+    if (n := min(map(len, data.groups().values()))) < 10:
         what = "X" if by is None else "a group"
         raise Refusal(f"edge_stability fits halves of the rows and needs 10, but {what} has {n}.")
-    p = Sample.of(data, allow_missing=True).p  # It refuses what no half could mend.
-    cuts = [
-        np.hstack([_halved(rows, rng) for rows in groups.values()]) for _ in range(-(-count // 2))
-    ]
-    tasks = [(estimator, data, rows) for rows in np.sort(np.concatenate(cuts)[:count])]
+    data = replace(data, subjects=_blocks(data))
+    halves = [half for _ in range(-(-count // 2)) for half in _halved(data, rng)]
+    tasks = [(estimator, data, rows) for rows in halves[:count]]
     found: Counter[tuple[int, int, Any]] = Counter()
     for edges in run_all(_edges, tasks, "Fitting subsamples", n_jobs):
         found.update(edges)
@@ -80,11 +91,31 @@ def edge_stability(
     values: dict[str, Any] = {"frequency": np.array([found[edge] for edge in listed]) / count}
     if by is not None:
         values["group"] = [edge[2] for edge in listed]
-    return edge_table(labels(data.names, p), a, b, **values)
+    return edge_table(labels(data.names, data.values.shape[1]), a, b, **values)
 
 
-def _halved(rows: Indices, rng: np.random.Generator) -> Indices:
-    return rng.permutation(rows)[: len(rows) // 2 * 2].reshape(2, -1)
+def _blocks(data: Observations) -> Indices:
+    """Each row's subject or block. This also refuses what no half could mend."""
+    sample = Sample.of(data)
+    if sample.blocks is None:
+        return np.arange(len(data.values))
+    if (count := len(np.unique(sample.blocks))) < 2 * FEWEST_SUBJECTS:
+        raise Refusal(
+            f"edge_stability fits halves of the subjects and needs {2 * FEWEST_SUBJECTS}, but the "
+            f"rows come in {count} blocks. Give so few batches as a covariate (--categories)."
+        )
+    return sample.blocks
+
+
+def _halved(data: Observations, rng: np.random.Generator) -> list[Indices]:
+    """The rows of two halves of each group's subjects. A subject counts in its first group."""
+    assert data.subjects is not None
+    firsts = np.unique(data.subjects, return_index=True)[1]
+    cuts = []
+    for rows in data.groups().values():
+        subjects = rng.permutation(data.subjects[np.intersect1d(rows, firsts)])
+        cuts.append(subjects[: len(subjects) // 2 * 2].reshape(2, -1))
+    return [np.flatnonzero(np.isin(data.subjects, half)) for half in np.hstack(cuts)]
 
 
 def _edges(estimator: Any, data: Observations, rows: Indices) -> list[tuple[int, int, Any]]:
@@ -92,11 +123,11 @@ def _edges(estimator: Any, data: Observations, rows: Indices) -> list[tuple[int,
     half, flat = data.take(rows), {}
     for label, at in (groups := half.groups()).items():
         # Noise stands in for a flat column, since settings such as weights count on every column.
-        flat[label] = mask = ~(np.fmax.reduce(half.values[at]) > np.fmin.reduce(half.values[at]))
-        half.values[np.ix_(at, mask)] = np.random.default_rng(rows).normal(
-            size=(len(at), mask.sum())
+        flat[label] = mask = ~varies(half.values[at])
+        half.values[np.ix_(at, mask)] = np.random.default_rng(rows).uniform(
+            1, 2, (len(at), mask.sum())
         )
-    with filtered(DecisiveRowWarning), filtered(SerialCorrelationWarning):
+    with filtered(DecisiveRowWarning):
         try:
             if half.by is not None and has_fit_parameter(estimator, "by"):
                 models = _fit(estimator, half, by=half.by).graphs_
@@ -118,5 +149,7 @@ def _fit(estimator: Any, data: Observations, **more: Any) -> Any:
         more["covariates"] = data.covariates
     elif data.covariates.size:
         values = Covariates.of(data.covariates).regress(values)[1]
+    if has_fit_parameter(estimator, "groups"):
+        more["groups"] = data.subjects
     X = values if data.names is None else pd.DataFrame(values, columns=data.names)
     return clone(estimator).fit(X, **more)

@@ -140,8 +140,8 @@ def test_verify_judges_a_graphical_lasso(run, refusal, data):
 
 def test_a_correlation_matrix_is_not_taken_for_observations(run, refusal, data):
     data.corr().to_csv("S.csv")
-    cause, way_out = refusal("graph S.csv").split(", use ")
-    assert "is a symmetric matrix" in cause
+    cause, way_out = refusal("graph S.csv").split(", as in ")
+    assert "is a correlation or covariance matrix" in cause
     assert run("graph S.csv " + way_out.strip(".\n")).code == 0
 
 

@@ -21,10 +21,13 @@ def table():
 def test_a_decisive_row_is_counted_from_one_and_the_ranks_tame_it(run, table):
     table.loc[9, ["d", "e"]] = 40
     table.to_csv("spiked.csv", index=False)
-    assert "without row 10" in run("graph spiked.csv").err
+    assert "without row 10" in run("graph spiked.csv --method ggmselect").err
     edges = pd.read_csv("edges.csv", keep_default_na=False)
     assert edges["decisive_row"].tolist() == ["10", "", ""]
-    assert "ggmselect: 2." in run("graph spiked.csv --nonparanormal --out ranks").out
+    assert (
+        "ggmselect: 2."
+        in run("graph spiked.csv --method ggmselect --nonparanormal --out ranks").out
+    )
     assert run("graph spiked.csv --nonparanormal --test ranks/edges.csv").code == 0
 
 
@@ -35,15 +38,19 @@ def test_stability_and_stars_are_written(run, table):
     assert pd.read_csv("path.csv")["score"].between(0, 0.5).all()
 
 
-def test_only_the_graphical_lasso_takes_missing_cells(run, table):
+def test_cells_may_be_missing_but_not_a_group(run, table):
     table.iloc[5:20, 1] = np.nan
-    table.to_csv("gaps.csv", index=False)
-    refusal = run("graph gaps.csv")
-    assert "column 'b', row 6. Fill in" in refusal.err
-    assert (refusal.code, "Or use --method glasso" in refusal.err) == (2, True)
-    assert "glasso" not in run("graph gaps.csv --by a").err
-    result = run("graph gaps.csv --method glasso")
-    assert "glasso: 2.\nMissing cells: 15." in result.out
+    table.assign(kind=["x", "y"] * 150).to_csv("gaps.csv", index=False)
+    for options in (
+        "--ignore kind",
+        "--ignore kind --method glasso",
+        "--by kind --set n_permutations=19",
+    ):
+        assert "Missing cells: 15." in run(f"graph gaps.csv {options} --overwrite").out
+        edges = pd.read_csv("edges.csv")
+        assert {"ab", "bc"} <= set(edges["source"] + edges["target"])
+    refusal = run("graph gaps.csv --ignore kind --by b")
+    assert (refusal.code, "column 'b', row 6. Fill in" in refusal.err) == (2, True)
 
 
 def test_groups_come_from_a_file(run, table):
@@ -64,8 +71,8 @@ def test_covariates_and_intervals_are_those_of_the_library(run, table):
     table = table.add(3.0 * (batch == "late"), axis=0).assign(batch=batch)
     table.to_csv("batches.csv", index=False)
     result = run("graph batches.csv --covariates batch --intervals 0.9")
-    assert "Columns: 5. Edges by ggmselect: 2." in result.out
-    expected = graphs.GGMSelect().fit(table, covariates="batch").edge_table(0.9)
+    expected = graphs.PartialCorrelations().fit(table, covariates="batch").edge_table(0.9)
+    assert f"Columns: 5. Edges by partial: {len(expected)}." in result.out
     pd.testing.assert_frame_equal(pd.read_csv("edges.csv"), expected)
     assert run("graph batches.csv --covariates batch --test edges.csv").code == 0
     assert run("graph batches.csv --ignore batch --test edges.csv").code == 1
@@ -120,5 +127,5 @@ def test_variables_in_rows_give_the_same_graph(run, table):
     table.add_prefix("case", axis=0).T.to_csv("rows.csv")
     assert run("graph rows.csv --transpose").code == 0
     pd.testing.assert_frame_equal(
-        pd.read_csv("edges.csv"), graphs.GGMSelect().fit(table).edge_table()
+        pd.read_csv("edges.csv"), graphs.PartialCorrelations().fit(table).edge_table()
     )

@@ -101,5 +101,6 @@ def test_the_edges_that_the_studies_make_go_with_them():
     X, study = pd.DataFrame(arrays["X"][:, :80].astype(float)), arrays["study"].astype(str)
     made = np.abs(np.corrcoef((X - X.groupby(study).transform("mean")).T)) < 0.3
     model = graphs.GGMSelect("LA")
-    assert (model.fit(X).adjacency_ & made).sum() > 20
+    assert (model.fit(X, groups=range(len(X))).adjacency_ & made).sum() > 20
+    assert not (model.fit(X).adjacency_ & made).any()
     assert not (model.fit(X, covariates=study).adjacency_ & made).any()

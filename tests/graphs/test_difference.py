@@ -86,12 +86,12 @@ def test_a_copied_column_hides_no_difference():
         (["u"] * 37 + ["v"] * 3, "In group 'v': .* at least 8 rows, but there are 3"),
         (["u", "v"] * 10, "each of 40 rows"),
         (["u", "v"] * 19 + [None, "u"], "Row 38 .* has no group"),
-        (["u"] * 20 + ["v"] * 20, "In group 'u': X is constant in column 2"),
+        (["u"] * 20 + ["v"] * 20, "Column 1 and 2 does not vary in group 'u'.* no pair"),
         ("kind", "no column 'kind'"),
     ],
 )
 def test_bad_groups_are_named(by, message):
     X = draw(40, 3, [])
-    X[:20, 2] = 1.0
+    X[:20, 1:] = 1.0
     with pytest.raises(ValueError, match=message):
         difference_test(X, by)

@@ -26,7 +26,15 @@ def spiked(size=30.0):
     return X
 
 
-@each
+def test_the_default_method_takes_no_edge_from_one_row():
+    assert not graphs.PartialCorrelations().fit(spiked()).adjacency_[3, 4]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [model for model in ESTIMATORS if not isinstance(model, graphs.PartialCorrelations)],
+    ids=lambda model: type(model).__name__,
+)
 def test_the_row_is_named_and_true_edges_are_left_alone(model):
     X = spiked()
     with pytest.warns(DecisiveRowWarning, match="'d' and 'e' fall .* without row day17"):

@@ -60,7 +60,7 @@ def test_a_cycle_matches_the_sample_on_its_edges_and_is_zero_off_them(n, noise):
 def test_a_clique_with_no_fit_is_named():
     X = pd.DataFrame(draw(20, 4, []), columns=list("abcd")).eval("total = a + b")
     with pytest.raises(ValueError, match=r"'a', 'b' and 'total' .* collinear"):
-        fit_graph(X, [("a", "b"), ("a", "total"), ("b", "total"), ("c", "d")])
+        fit_graph(X, [("a", "b"), ("a", "total"), ("b", "total"), ("c", "d")], kind="continuous")
     with pytest.raises(ValueError, match="too many for 3 rows"):
         fit_graph(X[:3], combinations("abc", 2))
 

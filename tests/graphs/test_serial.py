@@ -17,10 +17,10 @@ def series(rho, n=200, p=15, edges=(), seed=0):
 
 @pytest.mark.parametrize("rho", [0.5, 0.8])
 def test_rows_are_worth_what_bartletts_formula_says(rho):
-    X = series(rho, 4000, 6)
+    tables = [series(rho, 4000, 6, seed=seed) for seed in range(12)]
     with pytest.warns(graphs.SerialCorrelationWarning, match="count these 4,000 rows as"):
-        worth = graphs.fit_graph(X, []).effective_rows
-    assert_allclose(worth, 4000 * (1 - rho**2) / (1 + rho**2), rtol=0.07)
+        worths = [graphs.fit_graph(X, []).effective_rows for X in tables]
+    assert_allclose(np.mean(worths), 4000 * (1 - rho**2) / (1 + rho**2), rtol=0.07)
 
 
 @quiet
@@ -43,14 +43,14 @@ def test_true_edges_of_series_are_found_though_cells_are_missing():
 
 @quiet
 def test_a_simulation_of_independent_rows_is_refused():
-    with pytest.raises(ValueError, match=r"serially correlated.*'bonferroni'"):
+    with pytest.raises(ValueError, match=r"depend on each other.*'bonferroni'"):
         graphs.goodness_of_fit(series(0.8), [], calibration="monte-carlo")
 
 
 def test_sorted_rows_are_no_series():
     X = draw(200, 12, path(12)) + draw(200, 1, [], seed=1)
-    batches = X + 3 * draw(4, 12, [], seed=2).repeat(50, axis=0)
+    classes = X + 3 * draw(2, 12, [], seed=2).repeat(100, axis=0)
     by_one = X[np.argsort(X[:, 0])]
-    tables = batches, X[np.argsort(X.sum(axis=1))], np.column_stack([by_one, np.exp(by_one[:, 0])])
+    tables = classes, X[np.argsort(X.sum(axis=1))], np.column_stack([by_one, np.exp(by_one[:, 0])])
     with warnings.catch_warnings(action="error"):
         assert [graphs.fit_graph(table, []).effective_rows for table in tables] == [200] * 3

@@ -29,14 +29,14 @@ def test_the_interval_of_a_lone_edge_is_fishers():
         graphs.fit_graph(X, []).edge_table(95)
 
 
-def test_an_edge_that_was_barely_chosen_may_be_nothing():
-    X = draw(100, 30, [(0, 1), (2, 3)], 0.7)
-    X[:, 3] += 1.7 * draw(100, 1, [], seed=1)[:, 0]
-    model = graphs.NeighbourhoodLasso().fit(X)
-    chosen, given = model.edge_table(0.95), graphs.fit_graph(X, model.edges_).edge_table(0.95)
-    assert_allclose(chosen["upper"], given["upper"])
-    assert_allclose(chosen["lower"][0], given["lower"][0], atol=1e-3)
-    assert chosen["lower"][1] < 0 < given["lower"][1]
+def test_a_chosen_edge_has_the_level_of_benjamini_and_yekutieli():
+    X = draw(400, 5, [(0, 1), (2, 3)], 0.5)
+    table = graphs.NeighbourhoodLasso().fit(X).edge_table(0.95)
+    K = np.linalg.inv(np.cov(X.T))
+    a, b = table["source"], table["target"]
+    z = np.arctanh(-K[a, b] / np.sqrt(K[a, a] * K[b, b]))
+    margin = stats.norm.isf(0.025 * 2 / 10) / np.sqrt(400 - 3 - 3)  # Two edges of ten pairs.
+    assert_allclose(table[["lower", "upper"]].T, np.tanh([z - margin, z + margin]))
 
 
 def test_intervals_cover_the_truth():
@@ -46,7 +46,7 @@ def test_intervals_cover_the_truth():
         table = graphs.NeighbourhoodLasso().fit(drawn.X).edge_table(0.95)
         true = -drawn.precision[table["source"], table["target"]]
         held += list((table["lower"] < true) & (true < table["upper"]))
-    assert 0.92 < np.mean(held) < 0.99
+    assert np.mean(held) > 0.95
 
 
 def test_a_component_with_no_fit_keeps_its_own_weights_and_says_so():
@@ -54,7 +54,8 @@ def test_a_component_with_no_fit_keeps_its_own_weights_and_says_so():
     X[:, 5] = X[:, 3]
     model = graphs.GraphicalLasso(0.3).fit(X)
     table = model.edge_table(0.95).set_index(["source", "target"])
-    assert list(table.index[table["refitted"]]) == list(table.dropna().index) == [(0, 1)]
+    assert list(table.index[table["refitted"]]) == [(0, 1)]
+    assert table.loc[(3, 4), ["lower", "upper"]].tolist() == [-1, 1]  # Given its copy, 3 is flat.
     K = model.precision_
     assert_allclose(model.weights_[3, 5], -K[3, 5] / np.sqrt(K[3, 3] * K[5, 5]))
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from gengm.files.sheets import Reader
 
 ESTIMATORS = {
+    "partial": "PartialCorrelations",
     "ggmselect": "GGMSelect",
     "glasso": "GraphicalLasso",
     "latent": "LatentGraphicalLasso",
@@ -33,6 +34,7 @@ ESTIMATORS = {
     "bayes": "BayesianGraph",
 }
 Method = StrEnum("Method", {name: name for name in ESTIMATORS})  # type: ignore[misc]
+Kind = StrEnum("Kind", {name: name for name in ("auto", "continuous", "ordinal", "composition")})  # type: ignore[misc]
 ESTIMATE_FILES = ("edges.csv", "graph.png")
 TEST_FILES = ("nodes.csv", "test.png")
 TEST_SETTINGS = (
@@ -52,6 +54,8 @@ MORE_FILES = {
 DIFFERENCE_SETTINGS = ("level", "n_permutations", "random_state")
 TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 MOST_SHOWN = 10
+NO_SUBJECTS = "none"
+REPEATING = 0.9  # A few labels that stand twice are slips, or too few to matter.
 
 
 @shared.reads_files
@@ -60,7 +64,7 @@ def graph(
     *,
     method: Annotated[
         Method | None,
-        typer.Option(metavar="NAME", help=f"{', '.join(ESTIMATORS)}.  [default: ggmselect]"),
+        typer.Option(metavar="NAME", help=f"{', '.join(ESTIMATORS)}.  [default: partial]"),
     ] = None,
     test: Annotated[
         Path | None,
@@ -74,6 +78,22 @@ def graph(
         list[str] | None,
         typer.Option(metavar="A,B", help="Columns to regress out first. They may be categories."),
     ] = None,
+    categories: Annotated[
+        list[str] | None,
+        typer.Option(metavar="A,B", help="Covariates whose numbers only name batches."),
+    ] = None,
+    groups: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Each row's subject, or none for independent rows."),
+    ] = None,
+    kind: Annotated[
+        Kind,
+        typer.Option(help="Values as they are, ordered items, or counts and shares of a whole."),
+    ] = Kind["auto"],
+    rows: Annotated[
+        int | None,
+        typer.Option(min=2, metavar="N", help="DATA is a correlation matrix of so many rows."),
+    ] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="NAME=VALUE", help="A setting of the method or the test."),
@@ -83,7 +103,7 @@ def graph(
     ] = False,
     intervals: Annotated[
         float | None,
-        typer.Option(metavar="LEVEL", help="Give each weight an interval, such as at 0.95."),
+        typer.Option(metavar="LEVEL", help="The level of the intervals.  [partial: 0.95]"),
     ] = None,
     stability: Annotated[
         int | None,
@@ -110,11 +130,12 @@ def graph(
 ) -> None:
     """Estimate the graph of all columns, test a given one, or compare those of groups.
 
-    An estimate is written as edges.csv and graph.png. The method glasso takes missing cells, and
-    adds path.csv, with its criterion at each penalty; --set criterion=stars chooses by stability.
-    The method latent allows for hidden variables, and adds loadings.csv. --by fits the joint
-    graphical lasso, and adds differences.csv. --test exits with 1 if it finds that an edge is
-    missing; it is valid only for a graph that was not chosen on the same rows.
+    An estimate is written as edges.csv and graph.png. By default its edges are the pairs that pass
+    a false discovery rate of 5%, which --set fdr=0.1 changes. The method glasso adds path.csv, with
+    its criterion at each penalty; --set criterion=stars chooses by stability. The method latent
+    allows for hidden variables, and adds loadings.csv. --by fits the joint graphical lasso, and
+    adds differences.csv. --test exits with 1 if it finds that an edge is missing; it is valid only
+    for a graph that was not chosen on the same rows.
     """
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
@@ -129,43 +150,58 @@ def graph(
         raise Refusal(f"{first} and {second} ask for different results. Give one, not both.")
     if intervals is not None:
         check_between(intervals, "--intervals", 0, 1)
-    settings, adjusted = settings or [], shared.names(covariates)
+    settings, batches = settings or [], shared.names(categories)
+    adjusted = shared.names([*(covariates or []), *(categories or [])])
+    subjects = None if groups == NO_SUBJECTS else groups
     X = read_observations(
         reader,
         data,
         ignore=shared.names(ignore),
         categories=adjusted,
-        text=[by] if by else [],
+        text=[*batches, *filter(None, [by, subjects])],
         gaps=True,
         worksheet=sheet,
         row_labels=row_labels,
         drop_incomplete=drop_incomplete,
+        matrices=True,
     )
-    nodes = [name for name in X if name not in (*adjusted, by)]
-    _check_table(X, nodes, data, method, settings, estimates=test is None and by is None)
-    groups = None if node_groups is None else _read_groups(reader, node_groups, nodes)
-    given: dict[str, Any] = {"covariates": adjusted or None}
+    given: dict[str, Any] = {"covariates": adjusted or None, "groups": subjects}
+    about: dict[str, Any] = {"kind": kind.value}
+    if rows is not None or any(setting.startswith("precomputed=") for setting in settings):
+        if by is not None:
+            raise Refusal("--by needs the rows, not a correlation matrix.")
+        X, about = _as_matrix(X, data), about | {"precomputed": True, "n_samples": rows}
+    nodes = [name for name in X if name not in (*adjusted, by, subjects)]
+    if "precomputed" not in about:
+        _check_table(X, nodes, data)
+    if groups is None and X.index.name not in shared.names(ignore):
+        _ask_about_labels(X.index, data)
+    if groups == NO_SUBJECTS:
+        given["groups"] = range(len(X))
+    colours = None if node_groups is None else _read_groups(reader, node_groups, nodes)
     if test is not None:
         if out is not None:
             require_free(out, TEST_FILES, overwrite)
         if nonparanormal:
+            if rows is not None or kind == "composition":
+                raise Refusal("--test with --nonparanormal needs rows that are no composition.")
             X[nodes] = normal_scores(X[nodes].to_numpy())
-        chosen = {"random_state": seed} | given | _parse(settings, TEST_SETTINGS)
-        _test(X, read_edges(reader, test, nodes), chosen, groups, out, overwrite)
+        chosen = {"random_state": seed} | given | about | _parse(settings, TEST_SETTINGS)
+        _test(X, nodes, read_edges(reader, test, nodes), chosen, colours, out, overwrite)
         return
-    name = method or ("ggmselect" if by is None else "joint")
-    kind = ESTIMATORS.get(name, "JointGraphicalLasso")
-    model = getattr(gengm.graphs, kind)(nonparanormal=nonparanormal)
+    name = method or ("partial" if by is None else "joint")
+    about["nonparanormal"] = nonparanormal
+    model = getattr(gengm.graphs, ESTIMATORS.get(name, "JointGraphicalLasso"))(**about)
     own = model.get_params()
-    chosen = {"random_state": seed} | _parse(settings, [*own, *DIFFERENCE_SETTINGS * bool(by)])
+    chosen = {"random_state": seed} | _parse(settings, [*own, *(DIFFERENCE_SETTINGS if by else ())])
     model.set_params(**{key: value for key, value in chosen.items() if key in own})
-    extra = MORE_FILES.get(name, ()) + ("stability.csv",) * (stability is not None)
+    extra = MORE_FILES.get(name, ()) + (() if stability is None else ("stability.csv",))
     require_free(out or Path(), [*ESTIMATE_FILES, *extra], overwrite)
     files: dict[str, bytes] = {}
     if by is not None:
         given["by"] = by
         tested = {key: value for key, value in chosen.items() if key not in own}
-        files, count = _compare(X, given | tested | {"nonparanormal": nonparanormal})
+        files, count = _compare(X, given | tested | about)
         try:
             require_size(len(nodes), count)
         except Refusal as refusal:  # Too many columns to fit must not cost the test.
@@ -178,51 +214,89 @@ def graph(
         )
     model.fit(X, **given)
     if by is None:
-        print(f"Rows: {len(X)}. Columns: {len(nodes)}. Edges by {name}: {len(model.edges_)}.")
+        size = model.n_samples if model.precomputed else len(X)
+        edges = f"Columns: {len(nodes)}. Edges by {name}: {len(model.edges_)}."
+        print(edges if size is None else f"Rows: {size}. {edges}")
     else:
         counts = (f"{len(graph.edges_)} in {label}" for label, graph in model.graphs_.items())
         shared_edges = model.edge_table()["shared"].sum() // count
         print(f"Edges by the joint graphical lasso: {', '.join(counts)}. Shared: {shared_edges}.")
-    if missing := X.isna().to_numpy().sum():
-        print(f"Missing cells: {missing}. Each correlation uses the rows that have both columns.")
-    files |= _results(model, intervals, shares if stability else None, groups)
+    if name == "partial":
+        print(f"They pass a false discovery rate of {model.fdr:g}.")
+    if not model.precomputed:
+        first = model if by is None else next(iter(model.graphs_.values()))
+        _describe(X, nodes, first.kind_, subjects)
+    files |= _results(model, intervals, shares if stability else None, colours)
     write_all(out or Path(), files, overwrite)
 
 
-def _check_table(
-    X: "pd.DataFrame",
-    nodes: list[str],
-    path: Path,
-    method: Any,
-    settings: list[str],
-    estimates: bool,
-) -> None:
-    """Refuse what the method cannot take, and count unlabelled rows from 1, as a file does."""
+def _as_matrix(X: "pd.DataFrame", path: Path) -> "pd.DataFrame":
+    """The whole matrix that a file prints, without its margins."""
     import pandas as pd
 
-    from gengm.data.arrays import is_symmetric
+    from gengm.data.published import as_covariance
 
-    if isinstance(X.index, pd.RangeIndex):
-        X.index += 1
+    if abs(len(X) - X.shape[1]) > X.shape[1]:
+        raise Refusal(f"{path} is a table of {len(X)} rows, and --rows is for a matrix. Drop it.")
+    S, names = as_covariance(X)
+    return pd.DataFrame(S, names, names)
+
+
+def _check_table(X: "pd.DataFrame", nodes: list[str], path: Path) -> None:
+    """Refuse what is no table of observations, and count unlabelled rows from 1, as a file does."""
+    import pandas as pd
+
+    from gengm.data.published import is_matrix
+
     if len(nodes) < 2:
         raise Refusal(f"A graph needs two or more columns, and {path} has {len(nodes)} for it.")
-    if is_symmetric(X[nodes].to_numpy()) and not any(
-        s.startswith("precomputed=") for s in settings
-    ):
+    if is_matrix(X):
         raise Refusal(
-            f"{path} is a symmetric matrix, not a table of observations. For a covariance or "
-            "correlation matrix, use --method glasso --set precomputed=true --set alpha=0.1."
+            f"{path} is a correlation or covariance matrix, not a table of observations. Give the "
+            "number of rows behind it, as in --rows 300."
         )
-    gaps = X.drop(columns=nodes if method == "glasso" else []).isna()
+    if isinstance(X.index, pd.RangeIndex):
+        X.index += 1
+    gaps = X.drop(columns=nodes).isna()
     if gaps.any(axis=None):
         column = gaps.any().idxmax()
-        other = " Or use --method glasso, which takes missing cells." * (
-            estimates and column in nodes
-        )
         raise Refusal(
             f"{path} has no value in column {column!r}, {X.index.name or 'row'} "
-            f"{gaps[column].idxmax()}. Fill in what is missing, or add --drop-incomplete.{other}"
+            f"{gaps[column].idxmax()}. Fill in what is missing, or add --drop-incomplete."
         )
+
+
+def _ask_about_labels(labels: "pd.Index", path: Path) -> None:
+    """Refuse a named column of labels that repeat, as those of subjects do."""
+    distinct = labels.nunique()
+    if labels.name and 1 < distinct < REPEATING * len(labels):
+        raise Refusal(
+            f"The {len(labels)} rows of {path} have {distinct} labels in {labels.name!r}. If rows "
+            f"with one label are one subject, add --groups {labels.name!r}. If the rows are "
+            f"independent, add --groups {NO_SUBJECTS}."
+        )
+
+
+def _describe(X: "pd.DataFrame", nodes: list[str], kind: str, subjects: str | None) -> None:
+    """Say what the data were taken for."""
+    from gengm.graphs.kinds.ordinal import MOST_LEVELS
+
+    items = int((X[nodes].nunique() <= min(MOST_LEVELS, len(X) // 2)).sum())
+    if kind == "composition":
+        print("Kind: composition. The graph is that of the log abundances behind the ratios.")
+    elif kind == "ordinal":
+        print(f"Kind: ordinal. The graph is that of the variables behind the {items} items.")
+    elif items:
+        print(
+            f"Kind: continuous. The graph is that of the scores of the {items} items; "
+            "--kind ordinal gives that of the variables behind them."
+        )
+    else:
+        print("Kind: continuous.")
+    if subjects is not None:
+        print(f"Subjects: {X[subjects].nunique()}. Errors are counted by subject.")
+    if missing := X.isna().to_numpy().sum():
+        print(f"Missing cells: {missing}. Each pair counts the rows that have both columns.")
 
 
 def _results(
@@ -232,7 +306,7 @@ def _results(
 
     from gengm.files.output import as_csv, as_picture
 
-    edges, files = model.edge_table(intervals), {}
+    edges, files = model.edge_table() if intervals is None else model.edge_table(intervals), {}
     if shares is not None:
         edges = edges.merge(shares, how="left").fillna({"frequency": 0.0})
         files["stability.csv"] = as_csv(shares)
@@ -271,6 +345,7 @@ def _read_groups(reader: "Reader", path: Path, nodes: list[str]) -> list[str | N
 
 def _test(
     X: "pd.DataFrame",
+    nodes: list[str],
     edges: list[tuple[str, str]],
     chosen: dict[str, Any],
     groups: Any,
@@ -278,22 +353,26 @@ def _test(
     overwrite: bool,
 ) -> None:
     from gengm.files import output
+    from gengm.graphs.questions import recognised
 
     level = _level(chosen)
     result = gengm.graphs.goodness_of_fit(X, edges, **chosen)
     rejected, missing = result.p_value <= level, result.missing_edges(level)
-    columns = X.shape[1] - len(chosen["covariates"] or ())
-    print(f"Rows: {len(X)}. Columns: {columns}. Stated edges: {len({*map(frozenset, edges)})}.")
+    rows, stated = chosen.get("n_samples", len(X)), len({*map(frozenset, edges)})
+    print(f"Rows: {rows}. Columns: {len(nodes)}. Stated edges: {stated}.")
+    if "precomputed" not in chosen:
+        kind = recognised(X[nodes].to_numpy(), chosen["kind"])
+        _describe(X, nodes, kind, chosen["groups"] if isinstance(chosen["groups"], str) else None)
     verdict = "Rejected" if rejected else "Not rejected"
     print(f"{verdict} at level {level:g}: the p-value is {result.p_value:.3g}.")
     if missing:
         print("The likeliest missing edges:")
         print("\n".join(f"  {a!r} - {b!r}" for a, b in missing[:MOST_SHOWN]))
     if out is not None:
-        nodes = result.nodes.assign(missing=["; ".join(names) for names in result.nodes.missing])
+        table = result.nodes.assign(missing=["; ".join(names) for names in result.nodes.missing])
         at_level = SimpleNamespace(to_networkx=partial(result.to_networkx, level))
         picture = output.as_picture(gengm.plots.graph(at_level, groups=groups), "png")
-        contents = output.as_csv(nodes), picture
+        contents = output.as_csv(table), picture
         output.write_all(out, dict(zip(TEST_FILES, contents, strict=True)), overwrite)
     if rejected:
         raise typer.Exit(shared.Exit.NO)

@@ -8,17 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array, Indices, Mask
-from gengm.data.labels import Names, is_frame, labels, text_named
+from gengm.data.labels import is_frame, labels, text_named
 from gengm.graphs.edges import edge_table, to_networkx
 from gengm.graphs.influence import decisive_rows, examine
-from gengm.graphs.observations import Observations
-from gengm.graphs.sample import Sample
-from gengm.graphs.weights import Moments, bounds, refitted
+from gengm.graphs.intervals import around, level_of_chosen, pairs_of_edges
+from gengm.graphs.pairs import Pairs
+from gengm.graphs.sample import Sample, account
+from gengm.graphs.weights import refitted
 
 
 class GraphEstimator(BaseEstimator):
@@ -29,6 +31,15 @@ class GraphEstimator(BaseEstimator):
     nonparanormal : bool
         Replace each column by the normal scores of its ranks. The graph then depends neither on
         skewness and outlying values nor on any increasing change of a column.
+    kind : {"auto", "continuous", "ordinal", "composition"}
+        ``"continuous"`` takes the values as they are. ``"ordinal"`` gives the graph of the Gaussian
+        variables behind ordered or binary items, and takes a column with more than 12 values as it
+        is. ``"composition"`` gives that of the log abundances behind counts, shares or log-ratios.
+        ``"auto"`` is continuous unless the rows sum to a constant, and asks where it is in doubt.
+    precomputed : bool
+        ``fit`` is given a correlation or covariance matrix. It may be a triangle.
+    n_samples : int, optional
+        The number of rows behind that matrix.
 
     Attributes
     ----------
@@ -40,25 +51,45 @@ class GraphEstimator(BaseEstimator):
         unpenalised fit wherever that exists, so it is not shrunk.
     nodes_ : list
         The column names, or the positions if the columns had no names.
+    kind_ : str
+        The kind that the data were taken for.
+    effective_rows_ : int
+        What the rows are worth to a typical pair, as complete, independent and Gaussian ones.
     decisive_rows_ : DataFrame
         The edges that one row decides, which also raise a `DecisiveRowWarning`: ``source``,
         ``target``, the ``row``'s label, and a correlation ``with_row`` and ``without_row``.
     """
 
     nonparanormal: bool
+    kind: str
+    precomputed: bool
+    n_samples: int | None
     _least_rows = 5
     # Whether the weights are refitted, and the sign that they must then keep, if any.
     _refits, _sign = True, 0
 
-    def fit(self, X: Any, y: Any = None, *, covariates: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, covariates: Any = None, groups: Any = None) -> Self:
         """Estimate the graph of the columns of ``X`` (n, p). ``y`` is ignored.
 
         ``covariates`` are regressed out first. They are names or positions of columns of ``X``,
         which then leave the graph, or a table with the same rows. They may be categories.
+
+        ``groups`` is a column of ``X``, or a label for each row, and names the rows of one subject.
+        Errors are then counted by subject. Without it, adjacent rows that are alike count for less.
+
+        Cells may be missing. Each correlation then comes from the rows that have both of its cells.
         """
         self._begin(X)
-        data = Observations.of(X, covariates)
-        sample = Sample.of(data, self.nonparanormal, least=self._least_rows)
+        sample = account(
+            X,
+            covariates,
+            groups,
+            kind=self.kind,
+            nonparanormal=self.nonparanormal,
+            precomputed=self.precomputed,
+            n_samples=self.n_samples,
+            least=self._least_rows,
+        )
         with one_thread():
             a, b = np.nonzero(np.triu(self._select(sample), 1))
         weights = self._weights()
@@ -81,7 +112,7 @@ class GraphEstimator(BaseEstimator):
         """Each edge's weight in the unpenalised fit, or NaN."""
         if not self._refits:
             return np.full(len(self.edges_), np.nan)
-        return refitted(self._moments, len(self.nodes_), *self._ends, self._sign)
+        return refitted(self._sample.moments, len(self.nodes_), *self._ends, self._sign)
 
     @property
     def _edge_weights(self) -> Array:
@@ -91,19 +122,17 @@ class GraphEstimator(BaseEstimator):
         """A row for each edge, strongest first: ``source``, ``target``, ``weight``, and any
         evidence that the method gives for it.
 
-        ``intervals``, such as 0.95, adds ``lower`` and ``upper``. They allow roughly for an edge's
-        having been chosen, but not for edges that were missed. If some edges have no unpenalised
-        fit, ``refitted`` is False for them: they keep the method's own weight, and have no
-        interval. If single rows decide some edges, ``decisive_row`` names those rows.
+        ``intervals``, such as 0.95, adds ``lower`` and ``upper``. They allow for the edges' having
+        been chosen: that share of them holds the true partial correlation. If some edges have no
+        unpenalised fit, ``refitted`` is False for them, and they keep the method's own weight. If
+        single rows decide some edges, ``decisive_row`` names those rows.
         """
         check_is_fitted(self, "edges_")
         values = {"weight": self._edge_weights}
         if intervals is not None:
-            if self._rows is None:
-                raise Refusal("Intervals need the number of rows. Give it as n_samples.")
-            graph = len(self.nodes_), *self._ends
-            values |= bounds(self._refitted_, *graph, self._rows, intervals, chosen=True)
-        values |= {name: matrix[self._ends] for name, matrix in self._evidence().items()}
+            level = level_of_chosen(intervals, len(self.edges_), len(self.nodes_))
+            values |= around(values["weight"], self._edge_pairs(), level)
+        values |= self._evidence()
         if (unfitted := np.isnan(self._refitted_)).any():
             values["refitted"] = ~unfitted
         table = edge_table(self.nodes_, *self._ends, **values)
@@ -116,11 +145,18 @@ class GraphEstimator(BaseEstimator):
         """The graph, isolated nodes included, with the columns of `edge_table` on its edges."""
         return to_networkx(self.edge_table(), self.nodes_)
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        is_precomputed = bool(getattr(self, "precomputed", False))
+        tags.input_tags.pairwise, tags.input_tags.allow_nan = is_precomputed, not is_precomputed
+        return tags
+
     def _begin(self, X: Any) -> None:
-        """Forget any earlier fit, and check the shape of ``X``."""
+        """Forget any earlier fit, and check the shape of a table."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        self._check_shape(X, ensure_min_samples=self._least_rows, ensure_min_features=2)
+        if not self.precomputed:
+            self._check_shape(X, ensure_min_samples=self._least_rows, ensure_min_features=2)
 
     def _check_shape(self, X: Any, **checks: Any) -> None:
         # Cells are left to `as_matrix`, whose messages point at them. scikit-learn fails obscurely
@@ -144,21 +180,27 @@ class GraphEstimator(BaseEstimator):
         """The method's own partial correlations, for edges that have no unpenalised fit."""
         return None
 
+    def _edge_pairs(self) -> Pairs:
+        """The edges' partial correlations with their errors, which give the intervals."""
+        return pairs_of_edges(self._sample, *self._ends)
+
     def _evidence(self) -> dict[str, Array]:
+        """Further columns of the edge table, with a value for each edge."""
         return {}
 
     def _conclude(self, sample: Sample, a: Indices, b: Indices, weights: Array | None) -> None:
         with one_thread():
             found = examine(sample, a, b, weigh=weights is None)
-        self._store(a, b, found.weight if weights is None else weights, sample.names, sample.p)
-        self._moments: Moments = sample.moments
-        self._rows: float | None = sample.rows_per_pair
-        self.decisive_rows_ = decisive_rows(sample, a, b, found)
-
-    def _store(self, a: Indices, b: Indices, weights: Array, names: Names, p: int) -> None:
-        self.nodes_ = labels(names, p)
+        if not sample.has_rows:  # The labels and the margins of a matrix are no features.
+            self.n_features_in_ = sample.p
+            if sample.names is not None:
+                self.feature_names_in_ = np.array(sample.names, dtype=object)
+        self.nodes_ = labels(sample.names, sample.p)
         self.edges_ = list(zip(a.tolist(), b.tolist(), strict=True))
-        self._ends, self._own_weights = (a, b), weights
+        self.kind_, self.effective_rows_ = sample.kind, sample.n
+        self._sample, self._ends = sample, (a, b)
+        self._own_weights = found.weight if weights is None else weights
+        self.decisive_rows_ = decisive_rows(sample, a, b, found)
 
     def _matrix(self, values: Any) -> Any:
         upper = sparse.coo_array((values, self._ends), shape=(len(self.nodes_),) * 2)

@@ -46,8 +46,8 @@ class GGMSelect(GraphEstimator):
     max_degree : int or array (p,), optional
         The most neighbours of any column, or of each. By default 3 for QE and ``n/3`` otherwise.
         It is never above ``min(n − 3, p − 1)``.
-    nonparanormal : bool
-        Fit the normal scores of the ranks.
+    nonparanormal, kind, precomputed, n_samples
+        As for every `GraphEstimator`.
 
     Attributes
     ----------
@@ -68,12 +68,18 @@ class GGMSelect(GraphEstimator):
         *,
         max_degree: Any = None,
         nonparanormal: bool = False,
+        kind: str = "auto",
+        precomputed: bool = False,
+        n_samples: int | None = None,
     ) -> None:
         self.family = family
         self.K = K
         self.standardize = standardize
         self.max_degree = max_degree
         self.nonparanormal = nonparanormal
+        self.kind = kind
+        self.precomputed = precomputed
+        self.n_samples = n_samples
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.K, "K", 1)

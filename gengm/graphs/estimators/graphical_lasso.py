@@ -3,49 +3,47 @@
 import math
 import warnings
 from dataclasses import replace
-from functools import cached_property, partial
-from numbers import Integral
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.model_selection import KFold
-from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gengm._support.checks import as_count, check_between, check_choice
+from gengm._support.checks import check_between, check_choice
 from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
-from gengm.data.arrays import as_matrix, as_symmetric
-from gengm.data.labels import Names, align_columns, align_square, is_frame, matrix_names, quote
+from gengm.data.arrays import as_matrix
+from gengm.data.labels import Names, align_columns, align_square
 from gengm.graphs.edges import as_adjacency
 from gengm.graphs.estimators.base import GraphEstimator
-from gengm.graphs.influence import no_decisive_rows
 from gengm.graphs.lasso import choice
 from gengm.graphs.lasso.blocks import Lasso, Solutions
 from gengm.graphs.lasso.ebic import SLACK, ExtendedBIC
 from gengm.graphs.observations import Observations
-from gengm.graphs.sample import Sample, normal_scores
-from gengm.numerics.linalg import correlation
+from gengm.graphs.sample import (
+    MOST_STORED,
+    Sample,
+    normal_scores,
+    refuse_what_needs_rows,
+)
+from gengm.graphs.subsets import Subsets, folds
 from gengm.penalties import L1, Penalty
 from gengm.penalties.weights import Place
-from gengm.solvers.columns.components import take
 from gengm.solvers.solution import Solution
 from gengm.tuning.grids import as_grid, warn_at_edge
 from gengm.tuning.search import Step, table
-
-_PRECOMPUTED = "A precomputed covariance"
-_MOST_STORED = 3000  # Beyond this many columns, S is formed from the rows a block at a time.
 
 
 class GraphicalLasso(GraphEstimator):
     """Minimise ``tr(SΩ) − logdet Ω + α·Σ_{a≠b} w_ab·|Ω_ab|``, with a proof.
 
-    Cells may be missing: each correlation then comes from the rows that have both of its cells.
+    With missing cells, each correlation comes from the rows that have both of its cells. One that
+    has far fewer rows than the others first moves towards what those imply of it.
 
     Parameters
     ----------
@@ -75,6 +73,8 @@ class GraphicalLasso(GraphEstimator):
         Pairs that cannot be edges, in any form that `fit_graph` takes.
     nonparanormal : bool
         Fit the normal scores of the ranks. The matrices and `score` are then those of the scores.
+    kind : str
+        As for every `GraphEstimator`. The matrices are those of the variables behind the columns.
     precomputed : bool
         ``fit`` is given a covariance matrix, which need not be positive semidefinite.
     n_samples : int, optional
@@ -120,6 +120,7 @@ class GraphicalLasso(GraphEstimator):
         penalty_weights: Any = None,
         known_zeros: Any = None,
         nonparanormal: bool = False,
+        kind: str = "auto",
         precomputed: bool = False,
         n_samples: int | None = None,
         solver: str = "auto",
@@ -137,6 +138,7 @@ class GraphicalLasso(GraphEstimator):
         self.penalty_weights = penalty_weights
         self.known_zeros = known_zeros
         self.nonparanormal = nonparanormal
+        self.kind = kind
         self.precomputed = precomputed
         self.n_samples = n_samples
         self.solver = solver
@@ -144,19 +146,17 @@ class GraphicalLasso(GraphEstimator):
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any = None, *, covariates: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, covariates: Any = None, groups: Any = None) -> Self:
         """Fit to the rows ``X`` (n, p), or to a covariance (p, p) if ``precomputed``.
 
-        ``covariates`` are as for every `GraphEstimator`.
+        ``covariates`` and ``groups`` are as for every `GraphEstimator`. Folds and subsamples keep
+        a subject whole.
         """
-        if self.precomputed and is_frame(X):  # Its rows may be labelled by a first column.
-            names = matrix_names(X)[1]
-            X = pd.DataFrame(align_square(X, _PRECOMPUTED, names), columns=names)
         self._begin(X)
         check_choice(self.criterion, "criterion", ("ebic", "cv", "stars"))
         grid = None if self.alpha is None else _as_alphas(self.alpha)
-        data = self._observations(X, covariates)
-        lasso, sample, units = self._prepare(X, data, stored=False)
+        data, sample = self._read(X, covariates, groups)
+        lasso, units = self._prepare(sample, stored=False)
         self.criterion_ = self.criterion
         with one_thread():
             self.alpha_, fit, self._steps = self._search(lasso, sample, units, grid)
@@ -176,23 +176,9 @@ class GraphicalLasso(GraphEstimator):
         self._refits, self._sign = lasso.rates is not None, (below == np.inf) - (above == np.inf)
         self._table = np.array(data.values) if data and self.nonparanormal else None
         self._coding = data.coding if data else None
-        self.location_ = np.zeros(lasso.p) if sample is None else sample.mean
-        self._slopes = np.zeros((0, lasso.p)) if sample is None else sample.slopes
-        if sample is None:
-            self._store(*fit.edges, lasso.names, lasso.p)
-            self._moments, self._rows = (
-                partial(take, lasso.moments(np.arange(lasso.p))),
-                self.n_samples,
-            )
-        else:
-            self._conclude(sample, *fit.edges)
+        self.location_, self._slopes = sample.mean, sample.slopes
+        self._conclude(sample, *fit.edges)
         return self
-
-    @cached_property
-    def decisive_rows_(self) -> pd.DataFrame:
-        """Empty for a precomputed matrix. A fit to rows sets it."""
-        check_is_fitted(self, "edges_")
-        return no_decisive_rows()
 
     @cached_property
     def precision_(self) -> Array:
@@ -223,6 +209,11 @@ class GraphicalLasso(GraphEstimator):
     def score(self, X: Any, y: Any = None) -> float:
         """The mean Gaussian log-likelihood of the cells that the rows ``X`` (n, p) have."""
         check_is_fitted(self, "edges_")
+        if self.kind_ != "continuous":
+            raise Refusal(
+                f"With kind={self.kind_!r} the model is of variables that no row shows, so rows "
+                "have no score. To choose alpha by held-out rows, use criterion='cv'."
+            )
         X = align_columns(X, "X", tuple(getattr(self, "feature_names_in_", ())) or None)
         self._check_shape(X, reset=False)
         if self._coding is None or not self._slopes.size:
@@ -236,40 +227,29 @@ class GraphicalLasso(GraphEstimator):
         rows = rows if self._table is None else normal_scores(rows, among=self._table)
         return choice.log_density(rows - shift, self._parts)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.pairwise = bool(self.precomputed)
-        tags.input_tags.allow_nan = not self.precomputed
-        return tags
+    def _read(self, X: Any, covariates: Any, groups: Any) -> tuple[Observations | None, Sample]:
+        """The table, unless ``X`` is a matrix, and its account."""
+        if self.precomputed:
+            refuse_what_needs_rows(covariates, groups, self.kind, self.nonparanormal)
+            return None, Sample.of_matrix(X, self.n_samples)
+        data = Observations.of(X, covariates, groups=groups, kind=self.kind)
+        return data, Sample.of(data, self.nonparanormal)
 
-    def _observations(self, X: Any, covariates: Any) -> Observations | None:
-        if self.precomputed and covariates is not None:
-            raise Refusal("covariates need the rows, not a precomputed matrix.")
-        return None if self.precomputed else Observations.of(X, covariates)
-
-    def _prepare(
-        self, X: Any, data: Observations | None, stored: bool
-    ) -> tuple[Lasso, Sample | None, Array]:
-        """The lasso, the rows if there are any, and each column's unit in it."""
+    def _prepare(self, sample: Sample, stored: bool) -> tuple[Lasso, Array]:
+        """The lasso, and each column's unit in it."""
         if self.tol is not None:
             check_between(self.tol, "tol", 0)
-        if data is None:
-            S = self._as_covariance(X, names := matrix_names(X)[1])
-            units = np.sqrt(S.diagonal()) if self.standardize else np.ones(len(S))
-            S = correlation(S) if self.standardize else S
-            return self._lasso(names, units).on(S), None, units
-        sample = Sample.of(data, self.nonparanormal, allow_missing=True)
         scale = sample.scale
         units = scale if self.standardize else np.ones(sample.p)
         lasso = self._lasso(sample.names, units)
         if sample.observed is not None:
             lasso = replace(lasso, missing=int(np.count_nonzero(~sample.observed)))
-        plain = lasso.weights is None and sample.observed is None and self.criterion == "ebic"
-        if plain and lasso.rates and sample.p > _MOST_STORED and not stored:
+        plain = lasso.weights is None and sample.is_plain and self.criterion == "ebic"
+        if plain and lasso.rates and sample.p > MOST_STORED and not stored:
             rows = np.multiply(sample.columns.T, (scale / units)[:, None], order="C")
-            return replace(lasso, rows=rows), sample, units
-        R = sample.correlation
-        return lasso.on(R if self.standardize else R * np.outer(scale, scale)), sample, units
+            return replace(lasso, rows=rows), units
+        R = sample.even
+        return lasso.on(R if self.standardize else R * np.outer(scale, scale)), units
 
     def _lasso(self, names: Names, units: Array) -> Lasso:
         penalty = L1() if self.precision_penalty is None else self.precision_penalty
@@ -279,17 +259,6 @@ class GraphicalLasso(GraphEstimator):
             penalty = penalty.for_columns(np.arange(len(units)), place, np.outer(units, units))
             return replace(lasso, penalty=penalty)
         return lasso
-
-    def _as_covariance(self, X: Any, names: Names) -> Array:
-        if self.nonparanormal:
-            raise Refusal("nonparanormal=True needs the rows, not a precomputed matrix.")
-        S = as_symmetric(align_square(X, _PRECOMPUTED, names), _PRECOMPUTED)
-        if (flat := np.flatnonzero(S.diagonal() <= 0)).size:
-            raise Refusal(
-                f"The variance of column {quote(names, flat)} is not positive, so no optimum "
-                "exists. Drop every constant column."
-            )
-        return S
 
     def _as_weights(self, names: Names, p: int) -> Array | None:
         if self.penalty_weights is None and self.known_zeros is None:
@@ -310,7 +279,7 @@ class GraphicalLasso(GraphEstimator):
         return (weights + weights.T) / 2
 
     def _search(
-        self, lasso: Lasso, sample: Sample | None, units: Array, grid: Array | None
+        self, lasso: Lasso, sample: Sample, units: Array, grid: Array | None
     ) -> tuple[float, Solutions, list[Step]]:
         """The chosen penalty, its fit on all rows to the full tolerance, and the steps to it."""
         if grid is None and not lasso.has_level:
@@ -326,31 +295,28 @@ class GraphicalLasso(GraphEstimator):
         return float(chosen.setting["alpha"]), fit, steps
 
     def _choose(
-        self, lasso: Lasso, sample: Sample | None, units: Array, grid: Array | None
+        self, lasso: Lasso, sample: Sample, units: Array, grid: Array | None
     ) -> tuple[list[Step], Step]:
         if self.criterion == "ebic" and lasso.rates is None:
             top = lasso.largest_alpha if grid is None else grid[0]
             if len(lasso.solve(top, slack=SLACK).edges[0]) == _most_edges(lasso):
                 # This penalty removes no edge, so the extended BIC would score every alpha alike.
                 self.criterion_, grid = "cv", top * choice.DENSE_GRID if grid is None else grid
-        if sample is None and (self.criterion_ != "ebic" or self.n_samples is None):
+        if not sample.has_rows and (self.criterion_ != "ebic" or self.n_samples is None):
             raise Refusal(
                 "A precomputed covariance has no rows to choose alpha by. Give one alpha, or give "
                 "n_samples with criterion='ebic' and a penalty that removes edges."
             )
-        if sample is not None and self.criterion_ != "ebic":
-            # Every subset keeps the whole table's scale: a column may be flat within one of them.
-            rows, serial = sample.standardised * (sample.scale / units), sample.n < sample.free_rows
-            if self.criterion_ == "cv":
-                # In a series, a shuffled fold would have its neighbours among the fitted rows.
-                cv = KFold(self.cv) if serial and isinstance(self.cv, Integral) else self.cv
-                return choice.by_cv(lasso, grid, rows, cv, self.random_state)
+        if self.criterion_ == "cv":
+            splits = folds(sample, self.cv, self.random_state)
+            return choice.by_cv(lasso, grid, Subsets(sample, sample.scale / units), splits)
+        if self.criterion_ == "stars":
             check_between(self.instability, "instability", 0, 0.5)
-            return choice.by_stars(lasso, grid, rows, self.instability, self.random_state, serial)
+            subsets = Subsets(sample, sample.scale / units)
+            return choice.by_stars(lasso, grid, subsets, self.instability, self.random_state)
         if self.gamma is not None and self.gamma != 0:
             check_between(self.gamma, "gamma", 0)
-        n = as_count(self.n_samples, "n_samples", 2) if sample is None else sample.rows_per_pair
-        return choice.by_ebic(lasso, grid, ExtendedBIC(lasso, n, self.gamma))
+        return choice.by_ebic(lasso, grid, ExtendedBIC(lasso, sample.n, self.gamma))
 
 
 def graphical_lasso_path(
@@ -365,7 +331,7 @@ def graphical_lasso_path(
     warning, ``converged=False`` and an infinite gap.
     """
     model = GraphicalLasso(**settings)
-    lasso = model._prepare(X, model._observations(X, covariates), stored=True)[0]
+    lasso = model._prepare(model._read(X, covariates, None)[1], stored=True)[0]
     alphas = lasso.largest_alpha * choice.GRID[:21] if alphas is None else alphas
     solutions, last = {}, None
     for alpha in progress(_as_alphas(alphas), "Solving"):

@@ -1,6 +1,7 @@
 """One graph for each group of rows, fitted together so that the groups share their evidence."""
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from itertools import combinations
 from typing import Any, Self
@@ -27,12 +28,14 @@ from gengm.graphs.lasso.two_penalties import (
     require_size,
 )
 from gengm.graphs.observations import Observations
-from gengm.graphs.sample import Sample, group_samples
-from gengm.numerics.linalg import cholesky, partial_correlations
+from gengm.graphs.sample import Sample, group_samples, refuse_what_needs_rows
+from gengm.numerics.linalg import partial_correlations
+from gengm.numerics.regression import log_determinant
 from gengm.problem import Problem
 from gengm.tuning.search import Outcome
 
 _RATIOS = (8.0, 1.0, 0.125)  # How hard the groups are tied on each ray, beside alpha.
+_LEAST_ROWS = 5
 
 
 class JointGraphicalLasso(TwoPenalties, BaseEstimator):
@@ -50,8 +53,12 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
     penalty : {"group", "fused"}
         ``h`` is the Euclidean norm, under which the groups share their edges, or the sum of the
         absolute differences of every two groups, under which they share the edges' values too.
-    nonparanormal : bool
-        Fit the normal scores of the ranks within each group.
+    nonparanormal, kind
+        As for every `GraphEstimator`, within each group.
+    precomputed : bool
+        ``fit`` is given a dictionary from each group's label to its correlations.
+    n_samples : dict, optional
+        The number of rows behind each of those matrices, by the same labels.
     tol : float
         The gap to prove.
 
@@ -80,18 +87,25 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
         penalty: str = "group",
         *,
         nonparanormal: bool = False,
+        kind: str = "auto",
+        precomputed: bool = False,
+        n_samples: Mapping[Any, int] | None = None,
         tol: float = 1e-6,
     ) -> None:
         self.alpha = alpha
         self.fusion = fusion
         self.penalty = penalty
         self.nonparanormal = nonparanormal
+        self.kind = kind
+        self.precomputed = precomputed
+        self.n_samples = n_samples
         self.tol = tol
 
-    def fit(self, X: Any, by: Any = None, *, covariates: Any = None) -> Self:
+    def fit(self, X: Any, by: Any = None, *, covariates: Any = None, groups: Any = None) -> Self:
         """Estimate the graphs of ``X`` (n, p). ``by`` is a column of it, or a label for each row.
 
-        ``covariates`` are as for every `GraphEstimator`, and are regressed out within each group.
+        ``covariates`` and ``groups``, which names subjects, are as for every `GraphEstimator`, and
+        are allowed for within each group. A column that is constant in a group has no edge there.
         """
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
@@ -104,14 +118,13 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
             raise Refusal(
                 "With alpha=0 this penalty removes no edge. Raise alpha, or leave it unset."
             )
-        data = Observations.of(X, covariates, by)
-        if len(groups := data.groups()) < 2:
+        samples = self._samples(X, by, covariates, groups)
+        if len(samples) < 2:
             raise Refusal(
                 "JointGraphicalLasso needs two or more groups. Give each row's group as by, or use "
                 "GraphicalLasso."
             )
-        require_size(data.values.shape[1], len(groups))
-        samples = group_samples(data, self.nonparanormal, least=5)
+        require_size(next(iter(samples.values())).p, len(samples))
         with one_thread():
             precisions = self._precisions(list(samples.values()))
         self.graphs_ = {
@@ -144,6 +157,22 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
             label: to_networkx(tables.get(label, pd.DataFrame()), graph.nodes_)
             for label, graph in self.graphs_.items()
         }
+
+    def _samples(self, X: Any, by: Any, covariates: Any, groups: Any) -> dict[Any, Sample]:
+        if not self.precomputed:
+            data = Observations.of(X, covariates, by, groups, self.kind)
+            return group_samples(data, self.nonparanormal, _LEAST_ROWS)
+        refuse_what_needs_rows(covariates, groups, self.kind, self.nonparanormal)
+        rows = self.n_samples
+        if not (isinstance(X, Mapping) and isinstance(rows, Mapping) and X.keys() == rows.keys()):
+            raise Refusal(
+                "Precomputed groups need a matrix and a number of rows for each. Give X and "
+                "n_samples as dictionaries with the same labels."
+            )
+        samples = {label: Sample.of_matrix(X[label], rows[label], _LEAST_ROWS) for label in X}
+        if len({(sample.p, sample.names) for sample in samples.values()}) > 1:
+            raise Refusal("The groups' matrices must have the same columns, in the same order.")
+        return samples
 
     def _precisions(self, samples: list[Sample]) -> list[Array]:
         import cvxpy as cp  # It takes a second, which the other estimators need not wait.
@@ -183,7 +212,7 @@ class GroupGraph(GraphEstimator):
     precision_: Array
     covariance_: Array
 
-    def fit(self, X: Any, y: Any = None, *, covariates: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, covariates: Any = None, groups: Any = None) -> Self:
         """Refuse, since the graph depends on the other groups."""
         raise Refusal("One group's graph cannot be fitted alone. Use its JointGraphicalLasso.")
 
@@ -203,7 +232,7 @@ def _gains(sample: Sample) -> Array:
 
     Beside nearly collinear columns, a strong edge can enter long after the score has turned up.
     """
-    if sample.n <= sample.p + 1 or cholesky(R := sample.correlation) is None:
+    if sample.n <= sample.p + 1 or log_determinant(R := sample.correlation) == -math.inf:
         return np.zeros((sample.p, sample.p))
     squares = np.minimum(np.triu(partial_correlations(np.linalg.inv(R)), 1) ** 2, 0.999)
     return -(sample.n - sample.p) * np.log1p(-squares) - math.log(sample.n)

@@ -1,6 +1,7 @@
 """The graph that is left when a few hidden variables are held fixed."""
 
 import math
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from gengm._support.checks import check_between
 from gengm._support.types import Array, Mask
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.estimators.graphical_lasso import GraphicalLasso
+from gengm.graphs.intervals import pairs_of_edges
 from gengm.graphs.lasso.blocks import Lasso
 from gengm.graphs.lasso.choice import by_ebic
 from gengm.graphs.lasso.ebic import ExtendedBIC, choice_charge
@@ -21,9 +23,10 @@ from gengm.graphs.lasso.two_penalties import (
     largest_correlation,
     require_size,
 )
+from gengm.graphs.pairs import Pairs
 from gengm.graphs.sample import Sample
 from gengm.graphs.weights import refitted
-from gengm.numerics.linalg import partial_correlations
+from gengm.numerics.linalg import correlation, partial_correlations
 from gengm.problem import Problem
 from gengm.solvers.columns.components import take
 from gengm.tuning.search import Outcome
@@ -40,8 +43,8 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
     alpha, gamma : float, optional
         By default they are chosen by the extended BIC of the unpenalised fit of each graph and
         rank. The choice of `GraphicalLasso`, with nothing hidden, is among those tried.
-    nonparanormal : bool
-        Fit the normal scores of the ranks.
+    nonparanormal, kind, precomputed, n_samples
+        As for every `GraphEstimator`.
     tol : float
         The gap to prove.
 
@@ -71,11 +74,17 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
         gamma: float | None = None,
         *,
         nonparanormal: bool = False,
+        kind: str = "auto",
+        precomputed: bool = False,
+        n_samples: int | None = None,
         tol: float = 1e-6,
     ) -> None:
         self.alpha = alpha
         self.gamma = gamma
         self.nonparanormal = nonparanormal
+        self.kind = kind
+        self.precomputed = precomputed
+        self.n_samples = n_samples
         self.tol = tol
 
     def _select(self, sample: Sample) -> Mask:
@@ -102,12 +111,24 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
         return partial_correlations(self.sparse_)
 
     @cached_property
+    def _given_hidden_(self) -> Array | None:
+        """The covariance that the hidden variables leave in the unpenalised fit, if it settles."""
+        R, (K, rank) = self._sample.correlation, _parts(self.solution_)
+        given, _, settled = unpenalised(R, K, rank, self._sample.n, 1e-4, 200)
+        return given if settled else None
+
+    @cached_property
     def _refitted_(self) -> Array:
-        R, (K, rank) = self._moments(np.arange(len(self.nodes_))), _parts(self.solution_)
-        given, _, settled = unpenalised(R, K, rank, self._rows or 0, 1e-4, 200)
-        if not settled:
+        if (given := self._given_hidden_) is None:
             return np.full(len(self.edges_), np.nan)
-        return refitted(partial(take, given), len(R), *self._ends)
+        return refitted(partial(take, given), len(given), *self._ends)
+
+    def _edge_pairs(self) -> Pairs:
+        if not self.rank_:
+            return super()._edge_pairs()
+        if (given := self._given_hidden_) is None:
+            return Pairs.unknown(len(self.edges_))
+        return pairs_of_edges(replace(self._sample, latent=correlation(given)), *self._ends)
 
 
 def _plain_choice(sample: Sample) -> tuple[float, float]:

@@ -34,8 +34,8 @@ class SchaferStrimmer(GraphEstimator):
     max_local_fdr : float
         A pair is an edge when its probability of being null is below this, or its p-value
         after Bonferroni's correction is below a quarter of this.
-    nonparanormal : bool
-        Fit the normal scores of the ranks.
+    nonparanormal, kind, precomputed, n_samples
+        As for every `GraphEstimator`.
 
     Attributes
     ----------
@@ -47,9 +47,20 @@ class SchaferStrimmer(GraphEstimator):
         The null's degrees of freedom, and the estimated share of pairs that are null.
     """
 
-    def __init__(self, max_local_fdr: float = 0.2, *, nonparanormal: bool = False) -> None:
+    def __init__(
+        self,
+        max_local_fdr: float = 0.2,
+        *,
+        nonparanormal: bool = False,
+        kind: str = "auto",
+        precomputed: bool = False,
+        n_samples: int | None = None,
+    ) -> None:
         self.max_local_fdr = max_local_fdr
         self.nonparanormal = nonparanormal
+        self.kind = kind
+        self.precomputed = precomputed
+        self.n_samples = n_samples
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.max_local_fdr, "max_local_fdr", 0, 1)
@@ -66,7 +77,8 @@ class SchaferStrimmer(GraphEstimator):
             if math.comb(p, 2) < _FEWEST_PAIRS:
                 warnings.warn(
                     f"{p} columns give too few pairs to fit a null distribution reliably, and the "
-                    "exact one needs more rows and no collinear columns. Prefer GGMSelect.",
+                    "exact one needs more rows and no collinear columns. Prefer "
+                    "PartialCorrelations.",
                     stacklevel=3,
                 )
             squares = self.partial_correlations_[upper] ** 2
@@ -84,15 +96,20 @@ class SchaferStrimmer(GraphEstimator):
         return self.partial_correlations_
 
     def _evidence(self) -> dict[str, Array]:
-        return {"p_value": self.p_values_, "q_value": self.q_values_, "local_fdr": self.local_fdr_}
+        rates = {"p_value": self.p_values_, "q_value": self.q_values_, "local_fdr": self.local_fdr_}
+        return {name: matrix[self._ends] for name, matrix in rates.items()}
 
 
 def _shrinkage(sample: Sample) -> float:
     """The estimated variance of the correlations over their sum of squares."""
-    n, squares = sample.n, sample.columns**2
-    signal = np.sum(np.triu(sample.correlation, 1) ** 2) * 2
-    fourth = np.sum(squares.sum(axis=1) ** 2) - np.sum(squares**2)
-    noise = (len(squares) * fourth - signal) / (n - 1)
+    pairs = sample.correlation[np.triu_indices(sample.p, 1)] ** 2
+    signal = 2 * pairs.sum()
+    if sample.is_plain:
+        squares = sample.columns**2
+        fourth = np.sum(squares.sum(axis=1) ** 2) - np.sum(squares**2)
+        noise = (len(squares) * fourth - signal) / (sample.n - 1)
+    else:  # What Gaussian rows would give.
+        noise = 2 * np.sum(1 + pairs) / (sample.n - 1)
     return max(float(noise / signal), DEPENDENT) if noise < signal else 1.0
 
 
@@ -142,8 +159,8 @@ class WilleBuhlmann(GraphEstimator):
     ----------
     level : float
         The false discovery rate of Benjamini and Hochberg's adjustment.
-    nonparanormal : bool
-        Fit the normal scores of the ranks.
+    nonparanormal, kind, precomputed, n_samples
+        As for every `GraphEstimator`.
 
     Attributes
     ----------
@@ -151,9 +168,20 @@ class WilleBuhlmann(GraphEstimator):
         Each pair's largest p-value, before and after the adjustment. The diagonals are zero.
     """
 
-    def __init__(self, level: float = 0.05, *, nonparanormal: bool = False) -> None:
+    def __init__(
+        self,
+        level: float = 0.05,
+        *,
+        nonparanormal: bool = False,
+        kind: str = "auto",
+        precomputed: bool = False,
+        n_samples: int | None = None,
+    ) -> None:
         self.level = level
         self.nonparanormal = nonparanormal
+        self.kind = kind
+        self.precomputed = precomputed
+        self.n_samples = n_samples
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.level, "level", 0, 1)
@@ -163,7 +191,7 @@ class WilleBuhlmann(GraphEstimator):
         return from_pairs(q_values <= self.level, sample.p)
 
     def _evidence(self) -> dict[str, Array]:
-        return {"p_value": self.p_values_, "q_value": self.q_values_}
+        return {"p_value": self.p_values_[self._ends], "q_value": self.q_values_[self._ends]}
 
 
 def zero_one_scores(sample: Sample) -> Array:
@@ -210,8 +238,8 @@ class PCSkeleton(GraphEstimator):
     max_order : int, optional
         The largest conditioning set. By default the search goes on until no set is left, or warns
         and stops before an order that could take more than ten million tests.
-    nonparanormal : bool
-        Fit the normal scores of the ranks.
+    nonparanormal, kind, precomputed, n_samples
+        As for every `GraphEstimator`.
 
     Attributes
     ----------
@@ -220,11 +248,21 @@ class PCSkeleton(GraphEstimator):
     """
 
     def __init__(
-        self, level: float = 0.01, max_order: int | None = None, *, nonparanormal: bool = False
+        self,
+        level: float = 0.01,
+        max_order: int | None = None,
+        *,
+        nonparanormal: bool = False,
+        kind: str = "auto",
+        precomputed: bool = False,
+        n_samples: int | None = None,
     ) -> None:
         self.level = level
         self.max_order = max_order
         self.nonparanormal = nonparanormal
+        self.kind = kind
+        self.precomputed = precomputed
+        self.n_samples = n_samples
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.level, "level", 0, 1)

@@ -34,8 +34,8 @@ class NeighbourhoodLasso(GraphEstimator):
         Join two columns when either selects the other, or only when both do.
     tol : float
         The duality gap to prove for each regression.
-    nonparanormal : bool
-        Fit the normal scores of the ranks.
+    nonparanormal, kind, precomputed, n_samples
+        As for every `GraphEstimator`.
 
     Attributes
     ----------
@@ -54,11 +54,17 @@ class NeighbourhoodLasso(GraphEstimator):
         *,
         tol: float = 1e-8,
         nonparanormal: bool = False,
+        kind: str = "auto",
+        precomputed: bool = False,
+        n_samples: int | None = None,
     ) -> None:
         self.alpha = alpha
         self.rule = rule
         self.tol = tol
         self.nonparanormal = nonparanormal
+        self.kind = kind
+        self.precomputed = precomputed
+        self.n_samples = n_samples
 
     def _select(self, sample: Sample) -> Mask:
         check_choice(self.rule, "rule", _RULES)
@@ -68,7 +74,7 @@ class NeighbourhoodLasso(GraphEstimator):
         chance = math.sqrt(special.betainccinv(0.5, (n - 2) / 2, 0.05 / math.comb(p, 2)))
         self.coef_, self.alpha_ = np.zeros((p, p)), np.full(p, float(self.alpha or chance))
         self.dual_gap_ = 0.0
-        rows = sample.root if n > 4 * p else sample.columns
+        rows = sample.root if n > 4 * p or not sample.is_plain else sample.columns
         Z, room = rows * math.sqrt(len(rows)), np.empty(p * p)
         for first in progress(range(0, p, _BATCH), "Regressing columns"):
             batch = slice(first, first + _BATCH)
@@ -100,8 +106,8 @@ class NeighbourhoodSubsets(GraphEstimator):
     max_degree : int, optional
         The largest set tried. By default it is ``n/(2·log p)``, lowered until the search over all
         sets takes a second or two.
-    nonparanormal : bool
-        Fit the normal scores of the ranks.
+    nonparanormal, kind, precomputed, n_samples
+        As for every `GraphEstimator`.
 
     Attributes
     ----------
@@ -117,11 +123,17 @@ class NeighbourhoodSubsets(GraphEstimator):
         max_degree: int | None = None,
         *,
         nonparanormal: bool = False,
+        kind: str = "auto",
+        precomputed: bool = False,
+        n_samples: int | None = None,
     ) -> None:
         self.K = K
         self.rule = rule
         self.max_degree = max_degree
         self.nonparanormal = nonparanormal
+        self.kind = kind
+        self.precomputed = precomputed
+        self.n_samples = n_samples
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.K, "K", 0)

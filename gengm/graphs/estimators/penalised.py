@@ -39,8 +39,8 @@ class PenalisedLikelihood(GraphEstimator):
         removes edges until no single such move helps. ``"decomposable"`` does the same among the
         graphs whose fit has a closed form. ``"auto"`` is exhaustive up to 6 columns, decomposable
         on more than 20 nearly collinear ones, such as spectra, and otherwise local.
-    nonparanormal : bool
-        Fit the normal scores of the ranks.
+    nonparanormal, kind, precomputed, n_samples
+        As for every `GraphEstimator`.
 
     Attributes
     ----------
@@ -57,11 +57,21 @@ class PenalisedLikelihood(GraphEstimator):
     """
 
     def __init__(
-        self, K: float = 1.0, search: str = "auto", *, nonparanormal: bool = False
+        self,
+        K: float = 1.0,
+        search: str = "auto",
+        *,
+        nonparanormal: bool = False,
+        kind: str = "auto",
+        precomputed: bool = False,
+        n_samples: int | None = None,
     ) -> None:
         self.K = K
         self.search = search
         self.nonparanormal = nonparanormal
+        self.kind = kind
+        self.precomputed = precomputed
+        self.n_samples = n_samples
 
     def _select(self, sample: Sample) -> Mask:
         check_between(self.K, "K", 0)

@@ -13,10 +13,10 @@ from gengm._support.seeds import as_generator
 from gengm._support.types import Array, Indices
 from gengm.graphs.lasso.blocks import Lasso, Solutions
 from gengm.graphs.lasso.ebic import SLACK, ExtendedBIC
-from gengm.graphs.sample import pairwise_correlation
+from gengm.graphs.subsets import Subsets, subsample
 from gengm.numerics.gaussian import mean_log_density
 from gengm.numerics.linalg import correlation
-from gengm.tuning.folds import split
+from gengm.solvers.columns.components import take
 from gengm.tuning.search import Fold, Outcome, Path, Setting, Step, best, descend
 
 # Shares of the largest penalty: 20 in the first decade, where graphs change fastest, then 10 each.
@@ -67,40 +67,40 @@ def by_ebic(lasso: Lasso, grid: Array | None, score: ExtendedBIC) -> tuple[list[
 
 
 def by_cv(
-    lasso: Lasso, grid: Array | None, rows: Array, cv: Any, random_state: Any
+    lasso: Lasso, grid: Array | None, subsets: Subsets, splits: list[tuple[Indices, Indices]]
 ) -> tuple[list[Step], Step]:
-    """The path in each fold of ``rows``, and the step that gives held-out rows most likelihood."""
+    """The path in each of the ``splits``, and the step that gives held-out rows most likelihood."""
 
-    def judge(test: Array, fit: Solutions) -> Outcome:
+    def judge(test: Indices, mean: Array, fit: Solutions) -> Outcome:
         parts = [(members, solution.precision) for members, solution in fit.parts]
-        constant = np.count_nonzero(~np.isnan(test)) / len(test) * math.log(2 * math.pi)
-        return outcome(fit, -2 * log_density(test, parts) - constant)
+        if subsets.sample.latent is not None:  # No row shows these variables, but moments do.
+            S = subsets.moments(test)[0]
+            losses = (np.vdot(take(S, at), K) - np.linalg.slogdet(K)[1] for at, K in parts)
+            return outcome(fit, float(sum(losses)))
+        rows = subsets.rows[test] - mean
+        constant = np.count_nonzero(~np.isnan(rows)) / len(rows) * math.log(2 * math.pi)
+        return outcome(fit, -2 * log_density(rows, parts) - constant)
 
     folds = []
-    for train, test in split(cv, rows, random_state=random_state):
-        S, mean = _moments(rows, train)
-        folds.append(
-            Fold(partial(_walk, lasso.on(S), partial(judge, rows[test] - mean)), len(test))
-        )
+    for train, test in splits:
+        S, mean = subsets.moments(train)
+        folds.append(Fold(partial(_walk, lasso.on(S), partial(judge, test, mean)), len(test)))
     steps = _descend(folds, lasso, grid, _no_gain)
     return steps, _lowest(steps)
 
 
 def by_stars(
-    lasso: Lasso, grid: Array | None, rows: Array, level: float, random_state: Any, serial: bool
+    lasso: Lasso, grid: Array | None, subsets: Subsets, level: float, random_state: Any
 ) -> tuple[list[Step], Step]:
-    """The path on subsamples of ``rows``, and the last step whose instability is within ``level``.
+    """The path on subsamples of the rows, and the last step whose instability is within ``level``.
 
     The instability is the mean over pairs of ``2θ(1 − θ)``, where ``θ`` is the edge's frequency.
-    ``serial`` rows are taken in stretches.
     """
-    (n, p), rng, pairs = rows.shape, as_generator(random_state), math.comb(lasso.p, 2)
-    size = max(int(min(10 * math.sqrt(n), 0.8 * n)), 2)
-    subsamples = [
-        (rng.integers(n) + np.arange(size)) % n if serial else rng.choice(n, size, replace=False)
-        for _ in range(_SUBSAMPLES)
-    ]
-    matrices = [_moments(rows, chosen)[0] for chosen in subsamples]
+    sample, p, rng = subsets.sample, lasso.p, as_generator(random_state)
+    n, pairs = len(sample.columns), math.comb(p, 2)
+    worth = n if sample.blocks is None else sample.n
+    size = max(int(min(10 * math.sqrt(worth), 0.8 * worth) * (n / worth)), 2)
+    matrices = [subsets.moments(subsample(sample, size, rng))[0] for _ in range(_SUBSAMPLES)]
     lassos = [lasso.on(correlation(S) if lasso.settings.standardize else S) for S in matrices]
 
     def walk(settings: Sequence[Setting], _: Any) -> Iterator[Outcome]:
@@ -131,21 +131,6 @@ def outcome(fit: Solutions, loss: float = math.nan, **counts: float) -> Outcome:
 def log_density(centred: Array, parts: Iterable[tuple[Indices, Array]]) -> float:
     """The mean log-density of ``centred`` rows under a precision with the blocks ``parts``."""
     return sum(mean_log_density(centred[:, members], K) for members, K in parts)
-
-
-def _moments(rows: Array, chosen: Indices) -> tuple[Array, Array]:
-    """The covariance and means of some rows. A column that is flat in them keeps some variance."""
-    part = np.ma.masked_invalid(rows[chosen])
-    mean = part.mean(axis=0).filled(0.0)
-    centred = rows[chosen] - mean
-    variances = np.maximum(part.var(axis=0).filled(0.0), np.nanvar(rows, axis=0) / len(rows))
-    if np.ma.is_masked(part):
-        scale = np.sqrt(variances)
-        S = np.nan_to_num(pairwise_correlation(centred / scale)) * np.outer(scale, scale)
-    else:
-        S = centred.T @ centred / len(centred)
-    np.fill_diagonal(S, variances)
-    return S, mean
 
 
 def _fits(lasso: Lasso, settings: Iterable[Setting]) -> Iterator[Solutions]:

@@ -17,10 +17,9 @@ from gengm._support.seeds import as_generator
 from gengm._support.types import Array, Mask
 from gengm.graphs.edges import as_adjacency, check_enumerable, edge_list, from_pairs
 from gengm.graphs.estimators.base import GraphEstimator
-from gengm.graphs.observations import Observations
 from gengm.graphs.posterior import chain
 from gengm.graphs.posterior.wishart import Constants, Peeled, peel
-from gengm.graphs.sample import Sample
+from gengm.graphs.sample import Sample, account
 
 _BATCHES = 10  # In each chain, after a warm-up half as long as all of them.
 # A default run doubles at most this often, and not after about a minute of Gibbs sweeps.
@@ -52,8 +51,8 @@ class BayesianGraph(GraphEstimator):
         200 to 10,000, by ``p``, and doubles up to six times until the chains agree.
     n_chains : int
     random_state : int, Generator or None
-    nonparanormal : bool
-        Fit the normal scores of the ranks.
+    nonparanormal, kind, precomputed, n_samples
+        As for every `GraphEstimator`.
 
     Attributes
     ----------
@@ -83,6 +82,9 @@ class BayesianGraph(GraphEstimator):
         n_chains: int = 4,
         random_state: Any = 0,
         nonparanormal: bool = False,
+        kind: str = "auto",
+        precomputed: bool = False,
+        n_samples: int | None = None,
     ) -> None:
         self.edge_prior = edge_prior
         self.df = df
@@ -92,6 +94,9 @@ class BayesianGraph(GraphEstimator):
         self.n_chains = n_chains
         self.random_state = random_state
         self.nonparanormal = nonparanormal
+        self.kind = kind
+        self.precomputed = precomputed
+        self.n_samples = n_samples
 
     def _select(self, sample: Sample) -> Mask:
         prior = min(0.5, 2 / (sample.p - 1)) if self.edge_prior is None else self.edge_prior
@@ -108,7 +113,7 @@ class BayesianGraph(GraphEstimator):
         return self.edge_probabilities_ > 0.5
 
     def _evidence(self) -> dict[str, Array]:
-        return {"probability": self.edge_probabilities_}
+        return {"probability": self.edge_probabilities_[self._ends]}
 
     def _enumerate(self, sample: Sample, log_odds: float, rng: np.random.Generator) -> None:
         evidence = _Evidence(sample, self.df, 10_000, rng)
@@ -198,19 +203,20 @@ def log_marginal_likelihood(
     X: Any,
     edges: Any,
     *,
-    covariates: Any = None,
     df: float = 3.0,
     n_draws: int = 100_000,
     random_state: Any = 0,
+    **data: Any,
 ) -> tuple[float, float]:
     """The evidence for one graph under the prior of `BayesianGraph`, and its standard error.
 
-    ``X`` (n, p) is standardised, and ``edges`` and ``covariates`` are as in `fit_graph`. The
-    difference between two graphs is their log Bayes factor. For a decomposable graph the value is
-    exact and the error 0; any other takes ``n_draws`` simulations.
+    ``X`` (n, p) is standardised, and ``edges`` is as in `fit_graph`. So are the settings for the
+    ``data``, such as ``covariates``. The difference between two graphs is their log Bayes factor.
+    For a decomposable graph the value is exact and the error 0; any other takes ``n_draws``
+    simulations.
     """
     check_between(df, "df", 2)
-    sample, rng = Sample.of(Observations.of(X, covariates)), as_generator(random_state)
+    sample, rng = account(X, **data), as_generator(random_state)
     evidence = _Evidence(sample, df, as_count(n_draws, "n_draws", least=2), rng)
     return evidence.of(peel(as_adjacency(edges, sample.names, sample.p)))
 

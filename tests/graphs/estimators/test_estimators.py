@@ -21,6 +21,7 @@ ESTIMATORS = [
     graphs.NeighbourhoodLasso(),
     graphs.NeighbourhoodSubsets(),
     graphs.PCSkeleton(),
+    graphs.PartialCorrelations(),
     graphs.PenalisedLikelihood(),
     graphs.SchaferStrimmer(),
     graphs.WilleBuhlmann(),
@@ -62,10 +63,9 @@ def test_bad_cells_and_columns_are_named(model):
         clone(model).fit(table().assign(c=0.1))
     with pytest.raises(ValueError, match="'n/a' in row 0, column 'b'"):
         clone(model).fit(table().assign(b="n/a"))
-    if not isinstance(model, graphs.GraphicalLasso):
-        with pytest.raises(ValueError, match=r"NaN in row 7, column 'd'.*use GraphicalLasso"):
-            clone(model).fit(table().assign(d=lambda X: X["d"].drop(7)))
-    with pytest.raises(ValueError, match="symmetric matrix, not a table"):
+    with pytest.raises(ValueError, match="no value in column 'd'"):
+        clone(model).fit(table().assign(d=np.nan))
+    with pytest.raises(ValueError, match="covariance matrix, not a table"):
         clone(model).fit(pd.DataFrame(draw(50, 6, path(6))).corr().round(3))
     with pytest.raises(ValueError, match="row 0, column 'a'"):
         clone(model).fit(table().assign(a=pd.Timestamp("2020-01-01")))
@@ -89,7 +89,10 @@ def test_scikit_learn_accepts_it(model):
         "NeighbourhoodLasso": {"alpha": 0.2},
     }
     model = clone(model).set_params(**quick.get(type(model).__name__, {}))
-    exempt = {"check_dtype_object": "a bad cell raises ValueError, with its row and column"}
+    exempt = {
+        "check_dtype_object": "a bad cell raises ValueError, with its row and column",
+        "check_array_api_input": "its table has columns that are exact combinations of others",
+    }
     check_estimator(model, expected_failed_checks=exempt, on_skip=None)
 
 

@@ -23,7 +23,7 @@ def clusters(n, p, size=4):
 @pytest.mark.parametrize("stored", [0, 3000])
 @pytest.mark.parametrize(("standardize", "alpha"), [(True, 0.6), (False, 2.0)])
 def test_the_whole_problem_accepts_the_blocks(monkeypatch, stored, standardize, alpha):
-    monkeypatch.setattr(graphical_lasso, "_MOST_STORED", stored)
+    monkeypatch.setattr(graphical_lasso, "MOST_STORED", stored)
     X, _ = clusters(60, 270)
     model = GraphicalLasso(alpha, standardize, tol=1e-9).fit(X)
     units = np.outer(X.std(axis=0), X.std(axis=0)) if standardize else 1
@@ -38,7 +38,7 @@ def test_the_whole_problem_accepts_the_blocks(monkeypatch, stored, standardize, 
 @pytest.mark.parametrize("stored", [0, 3000])
 @pytest.mark.parametrize("penalty", [L1(diagonal=True), 0.9 * L1() + Bounds(upper=0)], ids=repr)
 def test_other_penalties_split_the_columns_in_their_own_way(monkeypatch, stored, penalty):
-    monkeypatch.setattr(graphical_lasso, "_MOST_STORED", stored)
+    monkeypatch.setattr(graphical_lasso, "MOST_STORED", stored)
     X = clusters(60, 200)[0] * np.tile([1, -1], 100)
     model = GraphicalLasso(0.6, precision_penalty=penalty).fit(X)
     whole = gengm.solve(

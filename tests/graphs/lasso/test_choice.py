@@ -19,7 +19,8 @@ from tests.graphs.tables import autoregressive, cycle, draw, path, spectra
 def test_a_repeated_column_or_a_total_leaves_the_chain(criterion):
     X = draw(200, 8, path(8))
     for extra in 1.8 * X[:, 0] + 32, X[:, 0] + X[:, 1]:
-        edges = GraphicalLasso(criterion=criterion).fit(np.column_stack([X, extra])).edges_
+        model = GraphicalLasso(criterion=criterion, kind="continuous")
+        edges = model.fit(np.column_stack([X, extra])).edges_
         assert {*path(8)[1:], (0, 8)} <= set(edges)
 
 

@@ -1,0 +1,1 @@
+"""Kinds of data whose graph is that of variables behind the columns."""
