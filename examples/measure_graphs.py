@@ -1,6 +1,6 @@
 """Measure the rates that the manual gives for graphs.
 
-    python measure_graphs.py [level power edges coverage series study recovery sachs] [--quick]
+    python measure_graphs.py [level power edges series study recovery sachs] [--quick]
 
 The rows on real data need the reference sets beside the checkout, and are left out without them.
 """
@@ -141,22 +141,6 @@ def edges():
         yield {"rows in each group": n, "p": p, "named": right, "any other": wrong}
 
 
-def coverage():
-    """How often an estimated edge's 95% interval holds its true partial correlation."""
-    for model in graphs.GraphicalLasso(), graphs.GGMSelect("LA"), graphs.NeighbourhoodLasso():
-        row = {"estimator": type(model).__name__}
-        for kind in "chain", "hub", "random":
-            for n, p in [(500, 10)] if QUICK else [(100, 30), (500, 30), (100, 150)]:
-                held = []
-                for rng in seeds(20):
-                    drawn = studies.make_graph(kind, n, p, seed=rng)
-                    table = model.fit(drawn.X).edge_table(intervals=0.95)
-                    true = -drawn.precision[table.source, table.target]
-                    held += list((table.lower <= true) & (true <= table.upper))
-                row[f"{kind} {n}×{p}"] = f"{np.mean(held):.3f} of {len(held)}"
-        yield row
-
-
 def series():
     """False edges among 15 independent autoregressions of 200 rows."""
     for rho in 0, 0.3, 0.5, 0.8, 0.95, 1:
@@ -178,7 +162,7 @@ def study():
     X, arrays = real("stemcells")
     within = np.abs(np.corrcoef((X - X.groupby(arrays["study"]).transform("mean")).T))
     for model in graphs.GGMSelect(), graphs.GraphicalLasso():
-        before = model.fit(X).adjacency_
+        before = model.fit(X, groups=range(len(X))).adjacency_
         after = model.fit(
             X.assign(study=arrays["study"].astype(str)), covariates="study"
         ).adjacency_
@@ -241,6 +225,6 @@ def sachs():
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with threadpool_limits(1):
-        for part in level, power, edges, coverage, series, study, recovery, sachs:
+        for part in level, power, edges, series, study, recovery, sachs:
             if part.__name__ in sys.argv or not set(sys.argv[1:]) - {"--quick"}:
                 print(f"\n{part.__doc__}\n{pd.DataFrame(part()).round(3).to_string(index=False)}")

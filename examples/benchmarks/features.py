@@ -95,6 +95,7 @@ REGRESSIONS = {
     "gengm check": partial(command, "check proof.npz"),
 }
 GRAPH_ESTIMATORS = (
+    graphs.PartialCorrelations,
     graphs.GGMSelect,
     graphs.GraphicalLasso,
     graphs.PenalisedLikelihood,

@@ -12,6 +12,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from functools import cache, partial
 from itertools import product
@@ -21,7 +22,7 @@ from shutil import which
 import networkx as nx
 import numpy as np
 import pandas as pd
-from measure import QUICK, row, timed
+from measure import QUICK, peak_bytes, row, timed
 from search import simulated
 from sklearn.covariance import graphical_lasso
 from threadpoolctl import threadpool_limits
@@ -214,6 +215,30 @@ def stability_row(p):
     return limit_row(work, lambda: graphs.edge_stability(model, X, n_subsamples=count), 5.25)
 
 
+def pairs_rows():
+    """The default method, in seconds of CPU and in matrices of p×p."""
+    rng, scale = np.random.default_rng(0), 20 if QUICK else 1
+
+    def of_factors(n, p):
+        return rng.standard_normal((n, 10)) @ rng.standard_normal(
+            (10, p)
+        ) / 2 + rng.standard_normal((n, p))
+
+    wide = of_factors(200, 1000 // scale)
+    tables = {
+        "ordered items": (np.digitize(of_factors(3000, 25), [0, 1, 2]), "ordinal", 1),
+        "Gaussian columns": (wide, "auto", 5),
+        "skewed columns": (np.exp(wide / 3), "auto", 5),
+        "columns of noise": (rng.standard_normal((26, 3700 // scale)), "auto", 20),
+    }
+    for name, (X, kind, limit) in tables.items():
+        fit = partial(graphs.PartialCorrelations(kind=kind).fit, X)
+        seconds, (n, p) = timed(fit, 2, clock=time.process_time)[0], X.shape
+        measured = f"{seconds:.2f} s, {peak_bytes(fit) / (8 * p * p):.1f} matrices"
+        work = f"PartialCorrelations, {p:,} {name} on {n:,} rows"
+        yield row(work, measured, f"< {limit} s", seconds < limit)
+
+
 def first_fit_row():
     """The first fit with no compiled kernels, beside the import of the libraries."""
     libraries = "import cvxpy, numba, pandas, sklearn"
@@ -245,6 +270,7 @@ def rows():
     yield components_row(200 if QUICK else 20_000)
     yield neighbourhood_row(30 if QUICK else 200)
     yield from default_rows()
+    yield from pairs_rows()
     yield stability_row(20 if QUICK else 600)
     if not QUICK:
         yield first_fit_row()

@@ -7,15 +7,15 @@ import tracemalloc
 QUICK = "--quick" in sys.argv
 
 
-def timed(work, repeat=3, warm_up=True):
+def timed(work, repeat=3, warm_up=True, clock=time.perf_counter):
     """The least time of ``repeat`` calls, and the last result."""
     if warm_up:
         work()
     seconds = []
     for _ in range(1 if QUICK else repeat):
-        start = time.perf_counter()
+        start = clock()
         result = work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return min(seconds), result
 
 

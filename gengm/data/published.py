@@ -39,6 +39,8 @@ def as_covariance(X: Any) -> tuple[Array, Names]:
         down, across = matrix_names(X)
         X = pd.DataFrame(matrix_parts(X)[2], down, across).loc[names, names]
     down, across = matrix_names(X)
+    if down and across and all(map(str.isdecimal, across)) and not set(down) & set(across):
+        X, across = matrix_parts(X)[2], down[: len(across)]  # The columns go by the rows' numbers.
     cells = as_matrix(align_square(X, _LABEL, across), _LABEL, allow_missing=True)
     if min(cells.shape) < 2:
         raise Refusal(f"A graph needs at least 2 columns, but X has shape {cells.shape}.")

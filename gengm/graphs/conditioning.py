@@ -18,6 +18,7 @@ import numpy as np
 from gengm._support.kernels import inner_kernel, kernel
 from gengm._support.types import Array, Indices, Mask
 from gengm.graphs.neighbours import LEFT
+from gengm.numerics.regression import DEPENDENT
 
 OPEN = -1  # A guard that is yet to be chosen.
 _NEAR_ONE = 1 - 1e-12
@@ -48,6 +49,14 @@ class Found(NamedTuple):
     given: Array
     squares: Array
     fourths: Array
+
+
+def given_all(R: Array, ends: Indices) -> Found:
+    """What `condition` finds if each end brings all columns, but for the shares."""
+    count, K = ends.shape[1], np.linalg.inv(R + DEPENDENT * np.eye(len(R)))
+    lengths = np.sqrt(np.abs(K.diagonal()))  # Without a block, R may be indefinite.
+    weight = np.clip(-K[*ends] / lengths[ends].prod(axis=0), -_NEAR_ONE, _NEAR_ONE)
+    return Found(weight, np.ones(count), np.full(count, len(R) - 2.0), *np.zeros((2, count)))
 
 
 @kernel

@@ -1,5 +1,6 @@
 """The columns that a test of a pair holds fixed."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,45 +8,46 @@ from scipy import special
 
 from gengm._support.parallel import progress
 from gengm._support.types import Array, Indices, Mask
-from gengm.graphs.sample import Sample
+from gengm.graphs.sample import Sample, mean_of_pairs
+from gengm.numerics.regression import log_determinant
 
 LEFT = 1e-9  # A column with less variance left is a combination of those that are held fixed.
 _FALSE = 0.5  # Neighbours that a column gets by chance. A missed one costs more than a false one.
 _MOST = 50
 # So few columns with so many rows for each are all held fixed, which costs next to no power.
 _FEW_COLUMNS, _ROWS_FOR_EACH = 40, 20
+# Dependent rows need fewer. A selection would follow their blocks, which the jackknife cannot see.
+_DEPENDENT_FOR_EACH = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
     """Column ``a`` has the first ``degrees[a]`` entries of ``members[a]`` as its neighbours.
 
-    They leave the share ``left[a]`` of its variance. ``ceilings`` has the most evidence, as a χ²,
-    that each entry of ``members`` can claim. It is 0 for those that were not selected.
+    They leave the share ``left[a]`` of its variance. ``gains`` has the evidence, as a χ², with
+    which each entry of ``members`` was selected, and is 0 for any other.
     """
 
     members: Indices
     degrees: Indices
     left: Array
-    ceilings: Array
+    gains: Array
 
     @classmethod
     def of(cls, sample: Sample) -> "Neighbours":
         """Each column's neighbours by forward selection, or all others if the rows allow."""
-        p, (R, rows) = sample.p, _guide(sample)
-        if p <= _FEW_COLUMNS and min(sample.n, sample.worth.min()) >= _ROWS_FOR_EACH * p:
+        p = sample.p
+        if _holds_all_fixed(sample):
             return cls.stated(~np.eye(p, dtype=bool))
+        R, rows = _guide(sample)
         most = max(min(sample.free_rows // 4, _MOST, p - 1), 1)
-        members, ceilings = np.zeros((p, most), dtype=np.intp), np.zeros((p, most))
-        degrees, left, bar = np.zeros(p, dtype=np.intp), np.ones(p), special.chdtri(1, _FALSE / p)
+        members, gains = np.zeros((p, most), dtype=np.intp), np.zeros((p, most))
+        degrees, left, share = np.zeros(p, dtype=np.intp), np.ones(p), _share(sample)
         for a in progress(range(p), "Finding neighbours"):
-            chosen, gains, left[a] = _forward(R, a, rows[a] / sample.tails, bar, most)
-            # A later choice is made to suit the earlier ones, and so flatters them. They keep the
-            # evidence that they came in with, and what later ones add beyond any chance.
-            sure = np.maximum(gains - 2 * bar, 0)
+            chosen, evidence, left[a] = _forward(R, a, rows[a] * share, most)
             k = degrees[a] = len(chosen)
-            members[a, :k], ceilings[a, :k] = chosen, gains + sure.sum() - sure.cumsum()
-        return cls(members, degrees, left, ceilings)
+            members[a, :k], gains[a, :k] = chosen, evidence
+        return cls(members, degrees, left, gains)
 
     @classmethod
     def stated(cls, supports: Mask) -> "Neighbours":
@@ -55,13 +57,45 @@ class Neighbours:
         return cls(members, degrees, 1 / (1 + degrees), np.zeros(members.shape))
 
     def least_p_values(self) -> tuple[Indices, Array]:
-        """The selected pairs' places above the diagonal, row by row, and a floor for each one."""
-        p, (a, k) = len(self.members), np.nonzero(self.ceilings)
+        """The selected pairs' places among all pairs, row by row, and a floor for their p-values.
+
+        A later choice is made to suit the earlier ones, and so flatters them. They may claim only
+        the evidence that they came in with, and what later ones add beyond any chance.
+        """
+        p, gains, (a, k) = len(self.members), self.gains, np.nonzero(self.gains)
         low, high = np.sort([a, self.members[a, k]], axis=0)
+        sure = np.maximum(gains - 2 * _bar(p), 0)
+        claims = gains + sure.sum(axis=1, keepdims=True) - sure.cumsum(axis=1)
         places, pair = np.unique(low * (2 * p - low - 3) // 2 + high - 1, return_inverse=True)
         ceilings = np.zeros(len(places))
-        np.maximum.at(ceilings, pair, self.ceilings[a, k])
+        np.maximum.at(ceilings, pair, claims[a, k])
         return places, special.chdtrc(1, ceilings)
+
+
+def _holds_all_fixed(sample: Sample) -> bool:
+    rows, p = sample.worth.min(), sample.p
+    if sample.blocks is not None and rows >= _DEPENDENT_FOR_EACH * p:
+        return is_regular(sample.measured)
+    return p <= _FEW_COLUMNS and rows >= _ROWS_FOR_EACH * p
+
+
+def is_regular(R: Array) -> bool:
+    """Whether every column has some variance left, given the others."""
+    return log_determinant(R) > -math.inf
+
+
+def _bar(p: int) -> float:
+    return float(special.chdtri(1, _FALSE / p))
+
+
+def _share(sample: Sample) -> float:
+    """The share of the rows that the selection counts.
+
+    Of dependent rows, some pairs have nearly all and others only `Sample.n`, so it lies between.
+    """
+    if sample.blocks is None:
+        return 1 / sample.tails
+    return math.sqrt(sample.n / mean_of_pairs(sample.worth)) / sample.tails
 
 
 def _guide(sample: Sample) -> tuple[Array, Array]:
@@ -77,14 +111,13 @@ def _guide(sample: Sample) -> tuple[Array, Array]:
     return sample.columns.T @ sample.columns, np.outer(cells, cells) / sample.counts * free_share
 
 
-def _forward(
-    R: Array, a: int, rows: Array, bar: float, most: int
-) -> tuple[list[int], Array, float]:
-    """Add the column that says most of ``a``, for as long as its evidence passes the ``bar``.
+def _forward(R: Array, a: int, rows: Array, most: int) -> tuple[list[int], Array, float]:
+    """Add the column that says most of ``a``, for as long as it says more than chance would.
 
     This gives the columns, the evidence of each as it came in, and the variance that they leave.
     """
     chosen: list[int] = []
+    bar = _bar(len(R))
     gains, factors = np.empty(most), np.empty((most, len(R)))
     shared, left = R[a].copy(), np.ones(len(R))
     while (k := len(chosen)) < most and left[a] > LEFT:

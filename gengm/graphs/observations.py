@@ -27,6 +27,7 @@ class Observations:
     ``covariates`` (n, c) are coded as numbers, and ``coding`` found them if they were columns of
     the table. ``rows`` holds the rows' labels if they have any, ``by`` their groups, and
     ``subjects`` numbers their subjects. ``kind`` is settled, and so is never ``"auto"``.
+    ``labelling`` has the positions of the table's columns that gave groups or subjects.
     """
 
     values: Array
@@ -37,6 +38,7 @@ class Observations:
     by: Any = None
     subjects: Indices | None = None
     kind: str = "continuous"
+    labelling: tuple[int, ...] = ()
 
     @classmethod
     def of(
@@ -53,8 +55,8 @@ class Observations:
             )
         at_by, by = _labels(X, by, "by")
         at_groups, groups = _labels(X, groups, "groups")
-        kept, labelling = np.arange(X.shape[1]), at_by + at_groups
-        X = _as_numbers(X, labelling, covariates, kind)
+        kept, labelling = np.arange(X.shape[1]), (*at_by, *at_groups)
+        X = as_numbers(X, labelling, covariates, kind)
         Z: Array
         if covariates is None:
             values, Z = as_matrix(X, "X", allow_missing=True), np.empty((len(X), 0))
@@ -69,7 +71,7 @@ class Observations:
             )
         names = None if names is None else tuple(names[j] for j in kept.tolist())
         data = cls(values, Z, names, rows, coding, by, as_subjects(groups))
-        data = replace(data, kind=questions.recognised(values, kind))
+        data = replace(data, kind=questions.recognised(values, kind), labelling=labelling)
         if kind != "continuous":  # That is the answer to every question.
             data._ask(is_guessed=kind == "auto")
         return data
@@ -97,7 +99,7 @@ class Observations:
     def _ask(self, is_guessed: bool) -> None:
         """Refuse what is in doubt, and would give a wrong graph if it were taken as it is."""
         is_composition = self.kind == "composition"
-        questions.ask_about_codes(self.values, self.names, is_composition)
+        questions.ask_about_codes(self.values, self.names, self.kind)
         if not is_composition:
             questions.ask_about_totals(self.values, self.names)
         if is_guessed and not is_composition:
@@ -127,7 +129,7 @@ def _labels(X: Any, labels: Any, argument: str) -> tuple[list[int], Any]:
     return at, as_groups(labels, X, argument)
 
 
-def _as_numbers(X: Any, labelling: list[int], covariates: Any, kind: str) -> Any:
+def as_numbers(X: Any, labelling: tuple[int, ...], covariates: Any, kind: str) -> Any:
     """``X`` with numbers in place of the columns of labels, and of any ordered categories."""
     if not is_frame(X) or not (labelling or kind == "ordinal"):
         return X

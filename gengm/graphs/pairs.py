@@ -13,8 +13,8 @@ from scipy import special
 from gengm._support.parallel import progress
 from gengm._support.threads import one_thread
 from gengm._support.types import Array, Indices
-from gengm.graphs.conditioning import OPEN, Found, Rows, condition
-from gengm.graphs.neighbours import Neighbours
+from gengm.graphs.conditioning import OPEN, Found, Rows, condition, given_all
+from gengm.graphs.neighbours import Neighbours, is_regular
 from gengm.graphs.sample import Sample
 from gengm.graphs.serial import parts_of
 
@@ -80,23 +80,27 @@ class Pairs:
 @one_thread()
 def _estimate(sample: Sample, ends: Indices, near: Neighbours, has_both: bool) -> Pairs:
     """The pairs ``ends`` (2, ·). The second end brings its neighbours only with ``has_both``."""
-    count, size = ends.shape[1], 2 + 2 * near.degrees.mean()
-    step = 1 + int(_WORK_PER_CALL / (size**2 * (size + len(sample.columns))))
+    R, rows, count = np.ascontiguousarray(sample.measured), _rows(sample), ends.shape[1]
+    size, guards = 2 + 2 * near.degrees.mean(), np.full(count, OPEN)
+    # One inverse serves all pairs that are given all columns, but it gives no shares.
+    at_once = near.degrees.min() == sample.p - 1 and not rows.doubtful.any() and is_regular(R)
+    work = size**2 * (size + len(sample.columns))
+    step = 1 + (count if at_once else int(_WORK_PER_CALL / work))
     batches = [slice(first, first + step) for first in range(0, count, step)]
-    guards = np.full(count, OPEN, dtype=np.intp)
 
-    def fit(R: Array, at: slice, rows: Rows) -> Found:
+    def fit(R: Array, at: slice) -> Found:
         batch = np.ascontiguousarray(ends[:, at])
+        if at_once:
+            return given_all(R, batch)
         degrees, found = near.degrees[batch], Found(*np.zeros((5, batch.shape[1])))
         if not has_both:
             degrees[1] = 0
         condition(R, batch, near.members, degrees, guards[at], rows, found)
         return found
 
-    pairs, rows = Pairs.unknown(count), _rows(sample)
-    R = np.ascontiguousarray(sample.measured)
+    pairs = Pairs.unknown(count)
     for at in progress(batches, "Testing pairs"):
-        found, worth = fit(R, at, rows), sample.worth[*ends[:, at]]
+        found, worth = fit(R, at), sample.worth[*ends[:, at]]
         free = np.maximum(worth - found.given - 3, 0) / sample.tails**_TAILS_LEFT
         with np.errstate(divide="ignore"):
             pairs.weight[at], pairs.error[at] = found.weight, np.sqrt(found.variance / free)
@@ -107,7 +111,7 @@ def _estimate(sample: Sample, ends: Indices, near: Neighbours, has_both: bool) -
     squares, fourths = np.zeros(count), np.zeros(count)
     for replicate in progress(sample.replicates(parts), "Leaving out blocks", len(parts)):
         for at in batches:
-            moves = np.arctanh(fit(replicate, at, rows).weight) - z[at]
+            moves = np.arctanh(fit(replicate, at).weight) - z[at]
             squares[at] += moves**2
             fourths[at] += moves**4
     _allow_for_blocks(pairs, squares, fourths, len(parts))

@@ -25,6 +25,7 @@ _INVOLVED = 0.01  # A column's least share in such a relation, beside the larges
 _MOST_RELATED = 3000  # Columns that are searched for relations.
 _SPARE_ROWS = 10  # With fewer rows than this beyond the columns, some relation holds by chance.
 _LARGEST_ANSWER = 12  # Whole numbers up to here are answers on a scale, and not counts.
+_SKEWED = 0.7  # Counts are, and marks on a line are not.
 _OFTEN = 5  # A far value that stands fewer times may be a tie by chance.
 _FOLLOWS = 0.1  # The median correlation with the row's total that makes edges of its own.
 _FAR_BETTER = 0.05  # The share of the variance that a category explains beyond a straight line.
@@ -41,7 +42,7 @@ def recognised(values: Array, kind: str) -> str:
     return "composition" if is_closed else "continuous"
 
 
-def ask_about_codes(values: Array, names: Names, are_counts: bool) -> None:
+def ask_about_codes(values: Array, names: Names, kind: str) -> None:
     """Refuse a far value that repeats, unless it is an ordinary one in most other columns.
 
     Counts have far values by nature, so among those only a negative one is in doubt.
@@ -49,12 +50,13 @@ def ask_about_codes(values: Array, names: Names, are_counts: bool) -> None:
     for code, columns in far_values(values).items():
         times = np.sum(values[:, columns] == code)
         is_typical = code < 0 or set(f"{code:g}") == {"9"}
-        is_suspect = code < 0 if are_counts else is_typical or times >= _OFTEN
+        is_suspect = code < 0 if kind == "composition" else is_typical or times >= _OFTEN
+        if_real = AS_THEY_ARE if kind == "continuous" else "recode it to lie next to them"
         if is_suspect and 2 * len(columns) > (values == code).any(axis=0).sum():
             raise Refusal(
                 f"The value {code:g} stands {times} times in column "
                 f"{quote(names, columns)}, far from all other values. If it means that a value is "
-                f"missing, make it NaN (--missing={code:g}). If it is real, {AS_THEY_ARE}."
+                f"missing, make it NaN (--missing={code:g}). If it is real, {if_real}."
             )
 
 
@@ -105,9 +107,9 @@ def ask_about_counts(values: Array) -> None:
     n, p = rows.shape
     if p < 4 or n < 5 or rows.min() < 0 or rows.max() <= _LARGEST_ANSWER or (rows % 1).any():
         return
-    means = rows.mean(axis=0)
-    are_skewed = np.mean(((rows - means) ** 3).sum(axis=0) > 0) > 0.75
-    if not are_skewed or np.median(rows.var(axis=0) - means) <= 0:
+    skewness = np.sqrt(n) * (unit_columns(rows)[0] ** 3).sum(axis=0)
+    is_overdispersed = np.median(rows.var(axis=0) - rows.mean(axis=0)) > 0
+    if np.median(skewness) < _SKEWED or not is_overdispersed:
         return
     logs = np.log1p(rows)
     own, others = unit_columns(logs)[0], unit_columns(logs.sum(axis=1, keepdims=True) - logs)[0]

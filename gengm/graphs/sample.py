@@ -29,6 +29,7 @@ from gengm.solvers.columns.components import take
 MOST_DENSE_COLUMNS = 15_000  # One matrix of this size takes 1.8 GB, and a method holds several.
 MOST_STORED = 3000  # Beyond this many columns, what can do without that matrix does.
 FEWEST_SUBJECTS = 3
+_HANDFUL = 20  # Rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,8 @@ class Sample:
             f"Adjacent rows are alike, so tests and criteria count these {len(blocks):,} rows as "
             f"{sample.n:,}, in {blocks[-1] + 1} blocks. If they are subjects, name them as groups "
             "(--groups). If they are batches or classes, give those as a covariate (--categories). "
-            "If they are a series, its differences may say more.",
+            "If they are a series, its differences may say more. If they were sampled one by one "
+            "and then sorted, say groups=range(len(X)) (--groups none).",
             serial.SerialCorrelationWarning,
             stacklevel=4,
         )
@@ -152,10 +154,17 @@ class Sample:
             )
         return R
 
-    @property
+    @cached_property
     def measured(self) -> Array:
-        """Each pair's correlation, (p, p). Together they need not be positive semidefinite."""
-        return self.own if self.latent is None else self.latent
+        """Each pair's correlation, (p, p). Together they need not be positive semidefinite.
+
+        One from a handful of rows would spoil the tests of other pairs, and is that of `even`.
+        """
+        R = self.own if self.latent is None else self.latent
+        if self.observed is None:
+            return R
+        is_scarce = self.counts < min(_HANDFUL, mean_of_pairs(self.counts) / 4)
+        return np.where(is_scarce, self.even, R) if is_scarce.any() else R
 
     @cached_property
     def counts(self) -> Array:
@@ -201,10 +210,9 @@ class Sample:
 
     @cached_property
     def even(self) -> Array:
-        """`measured`, in which a pair with few rows makes an edge no more easily than others."""
-        if self.observed is None:
-            return self.measured
-        return evened(self.measured, self.worth, mean_of_pairs(self.worth))
+        """The correlations, among which one with few rows makes an edge no more easily."""
+        R = self.own if self.latent is None else self.latent
+        return R if self.observed is None else evened(R, self.worth, mean_of_pairs(self.worth))
 
     @cached_property
     def correlation(self) -> Array:
@@ -228,10 +236,10 @@ class Sample:
 
     def moved(self, own: Array) -> Array:
         """About what `measured` would be, if the columns had the correlations ``own``."""
-        if self.latent is None:
+        if self.measured is self.own:
             return own
         change = own - self.own
-        return self.latent + (change if self.gain is None else self.gain * change)
+        return self.measured + (change if self.gain is None else self.gain * change)
 
     def replicates(self, parts: list[Indices]) -> Iterator[Array]:
         """`measured` without each of the ``parts`` of the rows in turn."""

@@ -19,7 +19,7 @@ from gengm.data.covariates import Covariates
 from gengm.data.labels import labels
 from gengm.graphs.edges import edge_table, edges_of
 from gengm.graphs.observations import Observations
-from gengm.graphs.sample import FEWEST_SUBJECTS, Sample, varies
+from gengm.graphs.sample import FEWEST_SUBJECTS, Sample, group_samples, varies
 from gengm.inference.influence import DecisiveRowWarning
 
 
@@ -96,15 +96,21 @@ def edge_stability(
 
 def _blocks(data: Observations) -> Indices:
     """Each row's subject or block. This also refuses what no half could mend."""
-    sample = Sample.of(data)
-    if sample.blocks is None:
-        return np.arange(len(data.values))
-    if (count := len(np.unique(sample.blocks))) < 2 * FEWEST_SUBJECTS:
-        raise Refusal(
-            f"edge_stability fits halves of the subjects and needs {2 * FEWEST_SUBJECTS}, but the "
-            f"rows come in {count} blocks. Give so few batches as a covariate (--categories)."
-        )
-    return sample.blocks
+    samples = {None: Sample.of(data)} if data.by is None else group_samples(data, False, 2)
+    blocks = np.arange(len(data.values)) if data.subjects is None else data.subjects
+    for rows, sample in zip(data.groups().values(), samples.values(), strict=True):
+        if sample.blocks is None:
+            continue
+        found, firsts = np.unique(sample.blocks, return_index=True)
+        if len(found) < 2 * FEWEST_SUBJECTS:
+            raise Refusal(
+                f"edge_stability fits halves of the subjects and needs {2 * FEWEST_SUBJECTS}, but "
+                f"the rows come in {len(found)} blocks. Give so few batches as a covariate "
+                "(--categories), or for independent rows say groups=range(len(X)) (--groups none)."
+            )
+        if data.subjects is None:
+            blocks[rows] = rows[firsts[sample.blocks]]
+    return blocks
 
 
 def _halved(data: Observations, rng: np.random.Generator) -> list[Indices]:

@@ -40,11 +40,14 @@ def _log_likelihood(model: Any, edges: set[tuple[int, int]], trial: Trial) -> fl
     Otherwise it is under the unpenalised fit of its graph, or NaN if there is none.
     """
     X, X_test = (as_matrix(rows, "X", allow_missing=True) for rows in (trial.X, trial.X_test))
-    if hasattr(model, "precision_") and not getattr(model, "nonparanormal", False):
+    is_latent = getattr(model, "kind_", "continuous") != "continuous"
+    if hasattr(model, "precision_") and not (is_latent or getattr(model, "nonparanormal", False)):
         precision = np.asarray(model.precision_)
     else:
         try:
-            precision = fit_graph(X, sorted(edges)).precision
+            precision = fit_graph(
+                X, sorted(edges), kind="continuous", groups=range(len(X))
+            ).precision
         except Refusal:
             return math.nan
     return mean_log_density(X_test - np.nanmean(X, axis=0), precision)

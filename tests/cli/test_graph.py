@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from examples.measure_error_rates import chain, counts, items, subjects
 from gengm import graphs
 from tests.graphs.tables import draw, path
 
@@ -129,3 +130,42 @@ def test_variables_in_rows_give_the_same_graph(run, table):
     pd.testing.assert_frame_equal(
         pd.read_csv("edges.csv"), graphs.PartialCorrelations().fit(table).edge_table()
     )
+
+
+def test_subjects_are_asked_about_named_or_said_to_be_none(run, refusal):
+    table = subjects(chain(8, 0), np.random.default_rng(0), 30, 20).sample(frac=1, random_state=0)
+    table.rename(columns=lambda name: f"x{name}".replace("xid", "id")).to_csv("s.csv", index=False)
+    assert "30 labels in 'id'. If rows with one label are one" in refusal("graph s.csv")
+    assert "--categories id" in refusal("graph s.csv --covariates id")
+    out = run("graph s.csv --groups id").out
+    assert "partial: 0.\n" in out
+    assert "Subjects: 30." in out
+    assert "partial: 0.\n" in run("graph s.csv --categories id --overwrite").out
+    assert run("graph s.csv --groups id --test edges.csv").code == 0
+    assert run("graph s.csv --groups none --test edges.csv").code == 1
+
+
+def test_the_output_says_which_kind_was_used(run, refusal):
+    rng = np.random.default_rng(0)
+    answers = pd.DataFrame(items(chain(4), rng, 300)).add_prefix("q")
+    answers.to_csv("items.csv", index=False)
+    assert "scores of the 4 items; --kind ordinal" in run("graph items.csv").out
+    assert "Kind: ordinal." in run("graph items.csv --kind ordinal --overwrite").out
+    expected = graphs.PartialCorrelations(kind="ordinal").fit(answers).edge_table()
+    pd.testing.assert_frame_equal(pd.read_csv("edges.csv"), expected)
+    reads = pd.DataFrame(counts(chain(20), rng, 200)).add_prefix("t")
+    reads.to_csv("reads.csv", index=False)
+    assert "--kind composition" in refusal("graph reads.csv --out reads")
+    reads.div(reads.sum(axis=1), axis=0).round(6).to_csv("shares.csv", index=False)
+    assert "Kind: composition." in run("graph shares.csv --out shares").out
+
+
+def test_a_printed_matrix_needs_its_rows(run, refusal, table):
+    lower = table.corr().where(np.tri(5, dtype=bool))
+    pd.concat([lower, table.agg(["mean", "std"])]).to_csv("printed.csv")
+    assert "--rows 300" in refusal("graph printed.csv")
+    assert "Rows: 300. Columns: 5." in run("graph printed.csv --rows 300").out
+    expected = graphs.PartialCorrelations().fit(table).edge_table()
+    pd.testing.assert_frame_equal(pd.read_csv("edges.csv"), expected)
+    assert "Rows: 300." in run("graph printed.csv --rows 300 --test edges.csv").out
+    assert "--rows is for a matrix" in refusal("graph clean.csv --rows 300")

@@ -24,7 +24,7 @@ from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.lasso import choice
 from gengm.graphs.lasso.blocks import Lasso, Solutions
 from gengm.graphs.lasso.ebic import SLACK, ExtendedBIC
-from gengm.graphs.observations import Observations
+from gengm.graphs.observations import Observations, as_numbers
 from gengm.graphs.sample import (
     MOST_STORED,
     Sample,
@@ -175,7 +175,7 @@ class GraphicalLasso(GraphEstimator):
         above, below = lasso.rates or (0.0, 0.0)
         self._refits, self._sign = lasso.rates is not None, (below == np.inf) - (above == np.inf)
         self._table = np.array(data.values) if data and self.nonparanormal else None
-        self._coding = data.coding if data else None
+        self._coding, self._labelling = (data.coding, data.labelling) if data else (None, ())
         self.location_, self._slopes = sample.mean, sample.slopes
         self._conclude(sample, *fit.edges)
         return self
@@ -216,14 +216,18 @@ class GraphicalLasso(GraphEstimator):
             )
         X = align_columns(X, "X", tuple(getattr(self, "feature_names_in_", ())) or None)
         self._check_shape(X, reset=False)
+        covariates = self._coding.covariates if self._coding else ()
+        X = as_numbers(X, self._labelling, list(covariates), self.kind_)
         if self._coding is None or not self._slopes.size:
             rows, shift = as_matrix(X, "X", allow_missing=True), self.location_
-        elif self._coding.covariates:
+        elif covariates:
             design, free = self._coding.design(X, allow_missing=True), self._coding.free
             Z = as_matrix(design[:, free], "The table of covariates")
             rows, shift = design[:, ~free], self.location_ + Z @ self._slopes
         else:
             raise Refusal("score needs the new rows' covariates. Fit with them as columns of X.")
+        others = np.setdiff1d(np.arange(self.n_features_in_), covariates)
+        rows = rows[:, ~np.isin(others, self._labelling)]
         rows = rows if self._table is None else normal_scores(rows, among=self._table)
         return choice.log_density(rows - shift, self._parts)
 
