@@ -216,7 +216,7 @@ def stability_row(p):
 
 
 def pairs_rows():
-    """The default method, in seconds of CPU and in matrices of p×p."""
+    """The default method, in seconds of CPU, and the most memory that it holds."""
     rng, scale = np.random.default_rng(0), 20 if QUICK else 1
 
     def of_factors(n, p):
@@ -233,8 +233,10 @@ def pairs_rows():
     }
     for name, (X, kind, limit) in tables.items():
         fit = partial(graphs.PartialCorrelations(kind=kind).fit, X)
-        seconds, (n, p) = timed(fit, 2, clock=time.process_time)[0], X.shape
-        measured = f"{seconds:.2f} s, {peak_bytes(fit) / (8 * p * p):.1f} matrices"
+        n, p = X.shape
+        with warnings.catch_warnings(action="ignore", category=graphs.DecisiveRowWarning):
+            seconds, peak = timed(fit, 2, clock=time.process_time)[0], peak_bytes(fit)
+        measured = f"{seconds:.2f} s and {peak / 1e6:.0f} MB"
         work = f"PartialCorrelations, {p:,} {name} on {n:,} rows"
         yield row(work, measured, f"< {limit} s", seconds < limit)
 

@@ -14,7 +14,7 @@ from gengm._support.types import Array
 from gengm.data.arrays import as_matrix, as_symmetric, asymmetry
 from gengm.data.labels import Names, align_square, is_frame, matrix_names, matrix_parts, quote
 
-_LABEL = "A precomputed covariance"
+_LABEL = "the matrix"
 _MOST_MARGINS = 6  # Rows such as those of the means, deviations and reliabilities.
 _LAST_DIGIT = 0.0101  # That of a correlation with two decimals, the fewest that anyone prints.
 
@@ -44,18 +44,32 @@ def as_covariance(X: Any) -> tuple[Array, Names]:
     cells = as_matrix(align_square(X, _LABEL, across), _LABEL, allow_missing=True)
     if min(cells.shape) < 2:
         raise Refusal(f"A graph needs at least 2 columns, but X has shape {cells.shape}.")
-    is_whole = np.array_equal(cells, cells.T)
-    if not is_whole and _starts_with_a_matrix(cells):
-        cells = _completed(cells[: cells.shape[1]])
-        if _differs_in_the_last_digit(cells):
-            cells = (cells + cells.T) / 2
-    S = cells if is_whole else as_symmetric(cells, _LABEL)
+    try:
+        S = as_symmetric(cells, _LABEL)
+    except Refusal:
+        S = _mended(cells, across)
     if (flat := np.flatnonzero(S.diagonal() <= 0)).size:
         raise Refusal(
             f"The variance of column {quote(across, flat)} is not positive, so it has no "
             "correlations. Drop every constant column."
         )
     return S, across
+
+
+def _mended(cells: Array, names: Names) -> Array:
+    """The matrix at the top of ``cells``, which are not symmetric as they stand."""
+    rows, p = cells.shape
+    if not 0 <= rows - p <= _MOST_MARGINS:
+        raise Refusal(f"A precomputed matrix must be square, but has shape {cells.shape}.")
+    square = _completed(cells[:p])
+    for pair in np.argwhere(np.isnan(square))[:1]:
+        raise Refusal(
+            f"The precomputed matrix has no entry for {quote(names, pair)}. Fill it in. Only a "
+            "whole triangle, or a whole diagonal of ones, may be left out."
+        )
+    if _differs_in_the_last_digit(square):
+        square = (square + square.T) / 2
+    return as_symmetric(square, "The precomputed matrix")
 
 
 def _on_both_sides(X: Any) -> list[str]:
@@ -93,7 +107,7 @@ def _completed(square: Array) -> Array:
 
 def _differs_in_the_last_digit(square: Array) -> bool:
     largest = np.abs(square - square.T).max()
-    if largest == 0:
+    if largest == 0 or asymmetry(square) > _LAST_DIGIT:
         return False
     decimals = round(-np.log10(largest))
     return bool(np.allclose(square, square.round(decimals), rtol=1e-12, atol=0))

@@ -65,8 +65,10 @@ def read_observations(
     )
     if labels:
         frame.index = pd.Index(sheet.column(labels[-1]), name=names[labels[-1]])
-    if matrices and is_matrix(frame):  # Its gaps and its rows of means are in order.
-        return frame
+    if matrices:  # The gaps of a matrix and its rows of means are in order.
+        respelt = frame.set_axis(respell(list(frame.index), names)) if labels else frame
+        if is_matrix(respelt):
+            return respelt
     layout.require_no_summary(sheet, frame.select_dtypes(float).to_numpy(), labels)
     leading = min(set(range(len(names) + 1)) - set(labels))
     if row_labels is None and leading in columns and names[leading] not in asked:

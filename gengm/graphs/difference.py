@@ -207,9 +207,10 @@ class _Judge:
 
     def _scores(self, part: Indices, sample: Sample | None) -> tuple[_Scores, _Scores]:
         """Those of the residuals and of the columns, for the rows ``part``."""
-        rows, A, source = _standardised(self.rows[part]), self.residuals, sample or self.pooled
+        rows, A, source = self.rows[part], self.residuals, sample or self.pooled
         sums = Sums.of(rows)
-        own = np.nan_to_num(sums.correlation(), copy=False)
+        own = sums.correlation()
+        own[np.isnan(own)] = 0.0
         R = self.pooled.moved(own) if sample is None else sample.measured
         inflation = 1.0
         if self.pooled.blocks is not None:
@@ -228,10 +229,12 @@ class _Judge:
             )  # That of every entry which a residual is made of.
             np.fill_diagonal(excess, 0.0)
             of_residuals = least + A**2 @ (A**2 @ excess).T / units
-        residuals = np.where(np.isnan(rows), np.nan, np.nan_to_num(rows) @ A.T)
+        is_seen = None if self.pooled.observed is None else 1.0 - np.isnan(rows)
+        rows = rows if is_seen is None else np.nan_to_num(rows)
+        residuals = (A @ rows.T).T
         return (
-            _Scores(_fisher(left / np.sqrt(units)), of_residuals, _tails(_standardised(residuals))),
-            _Scores(_fisher(R), variance, _tails(rows)),
+            _Scores(_fisher(left / np.sqrt(units)), of_residuals, _tails(residuals, is_seen)),
+            _Scores(_fisher(R), variance, _tails(rows, is_seen)),
         )
 
 
@@ -240,20 +243,20 @@ def _companions(blocks: Indices) -> float:
     return len(blocks) / len(np.unique(blocks)) - 1
 
 
-def _standardised(rows: Array) -> Array:
-    """``rows`` with columns of variance 1, or 0 if they are flat. NaN stays NaN."""
-    is_seen = rows == rows
-    weights = np.ones(len(rows))
-    counts = np.maximum(weights @ is_seen, 1)
-    centred = rows - weights @ np.where(is_seen, rows, 0) / counts
-    return centred / np.sqrt(weights @ np.where(is_seen, centred, 0) ** 2 / counts + _TINY)
+def _tails(rows: Array, is_seen: Array | None) -> float:
+    """The mean square of the product of two cells in one row, once the columns are standardised.
 
-
-def _tails(rows: Array) -> float:
-    """The mean square of the product of two cells in one row."""
-    is_seen = rows == rows
-    squares, ones = np.where(is_seen, rows, 0) ** 2, np.ones(rows.shape[1])
-    sums, cells = squares @ ones, is_seen @ ones
+    ``is_seen`` has zeros at the missing cells, if there are any.
+    """
+    (n, p), ones = rows.shape, np.ones(len(rows))
+    if is_seen is None:
+        counts, cells = np.full(p, n), np.full(n, p)
+        squares = (rows - ones @ rows / n) ** 2
+    else:
+        counts, cells = np.maximum(ones @ is_seen, 1), is_seen.sum(axis=1)
+        squares = (rows - ones @ (rows * is_seen) / counts) ** 2 * is_seen
+    squares /= ones @ squares / counts + _TINY
+    sums = squares @ np.ones(p)
     return float((sums @ sums - np.vdot(squares, squares)) / max(cells @ (cells - 1), 1))
 
 

@@ -33,7 +33,7 @@ def serial_p_values(columns: Array) -> Array:
 
 
 def alike_columns(columns: Array) -> Indices:
-    """The centred ``columns`` that follow their last row, or all of them unless two stand out.
+    """The unit ``columns`` that follow their last row, or all of them unless two stand out.
 
     One that only rises or only falls is what the rows were sorted by, and is left out.
     """
@@ -42,16 +42,17 @@ def alike_columns(columns: Array) -> Indices:
     found = np.flatnonzero(p_values <= ranked[passed].max(initial=-1.0))
     found = found if len(found) > 1 else np.arange(p)
     found = found[:: 1 + len(found) // _MOST_COLUMNS]
-    steps = np.diff(columns[:, found], axis=0)
-    return found[(steps > 0).any(axis=0) & (steps < 0).any(axis=0)]
+    rises, falls = columns[1:] > columns[:-1], columns[1:] < columns[:-1]
+    return found[(rises.any(axis=0) & falls.any(axis=0))[found]]
 
 
 def adjacent_blocks(columns: Array) -> Indices | None:
-    """A block for each row, if adjacent rows of the centred ``columns`` (n, p) are alike.
+    """A block for each row, if adjacent rows of the unit ``columns`` (n, p) are alike.
 
     The cuts fall where the rows change most, so they part subjects that no one has named.
     """
-    alike = columns[:, alike_columns(columns)]
+    at = alike_columns(columns)
+    alike = columns if len(at) == columns.shape[1] else columns[:, at]
     if alike.shape[1] < 2 or not _are_dependent(alike):
         return None
     n, rho = len(alike), _autocorrelation(alike)
@@ -76,15 +77,15 @@ def _are_dependent(columns: Array) -> bool:
     A sort by some score orders one direction, so the slowest one is taken out.
     """
     lagged = columns[1:].T @ columns[:-1]
-    slowest = eigen(lagged + lagged.T)[1][:, -1]
-    rest = columns - np.outer(columns @ slowest, slowest)
-    moments = rest.T @ rest
-    if moments.trace() <= DEPENDENT * np.vdot(columns, columns):
+    others = eigen(lagged + lagged.T)[1][:, :-1]
+    moments, first = others.T @ (columns.T @ columns) @ others, np.vdot(others, lagged @ others)
+    if moments.trace() <= DEPENDENT * len(lagged):
         return False
-    rho = _autocorrelation(rest)
-    error = np.linalg.norm(moments) / moments.trace() / math.sqrt(len(rest))
-    inflation = 2 * np.sum(rho[np.logical_and.accumulate(rho > 0)] ** 2)  # Bartlett's formula.
-    return bool(special.ndtr(-rho[0] / error) < _CHANCE and inflation > _NEGLIGIBLE)
+    error = np.linalg.norm(moments) / math.sqrt(len(columns))
+    if special.ndtr(-first / error) > _CHANCE:
+        return False
+    rho = _autocorrelation(columns @ others)
+    return bool(2 * np.sum(rho[np.logical_and.accumulate(rho > 0)] ** 2) > _NEGLIGIBLE)  # Bartlett.
 
 
 def _autocorrelation(columns: Array) -> Array:

@@ -88,6 +88,8 @@ def test_what_no_rows_could_give_is_refused():
     model = graphs.GGMSelect(**GIVEN)
     with pytest.raises(ValueError, match="not symmetric"):
         model.fit(R + 0.1 * np.eye(5, k=4))
+    with pytest.raises(ValueError, match="no entry for 'a' and 'b'"):
+        model.fit(PRINTED["lower"].mask(np.eye(5, k=-1) > 0))
     with pytest.raises(ValueError, match=r"eigenvalue -0\.8"):
         model.fit([[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]])
     with pytest.raises(ValueError, match="groups need the rows"):
