@@ -27,6 +27,7 @@ nav:
       - Findings: findings.md
       - Estimators: estimators.md
       - Full graphs: graphs.md
+      - The data of a graph: graph-data.md
       - Testing a graph: graph-tests.md
       - Plots: plots.md
   - Look up:

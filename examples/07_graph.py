@@ -21,13 +21,14 @@ rows = np.random.default_rng(0).multivariate_normal(np.zeros(24), np.linalg.inv(
 X = pd.DataFrame(rows, columns=list(truth))
 
 # %% [markdown]
-# Nine methods estimate the graph from the same rows, or three with `quick`.
+# Ten methods estimate the graph from the same rows, or three with `quick`.
 
 # %%
 models = [graphs.GGMSelect(), graphs.GraphicalLasso(), graphs.PenalisedLikelihood()]
 if not quick:
     models += [graphs.NeighbourhoodLasso(), graphs.NeighbourhoodSubsets(), graphs.PCSkeleton()]
     models += [graphs.SchaferStrimmer(), graphs.WilleBuhlmann(), graphs.BayesianGraph()]
+    models += [graphs.PartialCorrelations()]
 counts = pd.DataFrame(columns=["found", "false"])
 for model in models:
     estimate = model.fit(X).to_networkx()

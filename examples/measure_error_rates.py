@@ -139,7 +139,7 @@ def further_studies():
         "uneven gaps, 500 × 25": Study(chain(25, 0.3), partial(gaps, n=500)),
         "late columns, 1000 × 25": Study(chain(25, 0.3), partial(gaps, n=1000, late=True)),
         "binary items, 500 × 25": Study(chain(25), partial(items, n=500, levels=2), "ordinal"),
-        "counts with 30% zeros": Study(
+        "counts with many zeros": Study(
             chain(50, 0.35), partial(counts, n=300, mean=1, spread=1.5), "composition"
         ),
         "counts of hubs, 300 × 30": Study(hubs(30), partial(counts, n=300), "composition"),

@@ -20,10 +20,11 @@ from gengm._support.parallel import progress
 from gengm._support.threads import one_thread
 from gengm._support.types import Array, Indices, Mask
 from gengm.data.labels import labels, listed, quote
+from gengm.graphs.account import varies
 from gengm.graphs.exchange import Exchange
 from gengm.graphs.observations import Observations
 from gengm.graphs.pairs import Pairs
-from gengm.graphs.sample import Sample, mean_of_pairs, varies
+from gengm.graphs.sample import Sample, mean_of_pairs
 from gengm.graphs.sums import Sums
 from gengm.inference.support import fresh_generator
 from gengm.numerics.box_lasso import lassos

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from gengm._support.types import Array, Indices
+from gengm.graphs.account import group_samples, of_table
 from gengm.graphs.observations import Observations
-from gengm.graphs.sample import Sample, group_samples
+from gengm.graphs.sample import Sample
 from gengm.numerics.linalg import scales
 
 _CHANCE = 3  # Means or scales that differ by more standard errors really differ.
@@ -39,7 +40,7 @@ class Exchange:
         )
         subjects = None if data.subjects is None else data.subjects[order]
         pooled = replace(
-            Sample.of(Observations(rows, rows[:, :0], data.names, subjects=subjects)),
+            of_table(Observations(rows, rows[:, :0], data.names, subjects=subjects)),
             latent=_mean([sample.latent for sample in samples], sizes),
             gain=_mean([sample.gain for sample in samples], sizes),
         )
@@ -48,7 +49,7 @@ class Exchange:
         if subjects is None:  # A guessed block must not pair the end of one group with the next.
             blocks = (blocks // 2 if blocks[-1] + 1 >= _PLENTY else blocks) + groups
         samples = [replace(sample, blocks=blocks[groups == k]) for k, sample in enumerate(samples)]
-        whole = Sample.of(apart, nonparanormal).standardised[order]
+        whole = of_table(apart, nonparanormal).standardised[order]
         rows = _restored(rows, whole, groups, blocks)
         return cls(samples, replace(pooled, blocks=blocks), rows, groups)
 

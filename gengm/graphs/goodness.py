@@ -23,11 +23,12 @@ from gengm.data.labels import (
     positions,
     quote,
 )
+from gengm.graphs.account import account, with_constants
 from gengm.graphs.edges import as_adjacency, edge_list
 from gengm.graphs.neighbours import Neighbours
 from gengm.graphs.observations import Observations, as_subjects
 from gengm.graphs.pairs import Pairs
-from gengm.graphs.sample import Sample, account, with_constants
+from gengm.graphs.sample import Sample
 from gengm.graphs.serial import SERIAL_LEVEL, serial_p_values
 from gengm.inference.support import Procedure, SupportTest, as_regression, only
 
@@ -81,6 +82,7 @@ def goodness_of_fit(
     covariates: Any = None,
     groups: Any = None,
     kind: str = "auto",
+    nonparanormal: bool = False,
     precomputed: bool = False,
     n_samples: int | None = None,
     **options: Any,
@@ -97,7 +99,7 @@ def goodness_of_fit(
     edges : pairs of names or positions, an edge table, a NetworkX graph or a (p, p) 0/1 array
     covariates : columns of ``X``, or a table with the same rows, optional
         Every regression has them. Positions in ``edges`` count the other columns.
-    groups, kind, precomputed, n_samples
+    groups, kind, nonparanormal, precomputed, n_samples
         As for every `GraphEstimator`. Subjects, missing cells, ordered items and compositions are
         tested one missing neighbour at a time, each pair with its own error.
     max_size, calibration, **options
@@ -105,7 +107,15 @@ def goodness_of_fit(
         ``random_state`` and ``ranks``.
     """
     procedure = Procedure(max_size, calibration=calibration, **options)
-    sample = account(X, covariates, groups, kind=kind, precomputed=precomputed, n_samples=n_samples)
+    sample = account(
+        X,
+        covariates,
+        groups,
+        kind=kind,
+        nonparanormal=nonparanormal,
+        precomputed=precomputed,
+        n_samples=n_samples,
+    )
     return _test_nodes(procedure, sample, as_adjacency(edges, sample.names, sample.p))
 
 
@@ -117,6 +127,7 @@ def neighbourhood_test(
     covariates: Any = None,
     groups: Any = None,
     kind: str = "auto",
+    nonparanormal: bool = False,
     precomputed: bool = False,
     n_samples: int | None = None,
     **options: Any,
@@ -126,7 +137,15 @@ def neighbourhood_test(
     Columns are given by name or position. The other arguments are those of `goodness_of_fit`.
     """
     procedure = Procedure(**options)
-    sample = account(X, covariates, groups, kind=kind, precomputed=precomputed, n_samples=n_samples)
+    sample = account(
+        X,
+        covariates,
+        groups,
+        kind=kind,
+        nonparanormal=nonparanormal,
+        precomputed=precomputed,
+        n_samples=n_samples,
+    )
     (a,) = positions([node], sample.names, sample.p)
     neighbours = [neighbours] if np.isscalar(neighbours) else neighbours
     others = positions(neighbours, sample.names, sample.p)

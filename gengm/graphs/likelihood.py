@@ -15,12 +15,13 @@ from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm._support.types import Array, Mask
 from gengm.data.labels import Label, labels, quote
+from gengm.graphs.account import account
 from gengm.graphs.completion import Completion, completions
 from gengm.graphs.edges import as_adjacency, edge_list, edge_table, to_networkx
 from gengm.graphs.intervals import around
 from gengm.graphs.neighbours import Neighbours
 from gengm.graphs.pairs import Pairs
-from gengm.graphs.sample import Sample, account
+from gengm.graphs.sample import Sample
 from gengm.numerics.linalg import partial_correlations
 from gengm.numerics.regression import log_determinant
 from gengm.problem import Problem

@@ -8,28 +8,21 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from gengm._support.checks import as_count
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices, Mask
-from gengm.data.covariates import Covariates
 from gengm.data.labels import Names, quote
-from gengm.data.published import as_covariance
-from gengm.data.scaling import Columns
 from gengm.graphs import serial
-from gengm.graphs.kinds import composition, ordinal
-from gengm.graphs.observations import Observations
 from gengm.graphs.repair import definite, evened
 from gengm.graphs.sums import FEWEST_SHARED, pairwise_correlation, without_each
 from gengm.inference.tails import far_from_gaussian
-from gengm.numerics.linalg import correlation, root, scales
+from gengm.numerics.linalg import root
 from gengm.solvers.columns.components import take
 
 MOST_DENSE_COLUMNS = 15_000  # One matrix of this size takes 1.8 GB, and a method holds several.
 MOST_STORED = 3000  # Beyond this many columns, what can do without that matrix does.
 FEWEST_SUBJECTS = 3
-_HANDFUL = 20  # Rows.
+_HANDFUL = 20  # Fewer rows can give nearly any correlation.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,34 +48,13 @@ class Sample:
     scale: Array
     free_rows: int
     names: Names
+    covariates: Array | None
     rows: Any = None
     observed: Mask | None = None
     kind: str = "continuous"
     latent: Array | None = None
     gain: Array | None = None
     blocks: Indices | None = None
-    covariates: Array | None = None
-
-    @classmethod
-    def of(cls, data: Observations, nonparanormal: bool = False, least: int = 2) -> "Sample":
-        """The account of ``data``, or of their `normal_scores`. They need ``least`` free rows."""
-        if (empty := np.flatnonzero(np.isnan(np.fmax.reduce(data.values)))).size:
-            raise Refusal(f"X has no value in column {quote(data.names, empty)}. Drop it.")
-        if data.kind == "composition":
-            sample = _of_composition(data, nonparanormal, least)
-        else:
-            values = normal_scores(data.values) if nonparanormal else data.values
-            account = _of_items if data.kind == "ordinal" else _standardised
-            sample = account(replace(data, values=values), least)
-        return sample.with_subjects(data.subjects)
-
-    @classmethod
-    def of_matrix(cls, X: Any, n_samples: int | None, least: int = 2) -> "Sample":
-        """The account of a covariance matrix. Without ``n_samples``, it counts as no rows."""
-        S, names = as_covariance(X)
-        rows = 0 if n_samples is None else as_count(n_samples, "n_samples", least)
-        none, mean, scale = np.zeros((0, len(S))), np.zeros(len(S)), np.sqrt(S.diagonal())
-        return cls(none, mean, none, scale, rows, names, latent=correlation(S))
 
     def with_subjects(self, subjects: Indices | None) -> "Sample":
         """The same, with these ``subjects`` as its blocks, or else with any that it shows."""
@@ -105,7 +77,7 @@ class Sample:
             "If they are a series, its differences may say more. If they were sampled one by one "
             "and then sorted, say groups=range(len(X)) (--groups none).",
             serial.SerialCorrelationWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
         return sample
 
@@ -272,147 +244,6 @@ class Sample:
         return wide
 
 
-def account(
-    X: Any,
-    covariates: Any = None,
-    groups: Any = None,
-    *,
-    kind: str = "auto",
-    nonparanormal: bool = False,
-    precomputed: bool = False,
-    n_samples: int | None = None,
-    least: int = 2,
-) -> Sample:
-    """The `Sample` of what a user gives to an estimator or a test."""
-    if not precomputed:
-        data = Observations.of(X, covariates, groups=groups, kind=kind)
-        return Sample.of(data, nonparanormal, least)
-    refuse_what_needs_rows(covariates, groups, kind, nonparanormal)
-    if n_samples is None:
-        raise Refusal("A precomputed matrix needs its number of rows. Give n_samples (--rows).")
-    return Sample.of_matrix(X, n_samples, least)
-
-
-def refuse_what_needs_rows(covariates: Any, groups: Any, kind: str, nonparanormal: bool) -> None:
-    """Refuse these settings beside a precomputed matrix."""
-    asked = {
-        "covariates need": covariates is not None,
-        "groups need": groups is not None,
-        f"kind={kind!r} needs": kind not in ("auto", "continuous"),
-        "nonparanormal=True needs": nonparanormal,
-    }
-    for what, is_given in asked.items():
-        if is_given:
-            raise Refusal(f"{what} the rows, not a precomputed matrix.")
-
-
-def _standardised(data: Observations, least: int) -> Sample:
-    """The account of the values as they are, as if the rows were independent."""
-    values, missing = data.values, np.isnan(data.values)
-    (rows, p), complete = values.shape, not missing.any()
-    counts = np.full(p, rows) if complete else rows - missing.sum(axis=0)
-    mean: Array = np.zeros(p)
-    slopes: Array = np.zeros((0, p))
-    used = 0
-    if data.covariates.size:
-        given = Covariates.of(data.covariates)
-        coefficients, values = given.regress(values)
-        (mean, slopes), used = given.in_units(coefficients), given.rank - 1
-    if rows - used < least:
-        taken = f", of which the covariates take {used}" if used else ""
-        raise Refusal(f"This needs at least {least} rows, but there are {rows}{taken}.")
-    if not complete:
-        values = np.where(missing, np.nansum(values, axis=0) / counts, values)
-    columns = Columns.of(values)
-    _refuse_constants(data.names, columns.constant, is_adjusted=used > 0)
-    unit = np.divide(columns.values, np.sqrt(rows), out=columns.values)
-    scale = columns.scale * np.sqrt(rows / np.maximum(counts - used, 1))
-    observed = None if complete else ~missing
-    mean = mean + columns.mean
-    sample = Sample(unit, mean, slopes, scale, rows - used, data.names, data.rows, observed)
-    return replace(sample, covariates=data.covariates)
-
-
-def _of_items(data: Observations, least: int) -> Sample:
-    values, series = ordinal.scores(data.values)
-    sample = whole = _standardised(scored := replace(data, values=values), least)
-    if data.covariates.size:
-        whole = _standardised(replace(scored, covariates=data.covariates[:, :0]), least)
-    latent, gain = ordinal.behind(whole.own, series, whole.counts)
-    if data.covariates.size:
-        # A variable's slopes on the covariates are its scores', over their first coefficient.
-        fitted = data.covariates @ (sample.slopes / whole.scale / series[0])
-        explained = np.cov(fitted.T, bias=True)
-        most = np.sqrt(np.minimum(1, ordinal.LARGEST / scales(explained.diagonal()) ** 2))
-        left = latent - explained * np.outer(most, most)
-        ratios = sample.scale / whole.scale / np.sqrt(left.diagonal())
-        latent, gain = correlation(left), gain * np.outer(ratios, ratios)
-    scale = np.where(series[0] < 1, 1.0, sample.scale)
-    return replace(sample, scale=scale, kind="ordinal", latent=np.clip(latent, -1, 1), gain=gain)
-
-
-def _of_composition(data: Observations, nonparanormal: bool, least: int) -> Sample:
-    _refuse_constants(data.names, ~varies(data.values))
-    values = composition.log_ratios(data.values)
-    if nonparanormal:  # The scales stay, since the unknown total adds the same to every column.
-        values = normal_scores(values) * np.nanstd(values, axis=0)
-    sample = _standardised(replace(data, values=values), least)
-    S = composition.behind(sample.own * np.outer(sample.scale, sample.scale), sample.n)
-    latent = np.clip(correlation(S), -1, 1)
-    return replace(sample, scale=np.sqrt(S.diagonal()), kind="composition", latent=latent)
-
-
-def _refuse_constants(names: Names, constant: Mask, is_adjusted: bool = False) -> None:
-    if constant.any():
-        when = " once the covariates are taken out" if is_adjusted else ""
-        raise Refusal(
-            f"X is constant in column {quote(names, np.flatnonzero(constant))}{when}, and a "
-            "constant has no partial correlations. Drop every such column."
-        )
-
-
 def mean_of_pairs(matrix: Array) -> float:
     """The mean of a square matrix off its diagonal."""
     return float(matrix.sum() - matrix.trace()) / math.perm(len(matrix), 2)
-
-
-def varies(values: Array) -> Mask:
-    """Which columns have two different values."""
-    return np.fmax.reduce(values) > np.fmin.reduce(values)
-
-
-def with_constants(data: Observations, nonparanormal: bool = False, least: int = 2) -> Sample:
-    """`Sample.of`, in which a constant or empty column is allowed, and is unrelated to all."""
-    at, p = np.flatnonzero(varies(data.values)), data.values.shape[1]
-    if len(at) == p or len(at) < 2:
-        return Sample.of(data, nonparanormal, least)
-    return Sample.of(data.columns(at), nonparanormal, least).widened(at, data.names, p)
-
-
-def group_samples(data: Observations, nonparanormal: bool, least: int) -> dict[Any, Sample]:
-    """Each group by its label, standardised and freed of the covariates on its own."""
-    samples = {}
-    for label, rows in data.groups().items():
-        try:
-            samples[label] = with_constants(part := data.take(rows), nonparanormal, least)
-        except Refusal as refusal:
-            raise Refusal(f"In group {label!r}: {refusal}") from None
-        if (flat := np.flatnonzero(~varies(part.values))).size:
-            warnings.warn(
-                f"Column {quote(data.names, flat)} does not vary in group {label!r}, so it has no "
-                "edge there.",
-                stacklevel=3,
-            )
-    return samples
-
-
-def normal_scores(values: Array, among: Array | None = None) -> Array:
-    """Each cell as ``Φ⁻¹(rank/(n + 1))``, by its rank in its column of ``among``, or of its own.
-
-    Ties share their mean rank, and NaN stays NaN.
-    """
-    shares = np.empty(values.shape[::-1])
-    for j, known in enumerate(np.sort((values if among is None else among).T)):
-        below, up_to = (known.searchsorted(values[:, j], side) for side in ("left", "right"))
-        shares[j] = (below + up_to + 1) / (2 * known.searchsorted(np.nan) + 2)
-    return special.ndtri(np.where(np.isnan(values), np.nan, shares.T))

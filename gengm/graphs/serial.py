@@ -13,11 +13,11 @@ from gengm.numerics.regression import DEPENDENT
 FEWEST_ROWS = 5  # What the slowest of series is worth: a random walk, however long.
 SERIAL_LEVEL = 0.01
 _MOST_PARTS = 100  # Each is left out in turn, and more of them would tell an error no better.
-_MOST_GUESSED = 60  # Blocks of adjacent rows. Longer ones depend less on each other.
+_MOST_GUESSED = 60  # Blocks of adjacent rows. Fewer and longer ones depend less on each other.
 _MOST_COLUMNS = 200  # So many speak for all.
 _NEGLIGIBLE = 0.1  # A variance that is inflated by a smaller share is left as it is.
 _CHANCE = 0.001  # That of taking independent rows for dependent ones.
-_SPACING = 1.25  # The shortest block, in such reaches. Shorter ones depend on each other.
+_SPACING = 1.25  # The shortest block, over the lag at which rows cease to be alike.
 _FADED = 0.1  # The share of the first autocorrelation at which rows no longer count as alike.
 
 
@@ -43,7 +43,7 @@ def alike_columns(columns: Array) -> Indices:
     found = found if len(found) > 1 else np.arange(p)
     found = found[:: 1 + len(found) // _MOST_COLUMNS]
     rises, falls = columns[1:] > columns[:-1], columns[1:] < columns[:-1]
-    return found[(rises.any(axis=0) & falls.any(axis=0))[found]]
+    return np.intersect1d(found, np.flatnonzero(rises.any(axis=0) & falls.any(axis=0)))
 
 
 def adjacent_blocks(columns: Array) -> Indices | None:

@@ -17,9 +17,10 @@ from gengm._support.seeds import as_generator
 from gengm._support.types import Indices
 from gengm.data.covariates import Covariates
 from gengm.data.labels import labels
+from gengm.graphs.account import group_samples, of_table, varies
 from gengm.graphs.edges import edge_table, edges_of
 from gengm.graphs.observations import Observations
-from gengm.graphs.sample import FEWEST_SUBJECTS, Sample, group_samples, varies
+from gengm.graphs.sample import FEWEST_SUBJECTS
 from gengm.inference.influence import DecisiveRowWarning
 
 
@@ -96,7 +97,7 @@ def edge_stability(
 
 def _blocks(data: Observations) -> Indices:
     """Each row's subject or block. This also refuses what no half could mend."""
-    samples = {None: Sample.of(data)} if data.by is None else group_samples(data, False, 2)
+    samples = {None: of_table(data)} if data.by is None else group_samples(data, False, 2)
     blocks = np.arange(len(data.values)) if data.subjects is None else data.subjects
     for rows, sample in zip(data.groups().values(), samples.values(), strict=True):
         if sample.blocks is None:

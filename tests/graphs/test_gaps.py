@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from examples.measure_error_rates import chain, gaps
 from gengm import graphs
-from gengm.graphs.sample import account
+from gengm.graphs.account import account
 from tests.graphs.estimators.test_estimators import ESTIMATORS
 from tests.graphs.tables import draw, path
 

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from gengm import graphs
 from gengm.graphs import DecisiveRowWarning, GGMSelect, GraphicalLasso, NeighbourhoodLasso
-from gengm.graphs.sample import normal_scores
+from gengm.graphs.account import normal_scores
 from tests.graphs.estimators.test_estimators import ESTIMATORS
 from tests.graphs.tables import draw, path, stocks
 

@@ -11,7 +11,7 @@ from sklearn.base import clone
 
 from examples.measure_error_rates import chain, counts, items, rows
 from gengm import graphs
-from gengm.graphs.sample import account
+from gengm.graphs.account import account
 from tests.graphs.estimators.test_estimators import ESTIMATORS
 from tests.graphs.tables import draw, path
 
@@ -130,6 +130,11 @@ def test_shares_below_a_limit_of_detection_or_missing_leave_the_graph():
     X = (100 * X / X.sum(axis=1, keepdims=True)).round(2)
     X[X < 0.4], X[rng.random(X.shape) < 0.02] = 0, np.nan
     assert len(set(graphs.PartialCorrelations().fit(X).edges_) ^ set(path(20))) <= 2
+
+
+def test_three_shares_have_no_graph():
+    with pytest.raises(ValueError, match="composition of 3 parts"):
+        graphs.PartialCorrelations().fit(np.random.default_rng(0).dirichlet([2, 3, 4], 50))
 
 
 def test_stability_hands_the_kind_to_each_half():

@@ -8,9 +8,9 @@ from scipy import stats
 
 from examples.measure_error_rates import chain, gaps, hubs, items, rows, student, subjects
 from gengm import graphs
+from gengm.graphs.account import account
 from gengm.graphs.neighbours import Neighbours
 from gengm.graphs.pairs import Pairs
-from gengm.graphs.sample import account
 from tests.graphs.tables import draw, path, rss
 
 

@@ -36,6 +36,7 @@ def test_a_total_among_its_items_is_named(total, parts):
     asked(X.mask(np.eye(400, 10, dtype=bool)), "'total' is a sum")
 
 
+@pytest.mark.filterwarnings("ignore::gengm.graphs.DecisiveRowWarning")
 def test_counts_that_follow_their_total_are_asked_about():
     asked(READS, "total of their row.*--kind composition")
 

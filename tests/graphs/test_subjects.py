@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, clone
 
 from examples.measure_error_rates import chain, rows, subjects
 from gengm import graphs
-from gengm.graphs.sample import account
+from gengm.graphs.account import account
 from gengm.graphs.subsets import folds, subsample
 from tests.graphs.estimators.test_estimators import ESTIMATORS
 

@@ -54,8 +54,6 @@ MORE_FILES = {
 DIFFERENCE_SETTINGS = ("level", "n_permutations", "random_state")
 TRUTH = {"true": True, "yes": True, "false": False, "no": False}
 MOST_SHOWN = 10
-NO_SUBJECTS = "none"
-REPEATING = 0.9  # A few labels that stand twice are slips, or too few to matter.
 
 
 @shared.reads_files
@@ -137,11 +135,11 @@ def graph(
     adds differences.csv. --test exits with 1 if it finds that an edge is missing; it is valid only
     for a graph that was not chosen on the same rows.
     """
+    from gengm.cli import graph_data
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
     from gengm.files.tables import read_observations
     from gengm.graphs.lasso.two_penalties import require_size
-    from gengm.graphs.sample import normal_scores
 
     asked = {"--method": method, "--by": by, "--stability": stability, "--intervals": intervals}
     named = [name for name, value in asked.items() if value is not None]
@@ -152,7 +150,7 @@ def graph(
         check_between(intervals, "--intervals", 0, 1)
     settings, batches = settings or [], shared.names(categories)
     adjusted = shared.names([*(covariates or []), *(categories or [])])
-    subjects = None if groups == NO_SUBJECTS else groups
+    subjects = None if groups == graph_data.NO_SUBJECTS else groups
     X = read_observations(
         reader,
         data,
@@ -166,31 +164,26 @@ def graph(
         matrices=True,
     )
     given: dict[str, Any] = {"covariates": adjusted or None, "groups": subjects}
-    about: dict[str, Any] = {"kind": kind.value}
+    about: dict[str, Any] = {"kind": kind.value, "nonparanormal": nonparanormal}
     if rows is not None or any(setting.startswith("precomputed=") for setting in settings):
         if by is not None:
             raise Refusal("--by needs the rows, not a correlation matrix.")
-        X, about = _as_matrix(X, data), about | {"precomputed": True, "n_samples": rows}
+        X, about = graph_data.as_matrix(X, data), about | {"precomputed": True, "n_samples": rows}
     nodes = [name for name in X if name not in (*adjusted, by, subjects)]
     if "precomputed" not in about:
-        _check_table(X, nodes, data)
+        graph_data.check_table(X, nodes, data)
     if groups is None and X.index.name not in shared.names(ignore):
-        _ask_about_labels(X.index, data)
-    if groups == NO_SUBJECTS:
+        graph_data.ask_about_labels(X.index, data)
+    if groups == graph_data.NO_SUBJECTS:
         given["groups"] = range(len(X))
     colours = None if node_groups is None else _read_groups(reader, node_groups, nodes)
     if test is not None:
         if out is not None:
             require_free(out, TEST_FILES, overwrite)
-        if nonparanormal:
-            if rows is not None or kind == "composition":
-                raise Refusal("--test with --nonparanormal needs rows that are no composition.")
-            X[nodes] = normal_scores(X[nodes].to_numpy())
         chosen = {"random_state": seed} | given | about | _parse(settings, TEST_SETTINGS)
         _test(X, nodes, read_edges(reader, test, nodes), chosen, colours, out, overwrite)
         return
     name = method or ("partial" if by is None else "joint")
-    about["nonparanormal"] = nonparanormal
     model = getattr(gengm.graphs, ESTIMATORS.get(name, "JointGraphicalLasso"))(**about)
     own = model.get_params()
     chosen = {"random_state": seed} | _parse(settings, [*own, *(DIFFERENCE_SETTINGS if by else ())])
@@ -225,78 +218,9 @@ def graph(
         print(f"They pass a false discovery rate of {model.fdr:g}.")
     if not model.precomputed:
         first = model if by is None else next(iter(model.graphs_.values()))
-        _describe(X, nodes, first.kind_, subjects)
+        graph_data.describe(X, nodes, first.kind_, subjects)
     files |= _results(model, intervals, shares if stability else None, colours)
     write_all(out or Path(), files, overwrite)
-
-
-def _as_matrix(X: "pd.DataFrame", path: Path) -> "pd.DataFrame":
-    """The whole matrix that a file prints, without its margins."""
-    import pandas as pd
-
-    from gengm.data.published import as_covariance
-
-    if abs(len(X) - X.shape[1]) > X.shape[1]:
-        raise Refusal(f"{path} is a table of {len(X)} rows, and --rows is for a matrix. Drop it.")
-    S, names = as_covariance(X)
-    return pd.DataFrame(S, names, names)
-
-
-def _check_table(X: "pd.DataFrame", nodes: list[str], path: Path) -> None:
-    """Refuse what is no table of observations, and count unlabelled rows from 1, as a file does."""
-    import pandas as pd
-
-    from gengm.data.published import is_matrix
-
-    if len(nodes) < 2:
-        raise Refusal(f"A graph needs two or more columns, and {path} has {len(nodes)} for it.")
-    if is_matrix(X):
-        raise Refusal(
-            f"{path} is a correlation or covariance matrix, not a table of observations. Give the "
-            "number of rows behind it, as in --rows 300."
-        )
-    if isinstance(X.index, pd.RangeIndex):
-        X.index += 1
-    gaps = X.drop(columns=nodes).isna()
-    if gaps.any(axis=None):
-        column = gaps.any().idxmax()
-        raise Refusal(
-            f"{path} has no value in column {column!r}, {X.index.name or 'row'} "
-            f"{gaps[column].idxmax()}. Fill in what is missing, or add --drop-incomplete."
-        )
-
-
-def _ask_about_labels(labels: "pd.Index", path: Path) -> None:
-    """Refuse a named column of labels that repeat, as those of subjects do."""
-    distinct = labels.nunique()
-    if labels.name and 1 < distinct < REPEATING * len(labels):
-        raise Refusal(
-            f"The {len(labels)} rows of {path} have {distinct} labels in {labels.name!r}. If rows "
-            f"with one label are one subject, add --groups {labels.name!r}. If the rows are "
-            f"independent, add --groups {NO_SUBJECTS}."
-        )
-
-
-def _describe(X: "pd.DataFrame", nodes: list[str], kind: str, subjects: str | None) -> None:
-    """Say what the data were taken for."""
-    from gengm.graphs.kinds.ordinal import MOST_LEVELS
-
-    items = int((X[nodes].nunique() <= min(MOST_LEVELS, len(X) // 2)).sum())
-    if kind == "composition":
-        print("Kind: composition. The graph is that of the log abundances behind the ratios.")
-    elif kind == "ordinal":
-        print(f"Kind: ordinal. The graph is that of the variables behind the {items} items.")
-    elif items:
-        print(
-            f"Kind: continuous. The graph is that of the scores of the {items} items; "
-            "--kind ordinal gives that of the variables behind them."
-        )
-    else:
-        print("Kind: continuous.")
-    if subjects is not None:
-        print(f"Subjects: {X[subjects].nunique()}. Errors are counted by subject.")
-    if missing := X.isna().to_numpy().sum():
-        print(f"Missing cells: {missing}. Each pair counts the rows that have both columns.")
 
 
 def _results(
@@ -352,6 +276,7 @@ def _test(
     out: Path | None,
     overwrite: bool,
 ) -> None:
+    from gengm.cli import graph_data
     from gengm.files import output
     from gengm.graphs.questions import recognised
 
@@ -362,7 +287,9 @@ def _test(
     print(f"Rows: {rows}. Columns: {len(nodes)}. Stated edges: {stated}.")
     if "precomputed" not in chosen:
         kind = recognised(X[nodes].to_numpy(), chosen["kind"])
-        _describe(X, nodes, kind, chosen["groups"] if isinstance(chosen["groups"], str) else None)
+        graph_data.describe(
+            X, nodes, kind, chosen["groups"] if isinstance(chosen["groups"], str) else None
+        )
     verdict = "Rejected" if rejected else "Not rejected"
     print(f"{verdict} at level {level:g}: the p-value is {result.p_value:.3g}.")
     if missing:

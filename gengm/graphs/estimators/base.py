@@ -15,11 +15,12 @@ from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array, Indices, Mask
 from gengm.data.labels import is_frame, labels, text_named
+from gengm.graphs.account import account
 from gengm.graphs.edges import edge_table, to_networkx
 from gengm.graphs.influence import decisive_rows, examine
 from gengm.graphs.intervals import around, level_of_chosen, pairs_of_edges
 from gengm.graphs.pairs import Pairs
-from gengm.graphs.sample import Sample, account
+from gengm.graphs.sample import Sample
 from gengm.graphs.weights import refitted
 
 

@@ -19,18 +19,14 @@ from gengm._support.threads import one_thread
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix
 from gengm.data.labels import Names, align_columns, align_square
+from gengm.graphs.account import normal_scores, of_matrix, of_table, refuse_what_needs_rows
 from gengm.graphs.edges import as_adjacency
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.lasso import choice
 from gengm.graphs.lasso.blocks import Lasso, Solutions
 from gengm.graphs.lasso.ebic import SLACK, ExtendedBIC
 from gengm.graphs.observations import Observations, as_numbers
-from gengm.graphs.sample import (
-    MOST_STORED,
-    Sample,
-    normal_scores,
-    refuse_what_needs_rows,
-)
+from gengm.graphs.sample import MOST_STORED, Sample
 from gengm.graphs.subsets import Subsets, folds
 from gengm.penalties import L1, Penalty
 from gengm.penalties.weights import Place
@@ -235,9 +231,9 @@ class GraphicalLasso(GraphEstimator):
         """The table, unless ``X`` is a matrix, and its account."""
         if self.precomputed:
             refuse_what_needs_rows(covariates, groups, self.kind, self.nonparanormal)
-            return None, Sample.of_matrix(X, self.n_samples)
+            return None, of_matrix(X, self.n_samples)
         data = Observations.of(X, covariates, groups=groups, kind=self.kind)
-        return data, Sample.of(data, self.nonparanormal)
+        return data, of_table(data, self.nonparanormal)
 
     def _prepare(self, sample: Sample, stored: bool) -> tuple[Lasso, Array]:
         """The lasso, and each column's unit in it."""

@@ -17,6 +17,7 @@ from gengm._support.checks import check_between, check_choice
 from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array
+from gengm.graphs.account import group_samples, of_matrix, refuse_what_needs_rows
 from gengm.graphs.edges import to_networkx
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.lasso.ebic import Refit, choice_charge
@@ -28,7 +29,7 @@ from gengm.graphs.lasso.two_penalties import (
     require_size,
 )
 from gengm.graphs.observations import Observations
-from gengm.graphs.sample import Sample, group_samples, refuse_what_needs_rows
+from gengm.graphs.sample import Sample
 from gengm.numerics.linalg import partial_correlations
 from gengm.numerics.regression import log_determinant
 from gengm.problem import Problem
@@ -169,7 +170,7 @@ class JointGraphicalLasso(TwoPenalties, BaseEstimator):
                 "Precomputed groups need a matrix and a number of rows for each. Give X and "
                 "n_samples as dictionaries with the same labels."
             )
-        samples = {label: Sample.of_matrix(X[label], rows[label], _LEAST_ROWS) for label in X}
+        samples = {label: of_matrix(X[label], rows[label], _LEAST_ROWS) for label in X}
         if len({(sample.p, sample.names) for sample in samples.values()}) > 1:
             raise Refusal("The groups' matrices must have the same columns, in the same order.")
         return samples

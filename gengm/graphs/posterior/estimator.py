@@ -15,11 +15,12 @@ from gengm._support.errors import Refusal
 from gengm._support.parallel import progress
 from gengm._support.seeds import as_generator
 from gengm._support.types import Array, Mask
+from gengm.graphs.account import account
 from gengm.graphs.edges import as_adjacency, check_enumerable, edge_list, from_pairs
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.posterior import chain
 from gengm.graphs.posterior.wishart import Constants, Peeled, peel
-from gengm.graphs.sample import Sample, account
+from gengm.graphs.sample import Sample
 
 _BATCHES = 10  # In each chain, after a warm-up half as long as all of them.
 # A default run doubles at most this often, and not after about a minute of Gibbs sweeps.
