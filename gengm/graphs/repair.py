@@ -23,7 +23,7 @@ def evened(R: Array, rows: Array, n: float) -> Array:
     if not (is_thin := rows < _THIN * n).any():
         return R
     excess = 1 / np.sqrt(rows) - 1 / math.sqrt(n)
-    slack = np.where(is_thin, math.sqrt(math.log(n * len(R) ** 2)) * excess, 0.0)
+    slack = np.where(is_thin, math.sqrt(math.log1p(n * len(R) ** 2)) * excess, 0.0)
     # The others may move by their own error, or they might imply nothing that is possible.
     limit = np.maximum(slack, 1 / math.sqrt(n))
     fit = next(sweeps(R, limit, limit, len(R) / n), None)
