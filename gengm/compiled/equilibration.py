@@ -72,7 +72,7 @@ def equilibrate(form: Form, known: Array, objective_unit: float | None = 1.0) ->
     else:
         wishes = _wishes(form.times(1 / objective_unit), np.log2(known))
         wishes = [own._replace(of_objective=0 * own.weight) for own in wishes]
-        logs = _fit(wishes, G, np.count_nonzero(np.isnan(known)))
+        logs = _fit(wishes, G, int(np.isnan(known).sum()))
     unit[np.isnan(known)] = 2 ** logs[G.shape[1] : -1]
     factor = 2 ** (G @ np.round(logs[: G.shape[1]]))
     scaling = _scaling(form.cones, pairs, turns, factor, unit)

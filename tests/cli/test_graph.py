@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from examples.measure_error_rates import chain, counts, items, subjects
 from gengm import graphs
 from tests.graphs.tables import draw, path
 
@@ -21,10 +22,13 @@ def table():
 def test_a_decisive_row_is_counted_from_one_and_the_ranks_tame_it(run, table):
     table.loc[9, ["d", "e"]] = 40
     table.to_csv("spiked.csv", index=False)
-    assert "without row 10" in run("graph spiked.csv").err
+    assert "without row 10" in run("graph spiked.csv --method ggmselect").err
     edges = pd.read_csv("edges.csv", keep_default_na=False)
     assert edges["decisive_row"].tolist() == ["10", "", ""]
-    assert "ggmselect: 2." in run("graph spiked.csv --nonparanormal --out ranks").out
+    assert (
+        "ggmselect: 2."
+        in run("graph spiked.csv --method ggmselect --nonparanormal --out ranks").out
+    )
     assert run("graph spiked.csv --nonparanormal --test ranks/edges.csv").code == 0
 
 
@@ -35,15 +39,19 @@ def test_stability_and_stars_are_written(run, table):
     assert pd.read_csv("path.csv")["score"].between(0, 0.5).all()
 
 
-def test_only_the_graphical_lasso_takes_missing_cells(run, table):
+def test_cells_may_be_missing_but_not_a_group(run, table):
     table.iloc[5:20, 1] = np.nan
-    table.to_csv("gaps.csv", index=False)
-    refusal = run("graph gaps.csv")
-    assert "column 'b', row 6. Fill in" in refusal.err
-    assert (refusal.code, "Or use --method glasso" in refusal.err) == (2, True)
-    assert "glasso" not in run("graph gaps.csv --by a").err
-    result = run("graph gaps.csv --method glasso")
-    assert "glasso: 2.\nMissing cells: 15." in result.out
+    table.assign(kind=["x", "y"] * 150).to_csv("gaps.csv", index=False)
+    for options in (
+        "--ignore kind",
+        "--ignore kind --method glasso",
+        "--by kind --set n_permutations=19",
+    ):
+        assert "Missing cells: 15." in run(f"graph gaps.csv {options} --overwrite").out
+        edges = pd.read_csv("edges.csv")
+        assert {"ab", "bc"} <= set(edges["source"] + edges["target"])
+    refusal = run("graph gaps.csv --ignore kind --by b")
+    assert (refusal.code, "column 'b', row 6. Fill in" in refusal.err) == (2, True)
 
 
 def test_groups_come_from_a_file(run, table):
@@ -64,8 +72,8 @@ def test_covariates_and_intervals_are_those_of_the_library(run, table):
     table = table.add(3.0 * (batch == "late"), axis=0).assign(batch=batch)
     table.to_csv("batches.csv", index=False)
     result = run("graph batches.csv --covariates batch --intervals 0.9")
-    assert "Columns: 5. Edges by ggmselect: 2." in result.out
-    expected = graphs.GGMSelect().fit(table, covariates="batch").edge_table(0.9)
+    expected = graphs.PartialCorrelations().fit(table, covariates="batch").edge_table(0.9)
+    assert f"Columns: 5. Edges by partial: {len(expected)}." in result.out
     pd.testing.assert_frame_equal(pd.read_csv("edges.csv"), expected)
     assert run("graph batches.csv --covariates batch --test edges.csv").code == 0
     assert run("graph batches.csv --ignore batch --test edges.csv").code == 1
@@ -120,5 +128,44 @@ def test_variables_in_rows_give_the_same_graph(run, table):
     table.add_prefix("case", axis=0).T.to_csv("rows.csv")
     assert run("graph rows.csv --transpose").code == 0
     pd.testing.assert_frame_equal(
-        pd.read_csv("edges.csv"), graphs.GGMSelect().fit(table).edge_table()
+        pd.read_csv("edges.csv"), graphs.PartialCorrelations().fit(table).edge_table()
     )
+
+
+def test_subjects_are_asked_about_named_or_said_to_be_none(run, refusal):
+    table = subjects(chain(8, 0), np.random.default_rng(0), 30, 20).sample(frac=1, random_state=0)
+    table.rename(columns=lambda name: f"x{name}".replace("xid", "id")).to_csv("s.csv", index=False)
+    assert "30 labels in 'id'. If rows with one label are one" in refusal("graph s.csv")
+    assert "--categories id" in refusal("graph s.csv --covariates id")
+    out = run("graph s.csv --groups id").out
+    assert "partial: 0.\n" in out
+    assert "Subjects: 30." in out
+    assert "partial: 0.\n" in run("graph s.csv --categories id --overwrite").out
+    assert run("graph s.csv --groups id --test edges.csv").code == 0
+    assert run("graph s.csv --groups none --test edges.csv").code == 1
+
+
+def test_the_output_says_which_kind_was_used(run, refusal):
+    rng = np.random.default_rng(0)
+    answers = pd.DataFrame(items(chain(4), rng, 300)).add_prefix("q")
+    answers.to_csv("items.csv", index=False)
+    assert "scores of the 4 items; --kind ordinal" in run("graph items.csv").out
+    assert "Kind: ordinal." in run("graph items.csv --kind ordinal --overwrite").out
+    expected = graphs.PartialCorrelations(kind="ordinal").fit(answers).edge_table()
+    pd.testing.assert_frame_equal(pd.read_csv("edges.csv"), expected)
+    reads = pd.DataFrame(counts(chain(20), rng, 200)).add_prefix("t")
+    reads.to_csv("reads.csv", index=False)
+    assert "--kind composition" in refusal("graph reads.csv --out reads")
+    reads.div(reads.sum(axis=1), axis=0).round(6).to_csv("shares.csv", index=False)
+    assert "Kind: composition." in run("graph shares.csv --out shares").out
+
+
+def test_a_printed_matrix_needs_its_rows(run, refusal, table):
+    lower = table.corr().where(np.tri(5, dtype=bool))
+    pd.concat([lower, table.agg(["mean", "std"])]).to_csv("printed.csv")
+    assert "--rows 300" in refusal("graph printed.csv")
+    assert "Rows: 300. Columns: 5." in run("graph printed.csv --rows 300").out
+    expected = graphs.PartialCorrelations().fit(table).edge_table()
+    pd.testing.assert_frame_equal(pd.read_csv("edges.csv"), expected)
+    assert "Rows: 300." in run("graph printed.csv --rows 300 --test edges.csv").out
+    assert "--rows is for a matrix" in refusal("graph clean.csv --rows 300")

@@ -10,7 +10,7 @@ from sklearn.base import clone
 
 from gengm import graphs
 from gengm.graphs import DecisiveRowWarning, GGMSelect, GraphicalLasso, NeighbourhoodLasso
-from gengm.graphs.sample import normal_scores
+from gengm.graphs.account import normal_scores
 from tests.graphs.estimators.test_estimators import ESTIMATORS
 from tests.graphs.tables import draw, path, stocks
 
@@ -26,7 +26,15 @@ def spiked(size=30.0):
     return X
 
 
-@each
+def test_the_default_method_takes_no_edge_from_one_row():
+    assert not graphs.PartialCorrelations().fit(spiked()).adjacency_[3, 4]
+
+
+@pytest.mark.parametrize(
+    "model",
+    [model for model in ESTIMATORS if not isinstance(model, graphs.PartialCorrelations)],
+    ids=lambda model: type(model).__name__,
+)
 def test_the_row_is_named_and_true_edges_are_left_alone(model):
     X = spiked()
     with pytest.warns(DecisiveRowWarning, match="'d' and 'e' fall .* without row day17"):
