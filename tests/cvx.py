@@ -54,13 +54,23 @@ def published(name, size):
     return add(model, module["MODELS"][name](*(m if len(problems) > 1 else [m] for m in matrices)))
 
 
+def published_program(name, size):
+    """The same model in plain CVXPY."""
+    module = _published()
+    return module["plain"](name, module["data"](name, size))
+
+
+def by_clarabel(program, tol=1e-9):
+    """The optimum by CVXPY alone, whose own `value` of some sums is wrong."""
+    with warnings.catch_warnings(action="ignore"):
+        program.solve(cp.CLARABEL, tol_gap_abs=tol, tol_gap_rel=tol, tol_feas=tol)
+    return program.solution.opt_val
+
+
 def plain_optimum(S, parts):
     """The likelihood of S with the costs and constraints ``parts(A)``, by CVXPY alone."""
     A = cp.Variable(S.shape, symmetric=True)
     own = parts(A)
     rules = [part for part in own if isinstance(part, cp.Constraint)]
     costs = [part for part in own if not isinstance(part, cp.Constraint)]
-    program = cp.Problem(cp.Minimize(cp.trace(S @ A) - cp.log_det(A) + sum(costs)), rules)
-    with warnings.catch_warnings(action="ignore"):
-        program.solve(cp.CLARABEL, tol_gap_abs=1e-9, tol_gap_rel=1e-9, tol_feas=1e-9)
-    return program.solution.opt_val  # CVXPY's own `value` of some sums is wrong.
+    return by_clarabel(cp.Problem(cp.Minimize(cp.trace(S @ A) - cp.log_det(A) + sum(costs)), rules))

@@ -57,15 +57,15 @@ class Equations:
 
     @classmethod
     def of(
-        cls, N: sparse.csr_array, exact: Mask, constants: Array, owns: Mask
+        cls, N: sparse.csr_array, exact: Mask, constants: Array, slacks: Mask | None = None
     ) -> "Equations | None":
         """``None`` if the equations are dependent, or too nearly so.
 
         The right sides of the ``exact`` ones are ``constants``, so they may depend on each other.
-        Only an unknown that ``owns`` may be an owner.
+        If there are ``slacks``, those are the owners, however weak.
         """
         norms = np.sqrt(column_squares(N))
-        owner = _owners(N, norms, owns)
+        owner = _owners(N, norms, slacks)
         in_core = (owner < 0) & (norms > 0)
         weight = np.divide(1, power_of_two(norms), out=np.zeros(len(norms)), where=in_core)
         core = _core(N, weight)
@@ -95,12 +95,13 @@ class Equations:
         return radius
 
 
-def _owners(N: sparse.csr_array, norms: Array, owns: Mask) -> Indices:
+def _owners(N: sparse.csr_array, norms: Array, slacks: Mask | None) -> Indices:
     """For each equation, the strongest unknown that stands in no other, or −1."""
-    alone = np.flatnonzero((np.diff(N.indptr) == 1) & owns)
+    alone = np.flatnonzero(np.diff(N.indptr) == 1 if slacks is None else slacks)
     equation, size = N.indices[N.indptr[alone]], np.abs(N.data[N.indptr[alone]])
     order = np.argsort(size, kind="stable")  # The last to be assigned wins.
-    order = order[size[order] > STRONG * norms[equation[order]]]
+    if slacks is None:
+        order = order[size[order] > STRONG * norms[equation[order]]]
     owner = np.full(N.shape[1], -1)
     owner[equation[order]] = alone[order]
     return owner

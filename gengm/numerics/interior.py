@@ -59,8 +59,8 @@ class Interior:
         An unknown that no cone confines may move with more ``ease`` than the others.
         """
         # A proof saves no slack of a constraint, so its equation must leave the rest as they are.
-        owns = (cones.kind != SQUARE)[cones.of_row] | dual
-        if (equations := Equations.of(N, exact, constants, owns)) is None:
+        slacks = None if dual else (cones.kind != SQUARE)[cones.of_row]
+        if (equations := Equations.of(N, exact, constants, slacks)) is None:
             return None
         solve, moves = normal_solver(scaled(N, ease)), scaled(N, ease**2)
         Nt, e = N.T, cones.centre(dual)

@@ -256,8 +256,15 @@ def _where_data_are_flat(model: Model, far: Model) -> Model | None:
     forms, n, is_singular = [], len(model.columns), False
     if n > MAX_NULL:
         return None
+    c = far.form.c.copy()
     for group in model.likelihoods:
         problem, data, q = group.problem, group.problem.data, group.problem.q
+        if group.source is not None and not problem.p and c[group.of_A].any():
+            # Its moments only stand in for data, and the linear cost takes them back.
+            in_cost = (group.weight * (2 - np.eye(q)) * data.Syy)[triangle(q)[:2]]
+            c[group.of_A] += in_cost * model.columns[group.of_A]
+            is_singular = True
+            continue
         rows = np.hstack([data.Y, dense(data.X)]) if problem.p else root(data.Syy)
         if problem.eta:
             rows = np.vstack([rows, np.pad(root(problem.L.to_dense()), ((0, 0), (q, 0)))])
@@ -271,7 +278,7 @@ def _where_data_are_flat(model: Model, far: Model) -> Model | None:
         ]
         M = (np.array(changes) * data.y_scale[:, None]).reshape(n, -1).T
         forms.append(Form.of(sparse.csr_array(M), 0.0, Cones.of(ZERO, np.ones(len(M)))))
-    return far.plus(*forms) if is_singular else None
+    return replace(far, form=replace(far.form, c=c)).plus(*forms) if is_singular else None
 
 
 def _direction_of_growth(flat: Model, run: Run) -> Array:

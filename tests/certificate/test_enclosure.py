@@ -109,7 +109,7 @@ def test_the_edges_of_a_graph_are_proved_and_judged():
     assert f"Missing edges (1): ({lost[0]}, {lost[1]})" in str(verdict)
 
 
-def test_the_nonzero_entries_of_a_model_with_its_own_terms_are_proved():
+def test_the_entries_of_a_model_with_its_own_terms_are_decided():
     X, Y = small.data(n=5)  # Fewer rows than predictors, so only the small links can be left out.
     problem = gengm.Problem(X, Y, mu=0.8, lam=0.1)
     links = gengm.solve(problem, tol=1e-12).direct_links
@@ -117,5 +117,5 @@ def test_the_nonzero_entries_of_a_model_with_its_own_terms_are_proved():
         gengm.solve(problem.replace(constraints=lambda A, T: [1e-9 * cp.max(A)]))
     )
     assert (support.nonzero == (links != 0)).all()
-    assert not support.zero.any()
+    assert (support.zero == (links == 0)).all()
     assert gengm.prove_support(latent()[0].solve()).edges.nonzero.all()

@@ -56,6 +56,12 @@ def affine(rng, A0, T0):
     return pick(rng, choices)
 
 
+@np.errstate(over="ignore")
+def exp(x):
+    """A point far out may cost infinitely much."""
+    return np.exp(x)
+
+
 def entrywise(rng, size):
     """A convex function of each entry that is never negative. The entries reach ``size``."""
     knee, p = size * 10 ** rng.uniform(-2, 0), rng.uniform(1.1, 3)
@@ -66,7 +72,7 @@ def entrywise(rng, size):
             Twins(cp.square, np.square, "square"),
             Twins(lambda x: cp.huber(x, knee), lambda x: 2 * special.huber(knee, x), "huber"),
             Twins(lambda x: cp.abs(x) ** p, lambda x: np.abs(x) ** p, "power"),
-            Twins(lambda x: cp.exp(x / size), lambda x: np.exp(x / size), "exp"),
+            Twins(lambda x: cp.exp(x / size), lambda x: exp(x / size), "exp"),
             Twins(lambda x: cp.logistic(x / size), lambda x: np.logaddexp(0, x / size), "logistic"),
             Twins(
                 lambda x: cp.maximum(x, 0.3 * cp.abs(x)),

@@ -13,7 +13,7 @@ from gengm.numerics.projections import NONNEGATIVE
 def planned(N, constants=None):
     every = np.ones(N.shape[1], bool)
     constants = np.zeros(N.shape[1]) if constants is None else np.array(constants, float)
-    return Equations.of(sparse.csr_array(N), every, constants, np.ones(len(N), bool))
+    return Equations.of(sparse.csr_array(N), every, constants)
 
 
 @pytest.mark.parametrize("seed", range(20))

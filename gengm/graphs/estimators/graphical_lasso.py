@@ -173,7 +173,7 @@ class GraphicalLasso(GraphEstimator):
         self._table = np.array(data.values) if data and self.nonparanormal else None
         self._coding, self._labelling = (data.coding, data.labelling) if data else (None, ())
         self.location_, self._slopes = sample.mean, sample.slopes
-        self._conclude(sample, *fit.edges)
+        self._conclude(sample, *fit.graph())
         return self
 
     @cached_property
