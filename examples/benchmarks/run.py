@@ -11,6 +11,7 @@ import graph_models
 import graphs
 import models
 import peers
+import programs
 import reading
 import scale
 import search
@@ -22,6 +23,7 @@ import gengm
 GROUPS = {
     "cases": cases,
     "models": models,
+    "programs": programs,
     "scale": scale,
     "peers": peers,
     "search": search,

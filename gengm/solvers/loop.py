@@ -49,7 +49,8 @@ def conclude(job: Job, methods: Iterable[Method], start: Iterate[Any]) -> Outcom
     """Take ``methods`` in turn until one reaches the tolerance. Short of it, keep the best."""
     target, run, record = job.target, job.run, _Record(job, start)
     for method in methods:
-        proof = record.follow(method)
+        if (proof := record.follow(method)) is None:
+            continue
         run.measure(proof.objective)
         good_enough = max(run.tol, run.content or 0.0) * run.unit(target)
         if proof.gap <= good_enough or record.has_settled or run.is_spent:
@@ -100,8 +101,8 @@ class _Record:
     history: list[Progress] = field(default_factory=list)
     route: list[str] = field(default_factory=list)
 
-    def follow(self, method: Method) -> Certificate[Any]:
-        """Go through the iterates of ``method``, and return the best proof so far."""
+    def follow(self, method: Method) -> Certificate[Any] | None:
+        """Go through the iterates of ``method``, and return the best proof of any so far."""
         run = self.job.run
         left = run.max_iter - run.steps
         run.reserved = max(left - max(int(method.share * left), LEAST_SHARE), 0)
@@ -110,13 +111,14 @@ class _Record:
             last = self._until_proved(method)
         finally:
             run.reserved = 0
+        if not self.history:
+            return None
         goal = self.job.goal
         if self.proof is None or self.proof.gap > goal:
             # The last point may be far nearer than the best, and only just miss a constraint.
             for iterate in [self.best] if last is None else [self.best, last]:
                 hint = self.hint if self.bound > -np.inf else iterate.hint
                 self._keep(self.job.target.prove(Iterate(iterate.point, hint), goal))
-        assert self.proof is not None, "something was proved, if only an infinite gap"
         return self.proof
 
     def _until_proved(self, method: Method) -> Iterate[Any] | None:

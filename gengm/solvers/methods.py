@@ -98,7 +98,7 @@ def _is_users_model(target: Target) -> bool:
     return isinstance(target, Compiled) and not target.is_auxiliary
 
 
-def _relaxed(job: Job, start: Iterate[Any]) -> Iterator[Iterate[Point]]:
+def _relaxed(job: Job, start: Iterate[Any]) -> Iterator[Iterate[Any]]:
     return relaxation.iterates(job, start, automatic)
 
 

@@ -20,7 +20,7 @@ from gengm.numerics.linalg import EPS
 from gengm.numerics.projections import NONNEGATIVE, NORM, ZERO
 from gengm.penalties.entrywise import Entrywise
 from gengm.penalties.total import Total
-from gengm.posed import Point, Posed
+from gengm.posed import Posed
 from gengm.posed.existence import require_optimum
 from gengm.solvers.iterate import Iterate
 from gengm.solvers.job import Job, Method
@@ -43,6 +43,10 @@ def _relaxation_of(target: Target) -> Posed | None:
     model, problem = target.model, target.problem
     if len(model.groups) != 1 or not model.likelihoods or model.form.c.any():
         return None
+    # Its optimum has no values for further variables, and would meet an equality only by chance.
+    is_equality = (model.form.cones.kind == ZERO)[model.form.cones.of_row]
+    if len(model.columns) > model.width or (model.form.lengths[is_equality] > 1).any():
+        return None
     if model.found:
         problem = Posed.replace(model.groups[0].problem, mu=0.0)
     elif not isinstance(problem, Posed) or problem.added is None:
@@ -55,8 +59,8 @@ def _relaxation_of(target: Target) -> Posed | None:
 
 def iterates(
     job: Job, start: Iterate[ModelPoint], methods: Callable[[Target], Iterable[Method]]
-) -> Iterator[Iterate[Point]]:
-    """The optimum of the relaxation by those ``methods``, with its bound, if it has one."""
+) -> Iterator[Iterate[ModelPoint]]:
+    """The optimum of the relaxation by those ``methods``, with its bound, if it is feasible."""
     warm, run, model = job.warm, job.run, job.target.model
     if warm.relaxation_has_missed or (simpler := _relaxation_of(job.target)) is None:
         return
@@ -67,11 +71,16 @@ def iterates(
         proof = conclude(inner, methods(inner.target), inner.target.start(values)).proof
     except Refusal:  # It may be the other constraints that give the model an optimum.
         return
-    if proof.dual is not None and proof.gap < np.inf:
-        scaled, constant = model.groups[0].weight * proof.lower_bound, model.form.d
-        bound = scaled + constant - 2 * EPS * (abs(scaled) + abs(constant))
-        yield Iterate(proof.point, Hint(bound=Bound(bound, (Witness.of(proof.dual),))))
-        warm.relaxation_has_missed = True  # Further along a path, it would miss them too.
+    if proof.dual is None or proof.gap == np.inf:
+        return
+    scaled, constant = model.groups[0].weight * proof.lower_bound, model.form.d
+    bound = Bound(
+        scaled + constant - 2 * EPS * (abs(scaled) + abs(constant)), (Witness.of(proof.dual),)
+    )
+    found = job.target.own(Iterate(proof.point, Hint(bound=bound)))
+    if found is not None and not found.point.broken().any():
+        yield found
+    warm.relaxation_has_missed = True  # Further along a path, it would miss them too.
 
 
 def _relaxed(problem: Posed, model: Model) -> Posed | None:

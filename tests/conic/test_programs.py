@@ -147,19 +147,23 @@ def test_the_dual_values_are_those_of_the_optimality_conditions():
     np.testing.assert_allclose(model.constraints[-1].dual_value.ravel(), slack, atol=1e-4)
 
 
-def test_a_parameter_may_change_and_the_last_point_is_a_warm_start():
+def test_a_parameter_may_change():
     level = cp.Parameter(nonneg=True, value=0.3)
     program, _ = lasso(level=level)
     for level.value in 0.3, 0.05:
-        program.solve(method="gengm", solver="admm")
+        program.solve(method="gengm")
         built_in = gengm.solve(gengm.Problem.from_moments(S, lam=level.value))
         assert program.value == pytest.approx(-built_in.objective, abs=2e-6)
 
-    def iterations(**options):
-        program.solve(method="gengm", solver="admm", tol=1e-10, **options)
-        return len(program.solver_stats.extra_stats.history)
 
-    assert iterations(warm_start=False) > iterations()
+def test_the_last_point_is_a_warm_start():
+    program = two_weights()
+    program.solve(method="gengm", tol=1e-10)
+    program.solve(method="gengm", max_iter=1)
+    assert program.status == cp.OPTIMAL
+    with pytest.warns(gengm.ConvergenceWarning):
+        program.solve(method="gengm", max_iter=1, warm_start=False)
+    assert program.status != cp.OPTIMAL
 
 
 def test_a_parameter_may_weigh_the_likelihood():

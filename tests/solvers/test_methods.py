@@ -20,7 +20,8 @@ from tests.cvx import correlations, latent
         (lambda: small.problem(links_penalty=pen.Nuclear()), ("proximal",)),
         (lambda: latent()[0], ("admm",)),
         (lambda: small.problem(constraints=lambda A, T: [T <= 0]), ("relaxed",)),
-        (lambda: small.problem(constraints=lambda A, T: [cp.sum(T) == 0]), ("relaxed", "admm")),
+        (lambda: small.problem(constraints=lambda A, T: [cp.sum(T) == 0]), ("admm",)),
+        (lambda: small.problem(constraints=lambda A, T: [cp.sum(T) >= 5]), ("relaxed", "admm")),
         (lambda: Draw.of(27).model(), ("admm", "barrier")),
     ],
 )
