@@ -110,6 +110,18 @@ def test_neither_units_nor_a_factor_on_the_likelihood_change_the_graph(weight, u
     assert ((A.value == 0) == (built_in == 0)).all()
 
 
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_a_laplacian_is_found_in_raw_units(unit):
+    def program(S):
+        W = cp.Variable((5, 5), symmetric=True)
+        laplacian = cp.diag(cp.sum(W, axis=1)) - W
+        cost = cp.trace(S @ laplacian) - cp.log_det(laplacian + 1 / 5)
+        return cp.Problem(cp.Minimize(cost), [W >= 0, cp.diag(W) == 0])
+
+    # Four eigenvalues follow the unit, and the fifth stays 1.
+    assert_proved(program(S * unit**2), by_clarabel(program(S)) + 4 * np.log(unit**2), 1e-7)
+
+
 def test_a_formulation_whose_likelihood_is_scaled_keeps_its_zeros_and_limits():
     model = gengm.conic.formulate(gengm.Problem.from_moments(S))
     model.terms["log_det"] *= 1000
