@@ -1,6 +1,7 @@
 """A proved lower bound for a compiled `Model`, from multipliers that are only nearly right.
 
-Let h be the model's form. Any y in the dual sets of its cones gives the minorant
+All but the likelihoods is the model's form, ``h(x) = cᵀx + d + g(b − Mx)``. Here x holds each
+precision A, its links T and any further variables. Any y in the dual sets of g gives the minorant
 
     h ≥ (c + Mᵀy)ᵀx + d − bᵀy − Σ y²/(4·weight),   with the sum over the squares.
 
@@ -11,10 +12,11 @@ nor the dual sets exactly, so:
 
 1. y is projected on the equations, and then mixed with a point that is well inside the dual sets.
    That inner point solves the equations for G = 0, so G shrinks by the same share, as it does when
-   the residuals Z shrink. The share is the least that leaves room for step 2.
+   the residuals Z = Y − XB shrink. The share is the least that leaves room for step 2.
 2. A ball about the mixture is proved to hold an exact solution, and to lie in the dual sets.
 3. The bound is taken at its worst over that ball.
 
+Where y alone cannot cancel G, as on a link with no penalty, B may move too.
 `gengm.certificate.systems` sets up the equations and finds their inner point.
 """
 
@@ -77,7 +79,8 @@ class Minorant:
                 continue
             if best is None or found.bound.value > best.value:
                 best, self._last = found.bound, system
-            # Mixing in a share of the inner point costs about that share of the objective's unit.
+            # Mixing in a share of the inner point costs about that share of the objective's unit,
+            # and never more than the whole gap. This only ends the search.
             lost = min(found.share * self.model.objective_unit, point.value - found.bound.value)
             if lost <= goal:
                 break
@@ -94,6 +97,7 @@ def _slope_on_links(model: Model, residuals: Sequence[Residual]) -> Slope:
         return Slope(np.zeros(len(model.columns)), np.zeros(len(model.columns)))
     value = model.slope_on_links([residual.slope for residual in residuals])
     error = model.slope_on_links([Rounding(each).of_slope(one_row=False) for each in residuals])
+    # Putting the slope into x rounds twice more, for the group's weight and the column's unit.
     return Slope(value, error + 4 * EPS * np.abs(value))
 
 
@@ -110,14 +114,14 @@ def _attempt(
     if share == 1:
         return None
     shrink = 1 - share
-    if any(
-        system.moves
-    ):  # Put the moves into B, and compute its slope afresh, with no error added.
+    if any(system.moves):
+        # The moves go into B, which is shrunk later. Its new slope has only its own rounding.
         steps = system.of_moves(u / shrink)
         residuals = tuple(map(_moved, residuals, system.moves, steps))
         slope, u = _slope_on_links(model, residuals), system.without_moves(u)
 
     target = -(c + shrink * slope.value)[cancelled]
+    # The ball is a radius for each unknown. `doubt` bounds the rounding in the equations' matrix.
     if (ball := interior.proved(u, target, slope.error[cancelled], system.doubt)) is None:
         return None
     exact = Exact(system.y(u), system.y(ball), system.size, system.moves, interior.equations)
@@ -145,6 +149,7 @@ def _least_constant(form: Form, exact: Exact) -> float:
     of_squares = (largest[cones.starts[is_square]] ** 2 / (4 * cones.weight[is_square])).sum()
     of_sides = math.fsum((form.b * exact.y)[form.b != 0])
     within_ball = np.abs(form.b) @ (exact.radius + EPS * largest)
+    # That of the sum of the squares, and of the four operations in the last line.
     rounding = EPS * (is_square.sum() * of_squares + 4 * (abs(form.d) + abs(of_sides) + of_squares))
     return float(form.d - of_sides - of_squares - within_ball - rounding)
 
@@ -168,6 +173,8 @@ def _duals(
     ):
         s, rounding = np.full(group.problem.q, shrink), Rounding(residual)
         U, error = on_precision(model, group, slope), on_precision(model, group, slope_error)
+        # The bound is the logdet of W + U, where W is the second moment of the shrunk residuals.
+        # So the error of W joins that of U. It is empty where the precision is known.
         if len(error_of_W := rounding.of_moment(s, drift / shrink + rounding.drift)):
             error += error_of_W
         duals.append(complete(at, Dual(residual, s, U, 0.0), residual.moment(s), U, error))

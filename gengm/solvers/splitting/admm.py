@@ -62,8 +62,8 @@ LINKS, PRECISIONS, FIRST_FAMILY = 0, 1, 2
 def iterates(admm: "Admm", run: Run, wants_early: bool) -> Iterator[Iterate[ModelPoint]]:
     """The points that are likely to meet the tolerance, the last one, and early ones if wanted."""
     goal = run.goal(admm.model) / admm.model.objective_unit
-    # The gap is about the residual to this power. `wanted` is the residual at which to offer a
-    # point.
+    # The gap is about the square of the residual, unless a repair of the multipliers adds a loss of
+    # the first order. `wanted` is the residual at which to offer a point, with a margin of 4.
     order = 2 if admm.has_no_slope_to_cancel else 1
     wanted, early = (goal / 4) ** (1 / order), FIRST_EARLY if wants_early else 0.0
     watch = _Watch(admm.x)
@@ -126,8 +126,9 @@ class _Fallback:
 class Admm:
     """The state of the method: the point, the rows' weights and their factorisation.
 
-    The copies are ``copy_scale·x``, on columns of the scale that each likelihood's map works in.
-    After a stall, ``drift`` is the direction in which x was moving.
+    The copies are ``copy_scale·x``, on the scales that each likelihood's map works in: its ``y``
+    for the responses and its ``x`` for the predictors. After a stall, ``drift`` is the direction in
+    which x was moving.
     """
 
     def __init__(self, model: Model, start: Iterate[ModelPoint]) -> None:
@@ -221,6 +222,7 @@ class Admm:
         s, own = np.empty(len(v)), self.own_rows
         s[:own] = self.model.form.cones.prox(v[:own], self.stiffness)
         given, copies = v[own:], s[own:]
+        # This is W on the copies over the group's weight, which its map leaves out.
         rho = self.rho * self.model.objective_unit / self.model.objective_factor
         for group, f in zip(self.model.likelihoods, self.maps, strict=True):
             V = f.A if f.is_fixed else symmetric(given[group.of_A], len(f.y))
@@ -253,7 +255,7 @@ class Admm:
         while True:
             s = self._prox(v)
             y = self.W * (s - v)
-            # Solving for the change of x keeps the factor's damping out of the limit.
+            # `solve` adds a small ridge to KᵀWK. Solving for the change keeps it out of the limit.
             self.x = self.x + self.solve(self.Kt @ (self.W * (of_x - s) - y) - self.model.form.c)
             of_x = self.b - self.K @ self.x
             following = v + RELAXATION * (of_x - s)
@@ -269,7 +271,10 @@ class Admm:
                 v, fallback = guess, _Fallback(following, residual)
 
     def _with_prior(self, residual: float, goal: float) -> float:
-        """For β > 1 a tangent stands in for the prior. No point is near while that is far off."""
+        """The residual, raised so that no point is offered while the prior is poorly approximated.
+
+        The prior is a quadratic form to the power β. For β > 1 its tangent stands in for it.
+        """
         error = max((f.prior_error() for f in self.maps), default=0.0)
         return residual if error <= goal / 8 else max(residual, np.sqrt(error) / 100, goal)
 
@@ -303,7 +308,10 @@ class Admm:
         return rho
 
     def _kinks(self) -> Array:
-        """A norm or a bound is an equality at its kink. Off it, a single row is flat."""
+        """A factor on each cone's weight, which follows its curvature.
+
+        At s = 0 a norm or a bound is stiff. Elsewhere one of a single row is flat.
+        """
         cones = self.model.form.cones
         off_kink = np.where(cones.size > 1, 1.0, 1 / KINK)
         factors = np.where(cones.lengths(self.rows.s[: self.own_rows]) == 0, KINK, off_kink)
