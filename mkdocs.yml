@@ -9,6 +9,7 @@ nav:
   - Home: index.md
   - Verify a solver:
       - Start here: verification.md
+      - Audit a solver: audit.md
       - A CVXPY program: programs.md
       - The model: model.md
       - The certificate: certificate.md

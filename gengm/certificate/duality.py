@@ -128,31 +128,29 @@ class _Matrix(NamedTuple):
 
 
 def conditions(
-    point: Point, witness: Witness | None = None, most: int | None = None
+    point: Point, multipliers: tuple[Array, Array] | None = None, most: int | None = None
 ) -> "pd.DataFrame":
     """One row for each entry's optimality condition, or for the ``most`` that fail worst.
 
     The condition is ``slope + multiplier = 0``, with the multiplier a subgradient of the penalty.
+    The ``multipliers`` of the two matrices serve where no closed form gives the nearest ones.
     """
-    import pandas as pd
-
     from gengm.data.table import Table
 
     problem = point.problem
-    dual = None if witness is None else Multipliers.of(point, witness)
-    tables = [_rows(point, _Matrix.links(point), None if dual is None else -dual.slope, most)]
+    of_A, of_T = multipliers or (None, None)
+    tables = [_rows(point, _Matrix.links(point), of_T, most)]
     if not problem.precision.is_fixed:
-        tables.append(
-            _rows(point, _Matrix.precision(point), None if dual is None else dual.U, most)
-        )
-    table = pd.concat(map(Table, tables), ignore_index=True)
-    return table.sort_values("violation", ascending=False, kind="stable", ignore_index=True)[:most]
+        tables.append(_rows(point, _Matrix.precision(point), of_A, most))
+    columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
+    worst = np.argsort(-columns["violation"].astype(float), kind="stable")[:most]
+    return Table({name: values[worst] for name, values in columns.items()})
 
 
 def _rows(
     point: Point, matrix: _Matrix, given: Array | None, most: int | None
 ) -> dict[str, NDArray[np.generic]]:
-    """The columns of the table for one matrix. ``given`` is the witness's multiplier."""
+    """The columns of the table for one matrix. ``given`` is a multiplier from elsewhere."""
     problem, penalty, slope = point.problem, matrix.penalty, matrix.slope
     values = np.where(np.abs(matrix.values * matrix.unit) > NEGLIGIBLE, matrix.values, 0.0)
     can_project = problem.added is None and penalty.has_prox

@@ -31,8 +31,7 @@ from gengm.certificate.bound import complete
 from gengm.certificate.rounding import Rounding
 from gengm.certificate.systems import Sizes, System, systems
 from gengm.certificate.witness import Bound, Dual, Exact, Move, Prices, Witness
-from gengm.compiled.model import Group, Model, ModelPoint
-from gengm.numerics.cones import triangle
+from gengm.compiled.model import Model, ModelPoint
 from gengm.numerics.form import Form
 from gengm.numerics.linalg import EPS
 from gengm.numerics.projections import SQUARE
@@ -172,23 +171,13 @@ def _duals(
         model.likelihoods, point.points, residuals, drifts, strict=True
     ):
         s, rounding = np.full(group.problem.q, shrink), Rounding(residual)
-        U, error = on_precision(model, group, slope), on_precision(model, group, slope_error)
+        U, error = model.as_slopes(group, slope)[0], model.as_slopes(group, slope_error)[0]
         # The bound is the logdet of W + U, where W is the second moment of the shrunk residuals.
         # So the error of W joins that of U. It is empty where the precision is known.
         if len(error_of_W := rounding.of_moment(s, drift / shrink + rounding.drift)):
             error += error_of_W
         duals.append(complete(at, Dual(residual, s, U, 0.0), residual.moment(s), U, error))
     return duals
-
-
-def on_precision(model: Model, group: Group, slope: Array) -> Array:
-    """A slope in x, as the matrix U for which ``weight·⟨U, A⟩`` is its part on the group's A."""
-    q = group.problem.q
-    if group.problem.precision.is_fixed:
-        return np.zeros((q, q))
-    upper = (slope / model.columns)[group.of_A] / group.weight
-    times_in_matrix = 2 - np.eye(q)
-    return upper[triangle(q)[3]] / times_in_matrix
 
 
 def _moved(residual: Residual, move: Move | None, steps: Array) -> Residual:

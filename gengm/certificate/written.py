@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 # However little a move would have to be, no bound is exceeded by more than this share of it.
 MOST_OVER_BOUND = 1e-3
+OWN_OVER_BOUND = 5e-6  # The same for a solver's own point, which is held to a share below 1.
 # The share of a move of `FEASIBILITY` that rounding alone can account for.
 ROUNDING = 1e-5
 # A few random moves stand for the worst one, and fall short of it by about this factor.
@@ -122,8 +123,9 @@ class Reading:
             return True
         k, j, i = place
         reach = _reach(condition.excess, [p[k][j].conditions[i].excess for p in self._nearby])
-        most = np.where(condition.constant > 0, MOST_OVER_BOUND * condition.constant, np.inf)
-        allowed = allowed + share * np.minimum(reach, most) + ROUNDING * reach
+        over = MOST_OVER_BOUND if share >= 1 else min(OWN_OVER_BOUND, share * MOST_OVER_BOUND)
+        most = np.where(condition.constant > 0, over * condition.constant, np.inf)
+        allowed = allowed + np.minimum(share * reach, most) + ROUNDING * reach
         return bool((condition.excess <= allowed).all())
 
     def _priced_slacks(self, y: Array) -> Iterator[tuple[int, Array]]:

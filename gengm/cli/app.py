@@ -16,6 +16,7 @@ import typer
 
 from gengm._support.errors import Refusal
 from gengm._support.version import __version__
+from gengm.cli.commands.audit import audit
 from gengm.cli.commands.check import check
 from gengm.cli.commands.demo import demo
 from gengm.cli.commands.fit import fit
@@ -32,7 +33,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, fit, predict, verify, check, graph, reproduce):
+for command in (demo, fit, predict, verify, audit, check, graph, reproduce):
     app.command()(command)
 
 

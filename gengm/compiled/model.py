@@ -162,6 +162,14 @@ class Model:
             x[group.of_T] = links
         return x * self.columns if slopes else x / self.columns
 
+    def as_slopes(self, group: Group, gradient: Array) -> Matrices:
+        """A ``gradient`` in x, as the slopes of the objective of ``group`` in its A and its T."""
+        q, raw = group.problem.q, gradient / self.columns / group.weight
+        of_T = raw[group.of_T].reshape(q, group.problem.p)
+        if group.problem.precision.is_fixed:
+            return np.zeros((q, q)), of_T
+        return raw[group.of_A][triangle(q)[3]] / (2 - np.eye(q)), of_T
+
     def holding(self, values: Values) -> tuple[Array, Mask]:
         """The x in which unknowns have these ``values``, and the columns that those settle.
 

@@ -32,12 +32,12 @@ def as_candidate(problem: Posed, precision: Any, direct_links: Any) -> tuple[Arr
     return A, T
 
 
-def repaired(problem: Posed, A: Array, T: Array) -> tuple[Array, Array]:
-    """The estimate, with each entry that just misses a bound put on that bound."""
+def repaired(problem: Posed, A: Array, T: Array, share: float = 1.0) -> tuple[Array, Array]:
+    """The estimate, with each entry put on a bound that it misses by ``share·FEASIBILITY``."""
 
     def mend(penalty: Total, matrix: Array, unit: Array) -> Array:
         clipped = penalty.clip(matrix)
-        return np.where(np.abs(clipped - matrix) * unit <= FEASIBILITY, clipped, matrix)
+        return np.where(np.abs(clipped - matrix) * unit <= share * FEASIBILITY, clipped, matrix)
 
     of_A, of_T = problem.units
     return mend(problem.precision.penalty, A, of_A), mend(problem.links, T, of_T)

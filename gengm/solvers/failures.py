@@ -174,17 +174,21 @@ def _called(unknown: Unknown) -> str:
 
 def _feasible_point(model: Model, run: Run) -> ModelPoint | None:
     """A point of moderate size that is shown to be feasible, with positive definite precisions."""
-    pulled = _pulled(replace(model, form=model.form.times(0.0)), model.without_links())
+    pulled = pulled_to(replace(model, form=model.form.times(0.0)), model.without_links())
     near = ModelPoint.at(model, minimum(pulled, run).point.in_model(pulled).x)
     found = None if near is None else certify_in_model(near, NO_HINT).feasible
     return None if found is None else found.point
 
 
-def _pulled(model: Model, x: Array) -> Model:
-    """``model`` with the squared distance from ``x``, on unit scale, as a further cost."""
-    n = len(x)
-    cones = Cones.of(SQUARE, np.ones(n), model.objective_unit)
-    return model.plus(Form.on_entries(n, np.arange(n), 1 / model.unit, -x / model.unit, cones))
+def pulled_to(model: Model, x: Array, weight: float = 1.0) -> Model:
+    """``model``, whose first columns cost their squared distance from ``x`` on unit scale."""
+    unit, cones = (
+        model.unit[: len(x)],
+        Cones.of(SQUARE, np.ones(len(x)), weight * model.objective_unit),
+    )
+    return model.plus(
+        Form.on_entries(len(model.unit), np.arange(len(x)), 1 / unit, -x / unit, cones)
+    )
 
 
 def _rays(job: Job) -> Iterator[Array]:
@@ -196,7 +200,7 @@ def _rays(job: Job) -> Iterator[Array]:
     if (ray := _as_ray(far, np.where(is_alone, -model.form.c, 0.0))) and _descends(model, ray):
         yield ray.x
     if not model.likelihoods:  # The steepest ray is then the optimum of a side problem.
-        pulled = _pulled(far, np.zeros(len(far.columns)))
+        pulled = pulled_to(far, np.zeros(len(far.columns)))
         ray = _as_ray(far, minimum(pulled, run).point.in_model(pulled).x)
         if ray is not None and _descends(model, ray):
             yield ray.x

@@ -13,7 +13,8 @@ from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.certificate.witness import Prices
 from gengm.compiled.compilation import Program, frozen
-from gengm.compiled.compiler import Compiler, compilers
+from gengm.compiled.compiler import Compiler, compilers, split
+from gengm.compiled.finding import holds_fraction, holds_log_det
 from gengm.compiled.model import Model
 from gengm.expressions import internals
 from gengm.expressions.checks import check
@@ -52,7 +53,8 @@ class Plain:
         if program not in _STATES:
             cost, constraints = cost_of(program), program.constraints
             if not cost.is_convex():
-                _require_convex_terms(cost)
+                for k, term in enumerate(_terms(cost)):
+                    check(f"Term {k} of the objective (counting from 0)", term)
             named = [(f"Constraint {k} (counting from 0)", c) for k, c in enumerate(constraints)]
             _STATES.setdefault(program, _State(compilers([("The objective", cost)], named, (), {})))
         return cls(program, _STATES[program])
@@ -71,6 +73,25 @@ class Plain:
         """The program at its parameters' present values."""
         with self.lock:
             pieces = [compiler.piece() for compiler in self.state.compilers]
+        return Program((), (), frozen(pieces, 0.0), _sign(self.program))
+
+    def in_terms(self) -> Program:
+        """The same, with one piece for each term that is added to the likelihoods."""
+        terms = _terms(cost_of(self.program))
+        curved = [term for term in terms if holds_log_det(term) or holds_fraction(term)]
+        matrices = [set(term.variables()) for term in curved if holds_log_det(term)]
+        named, likelihood = [], []
+        for k, term in enumerate(terms):
+            is_fit = term.is_affine() and any(own <= set(term.variables()) for own in matrices)
+            if is_fit or any(term is other for other in curved):
+                likelihood.append(term)
+            else:
+                named.append((f"Term {k} of the objective (counting from 0)", term))
+        if likelihood:
+            named.insert(0, ("The likelihood", split(likelihood)[0]))
+        rules = self.state.compilers[1:]
+        with self.lock:
+            pieces = [compiler.piece() for compiler in compilers(named, [], (), {}) + rules]
         return Program((), (), frozen(pieces, 0.0), _sign(self.program))
 
     def parts(self) -> tuple[Any, list[Any]]:
@@ -133,13 +154,12 @@ def _sign(program: cp.Problem) -> float:
     return -1.0 if isinstance(program.objective, cp.Maximize) else 1.0
 
 
-def _require_convex_terms(cost: Any) -> None:
-    """Refuse the first term that is not convex, once a maximised one is negated."""
+def _terms(cost: Any) -> list[Any]:
+    """The terms that add to ``cost``. Those of a maximised objective are negated."""
     atom = internals.describe(cost)
-    sign, whole = (-1, atom.args[0]) if atom.kind == "negate" else (1, cost)
-    if internals.describe(whole).kind == "add":
-        for k, term in enumerate(internals.arguments(whole)):
-            check(f"Term {k} of the objective (counting from 0)", term if sign > 0 else -term)
+    if atom.kind == "negate":
+        return [-term for term in _terms(atom.args[0])]
+    return list(internals.arguments(cost)) if atom.kind == "add" else [cost]
 
 
 def _status(solution: Result) -> str:

@@ -259,7 +259,8 @@ class Solution(Result):
 
     def kkt(self) -> "pd.DataFrame":
         """Every optimality condition, by name, with its multiplier and its violation."""
-        return conditions(self.point(), self.witness)
+        multipliers = None if self.witness is None else (self.dual.U, -self.dual.slope)
+        return conditions(self.point(), multipliers)
 
     def proof(self) -> Proof:
         """The problem, the point and the witness, to save and to check without this package."""

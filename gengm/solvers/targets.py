@@ -12,7 +12,7 @@ import numpy as np
 from gengm._support.types import Array
 from gengm.certificate import of_model
 from gengm.certificate.bound import certify_point, estimate
-from gengm.certificate.minorant import Minorant, on_precision
+from gengm.certificate.minorant import Minorant
 from gengm.certificate.result import Certificate
 from gengm.certificate.witness import Bound, Hint, Prices
 from gengm.compiled.compilation import Joint, compile_model, frozen
@@ -116,7 +116,7 @@ class ClosedForm:
             return None if point is None else Iterate(point)
         (given,) = prices.residuals
         residual = replace(given, block=replace(given.block, problem=problem))
-        U = on_precision(model, model.groups[0], model.form.Mt @ prices.y)
+        U = model.as_slopes(model.groups[0], model.form.Mt @ prices.y)[0]
         has_several = problem.p > 0 and len(problem.links.terms) > 1
         return Iterate(
             point, Hint(residual, shares_of_slope(problem, prices) if has_several else (), U)

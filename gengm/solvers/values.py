@@ -4,6 +4,7 @@ The user's own expressions give both. Where those hold further variables, these 
 first.
 """
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -21,8 +22,13 @@ from gengm.numerics.linalg import FEASIBILITY
 from gengm.numerics.projections import NORM
 from gengm.posed import Posed
 from gengm.posed.candidates import not_definite
-from gengm.solvers.failures import PRICED, constraints_of, minimum
+from gengm.solvers.failures import PRICED, SIDE_TOL, constraints_of, minimum
+from gengm.solvers.job import Job
+from gengm.solvers.loop import estimated
+from gengm.solvers.on_model import by_admm
+from gengm.solvers.run import Run
 
+SIDE_STEPS = 100  # The iterations that the splitting alone may spend on a side problem.
 PRICES = 1e3, 1e7  # Of a move of the matrices, in turn, until they stay where they are.
 
 
@@ -43,24 +49,33 @@ class Value:
         return np.inf if self.reading is None else self.reading.objective
 
 
+Decides = Callable[[Value], bool]
+
+
 @one_thread()
-def value_at(model: Model, values: Values) -> Value:
-    """The objective of ``model`` where some of its unknowns have these ``values``."""
+def value_at(
+    model: Model, values: Values, share: float = 1.0, decides: Decides | None = None
+) -> Value:
+    """The objective of ``model`` where some of its unknowns have these ``values``.
+
+    A constraint may be missed by this ``share`` of what is usually tolerated. An interval is
+    narrowed no further once it ``decides`` the caller's question.
+    """
     x, is_settled = model.holding(values)
     if (given := ModelPoint.at(model, x)) is None:
         return _outside_domain(model, x, is_settled)
     reading, form = Reading(given), model.form
     is_open = [any(own not in values for own in source.variables) for source in model.sources]
-    if breaches := [breach for breach in reading.breaches() if not is_open[breach.source]]:
+    if breaches := [breach for breach in reading.breaches(share) if not is_open[breach.source]]:
         return Value(np.inf, fault=reading.in_words(breaches))
     distance = given.missed / form.cones.lengths(form.sizes @ model.unit).clip(1e-300)
     is_built_in = np.array([not source.parts for source in model.sources], bool)[form.source]
     is_judged = model.cones_within(model.columns_of(values)) & (is_built_in | bool(model.shown))
-    if (broken := is_judged & given.broken() & (distance > FEASIBILITY)).any():
+    if (broken := is_judged & given.broken(share) & (distance > share * FEASIBILITY)).any():
         return Value(np.inf, fault=_fault(model, given.x, broken, distance))
     # An infinite objective is just outside a domain, or on its edge.
     if any(is_open) or reading.objective == np.inf:
-        return completed(model, values)
+        return completed(model, values, share, decides)
     return Value(reading.objective - reading.rounding, reading)
 
 
@@ -77,38 +92,109 @@ def _outside_domain(model: Model, x: Array, is_settled: Mask) -> Value:
     return Value()
 
 
-def completed(model: Model, values: Values) -> Value:
+def completed(
+    model: Model, values: Values, share: float = 1.0, decides: Decides | None = None
+) -> Value:
     """The unknowns at these ``values``, with the best values for all other columns of ``model``.
 
     The given ones may move too, but at so high a price that they do only if they must.
     """
-    (x, is_settled), is_given = model.holding(values), model.columns_of(values)
-    if (given := ModelPoint.at(model, x)) is None:
+    if (completion := _Completion.of(model, values, share)) is None:
         return Value()
-    if is_given.all():
+    given = completion.given
+    if model.columns_of(values).all():
         return Value(given.value - rounding_of(given), Reading(given))
-    rest, smooth = model, 0.0
-    if is_settled[: model.width].all():  # The likelihoods are then constants.
-        rest, is_given[: model.width] = model.without_likelihoods(), True
+    if decides is not None:
+        for rough in _by_splitting(completion.side(PRICES[0]), SIDE_TOL):
+            value = completion.value(rough, PRICES[0])
+            if value.reading is not None and decides(value):
+                return value
+    low = -np.inf
+    for price in PRICES:
+        value = completion.value(minimum(completion.side(price)), price)
+        low = max(low, value.low)
+        if value.reading is not None:
+            return Value(min(low, value.high), value.reading)
+        if price == PRICES[0] and (
+            fault := _out_of_reach(given, completion.is_given, completion.longest)
+        ):
+            return Value(np.inf, fault=fault)
+    return Value()
+
+
+@dataclass(frozen=True, eq=False)
+class _Completion:
+    """The columns that are not given are to minimise ``rest``, to which ``smooth`` is added."""
+
+    given: ModelPoint
+    is_given: Mask
+    rest: Model
+    smooth: float
+    share: float
+
+    @classmethod
+    def of(cls, model: Model, values: Values, share: float) -> "_Completion | None":
+        (x, is_settled), is_given = model.holding(values), model.columns_of(values)
+        if (given := ModelPoint.at(model, x)) is None:
+            return None
+        if not is_settled[: model.width].all():
+            return cls(given, is_given, model, 0.0, share)
+        is_given[: model.width] = True  # The likelihoods are then constants.
         pairs = zip(model.likelihoods, given.points, strict=True)
         smooth = sum(group.weight * point.objective for group, point in pairs)
-    low, most = -np.inf, FEASIBILITY * is_given.sum() ** 0.5
-    for price in PRICES:
-        side = _anchored(rest, x, is_given, price)
-        proof = minimum(side)
-        found = proof.point.in_model(side).x
-        move = np.linalg.norm(((found - x) / model.unit)[is_given])
-        of_move = price * model.objective_unit * min(float(move), most)
-        low = max(low, smooth + proof.lower_bound - of_move - rounding_of(given))
-        for near in (np.where(is_given, x, found), found) if move <= most else ():
+        return cls(given, is_given, model.without_likelihoods(), smooth, share)
+
+    @property
+    def longest(self) -> float:
+        """The longest move of the given columns that is tolerated, on unit scale."""
+        return self.share * FEASIBILITY * float(self.is_given.sum()) ** 0.5
+
+    def side(self, price: float) -> Model:
+        """The problem to solve, in which a unit move of the given columns has this ``price``."""
+        return _anchored(self.rest, self.given.x, self.is_given, price)
+
+    def value(self, proof: OfModel, price: float) -> Value:
+        """What a ``proof`` of the `side` problem shows."""
+        model, x = self.given.model, self.given.x
+        found = proof.point.x * proof.point.model.columns / model.columns
+        move = float(np.linalg.norm(((found - x) / model.unit)[self.is_given]))
+        of_move = price * model.objective_unit * min(move, self.longest)
+        low = self.smooth + proof.lower_bound - of_move - rounding_of(self.given)
+        for near in (np.where(self.is_given, x, found), found) if move <= self.longest else ():
             if (point := ModelPoint.at(model, near)) is None:
                 continue
             reading = Reading(point)
-            if not reading.breaches() and reading.objective < np.inf:
+            if not reading.breaches(self.share) and reading.objective < np.inf:
                 return Value(min(low, reading.objective), reading)
-        if price == PRICES[0] and (fault := _out_of_reach(given, is_given, most)) is not None:
-            return Value(np.inf, fault=fault)
-    return Value()
+        return Value(low)
+
+
+def _by_splitting(side: Model, tol: float) -> Iterator[OfModel]:
+    """The estimates of a side problem that the splitting finds, with no other method after it."""
+    job = Job.auxiliary(side, Run(tol, SIDE_STEPS))
+    iterates = estimated(job.target, by_admm(job, job.target.start(None)))
+    for _, rough in iterates:
+        if rough is not None:
+            job.run.gap = rough.gap
+            yield rough
+
+
+def first_point(side: Model, tol: float) -> ModelPoint | None:
+    """A point of a side problem that is likely to meet ``tol``. Nothing is proved of it."""
+    job = Job.auxiliary(side, Run(tol, SIDE_STEPS))
+    return next((own.point for own in by_admm(job, job.target.start(None))), None)
+
+
+def apart_from_constraints(model: Model, values: Values) -> float:
+    """The objective at these ``values``, whatever constraints they break."""
+    if (completion := _Completion.of(model, values, 1.0)) is None:
+        return np.inf
+    point: ModelPoint | None = completion.given
+    if any(own not in values for source in model.sources for own in source.variables):
+        if (found := first_point(completion.side(PRICES[0]), SIDE_TOL)) is None:
+            return np.inf
+        point = ModelPoint.at(model, np.where(completion.is_given, completion.given.x, found.x))
+    return np.inf if point is None else Reading(point).objective
 
 
 def moved_to(answer: OfModel, values: Values) -> OfModel:

@@ -31,12 +31,13 @@ class Differences(NamedTuple):
 class Distance(NamedTuple):
     """The largest error of a matrix's entries is from ``low`` to ``high``, in the data's units.
 
-    ``low`` is reached at ``entry``.
+    ``low`` is reached at ``entry``. On the columns' own scale, the error is at most ``scaled``.
     """
 
     low: float
     high: float
     entry: Entry
+    scaled: float
 
 
 def compared(solution: Any, values: Values) -> dict[str, Any]:
@@ -49,9 +50,10 @@ def compared(solution: Any, values: Values) -> dict[str, Any]:
     distance = dict[str, Distance]()
     for name, pair, own, support in _matrices(solution, values, limits):
         found[name] = Differences(*map(tuple.__add__, found[name], pair.differences(own, support)))
-        far, old = pair.distance(own), distance.get(name)
-        distance[name] = (
-            far if old is None else max(far, old)._replace(high=max(far.high, old.high))
+        far = pair.distance(own)
+        old = distance.get(name, far)
+        distance[name] = max(far, old)._replace(
+            high=max(far.high, old.high), scaled=max(far.scaled, old.scaled)
         )
     main = found["direct_links" if "direct_links" in distance else "precision"]
     of_parts = {name: pair.differences(limits.parts[name]) for name, pair in parts.items()}
@@ -102,7 +104,8 @@ class _Pair:
             least = np.hypot(least, np.maximum(np.maximum(lower - theirs, theirs - upper), 0.0))
             most = np.hypot(most, np.maximum(theirs - lower, upper - theirs))
         worst = np.arange(least.size).reshape(least.shape) == least.argmax()
-        return Distance(float(least.max()), float(most.max()), self._named(worst, least)[0])
+        scaled = float(np.max(most * self.unit, where=self.unit > 0, initial=0.0))
+        return Distance(float(least.max()), float(most.max()), self._named(worst, least)[0], scaled)
 
     def _named(self, where: Mask, size: Array) -> tuple[Entry, ...]:
         """The entries ``where``, from the largest ``size`` down."""

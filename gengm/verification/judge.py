@@ -2,41 +2,29 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gengm._support.threads import one_thread
-from gengm._support.types import Array
-from gengm.certificate.bound import NO_HINT, certify_point
 from gengm.certificate.duality import conditions
-from gengm.certificate.of_model import of_candidate
 from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled, with_room
-from gengm.compiled.compilation import Joint, Program, by_group, compile_model, problems_of, sign_of
+from gengm.compiled.compilation import Program, by_group, compile_model, problems_of, sign_of
 from gengm.compiled.model import Cache, Matrices, Values, keyed
 from gengm.posed import Point
-from gengm.posed.candidates import fault, repaired
-from gengm.problem import Problem
 from gengm.solvers.entry import adapted, as_target
 from gengm.solvers.job import tolerance_of
-from gengm.solvers.solution import Solution
-from gengm.solvers.values import moved_to, value_at
+from gengm.solvers.values import moved_to
 from gengm.verification.candidate import as_matrices, as_parts, faults_of, implied
 from gengm.verification.entries import compared
-from gengm.verification.slips import TRANSPOSED, explain
-from gengm.verification.support import sharpest
+from gengm.verification.excess import excess_of
+from gengm.verification.slips import TRANSPOSED, Diagnosis, explain
+from gengm.verification.stationarity import failed_conditions
+from gengm.verification.support import sharp_enough, sharpest
 from gengm.verification.verdict import Verdict
 
-
-class _Excess(NamedTuple):
-    """The candidate's objective, proved limits on its excess, and why there are none if so."""
-
-    objective: float = np.inf
-    low: float = np.inf
-    high: float = np.inf
-    fault: str | None = None
-    doubt: str | None = None
+MOST_CONDITIONS = 100
 
 
 @one_thread()
@@ -62,7 +50,8 @@ def verify(
     direct_links : array of shape (q, p), optional
         The shape (p, q) is judged as a transposed matrix.
     tol : float
-        The largest excess that counts as optimal, measured as in `solve`.
+        The largest excess that counts as optimal, measured as in `solve`. A constraint may be
+        missed by a tenth of it on unit scale, and always by 1e-7.
     coefficients : array of shape (p, q) or (q, p), optional
         Regression coefficients B in place of ``direct_links``, as lasso programs give them. A
         square matrix has one predictor in each row. For several groups, each matrix is a list.
@@ -85,70 +74,54 @@ def verify(
     for one, (A, T) in zip(problems_of(target), given, strict=True):
         faults += faults_of(one, A, T, tol)
         matrices.append(((A + A.T) / 2, T if len(T) == one.q else T.T))
-    values |= keyed(matrices)
+    own, values = values, values | keyed(matrices)
 
-    solution, point, sign = sharpest(target, tol), None, sign_of(target)
+    solution, sign = sharp_enough(target, tol), sign_of(target)
     enough = tolerance_of(target, tol, solution.objective)
-    if solution.answer is None:
-        found, point = _closed_form(solution, *matrices[0], enough)
+    found = excess_of(solution, values, tol)
+    is_open = not found.fault and found.high > enough and solution.converged
+    if is_open and solution.answer is not None and solution.gap > enough / 100:
+        solution = min(solution, sharpest(target, tol), key=lambda own: own.gap)
+        found = excess_of(solution, values, tol)
+    excess, diagnosis = found.objective - sign * solution.objective, Diagnosis()
+    if found.fault:
+        faults.append(found.fault)
     else:
-        found = _compiled(solution, values)
-        point = None if found.fault or isinstance(target, Joint) else Point.of(target, *matrices[0])
-    faults += [found.fault] if found.fault else []
-    excess, slips = max(found.objective - sign * solution.objective, 0.0), tuple[str, ...]()
-    if isinstance(target, Problem):
-        if found.high > enough or not target.precision.admits(matrices[0][0]):
-            slips = explain(solution, *given[0], excess or np.inf, tol)
-        elif matrices[0][1] is not given[0][1]:  # Nothing else needs explaining.
-            slips = (TRANSPOSED,)
-    is_finite = found.objective < np.inf
+        excess = max(excess, 0.0)
+    is_near = not found.fault and found.high <= enough
+    if not is_near or any(
+        not one.precision.admits(A)
+        for one, (A, _) in zip(problems_of(target), matrices, strict=True)
+    ):
+        terms = adapted(problem).in_terms() if isinstance(target, Program) else target
+        diagnosis = explain(
+            terms, solution, given, own, np.inf if found.fault else excess or np.inf, tol
+        )
+    elif any(T is not as_given for (_, T), (_, as_given) in zip(matrices, given, strict=True)):
+        diagnosis = Diagnosis((TRANSPOSED,))
+    is_valid = not found.fault and found.objective < np.inf
     return Verdict(
-        optimal=bool(not faults and found.high <= enough),
+        optimal=bool(is_near and not faults),
         objective=sign * found.objective,
         excess=excess,
         excess_interval=(min(found.low, excess), max(found.high, excess)),
         faults=tuple(faults),
-        violations=conditions(point, most=100) if point is not None else pd.DataFrame(),
-        slips=slips,
+        slips=diagnosis.slips,
+        factors=diagnosis.factors or {},
         doubt=found.doubt or solution.failure,
         solution=solution,
         tol=enough,
-        _prove=partial(_proof, solution, point, values, enough) if is_finite else None,
+        _conditions=partial(_conditions, solution, found.point, values) if is_valid else None,
+        _prove=partial(_proof, solution, found.point, values, enough) if is_valid else None,
         **compared(solution, values),
     )
 
 
-def _closed_form(
-    solution: Solution, A: Array, T: Array, enough: float
-) -> tuple[_Excess, Point | None]:
-    problem = solution.problem
-    if (point := Point.of(problem, A, T) or Point.of(problem, *repaired(problem, A, T))) is None:
-        return _Excess(fault=fault(problem, A, T)), None
-    objective, lower, rounding = point.objective, solution.lower_bound, point.noise
-    if problem.precision.admits(A):
-        hint = NO_HINT if solution.witness is None else solution.witness.hint(problem)
-        if problem.precision.is_fixed:
-            point = Point.at(point.block, problem.precision.settle(A), point.T) or point
-        proof = certify_point(point, hint, enough / 1000)
-        objective, lower, rounding = proof.objective, proof.lower_bound, proof.rounding
-    low = objective - rounding - solution.objective - solution.gap
-    return _Excess(objective, max(low, 0.0), objective - lower), point
-
-
-def _compiled(solution: Any, values: Values) -> _Excess:
-    """The upper end of the candidate's value can prove it optimal, and the lower that it is not."""
-    answer = solution.answer
-    if (value := value_at(answer.point.model, values)).fault is not None:
-        return _Excess(fault=value.fault)
-    doubt: str | None
-    if value.reading is None:
-        doubt = "No values of the model's own variables were found for the candidate."
-        return _Excess(np.inf, 0.0, doubt=doubt)
-    low, theirs = max(value.low - answer.objective, 0.0), of_candidate(value.reading, answer)
-    doubt = None
-    if solution.converged and value.high < answer.lower_bound:
-        doubt = "Its objective lies below our own lower bound, so it just breaks a constraint."
-    return _Excess(value.high, low, theirs.gap, doubt=doubt)
+@one_thread()
+def _conditions(solution: Any, point: Point | None, values: Values) -> pd.DataFrame:
+    if point is not None:
+        return conditions(point, most=MOST_CONDITIONS)
+    return failed_conditions(solution.answer.point.model, values, MOST_CONDITIONS)
 
 
 def _proof(solution: Any, point: Point | None, values: Values, tol: float) -> Proof:

@@ -10,7 +10,7 @@ from gengm._support.checks import check_choice
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix, is_symmetric
-from gengm.data.labels import Names, align, check_rows, column_names, listed, matrix_names
+from gengm.data.labels import Names, align, check_rows, column_names, matrix_names
 from gengm.data.moments import Data, dense, from_rows
 from gengm.data.scaling import Columns
 from gengm.penalties import L1, Bounds, Group, Penalty
@@ -109,18 +109,12 @@ def from_sklearn(estimator: Any, X: Any, y: Any = None, sample_weight: Any = Non
     ``GraphicalLasso``, or the fitted ``CV`` form of one. Give `verify` its ``precision_``, or
     ``coefficients=estimator.coef_.T``.
     """
-    kinds = {kind.__name__.removesuffix("CV") for kind in type(estimator).__mro__}
-    if not kinds & _SKLEARN:
-        name = type(estimator).__name__
-        raise Refusal(f"from_sklearn knows {listed(sorted(_SKLEARN))}, but not {name}.")
-    alpha = getattr(estimator, "alpha_", getattr(estimator, "alpha", None))
-    if alpha is None:
-        raise Refusal(f"Fit the {type(estimator).__name__} first, so that it has chosen its alpha.")
-    if "GraphicalLasso" in kinds:
+    known = _SKLEARN | {f"{name}CV" for name in _SKLEARN}
+    kind, alpha = class_of(estimator, "sklearn", known), alpha_of(estimator)
+    if kind.startswith("GraphicalLasso"):
         if getattr(estimator, "covariance", None) == "precomputed":
             return Problem.from_moments(X, lam=alpha)
-        rows = from_rows(np.empty((len(X), 0)), X)
-        return Problem(rows if estimator.assume_centered else _centred(rows), None, lam=alpha)
+        return graph_of_rows(X, estimator.assume_centered).replace(lam=alpha)
     if y is None:
         raise Refusal(f"Give the responses y to which the {type(estimator).__name__} was fitted.")
     check_rows(X=X, sample_weight=sample_weight)
@@ -128,7 +122,7 @@ def from_sklearn(estimator: Any, X: Any, y: Any = None, sample_weight: Any = Non
     weights = _per(sample_weight, "sample_weight", len(rows.Y), None)
     share = getattr(estimator, "l1_ratio_", getattr(estimator, "l1_ratio", 1.0))
     mu, eta = _elastic_net(alpha, share, "alpha", "l1_ratio")
-    penalty: Penalty = Group() if any(kind.startswith("MultiTask") for kind in kinds) else L1()
+    penalty: Penalty = Group() if kind.startswith("MultiTask") else L1()
     if getattr(estimator, "positive", False):
         penalty += Bounds(upper=0)  # A link has the opposite sign to its coefficient.
     root = np.sqrt(weights)[:, None]
@@ -136,8 +130,34 @@ def from_sklearn(estimator: Any, X: Any, y: Any = None, sample_weight: Any = Non
         rows = _centred(rows, weights)
     else:
         rows = replace(rows, X=root * rows.X, Y=root * rows.Y)
-    known = np.eye(rows.Y.shape[1])
-    return Problem(rows, None, mu, eta=eta, known_precision=known, links_penalty=penalty)
+    identity = np.eye(rows.Y.shape[1])
+    return Problem(rows, None, mu, eta=eta, known_precision=identity, links_penalty=penalty)
+
+
+def class_of(estimator: Any, package: str, known: set[str]) -> str:
+    """The name of its class, if that is itself one of the ``known`` ones of ``package``."""
+    kind = type(estimator)
+    if kind.__module__.partition(".")[0] != package or kind.__name__ not in known:
+        raise Refusal(
+            f"from_{package} knows {', '.join(sorted(known))} of {package}, but not "
+            f"{kind.__module__}.{kind.__name__}. Even a subclass may solve another problem. If it "
+            "solves the same, pass one of those with the same parameters."
+        )
+    return kind.__name__
+
+
+def alpha_of(estimator: Any) -> Any:
+    """The penalty that an estimator was given, or that it chose."""
+    alpha = getattr(estimator, "alpha_", getattr(estimator, "alpha", None))
+    if alpha is None:
+        raise Refusal(f"Fit the {type(estimator).__name__} first, so that it has chosen its alpha.")
+    return alpha
+
+
+def graph_of_rows(X: Any, assume_centered: bool = False) -> Problem:
+    """The likelihood of a graph on the covariance of ``X``, with divisor n and no penalty."""
+    rows = from_rows(np.empty((len(X), 0)), X)
+    return Problem(rows if assume_centered else _centred(rows), None)
 
 
 def _elastic_net(level: float, share: float, *called: str) -> tuple[float, float]:

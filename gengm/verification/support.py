@@ -15,6 +15,7 @@ from gengm.certificate.spread import Limits
 from gengm.compiled.compilation import Joint
 from gengm.penalties.entrywise import Entrywise
 from gengm.posed import Posed
+from gengm.solvers.columns.graph import ROUNDING
 from gengm.solvers.dispatch import SHARPEST, solved
 from gengm.solvers.iterate import Iterate
 from gengm.solvers.job import Job, Method
@@ -116,13 +117,21 @@ def of_part(limits: Limits) -> Support:
     return Support(limits.zero, limits.nonzero, is_symmetric=is_symmetric)
 
 
+def sharp_enough(target: Posed | Joint, tol: float) -> Any:
+    """A solution that can prove most optimal candidates so, where `sharpest` would cost more."""
+    if isinstance(target, Posed) and target.has_dual:
+        return sharpest(target, tol)
+    job = Job.of(target, Run(max(min(tol / 10, 1e-7), SHARPEST), content=tol / 2))
+    return solution_of(target, solved(job, job.target.start(None)), "auto")
+
+
 def sharpest(target: Posed | Joint, tol: float, start: Any = None) -> Any:
     """Our solution, with a gap well below ``tol`` where rounding allows, and with no warning."""
     methods: Iterable[Method] | None = None
     if isinstance(target, Joint) or not target.has_dual:
         run = Run(max(min(tol / 100, 1e-8), SHARPEST), content=1e-6 if start else tol / 2)
     elif start is None:
-        run = Run(min(tol / 100, 1e-10))
+        run = Run(min(tol / 100, max(1e-10, ROUNDING * target.q**2)), content=tol / 10)
     else:  # So near to rounding, a slower method would gain nothing.
         run, methods = Run(SHARP, MAX_STEPS), _fastest(target)
     job = Job.of(target, run)

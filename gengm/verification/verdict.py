@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,15 +24,14 @@ class Verdict:
     optimal : bool
         Whether the candidate is valid and proved to be within ``tol`` of the optimum.
     objective : float
-        The objective at the candidate; infinite outside the objective's domain.
+        The objective at the candidate; infinite outside the objective's domain. A constraint that
+        it misses is left aside here, so its excess may then be negative.
     excess : float
         By how much ``objective`` is worse than that of ``solution``.
     excess_interval : (float, float)
         Proved limits on its excess over the true optimum.
     faults : tuple of str
         Why the candidate is not a valid point, such as an asymmetric precision.
-    violations : data frame
-        The optimality conditions that fail, worst first, in the columns of `Solution.kkt`.
     missing, spurious, wrong_sign : tuples of (response, predictor)
         The candidate's links that are proved to differ from those of every minimiser.
     undecided : tuple of (response, predictor)
@@ -43,11 +43,16 @@ class Verdict:
         The same four for each of your own variables that the candidate has a value for.
     distance : dict
         For "precision", "direct_links" and each of those parts, proved limits ``low`` and ``high``
-        on the largest error of an entry, and the ``entry`` that is furthest off.
+        on the largest error of an entry, and the ``entry`` that is furthest off. ``scaled`` is the
+        upper limit on the columns' own scale.
     doubt : str or None
         Why the proof is not sharper, which matters if the verdict is undecided.
     slips : tuple of str
-        Usual mistakes under which the candidate would be the optimum.
+        What the program seems to solve: the change under which the candidate is proved optimal,
+        or a thousand times nearer.
+    factors : dict
+        With such a slip, the factor on each setting, term and group, on the second moments
+        ("fit"), and on the penalty of the "diagonal".
     solution : Solution
         Our own solution of the problem.
     tol : float
@@ -59,22 +64,28 @@ class Verdict:
     excess: float
     excess_interval: tuple[float, float]
     faults: tuple[str, ...]
-    violations: pd.DataFrame
     missing: tuple[Entry, ...]
     spurious: tuple[Entry, ...]
     wrong_sign: tuple[Entry, ...]
     undecided: tuple[Entry, ...]
     slips: tuple[str, ...]
+    factors: dict[str, float]
     edges: Differences
     parts: dict[str, Differences]
     distance: dict[str, Distance]
     doubt: str | None
     solution: Any
     tol: float
+    _conditions: Callable[[], pd.DataFrame] | None
     _prove: Callable[[], Proof] | None
 
     def __bool__(self) -> bool:
         return self.optimal
+
+    @cached_property
+    def violations(self) -> pd.DataFrame:
+        """The optimality conditions that fail, worst first, in the columns of `Solution.kkt`."""
+        return pd.DataFrame() if self._conditions is None else self._conditions()
 
     def proof(self) -> Proof:
         """The candidate with our witness, so that a checker can bound its excess."""
@@ -97,9 +108,8 @@ class Verdict:
         own = {field.name: getattr(self, field.name) for field in fields(self)}
         own["violations"] = self.violations.to_dict("records")
         own["optimum"] = self.solution.lower_bound, self.solution.upper_bound
-        return plain(
-            {name: value for name, value in own.items() if name not in ("solution", "_prove")}
-        )
+        hidden = "solution", "_conditions", "_prove"
+        return plain({name: value for name, value in own.items() if name not in hidden})
 
     def differences(self) -> dict[str, tuple[Entry, ...]]:
         """The links and the edges that differ, under a heading for each kind that has any."""
@@ -153,11 +163,8 @@ class Verdict:
         else:
             lines = [f"Undecided: the proof is not sharp enough for tol={self.tol:g}."]
             lines += [self.doubt] if self.doubt else []
-        if high > self.tol and np.isfinite(self.objective):
-            ends = f"{low:.7g}", f"{high:.7g}"
-            amount = ends[0] if ends[0] == ends[1] else f"between {ends[0]} and {ends[1]}"
-            misses = "exceeds" if sign_of(self.solution.problem) > 0 else "falls short of"
-            lines.append(f"Its objective, {self.objective:.10g}, {misses} the optimum by {amount}.")
+        if not self.optimal and np.isfinite(self.objective):
+            lines.append(self._of_objective())
         lines += [f"It would be the optimum if {slip}." for slip in self.slips]
         if high > self.tol and len(self.violations):
             lines.append("The worst optimality conditions (a slope is the smooth part's gradient):")
@@ -174,12 +181,28 @@ class Verdict:
                     f"and {most}."
                 )
             elif far.high < np.inf:
-                lines.append(f"Each entry of {name} is within {far.high:.1e} of the optimum's.")
+                is_raw = not far.high / 10 <= far.scaled <= 10 * far.high
+                scaled = f", or {far.scaled:.1e} on the columns' own scale" if is_raw else ""
+                lines.append(
+                    f"Each entry of {name} is within {far.high:.1e} of the optimum's{scaled}."
+                )
         for kind, entries in self.differences().items():
             shown = ", ".join(map(str, entries[:4])) + ", ..." * (len(entries) > 4)
             order = ", as (response, predictor)" * ("link" in kind.lower() and len(entries[0]) == 2)
             lines.append(f"{kind} ({len(entries)}){order}: {shown}")
         return "\n".join(lines)
+
+    def _of_objective(self) -> str:
+        low, high = self.excess_interval
+        start = (
+            f"{'Apart from that, its' if self.faults else 'Its'} objective, {self.objective:.10g},"
+        )
+        if high <= 0:
+            return f"{start} beats the optimum by {-self.excess:.3g}."
+        ends = f"{low:.7g}", f"{high:.7g}"
+        amount = ends[0] if ends[0] == ends[1] else f"between {ends[0]} and {ends[1]}"
+        misses = "exceeds" if sign_of(self.solution.problem) > 0 else "falls short of"
+        return f"{start} {misses} the optimum by {amount}."
 
 
 def _capitalised(heading: str) -> str:
@@ -188,7 +211,9 @@ def _capitalised(heading: str) -> str:
 
 
 def _condition(row: Any) -> str:
-    entry = f"{row.matrix}[{row.response!r}, {row.other!r}] is {row.value:.4g}, so its slope must"
+    group = f"[{row.group}]" if hasattr(row, "group") else ""
+    name = f"{row.matrix}{group}[{row.response!r}, {row.other!r}]"
+    entry = f"{name} is {row.value:.4g}, so its slope must"
     if row.condition.startswith("zero"):
         return f"{entry} be within ±{row.weight:.6g}, but is {row.slope:.6g}"
     return f"{entry} be {0.0 - row.multiplier:.6g}, but is {row.slope:.6g}"

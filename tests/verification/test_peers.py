@@ -122,9 +122,8 @@ def test_two_slips_in_a_regression_are_named():
     theirs = gengm.solve(gengm.Problem(x, y, mu=0.3))
     verdict = gengm.verify(gengm.Problem(x, y, mu=0.6), theirs.precision, -theirs.direct_links)
     assert verdict.slips == ("mu is divided by 2, and direct_links is negated",)
-    assert not gengm.verify(
-        gengm.Problem(x, y, mu=0.5), theirs.precision, -theirs.direct_links
-    ).slips
+    verdict = gengm.verify(gengm.Problem(x, y, mu=0.5), theirs.precision, -theirs.direct_links)
+    assert verdict.slips == ("mu is multiplied by 0.6, and direct_links is negated",)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +134,7 @@ def test_two_slips_in_a_regression_are_named():
         (lambda: gengm.from_glmnet(X, Y.y, 0.3, 2), "alpha from 0 to 1"),
         (lambda: gengm.from_glmnet(X, Y.y, 0.3, penalty_factor=[1]), "6 numbers"),
         (lambda: gengm.from_glasso(X.cov(), -np.ones(6)), "negative"),
-        (lambda: gengm.from_sklearn(linear_model.Ridge(), X, Y), "but not Ridge"),
+        (lambda: gengm.from_sklearn(linear_model.Ridge(), X, Y), "but not sklearn.*Ridge"),
         (lambda: gengm.from_sklearn(linear_model.LassoCV(), X, Y.y), "Fit the LassoCV first"),
         (lambda: gengm.from_sklearn(linear_model.Lasso(), X), "Give the responses"),
         (lambda: gengm.from_sklearn(linear_model.Lasso(), X, Y[::-1]), "different orders"),

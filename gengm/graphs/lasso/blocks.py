@@ -38,7 +38,6 @@ _BAND = 256  # The rows of S that are formed at a time, where the whole is not.
 # square of the error that their entries may have.
 _TOL, _AIM, _FULL_AIM = 1e-6, 1e-8, 1e-17
 _FEW = 100
-_ROUNDING = 4e-14  # Times the square of a block's size: ten times what its certificate allows for.
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,7 +183,7 @@ class Lasso:
         if how.tol is not None:
             tol = aim = max(how.tol * size / self.p, slack * size**2)
         else:
-            aim = max(_AIM * size / self.p, max(slack, _ROUNDING) * size**2)
+            aim = max(_AIM * size / self.p, max(slack, graph.ROUNDING) * size**2)
             tol, aim = max(_TOL, aim), _FULL_AIM if size <= _FEW and not slack else aim
         try:
             problem = (

@@ -12,6 +12,9 @@ from gengm.solvers.columns.sweeps import Pair, sweeps
 from gengm.solvers.iterate import Iterate
 from gengm.solvers.run import Run
 
+# Times the square of a graph's size, this is ten times what its certificate allows for rounding.
+ROUNDING = 4e-14
+
 
 def suits(problem: Posed) -> bool:
     """Whether the only unknown is the precision, under weights and signs alone."""
