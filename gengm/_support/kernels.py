@@ -44,6 +44,12 @@ def inner_kernel(function: Function) -> Function:
     return cast(Function, register_jitable(fastmath=LIBERTIES, error_model="numpy")(function))
 
 
+def inline_kernel(function: Function) -> Function:
+    """An `inner_kernel` that is so short that a call with its arrays would take longer than it."""
+    function.__qualname__ += f"_{_digest(function.__module__)}"
+    return cast(Function, register_jitable(inline="always")(function))
+
+
 def strict_kernel(function: Function) -> Function:
     """A `kernel` whose arithmetic is done exactly as written."""
     return kernel(function, reorder=False)

@@ -8,6 +8,7 @@ from gengm.compiled.compilation import Joint, is_relative
 from gengm.compiled.model import Cache, Model
 from gengm.data.moments import Data
 from gengm.posed import Posed
+from gengm.solvers.entries.sweeps import Swept
 from gengm.solvers.iterate import Iterate
 from gengm.solvers.mixed import MixedSteps
 from gengm.solvers.run import Run
@@ -27,13 +28,14 @@ class WarmStart:
     mixed: MixedSteps | None = None
     proximal: ProximalSteps | None = None
     admm: Admm | None = None
+    swept: Swept | None = None
     # The data with some columns regressed out, or ``None`` where that does not help.
     regressed: dict[tuple[Data, bytes], Data | None] = field(default_factory=dict)
     relaxation_has_missed: bool = False
 
     def forget(self) -> None:
         """Drop all that depends on how a solve went, so that its failure harms no other."""
-        self.mixed = self.proximal = self.admm = self.cache.scaled = None
+        self.mixed = self.proximal = self.admm = self.swept = self.cache.scaled = None
         self.relaxation_has_missed = False
 
 

@@ -14,8 +14,9 @@ from gengm.solvers import barrier, on_model, relaxation
 from gengm.solvers.cd import rounds as cd
 from gengm.solvers.columns import graph
 from gengm.solvers.covariates import in_better_basis
+from gengm.solvers.entries import method as entries
 from gengm.solvers.iterate import Iterate
-from gengm.solvers.job import Iterates, Job, Method, ProximalSteps
+from gengm.solvers.job import Iterates, Job, Method, ProximalSteps, always
 from gengm.solvers.loop import conclude
 from gengm.solvers.mixed import MixedSteps, newton_step
 from gengm.solvers.newton import groups
@@ -152,6 +153,7 @@ _clarabel = partial(in_better_basis, on_model.by_clarabel_if_it_fits)
 # "auto" goes down this table. A name stands for the first row that has it and takes the target.
 METHODS = (
     Method("relaxed", _relaxed, relaxation.takes, is_automatic=_is_users_model),
+    Method("entries", entries.iterates, entries.takes, is_automatic=always),
     Method("columns", _columns, _is_graph, is_automatic=_is_graph),
     Method("mixed", _mixed, _has_newton_steps, is_automatic=_is_built_in),
     Method("precise", partial(_on_own_rows, _mixed), _has_lost_digits, is_automatic=_is_built_in),

@@ -9,23 +9,23 @@ from gengm.certificate.witness import Prices
 from gengm.compiled.model import ModelPoint
 from gengm.numerics.form import Form
 from gengm.numerics.linalg import EPS
-from gengm.numerics.projections import NONNEGATIVE, NORM, NUCLEAR, ZERO
+from gengm.numerics.projections import NONNEGATIVE, NORM, NUCLEAR, SQUARE, ZERO
 
 
-def prices_at(point: ModelPoint) -> Prices:
+def prices_at(point: ModelPoint, tight: Array | float = 0.0) -> Prices:
     """Those that the slopes at ``point`` suggest.
 
-    A norm that is off its kink has its gradient. The rows that are tight share what is left.
+    A square, and a norm that is off its kink, have their gradient. The rows that are tight have the
+    prices that a solver knows for them, and then share what is left.
     """
     model, form, cones = point.model, point.model.form, point.model.form.cones
     s = form.b - form.M @ point.x
     s[np.abs(s) <= 4 * EPS * np.abs(form.b)] = 0.0
     lengths = cones.lengths(s)
     is_off_kink = (cones.kind == NORM) & (lengths > 0)
-    y = (
-        -s
-        * np.divide(cones.weight, lengths, np.zeros(len(lengths)), where=is_off_kink)[cones.of_row]
-    )
+    per_length = np.where(cones.kind == SQUARE, 2 * cones.weight, 0.0)
+    np.divide(cones.weight, lengths, per_length, where=is_off_kink)
+    y = np.where((lengths == 0)[cones.of_row], tight, -s * per_length[cones.of_row])
     slope = model.slope(point.points) + form.c + form.Mt @ y
     y += shared(replace(form, b=s), slope, lengths == 0)[0]
     return Prices(model, y, tuple(own.residual for own in point.points))

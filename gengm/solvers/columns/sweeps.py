@@ -203,8 +203,8 @@ class _Part:
                 return False
         self.move, moves = move, self._moves
         moves.append(move)
-        self.stalled = len(moves) > _PATIENCE and move > moves[-1 - _PATIENCE] / 10
-        self._relaxation = _relaxation(self._relaxation, moves)
+        self.stalled = is_too_slow(moves)
+        self._relaxation = relaxation(self._relaxation, moves)
         return True
 
     def estimate(self) -> Pair:
@@ -219,7 +219,12 @@ class _Part:
         return (K, self.W.copy()) if self.units is None else (K / self.units, self.W * self.units)
 
 
-def _relaxation(last: float, moves: list[float]) -> float:
+def is_too_slow(moves: list[float]) -> bool:
+    """Whether the squared ``moves`` of the sweeps so far have all but stopped falling."""
+    return len(moves) > _PATIENCE and moves[-1] > moves[-1 - _PATIENCE] / 10
+
+
+def relaxation(last: float, moves: list[float]) -> float:
     """The factor by which to overshoot each column's update, from the squared moves so far.
 
     Young's theory of successive over-relaxation gives the best factor from the rate observed
