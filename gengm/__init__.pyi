@@ -16,12 +16,12 @@ from ._support.errors import Refusal
 from .certificate.proof import check
 from .certificate.result import Certificate
 from .estimators import GenGM, GenGMCV, GenGMIC
+from .graphs.tuned import tune
 from .inference.findings import discover
 from .inference.stability import stability_selection
 from .problem import Problem
 from .solvers import certify, solve, solve_path
 from .solvers.solution import Solution
-from .tuning.tune import tune
 from .verification import (
     Verdict,
     audit,

@@ -709,6 +709,8 @@ class Cone(NamedTuple):
             return bool(s[1] > 0 and s[1] * (s[0] / s[1]).exp() <= s[2])
         if self.kind == "power":
             share = arb(self.weight)
+            if s[2] == 0:
+                return bool(s[0] >= 0 and s[1] >= 0)
             return bool(
                 s[0] > 0 and s[1] > 0 and s[0] ** share * s[1] ** (1 - share) >= s[2].abs_upper()
             )

@@ -22,8 +22,24 @@ from scipy import sparse
 from gengm._support.types import Array, Indices
 from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.form import Form
-from gengm.numerics.normal import column_squares, least_squares, only_rows, power_of_two, scaled
-from gengm.numerics.projections import EXPONENTIAL, POWER, SECOND_ORDER, SEMIDEFINITE, SQUARE, ZERO
+from gengm.numerics.normal import (
+    column_squares,
+    least_squares,
+    only_rows,
+    power_of_two,
+    row_sums,
+    scaled,
+)
+from gengm.numerics.projections import (
+    EXPONENTIAL,
+    NONNEGATIVE,
+    NORM,
+    POWER,
+    SECOND_ORDER,
+    SEMIDEFINITE,
+    SQUARE,
+    ZERO,
+)
 
 FAINT = 1e-3  # The weight of costs and right sides, which only settle what the entries leave open.
 FAINTER = 0.02
@@ -65,6 +81,8 @@ def equilibrate(form: Form, known: Array, objective_unit: float | None = 1.0) ->
 
     If ``objective_unit`` is ``None``, the form gives that too.
     """
+    if objective_unit is not None and not np.isnan(known).any() and _is_plain(form):
+        return _of_plain(form, known, objective_unit)
     form, pairs, turns = _turned(form)
     G, unit = _factors_of_rows(form, pairs), known.copy()
     if objective_unit is None:
@@ -77,6 +95,22 @@ def equilibrate(form: Form, known: Array, objective_unit: float | None = 1.0) ->
     factor = 2 ** (G @ np.round(logs[: G.shape[1]]))
     scaling = _scaling(form.cones, pairs, turns, factor, unit)
     return replace(scaling, objective_unit=objective_unit or 2 ** np.round(logs[-1]))
+
+
+def _is_plain(form: Form) -> bool:
+    """Whether each cone has one factor for all its rows, and each row an entry that tells it."""
+    return bool(
+        np.isin(form.cones.kind, (ZERO, NONNEGATIVE, NORM, SQUARE)).all() and form.lengths.all()
+    )
+
+
+def _of_plain(form: Form, unit: Array, objective_unit: float) -> Scaling:
+    """With every unit known, the least squares fall apart into a mean for each cone."""
+    M, cones = form.M, form.cones
+    logs = row_sums(M, np.log2(np.abs(M.data) * unit[M.indices])) / form.lengths**2
+    factor = 2 ** np.round(-cones.sums(logs) / cones.sums(1 / form.lengths))
+    rows, columns = sparse.diags_array(factor[cones.of_row], format="csr"), power_of_two(unit)
+    return Scaling((rows,), factor, columns, unit / columns, objective_unit)
 
 
 def equilibrate_at(form: Form, known: Array, x: Array, objective_unit: float) -> Scaling:

@@ -6,6 +6,7 @@ from gengm.graphs.estimators.ggmselect import GGMSelect
 from gengm.graphs.estimators.graphical_lasso import GraphicalLasso, graphical_lasso_path
 from gengm.graphs.estimators.joint import JointGraphicalLasso
 from gengm.graphs.estimators.latent import LatentGraphicalLasso
+from gengm.graphs.estimators.model import ModelGraph
 from gengm.graphs.estimators.multiple_testing import PCSkeleton, SchaferStrimmer, WilleBuhlmann
 from gengm.graphs.estimators.neighbourhood import NeighbourhoodLasso, NeighbourhoodSubsets
 from gengm.graphs.estimators.partial import PartialCorrelations
@@ -29,6 +30,7 @@ __all__ = [
     "GraphicalLasso",
     "JointGraphicalLasso",
     "LatentGraphicalLasso",
+    "ModelGraph",
     "NeighbourhoodLasso",
     "NeighbourhoodSubsets",
     "PCSkeleton",

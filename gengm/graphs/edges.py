@@ -1,14 +1,26 @@
 """A graph's edges in the forms that users give and get, and as a matrix."""
 
+from contextlib import suppress
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices, Mask
-from gengm.data.labels import Label, Names, align_square, as_frame, is_frame, positions, quote
+from gengm.data.labels import (
+    Label,
+    Names,
+    align_square,
+    as_frame,
+    is_frame,
+    labels,
+    positions,
+    quote,
+)
+from gengm.numerics.linalg import partial_correlations
 
 
 def edge_table(nodes: list[Label], a: Indices, b: Indices, /, **values: Array) -> pd.DataFrame:
@@ -29,8 +41,21 @@ def to_networkx(table: pd.DataFrame, nodes: list[Label]) -> nx.Graph:
     return graph
 
 
+def network_of(precision: Array, names: Names) -> nx.Graph:
+    """The graph of a sparse ``precision``, with its partial correlations as weights."""
+    a, b = np.nonzero(np.triu(precision, 1))
+    nodes, weights = labels(names, len(precision)), partial_correlations(precision)[a, b]
+    return to_networkx(edge_table(nodes, a, b, weight=weights), nodes)
+
+
+def final_step(model: Any) -> Any:
+    """The estimator at the end of a pipeline, or ``model`` itself."""
+    return final_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
 def edges_of(model: Any) -> list[tuple[int, int]]:
-    """The edges of a fitted estimator, which may be another library's."""
+    """The edges of a fitted estimator, which may be another library's, or end a pipeline."""
+    model = final_step(model)
     if hasattr(model, "edges_"):
         return list(model.edges_)
     if not hasattr(model, "precision_"):
@@ -39,6 +64,36 @@ def edges_of(model: Any) -> list[tuple[int, int]]:
             "direct links, use gengm.stability_selection or gengm.studies.compare."
         )
     return edge_list(model.precision_ != 0)
+
+
+def networks_of(result: Any) -> Any:
+    """The graph of any fitted ``result``, a dict of them, or ``None`` if it has none."""
+    model = final_step(result)
+    if hasattr(model, "to_networkx") and not _has_lost_names(result):
+        return model.to_networkx()
+    names = _names_of(result)
+    if hasattr(model, "to_networkx"):
+        return nx.relabel_nodes(model.to_networkx(), dict(enumerate(names or ())))
+    is_graph = hasattr(model, "precision_") and not hasattr(model, "direct_links_")
+    return network_of(np.asarray(model.precision_), names) if is_graph else None
+
+
+def _has_lost_names(result: Any) -> bool:
+    """Whether earlier steps of a pipeline have handed the last one a plain array."""
+    model = final_step(result)
+    return (
+        model is not result and hasattr(model, "edges_") and not hasattr(model, "feature_names_in_")
+    )
+
+
+def _names_of(result: Any) -> Names:
+    """Those of the columns that reach the last step, if the steps before it can tell."""
+    if hasattr(model := final_step(result), "feature_names_in_"):
+        return tuple(model.feature_names_in_)
+    if model is not result and hasattr(result, "feature_names_in_"):
+        with suppress(AttributeError):
+            return tuple(result[:-1].get_feature_names_out())
+    return None
 
 
 def as_adjacency(edges: Any, names: Names, p: int) -> Mask:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from gengm._support.checks import as_count
@@ -18,7 +19,7 @@ from gengm._support.types import Indices
 from gengm.data.covariates import Covariates
 from gengm.data.labels import labels
 from gengm.graphs.account import group_samples, of_table, varies
-from gengm.graphs.edges import edge_table, edges_of
+from gengm.graphs.edges import edge_table, edges_of, final_step
 from gengm.graphs.observations import Observations
 from gengm.graphs.sample import FEWEST_SUBJECTS
 from gengm.inference.influence import DecisiveRowWarning
@@ -45,7 +46,8 @@ def edge_stability(
     Parameters
     ----------
     estimator : estimator
-        Any of `gengm.graphs`, or another that learns ``edges_`` or a sparse ``precision_``. One
+        Any of `gengm.graphs`, or another that learns ``edges_`` or a sparse ``precision_``, also at
+        the end of a pipeline. One
         that chooses its penalty chooses it again on each half.
     X : array or data frame, (n, p)
     covariates : columns of ``X``, or a table with the same rows, optional
@@ -68,14 +70,14 @@ def edge_stability(
         ``source``, ``target`` and ``frequency`` of every edge that was found, the most frequent
         first. With ``by``, its ``group`` too.
     """
-    if getattr(estimator, "precomputed", False):
+    if getattr(final_step(estimator), "precomputed", False):
         raise Refusal("edge_stability needs the rows. Give them, and leave precomputed=False.")
     rng, count = as_generator(random_state), as_count(n_subsamples, "n_subsamples", least=2)
-    has_kind = "kind" in estimator.get_params(deep=False)
-    kind = kind or (estimator.kind if has_kind else "continuous")
+    has_kind = "kind" in final_step(estimator).get_params(deep=False)
+    kind = kind or (final_step(estimator).kind if has_kind else "continuous")
     data = Observations.of(X, covariates, by, groups, kind)
     if has_kind:  # What was settled on all rows is not asked again of each half.
-        estimator = clone(estimator).set_params(kind=data.kind)
+        final_step(estimator := clone(estimator)).set_params(kind=data.kind)
     elif data.kind != "continuous":
         raise Refusal(f"{type(estimator).__name__} has no setting kind. Use one of gengm.graphs.")
     if (n := min(map(len, data.groups().values()))) < 10:
@@ -136,7 +138,7 @@ def _edges(estimator: Any, data: Observations, rows: Indices) -> list[tuple[int,
         )
     with filtered(DecisiveRowWarning):
         try:
-            if half.by is not None and has_fit_parameter(estimator, "by"):
+            if half.by is not None and has_fit_parameter(final_step(estimator), "by"):
                 models = _fit(estimator, half, by=half.by).graphs_
             else:
                 models = {label: _fit(estimator, half.take(at)) for label, at in groups.items()}
@@ -152,11 +154,16 @@ def _edges(estimator: Any, data: Observations, rows: Indices) -> list[tuple[int,
 
 def _fit(estimator: Any, data: Observations, **more: Any) -> Any:
     values = data.values
-    if data.covariates.size and has_fit_parameter(estimator, "covariates"):
+    if data.covariates.size and has_fit_parameter(final_step(estimator), "covariates"):
         more["covariates"] = data.covariates
     elif data.covariates.size:
         values = Covariates.of(data.covariates).regress(values)[1]
-    if has_fit_parameter(estimator, "groups"):
+    if has_fit_parameter(final_step(estimator), "groups"):
         more["groups"] = data.subjects
     X = values if data.names is None else pd.DataFrame(values, columns=data.names)
-    return clone(estimator).fit(X, **more)
+    if isinstance(estimator, Pipeline):
+        more = {f"{estimator.steps[-1][0]}__{name}": value for name, value in more.items()}
+    model = final_step(clone(estimator).fit(X, **more))
+    if getattr(model, "n_features_in_", X.shape[1]) != X.shape[1]:
+        raise Refusal("The pipeline drops or adds columns, so its edges cannot be named.")
+    return model

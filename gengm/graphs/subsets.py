@@ -37,6 +37,11 @@ class Subsets:
         own = np.nan_to_num(pairwise_correlation((self.rows[chosen] - mean) / deviations))
         return np.clip(self.sample.moved(own), -1, 1) * np.outer(deviations, deviations), mean
 
+    def about(self, chosen: Indices, mean: Array) -> Array:
+        """The second moments of some rows about the ``mean`` of others."""
+        S, own = self.moments(chosen)
+        return S if self.sample.latent is not None else S + np.outer(own - mean, own - mean)
+
 
 def folds(sample: Sample, cv: Any, random_state: Any) -> list[tuple[Indices, Indices]]:
     """Training and test rows. There are no more folds than blocks."""

@@ -147,8 +147,8 @@ class Form:
     def _in_runs(self, at: Indices) -> tuple[Indices, Mask]:
         """The cones ``at``, of one row each, with equal ones together, and which are repeats."""
         rows = self.cones.starts[at]
-        # Rows that differ all but surely differ in their product with these irrational numbers.
-        probe = np.sqrt(np.arange(2, len(self.c) + 2)) % 1 + 0.5
+        # Rows that differ all but surely differ in their product with these arbitrary numbers.
+        probe = np.random.default_rng(0).uniform(0.5, 1.5, len(self.c))
         keys = (self.M @ probe)[rows], self.b[rows], self.cones.kind[at]
         order, repeats = np.lexsort(keys), np.zeros(len(at), bool)
         repeats[1:] = np.all([key[order[1:]] == key[order[:-1]] for key in keys], axis=0)

@@ -68,6 +68,8 @@ class Interior:
         def project(u: Array, target: Array) -> Array:
             return u + moves @ solve(target - Nt @ u)
 
+        if dual and not N.shape[1]:  # With no equations, the mixing has only rounding to cover.
+            return cls(equations, cones, dual, project, e)
         far = FAR * (1 + np.abs(start).max(initial=0.0))
         for margin in MARGINS:
             # Aim at the whole margin, and be content with a quarter of it.

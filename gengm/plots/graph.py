@@ -17,6 +17,7 @@ from matplotlib.transforms import ScaledTranslation
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.data.labels import align
+from gengm.graphs.edges import networks_of
 from gengm.plots.graph_layout import layout
 from gengm.plots.style import (
     GREY,
@@ -45,7 +46,7 @@ _MARKERS = "os^DvP"  # Each takes its turn with all the colours.
 
 
 def graph(result: Any, ax: Axes | None = None, *, groups: Any = None) -> Axes:
-    """Draw a fitted graph estimator, or the result of `fit_graph` or `goodness_of_fit`.
+    """Draw a fitted graph estimator, or the result of `tune`, `fit_graph` or `goodness_of_fit`.
 
     An edge's width shows the size of its partial correlation, and its colour the sign. Among many
     edges, the strong ones gather their nodes and the weak ones fade. An edge that one row decides
@@ -57,19 +58,18 @@ def graph(result: Any, ax: Axes | None = None, *, groups: Any = None) -> Axes:
 
     Parameters
     ----------
-    result : object with a ``to_networkx`` method
-    ax : Axes, optional
+    result : object with a ``to_networkx`` method or a ``precision_``, or a pipeline that ends in
+    one ax : Axes, optional
         By default a new figure is made.
     groups : sequence, series or dictionary, optional
         A group for each node, shown by its colour. The edges are then grey, and negative ones
         dashed. Groups have no say in the layout, so those that lie together are joined.
     """
-    if not hasattr(result, "to_networkx"):
+    if (found := networks_of(result)) is None:
         raise Refusal(
-            f"This plot draws a result of gengm.graphs, not a {type(result).__name__}. For direct "
-            "links, use plots.network."
+            f"This plot draws a graph or a fitted precision_, not a {type(result).__name__}. For "
+            "direct links, use plots.network."
         )
-    found = result.to_networkx()
     network = nx.compose_all(found.values()) if isinstance(found, dict) else found
     if (p := len(network)) > MOST_NODES:
         raise Refusal(f"A picture takes {MOST_NODES:,} nodes, not {p:,}. Use the edge table.")

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
 
 from gengm._support.errors import Refusal
+from gengm.graphs.edges import final_step
 from gengm.plots import style
 
 _STAR: dict[str, Any] = {"marker": "*", "ms": 15, "mfc": "white", "mec": "black", "ls": ""}
@@ -19,13 +20,21 @@ def selection(search: Any, ax: Axes | None = None) -> Axes:
     Blank cells were not tried: each path in μ stops once its score levels off. With a single η
     the plot is a curve, within a band of one standard error for cross-validation.
 
+    Any other search is drawn over the first two settings that it varied, at the best of the rest.
+
     Parameters
     ----------
-    search : fitted GenGMCV or GenGMIC
+    search : fitted GenGMCV or GenGMIC, a graph estimator with a ``path_``, or the result of `tune`
     ax : Axes, optional
     """
+    search = final_step(search)
     if not hasattr(search, "results_"):
-        raise Refusal("The selection plot needs a GenGMCV or GenGMIC that has been fitted.")
+        steps = getattr(search, "path_", getattr(search, "results", None))
+        if steps is None:
+            raise Refusal(
+                "The selection plot needs a search, such as GenGMCV, that has been fitted."
+            )
+        return _of_steps(steps, ax)
     rows = search.results_.dropna(subset="score").sort_values("score")
     rows = rows.drop_duplicates(["mu", "eta"])
     if hasattr(search, "criterion"):
@@ -40,6 +49,36 @@ def selection(search: Any, ax: Axes | None = None) -> Axes:
         _curve(ax, rows.sort_values("mu"), search, label)
     chosen = f"μ = {search.mu_:.3g}, η = {search.eta_:.3g}, λ = {search.lam_:.3g}"
     ax.set_title(f"Chosen: {chosen}, β = {search.beta_:.3g}", size="medium", loc="left")
+    return ax
+
+
+def _of_steps(steps: pd.DataFrame, ax: Axes | None) -> Axes:
+    """The settings are the columns before ``score``. A lower score is better."""
+    settings = steps.iloc[:, : steps.columns.get_loc("score")]
+    settings = settings.drop(columns="n_edges", errors="ignore")
+    settings = settings.apply(lambda own: own if own.dtype.kind in "if" else own.map(str))
+    names = [name for name in settings if settings[name].nunique() > 1][:2]
+    rows = settings.assign(score=steps.score)[np.isfinite(steps.score)].sort_values("score")
+    if not names or rows.empty:
+        raise Refusal("This fit tried a single setting, so there is no choice to draw.")
+    chosen, rows = rows.iloc[0], rows.drop_duplicates(names).sort_values(names)
+    ax = style.canvas(ax, 6.5, 3.8)
+    if len(names) == 1:
+        ax.plot(rows[names[0]], rows.score, "o-", color=style.POSITIVE, markersize=3.5)
+    else:
+        colours = {"c": rows.score, "cmap": "viridis_r", "norm": PowerNorm(0.5), "s": 90}
+        dots = ax.scatter(rows[names[0]], rows[names[1]], **colours)
+        ax.figure.colorbar(dots, ax=ax, label="score", pad=0.02)
+    axes = [*names, "score"][:2]
+    ax.plot(*(chosen[name] for name in axes), **_STAR)
+    for letter, name in zip("xy", axes, strict=True):
+        is_level = name != "score" and rows[name].dtype.kind == "f" and rows[name].min() > 0
+        ax.set(**{f"{letter}label": name} | ({f"{letter}scale": "log"} if is_level else {}))
+    words = (
+        f"{name} = {chosen[name]:{'' if isinstance(chosen[name], str) else '.3g'}}"
+        for name in settings
+    )
+    ax.set_title(f"Chosen: {', '.join(words)}", size="medium", loc="left", **style.LITERAL)
     return ax
 
 

@@ -45,7 +45,7 @@ ARMIJO = 0.01  # The share of the promised fall that a step must achieve.
 def suits(model: Model) -> bool:
     """Whether dense Newton steps are affordable."""
     rows, columns = model.form.M.shape
-    of_cones = (model.form.cones.size**2).sum() * columns
+    of_cones = float((model.form.cones.size**2.0).sum()) * columns
     return (rows + model.width + columns) * columns**2 + of_cones <= MAX_WORK
 
 

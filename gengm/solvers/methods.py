@@ -10,11 +10,10 @@ import numpy as np
 from gengm._support.errors import Refusal
 from gengm.certificate.bound import estimate
 from gengm.posed import Point, Posed
-from gengm.solvers import barrier, on_model, relaxation
+from gengm.solvers import barrier, by_entries, hidden, on_model, relaxation
 from gengm.solvers.cd import rounds as cd
 from gengm.solvers.columns import graph
 from gengm.solvers.covariates import in_better_basis
-from gengm.solvers.entries import method as entries
 from gengm.solvers.iterate import Iterate
 from gengm.solvers.job import Iterates, Job, Method, ProximalSteps, always
 from gengm.solvers.loop import conclude
@@ -153,7 +152,8 @@ _clarabel = partial(in_better_basis, on_model.by_clarabel_if_it_fits)
 # "auto" goes down this table. A name stands for the first row that has it and takes the target.
 METHODS = (
     Method("relaxed", _relaxed, relaxation.takes, is_automatic=_is_users_model),
-    Method("entries", entries.iterates, entries.takes, is_automatic=always),
+    Method("entries", by_entries.iterates, by_entries.takes, is_automatic=always),
+    Method("hidden", hidden.iterates, hidden.takes, is_automatic=always),
     Method("columns", _columns, _is_graph, is_automatic=_is_graph),
     Method("mixed", _mixed, _has_newton_steps, is_automatic=_is_built_in),
     Method("precise", partial(_on_own_rows, _mixed), _has_lost_digits, is_automatic=_is_built_in),

@@ -71,6 +71,12 @@ def solve_path(
         In the order of ``mus``, each with its own gap and with its links stored sparsely.
     """
     posed: Any = as_problem(problem)  # A `Problem`, which knows its ``mu_max``.
+    if not posed.p:
+        raise Refusal(
+            "solve_path follows mu, and a graph has no links for mu to charge. Use "
+            "graphs.graphical_lasso_path, or give a term of your own a cp.Parameter and solve at "
+            "each of its values."
+        )
     levels = posed.mu_max * np.geomspace(1, 0.1, 20) if mus is None else np.array([*mus], float)
     if levels.ndim != 1 or not (levels >= 0).all():
         raise Refusal("mus must be a sequence of numbers, none of them negative or NaN.")

@@ -10,9 +10,9 @@ from sklearn.base import clone
 from gengm._support.errors import Refusal
 from gengm.data.arrays import as_matrix
 from gengm.graphs import fit_graph
-from gengm.graphs.edges import edges_of
+from gengm.graphs.edges import edges_of, final_step
 from gengm.numerics.gaussian import mean_log_density
-from gengm.studies.scores import Measures, Score, final_step, own_report
+from gengm.studies.scores import Measures, Score, own_report
 from gengm.studies.trials import Trial
 
 

@@ -15,6 +15,7 @@ from gengm._support.filters import CopiedFilters
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix
 from gengm.datasets import Scenario
+from gengm.graphs.edges import final_step
 from gengm.studies.trials import Draw, Trial
 
 
@@ -44,11 +45,6 @@ def score(measures: Measures, estimator: Any, draw: Draw, filters: CopiedFilters
         except Exception as error:  # One method's failure must not cost the others their results.
             failure = f"{type(error).__name__}: {error}"
             return Score({"failure": failure}, np.full(np.shape(trial.X_test)[0], np.nan))
-
-
-def final_step(model: Any) -> Any:
-    """The last estimator of a pipeline, or else ``model`` itself."""
-    return model[-1] if hasattr(model, "named_steps") else model
 
 
 def own_report(model: Any, penalties: Sequence[str]) -> dict[str, float]:

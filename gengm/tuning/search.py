@@ -12,7 +12,7 @@ from gengm._support.errors import Refusal
 from gengm._support.parallel import run_all
 from gengm._support.threads import one_thread
 
-Setting = dict[str, float]
+Setting = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,7 +107,7 @@ def test_joint_graphs_take_settings_subsamples_and_intervals(run, table):
 
 
 def test_too_many_columns_for_joint_graphs_leave_the_test(run, table, monkeypatch):
-    monkeypatch.setattr("gengm.graphs.lasso.two_penalties.MOST_ENTRIES", 32)
+    monkeypatch.setattr("gengm.graphs.lasso.forms.MOST_ENTRIES", 32)
     table.assign(kind=["x", "y"] * 150).to_csv("kinds.csv", index=False)
     result = run("graph kinds.csv --by kind --set n_permutations=19 --out found")
     assert "There are no graphs. This model is limited to 4 columns in 2 groups" in result.out

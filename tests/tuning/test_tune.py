@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold
 import gengm
 from tests import small
 from tests.cvx import add, l1
+from tests.graphs.tables import draw, path
 
 FOLDS = KFold(3)
 
@@ -65,7 +66,8 @@ def test_groups_are_fused_only_if_they_are_alike(sign, fusion):
         return add(model, [fusion * cp.sum(cp.abs(model.precision[0] - model.precision[1]))])
 
     tuned = gengm.tune(build, Y, grid={"fusion": [0.0, 3.0]}, cv=3, by=by)
-    assert (tuned.best, tuned.groups, built) == ({"fusion": fusion}, ["b", "a"], [2] * 4)
+    # It is built once to try the parameter, once for each fold, and once for all rows.
+    assert (tuned.best, tuned.groups, built) == ({"fusion": fusion}, ["b", "a"], [2] * 5)
 
 
 def test_a_setting_with_no_optimum_is_passed_over_and_an_edge_is_told():
@@ -85,3 +87,47 @@ def test_a_setting_with_no_optimum_is_passed_over_and_an_edge_is_told():
 def test_a_slip_is_named(arguments, words):
     with pytest.raises(gengm.Refusal, match=words):
         gengm.tune(**{"build": lasso, "X": small.data()[1], "grid": {"a": [1.0]}} | arguments)
+
+
+def test_a_setting_may_be_any_value_and_is_a_parameter_only_where_the_model_allows():
+    given = []
+
+    def build(problem, a, width, norm):
+        given.append((a, width, norm))
+        model = gengm.conic.formulate(problem)
+        band = model.precision[np.triu_indices(5, width + 1)] == 0
+        return add(model, [a * norm(cp.upper_tri(model.precision)), band])
+
+    Y = draw(200, 5, path(5))
+    grid = {"a": [0.01, 0.02], "width": [0, 1], "norm": [cp.norm1, cp.sum_squares]}
+    tuned = gengm.tune(build, Y, grid=grid, cv=2)
+    assert (tuned.best["width"], len(tuned.results)) == (1, 8)
+    a, width, norm = given[-1]
+    assert (type(a), width, norm) == (cp.Parameter, 1, tuned.best["norm"])
+
+
+def test_a_loss_of_ones_own_gets_whole_subjects_less_the_training_means():
+    subjects, seen = np.arange(60) // 6, []
+    Y = np.column_stack([subjects, draw(60, 2, path(2))])
+
+    def loss(solution, held_out):
+        seen.append(np.unique(held_out[:, 0], return_counts=True)[1])
+        return np.count_nonzero(solution.precision)
+
+    tuned = gengm.tune(lasso, Y, grid={"a": [0.001, 9.0]}, score=loss, groups=subjects)
+    assert tuned.best == {"a": 9.0}
+    assert set(np.concatenate(seen)) == {6}
+
+
+def test_the_extended_bic_finds_a_chain_in_the_datas_own_units():
+    Y = 10 * draw(400, 6, path(6))
+    tuned = gengm.tune(lasso, Y, grid={"a": [200.0, 30.0, 1.0]}, score="ebic")
+    assert sorted(tuned.to_networkx().edges) == [(k, k + 1) for k in range(5)]
+    assert gengm.plots.selection(tuned).get_xlabel() == "a"
+    assert gengm.plots.graph(tuned).collections
+
+
+def test_a_graph_has_no_path_in_mu():
+    model = lasso(gengm.Problem.from_moments(np.eye(3)), 0.1)
+    with pytest.raises(gengm.Refusal, match="no links for mu"):
+        gengm.solve_path(model, [1, 0.5])

@@ -139,7 +139,7 @@ def graph(
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
     from gengm.files.tables import read_observations
-    from gengm.graphs.lasso.two_penalties import require_size
+    from gengm.graphs.lasso.forms import require_size
 
     asked = {"--method": method, "--by": by, "--stability": stability, "--intervals": intervals}
     named = [name for name, value in asked.items() if value is not None]

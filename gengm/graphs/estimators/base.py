@@ -24,6 +24,12 @@ from gengm.graphs.sample import Sample
 from gengm.graphs.weights import refitted
 
 
+def forget(estimator: BaseEstimator) -> None:
+    """Drop all that an earlier fit has left."""
+    for name in [name for name in vars(estimator) if name.endswith("_")]:
+        delattr(estimator, name)
+
+
 class GraphEstimator(BaseEstimator):
     """The base of the graph estimators. Each can be fitted with no setting chosen.
 
@@ -154,8 +160,7 @@ class GraphEstimator(BaseEstimator):
 
     def _begin(self, X: Any) -> None:
         """Forget any earlier fit, and check the shape of a table."""
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
+        forget(self)
         if not self.precomputed:
             self._check_shape(X, ensure_min_samples=self._least_rows, ensure_min_features=2)
 

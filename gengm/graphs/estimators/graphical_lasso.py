@@ -23,9 +23,10 @@ from gengm.graphs.account import normal_scores, of_matrix, of_table, refuse_what
 from gengm.graphs.edges import as_adjacency
 from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.lasso import choice
-from gengm.graphs.lasso.blocks import Lasso, Solutions
+from gengm.graphs.lasso.blocks import Lasso, Solutions, edges_in
 from gengm.graphs.lasso.ebic import SLACK, ExtendedBIC
 from gengm.graphs.observations import Observations, as_numbers
+from gengm.graphs.parts import sparse_part
 from gengm.graphs.sample import MOST_STORED, Sample
 from gengm.graphs.subsets import Subsets, folds
 from gengm.penalties import L1, Penalty
@@ -173,7 +174,10 @@ class GraphicalLasso(GraphEstimator):
         self._table = np.array(data.values) if data and self.nonparanormal else None
         self._coding, self._labelling = (data.coding, data.labelling) if data else (None, ())
         self.location_, self._slopes = sample.mean, sample.slopes
-        self._conclude(sample, *fit.graph())
+        graphs = [(at, sparse_part(part.precision, part.parts)) for at, part in fit.parts]
+        self._conclude(
+            sample, *(edges_in(graphs) if any(part.parts for _, part in fit.parts) else fit.edges)
+        )
         return self
 
     @cached_property

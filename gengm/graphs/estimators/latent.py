@@ -1,38 +1,30 @@
 """The graph that is left when a few hidden variables are held fixed."""
 
 import math
-from dataclasses import replace
-from functools import cached_property, partial
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from gengm._support.checks import check_between
 from gengm._support.types import Array, Mask
-from gengm.graphs.estimators.base import GraphEstimator
 from gengm.graphs.estimators.graphical_lasso import GraphicalLasso
-from gengm.graphs.intervals import pairs_of_edges
+from gengm.graphs.estimators.hidden import GivenHidden
+from gengm.graphs.lasso import valley
 from gengm.graphs.lasso.blocks import Lasso
 from gengm.graphs.lasso.choice import by_ebic
-from gengm.graphs.lasso.ebic import ExtendedBIC, choice_charge
-from gengm.graphs.lasso.hidden import penalised, unpenalised
-from gengm.graphs.lasso.two_penalties import (
-    ROUGH,
-    TwoPenalties,
-    graph_of,
-    largest_correlation,
-    require_size,
-)
-from gengm.graphs.pairs import Pairs
+from gengm.graphs.lasso.criterion import Criterion, Graph
+from gengm.graphs.lasso.ebic import ExtendedBIC
+from gengm.graphs.lasso.forms import latent_model, require_size
 from gengm.graphs.sample import Sample
-from gengm.graphs.weights import refitted
-from gengm.numerics.linalg import correlation, partial_correlations
-from gengm.problem import Problem
-from gengm.solvers.columns.components import take
-from gengm.tuning.search import Outcome
+from gengm.graphs.scores import ROUGH
+from gengm.solvers import solve
+from gengm.solvers.hidden import turns
+from gengm.tuning.search import Outcome, Setting
+
+SETTLED = 0.01  # A search takes the graph of the first turn whose residual is this share of alpha.
 
 
-class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
+class LatentGraphicalLasso(GivenHidden):
     """Minimise ``tr(SΩ) − logdet Ω + α·Σ_{a≠b}|K_ab| + γ·tr L`` over ``Ω = K − L``, with a proof.
 
     This is the model of Chandrasekaran, Parrilo and Willsky (2012), on the correlations ``S``.
@@ -66,8 +58,6 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
         The settings that were tried, each with its ``score``, ``n_edges`` and ``rank``.
     """
 
-    _penalties = "alpha", "gamma"
-
     def __init__(
         self,
         alpha: float | None = None,
@@ -94,41 +84,20 @@ class LatentGraphicalLasso(TwoPenalties, GraphEstimator):
         require_size(p := sample.p)
         # At γ = pα no variable is hidden. Noise moves an eigenvalue √p times as far as an entry.
         ratios = sorted({p, *math.sqrt(p) * np.array([2, 1, 0.5])}, reverse=True)
-        tops = largest_correlation(sample.correlation) * np.array([(1, r) for r in ratios])
-        solve = partial(_solve, sample.correlation, tol=self.tol)
+        R, given = sample.correlation, {"alpha": self.alpha, "gamma": self.gamma}
+        tops = valley.largest_correlation(R) * np.array([(1, ratio) for ratio in ratios])
         guesses = [_plain_choice(sample)] if self.alpha is None else []
-        solution = self._fit(tops, solve, partial(_judge, sample, {}), guesses)
+        setting, steps = valley.chosen(given, tops, partial(_judge, Criterion([sample])), guesses)
+        self.alpha_, self.gamma_ = setting.values()
+        valley.report(self, steps, solution := solve(latent_model(R, **setting), tol=self.tol))
 
-        K, self.rank_ = _parts(solution)
-        units = np.outer(sample.scale, sample.scale)
-        self.sparse_, self.low_rank_ = K / units, solution.parts["low_rank"] / units
+        L, units = solution.parts["low_rank"], np.outer(sample.scale, sample.scale)
+        self._graph = graph = Graph.less(solution.precision + L, L)
+        self.sparse_, self.low_rank_, self.rank_ = graph.clean / units, L / units, graph.rank
         self.precision_ = self.sparse_ - self.low_rank_
         self.covariance_ = solution.covariance * units
-        self.loadings_ = _loadings(solution.covariance - np.linalg.inv(K), self.rank_)
-        return graph_of(K)
-
-    def _weights(self) -> Array:
-        return partial_correlations(self.sparse_)
-
-    @cached_property
-    def _given_hidden_(self) -> Array | None:
-        """The covariance that the hidden variables leave in the unpenalised fit, if it settles."""
-        R, (K, rank) = self._sample.correlation, _parts(self.solution_)
-        given, _, settled = unpenalised(R, K, rank, self._sample.n, 1e-4, 200)
-        return given if settled else None
-
-    @cached_property
-    def _refitted_(self) -> Array:
-        if (given := self._given_hidden_) is None:
-            return np.full(len(self.edges_), np.nan)
-        return refitted(partial(take, given), len(given), *self._ends)
-
-    def _edge_pairs(self) -> Pairs:
-        if not self.rank_:
-            return super()._edge_pairs()
-        if (given := self._given_hidden_) is None:
-            return Pairs.unknown(len(self.edges_))
-        return pairs_of_edges(replace(self._sample, latent=correlation(given)), *self._ends)
+        self.loadings_ = _loadings(solution.covariance - np.linalg.inv(graph.K), graph.rank)
+        return graph.adjacency
 
 
 def _plain_choice(sample: Sample) -> tuple[float, float]:
@@ -138,42 +107,17 @@ def _plain_choice(sample: Sample) -> tuple[float, float]:
     return alpha, sample.p * alpha
 
 
-def _solve(R: Array, alpha: float, gamma: float, tol: float) -> Any:
-    import cvxpy as cp  # It takes a second, which the other estimators need not wait.
-
-    from gengm.conic import formulate
-
-    model, L = formulate(Problem.from_moments(R)), cp.Variable(R.shape, PSD=True, name="low_rank")
-    model.terms["sparse"] = 2 * alpha * cp.norm1(cp.upper_tri(model.precision + L))
-    model.terms["low_rank"] = gamma * cp.trace(L)
-    return model.solve(tol=tol)
-
-
-def _parts(solution: Any) -> tuple[Array, int]:
-    """The sparse part, and the rank of the other."""
-    L = solution.parts["low_rank"]
-    K = solution.precision + L
-    rank = np.linalg.matrix_rank(L, 1e-10 * K.diagonal().max(), hermitian=True)
-    return np.where(graph_of(K) | np.eye(len(K), dtype=bool), K, 0.0), int(rank)
-
-
 def _loadings(shared: Array, rank: int) -> Array:
     values, vectors = (part[..., ::-1][..., :rank] for part in np.linalg.eigh(shared))
     return vectors * np.copysign(np.sqrt(np.maximum(values, 0)), vectors.sum(axis=0))
 
 
-def _judge(
-    sample: Sample, scores: dict[Any, float], fit: Any, alpha: float, gamma: float
-) -> Outcome:
-    """The extended BIC. ``scores`` remembers it, so that one graph and rank always tie."""
-    R, n, p = sample.correlation, sample.n, sample.p
-    rough = None if fit else penalised(R, alpha, gamma)
-    K, rank = rough or _parts(fit or _solve(R, alpha, gamma, ROUGH * p))
-    edges = int(np.count_nonzero(np.triu(K, 1)))
-    counts, numbers = {"n_edges": edges, "rank": rank}, edges + rank * p - math.comb(rank, 2)
-    if numbers > math.comb(p, 2):  # The correlations cannot tell so many numbers apart.
-        return Outcome(math.inf, counts)
-    if (key := (np.packbits(K != 0).tobytes(), rank)) not in scores:
-        deviance = unpenalised(R, K, rank, n, 0.1 * p, 20)[1]
-        scores[key] = deviance + numbers * math.log(n) + edges * choice_charge(n, p)
-    return Outcome(scores[key], counts)
+def _judge(criterion: Criterion, setting: Setting) -> Outcome:
+    """The score of a rough fit. That needs no proof, since only the winner is reported."""
+    R, (alpha, gamma) = criterion.samples[0].correlation, setting.values()
+    for turn in turns(R, np.full(R.shape, alpha), gamma * np.eye(len(R))):
+        if turn.residual < SETTLED * alpha:
+            return criterion([Graph(turn.K, turn.root.shape[1])])
+    solution = solve(latent_model(R, alpha, gamma), tol=ROUGH * len(R))
+    L = solution.parts["low_rank"]
+    return criterion([Graph.less(solution.precision + L, L)])

@@ -64,20 +64,15 @@ class Solutions:
     @cached_property
     def edges(self) -> tuple[Indices, Indices, Array]:
         """The two ends of each edge, sorted, and its partial correlation."""
-        return _edges([(members, solution.precision) for members, solution in self.parts])
-
-    def graph(self) -> tuple[Indices, Indices, Array]:
-        """The `edges` to report. Those of a dense sum of the penalty's variables are no graph."""
-        if not any(solution.parts for _, solution in self.parts):
-            return self.edges
-        return _edges([(members, _sparse_part(solution)) for members, solution in self.parts])
+        return edges_in([(members, solution.precision) for members, solution in self.parts])
 
     def on(self, members: Indices) -> Solution | None:
         """The solution on just these columns, if they are a block."""
         return next((part for at, part in self.parts if np.array_equal(at, members)), None)
 
 
-def _edges(matrices: list[tuple[Indices, Array]]) -> tuple[Indices, Indices, Array]:
+def edges_in(matrices: list[tuple[Indices, Array]]) -> tuple[Indices, Indices, Array]:
+    """The sorted ends and the partial correlations of the edges of these blocks."""
     found = []
     for members, K in matrices:
         scale = np.sqrt(K.diagonal())
@@ -87,27 +82,6 @@ def _edges(matrices: list[tuple[Indices, Array]]) -> tuple[Indices, Indices, Arr
     a, b, weights = map(np.concatenate, zip(*found, strict=True))
     order = np.argsort(a, kind="stable")
     return a[order], b[order], weights[order]
-
-
-def _sparse_part(solution: Solution) -> Array:
-    """The precision if it has zeros, or else the one variable that is like a sparse precision."""
-    if not solution.precision.all():
-        return solution.precision
-    found = [
-        part
-        for part in solution.parts.values()
-        if part.shape == solution.precision.shape
-        and np.array_equal(part, part.T)
-        and (part.diagonal() > 0).all()
-        and not part.all()
-    ]
-    if len(found) != 1:
-        raise Refusal(
-            "The precision has no zero, and the penalty has variables of its own, so the graph may "
-            "be in one of those. Give the sparse part a symmetric variable, as K in A == K - L. "
-            "For the precision alone, give this penalty to Problem.from_moments and solve that."
-        )
-    return found[0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -237,4 +237,4 @@ def relaxation(last: float, moves: list[float]) -> float:
     if not (last - 1) ** 0.75 < rate < 1:
         return last
     jacobi = (rate + last - 1) ** 2 / (rate * last**2)  # The squared rate of Jacobi's method.
-    return min(2 / (1 + math.sqrt(1 - jacobi)), _MOST_RELAXATION)
+    return min(2 / (1 + math.sqrt(max(1 - jacobi, 0.0))), _MOST_RELAXATION)

@@ -68,13 +68,16 @@ def _fuse(work: Array, table: Array, e: int, pairs: Indices, flows: Array, f: in
         work[G, pairs[r, 1]] += flows[f, r]
     for k in range(count):
         work[B, k] = _soft(work[G, k], table[e, UP, k], table[e, DOWN, k]) / work[H, k]
-    for _ in range(MOST_ROUNDS):
-        is_settled = True
+    for turn in range(MOST_ROUNDS):
+        # Newton's step counts only the groups that are off zero. It can circle, and the shorter
+        # step that counts both cannot, so the two take turns.
+        is_safe, is_settled = turn % 2 == 1, True
         for r in range(len(pairs)):
             k, m, most = pairs[r, 0], pairs[r, 1], table[e, FUSION, r]
             if work[B, k] == work[B, m]:
                 continue
-            give = (work[B, k] != 0) / work[H, k] + (work[B, m] != 0) / work[H, m]
+            give = (is_safe or work[B, k] != 0) / work[H, k]
+            give += (is_safe or work[B, m] != 0) / work[H, m]
             wanted = flows[f, r] + (work[B, k] - work[B, m]) / give
             step = min(max(wanted, -most), most) - flows[f, r]
             if step != 0:

@@ -86,6 +86,7 @@ class _Sweeps:
         self.members, size = members, len(members)
         self.block = np.s_[:, :] if size == len(flows) else np.ix_(members, members)
         S, place = np.ascontiguousarray(entries.S[:, *self.block]), entries.place[self.block]
+        far: Array
         if start is None:
             A, far = np.eye(size) / S.diagonal(axis1=1, axis2=2)[:, None], S * np.eye(size)
         else:

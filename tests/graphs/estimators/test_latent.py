@@ -12,7 +12,6 @@ from scipy import optimize
 import gengm
 from gengm import graphs, studies
 from gengm.graphs import LatentGraphicalLasso
-from gengm.graphs.estimators import latent
 from tests.graphs.tables import sachs, stocks
 from tests.reference import table
 
@@ -136,20 +135,9 @@ def test_it_scores_no_worse_than_the_plain_lasso_whose_best_penalties_are_a_narr
     assert model.path_.score.min() == pytest.approx(plain.path_.score.min(), abs=0.1)
 
 
-def test_a_rough_fit_that_flatters_its_penalties_does_not_decide(monkeypatch):
-    truth, rough = studies.make_graph("chain", n=400, p=6), latent.penalised
-    # Small penalties claim the true graph, and would win the tie. Their optimum is dense.
-    monkeypatch.setattr(
-        latent, "penalised", lambda R, alpha, _: rough(R, 0.2 if 0.02 < alpha < 0.2 else alpha, 2)
-    )
-    model = LatentGraphicalLasso(gamma=2).fit(truth.X)
-    assert (model.rank_, model.edges_) == (0, truth.edges)
-    assert model.path_.query("0.02 < alpha").n_edges.max() > len(truth.edges)
-
-
 def test_bad_settings_and_sizes_are_refused():
-    X = np.random.default_rng(0).normal(size=(6, 1001))
+    X = np.random.default_rng(0).normal(size=(6, 1733))
     with pytest.raises(ValueError, match="gamma must be a number above 0, but is -1"):
         LatentGraphicalLasso(gamma=-1).fit(X[:, :3])
-    with pytest.raises(ValueError, match="limited to 1,000 columns, but X has 1,001"):
+    with pytest.raises(ValueError, match="limited to 1,732 columns, but X has 1,733"):
         LatentGraphicalLasso().fit(X)

@@ -1,4 +1,4 @@
-"""The sweeps as a method for a compiled model."""
+"""The sweeps of `gengm.solvers.entries` as a method for a compiled model."""
 
 from collections.abc import Iterator
 from weakref import WeakKeyDictionary
