@@ -186,6 +186,7 @@ def intervals():
     There are 40 draws, or 4 for the posterior of more than 12 columns.
     """
     kinds = [kind for kind in vars(graphs).values() if isinstance(kind, type)]
+    kinds.remove(graphs.ModelGraph)  # It has no model by default.
     kinds = [kind for kind in kinds if graphs.GraphEstimator in kind.__mro__[1:]]
     for name, study, draws in some(main_studies(), 40):
         row = {"study": name}

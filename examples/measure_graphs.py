@@ -213,6 +213,7 @@ def sachs():
         return
     X, arrays = real("sachs")
     kinds = [kind for kind in vars(graphs).values() if isinstance(kind, type)]
+    kinds.remove(graphs.ModelGraph)  # It has no model by default.
     methods = {k.__name__: k() for k in kinds if graphs.GraphEstimator in k.__mro__[1:]}
     methods["scikit-learn's GraphicalLassoCV"] = covariance.GraphicalLassoCV()
     if QUICK:

@@ -15,6 +15,7 @@ import programs
 import reading
 import scale
 import search
+import verdicts
 from measure import timed
 from threadpoolctl import threadpool_limits
 
@@ -24,6 +25,7 @@ GROUPS = {
     "cases": cases,
     "models": models,
     "programs": programs,
+    "verdicts": verdicts,
     "scale": scale,
     "peers": peers,
     "search": search,

@@ -3,7 +3,8 @@
 The model is to minimise ``⟨S, K − L⟩ − logdet(K − L) + Σ limit·|K| + ⟨cost, L⟩`` with L ⪰ 0. Given
 K = CCᵀ, the best L takes the eigenvalues of ``Cᵀ(S − cost)C`` above 1 down to 1, and explains FFᵀ
 of the covariance. Given that, K is the graphical lasso of ``S − FFᵀ``. Anderson extrapolation finds
-the fixed point of those turns.
+the fixed point of those turns. They stall where the two parts can trade an edge at nearly no cost,
+and the splitting then goes on from their point.
 """
 
 from collections.abc import Iterator
@@ -55,31 +56,34 @@ class Turn(NamedTuple):
     """K, the best L for it, the multipliers U of K's penalty, and how far FFᵀ has just moved."""
 
     K: Array
-    root: Array
+    hidden: Hidden
     U: Array
     residual: float
 
 
-def turns(S: Array, limit: Array, cost: Array) -> Iterator[Turn]:
-    """Each turn, on columns of unit scale, until they stall."""
+def turns(S: Array, limit: Array, cost: Array, F: Array | None = None) -> Iterator[Turn]:
+    """Each turn, on columns of unit scale, until they stall. ``F`` is a guess at the loadings."""
     q, less = len(S), S - cost
     above_one = {"subset_by_value": (1, np.inf)}
-    F = Hidden.given(np.eye(q), less, **above_one).loadings
+    if F is None:
+        F = Hidden.given(np.eye(q), less, **above_one).loadings
     last, move, last_residual = S, -F @ F.T, np.inf  # The last good turn, and its whole step.
-    given, share, history = last + move, 1.0, Anderson(q * q, DEPTH)
+    given: Array = last + move
+    share, history = 1.0, Anderson(q * q, DEPTH)
     pair, tol, least, idle = None, ROUGHEST, np.inf, 0
     while (idle := idle + 1) < PATIENCE:
         residual, has_variance = np.inf, given.diagonal().min() > 0
         found = next(sweeps(given, limit, limit, tol, pair), None) if has_variance else None
         if found is not None and (C := cholesky(found[0])) is not None:
-            F, root, _ = Hidden.given(C, less, **above_one)
-            residual = float(np.linalg.norm(step := S - F @ F.T - given))
+            hidden = Hidden.given(C, less, **above_one)
+            step = S - hidden.loadings @ hidden.loadings.T - given
+            residual = float(np.linalg.norm(step))
         if found is None or not residual < WORSE * last_residual:
             # Under a high cost the turns overshoot, so go back and take a smaller share of each.
             share, history = share / 2, Anderson(q * q, DEPTH)
             given = last + share * move
             continue
-        yield Turn(found[0], root, found[1] - given, residual)
+        yield Turn(found[0], hidden, found[1] - given, residual)
         pair, last, move, last_residual = found, given, step, residual
         least, idle = (residual, 0) if residual < least / 2 else (least, idle)
         tol = min(tol, (INNER * residual) ** 2) or tol
@@ -193,17 +197,22 @@ def iterates(job: Job, start: Iterate[ModelPoint]) -> Iterator[Iterate[ModelPoin
     cost = c[at.L][upper.place] / per_matrix + on_K
     if not (S.diagonal() > 0).all() or cholesky(cost) is None:
         return
-    units = np.sqrt(np.outer(S.diagonal(), S.diagonal()))
+    scale = np.sqrt(S.diagonal())[:, None]
+    units = scale * scale.T
 
     def offered(turn: Turn) -> Iterator[Iterate[ModelPoint]]:
         U = turn.U * units
         np.fill_diagonal(U, limit.diagonal())
-        matrices = turn.K / units, turn.root @ turn.root.T / units, U * per_matrix
+        root, job.warm.loadings = turn.hidden.root, turn.hidden.loadings * scale
+        matrices = turn.K / units, root @ root.T / units, U * per_matrix
         if (found := _as_iterate(model, at, *(M[upper[:2]] for M in matrices))) is not None:
             yield found
 
     wanted, last = job.goal / group.weight / 4, None
-    for count, last in enumerate(turns(S / units, limit / units, cost / units)):
+    F = job.warm.loadings
+    F = F / scale if F is not None and len(F) == q else None
+    for count, last in enumerate(turns(S / units, limit / units, cost / units, F)):
+        run.tell("the residual", last.residual, wanted)
         if run.seconds_left <= 0 or (count % TURNS_PER_STEP == 0 and not run.take_step()):
             break
         if last.residual <= wanted:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gengm._support.types import Array
 from gengm.compiled.compilation import Joint, is_relative
 from gengm.compiled.model import Cache, Model
 from gengm.data.moments import Data
@@ -29,13 +30,15 @@ class WarmStart:
     proximal: ProximalSteps | None = None
     admm: Admm | None = None
     swept: Swept | None = None
+    loadings: Array | None = None  # Of the hidden variables.
     # The data with some columns regressed out, or ``None`` where that does not help.
     regressed: dict[tuple[Data, bytes], Data | None] = field(default_factory=dict)
     relaxation_has_missed: bool = False
 
     def forget(self) -> None:
         """Drop all that depends on how a solve went, so that its failure harms no other."""
-        self.mixed = self.proximal = self.admm = self.swept = self.cache.scaled = None
+        self.mixed = self.proximal = self.admm = self.swept = self.loadings = None
+        self.cache.scaled = None
         self.relaxation_has_missed = False
 
 

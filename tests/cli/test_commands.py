@@ -182,6 +182,7 @@ def test_settings_reach_the_method(run, chain):
 def test_every_graph_estimator_has_a_method():
     base, public = gengm.graphs.GraphEstimator, vars(gengm.graphs)
     classes = {name for name, value in public.items() if isinstance(value, type)}
+    classes.remove("ModelGraph")  # Its model is written in Python.
     assert set(ESTIMATORS.values()) == {
         name for name in classes if base in public[name].__mro__[1:]
     }

@@ -165,7 +165,7 @@ def test_convergence_shows_each_history_and_flags_a_failure():
         (lambda model: plots.network([model]), "not a list"),
         (lambda model: plots.direct_links(model, [1, 2]), "2 values, but there are 4"),
         (lambda model: plots.genetic_map(model, [1], [0, 1, 2, 3]), "chromosomes has 1"),
-        (plots.selection, "GenGMCV or GenGMIC"),
+        (plots.selection, "a search, such as GenGMCV"),
         (plots.path, "solve_path"),
         (plots.convergence, "results of solve"),
     ],

@@ -18,7 +18,7 @@ from tests.cvx import correlations, latent
         (lambda: small.problem(), ("mixed",)),
         (lambda: gengm.Problem.from_moments(correlations(), lam=0.1), ("columns",)),
         (lambda: small.problem(links_penalty=pen.Nuclear()), ("proximal",)),
-        (lambda: latent()[0], ("admm",)),
+        (lambda: latent()[0], ("hidden",)),
         (lambda: small.problem(constraints=lambda A, T: [T <= 0]), ("relaxed",)),
         (lambda: small.problem(constraints=lambda A, T: [cp.sum(T) == 0]), ("admm",)),
         (lambda: small.problem(constraints=lambda A, T: [cp.sum(T) >= 5]), ("relaxed", "admm")),
@@ -36,8 +36,15 @@ def test_each_method_reaches_the_optimum_of_a_problem_that_it_takes(name):
         small.problem(X, Y),
         gengm.Problem.from_moments(correlations(), lam=0.1),
         small.problem(constraints=lambda A, T: [T <= 0]),
+        latent()[0],
+        gengm.Problem.from_moments(
+            correlations(),
+            lam=0.0,
+            constraints=lambda A, T: [0.1 * cp.norm1(A - np.eye(A.shape[0]))],
+        ),
     ]
-    problem = problems[{"columns": 1, "relaxed": 2, "rescaled": 2}.get(name, 0)]
+    taken = {"columns": 1, "relaxed": 2, "rescaled": 2, "hidden": 3, "entries": 4}
+    problem = problems[taken.get(name, 0)]
     if name == "rescaled":  # It goes on from a precision that a constraint has forced down.
         problem = problem.replace(constraints=lambda A, T: [cp.trace(A) <= 0.01])
     optimum = gengm.solve(problem, "clarabel", tol=1e-7)

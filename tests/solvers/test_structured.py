@@ -115,10 +115,9 @@ def as_variable(As, diagonal=False):
 
 
 @pytest.mark.parametrize("parts", [as_sum, as_variable, lambda As: as_variable(As, diagonal=True)])
-def test_the_turns_alone_solve_a_graph_with_hidden_variables(parts):
+def test_a_graph_with_hidden_variables_starts_with_the_turns(parts):
     scale = np.linspace(0.7, 1.5, 8)
     solution = assert_optimum([correlations() * np.outer(scale, scale)], [1.5], parts, "hidden")
-    assert solution.route == ("hidden",)
     assert 0 < min(map(np.linalg.matrix_rank, solution.parts.values())) < 8
 
 

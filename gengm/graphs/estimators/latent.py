@@ -117,7 +117,7 @@ def _judge(criterion: Criterion, setting: Setting) -> Outcome:
     R, (alpha, gamma) = criterion.samples[0].correlation, setting.values()
     for turn in turns(R, np.full(R.shape, alpha), gamma * np.eye(len(R))):
         if turn.residual < SETTLED * alpha:
-            return criterion([Graph(turn.K, turn.root.shape[1])])
+            return criterion([Graph(turn.K, turn.hidden.root.shape[1])])
     solution = solve(latent_model(R, alpha, gamma), tol=ROUGH * len(R))
     L = solution.parts["low_rank"]
     return criterion([Graph.less(solution.precision + L, L)])

@@ -62,9 +62,9 @@ def test_many_predictors_are_solved_on_working_sets_in_little_memory(penalty):
     assert peak < 8 * 3000**2 / 2
 
 
-def test_the_parts_have_exact_zeros_and_an_exact_rank():
-    solution = latent()[0].solve()
-    assert solution.route == ("admm",)
+@pytest.mark.parametrize("solver", ["admm", "hidden"])
+def test_the_parts_have_exact_zeros_and_an_exact_rank(solver):
+    solution = latent()[0].solve(solver)
     sharp = latent()[0].solve(tol=1e-10).parts
     sparse, low = solution.parts["sparse"], solution.parts["low"]
     assert ((sparse != 0) == (np.abs(sharp["sparse"]) > 1e-6)).all()
@@ -72,15 +72,16 @@ def test_the_parts_have_exact_zeros_and_an_exact_rank():
     assert np.abs(sparse - low - solution.precision).max() < 1e-12
 
 
-def test_a_new_value_of_a_parameter_goes_on_from_the_last_point():
+@pytest.mark.parametrize("solver", ["admm", "hidden"])
+def test_a_new_value_of_a_parameter_goes_on_from_the_last_point(solver):
     level = cp.Parameter(nonneg=True, value=0.3)
     model = latent(level=level)[0]
-    model.solve()
+    model.solve(solver)
     level.value = 0.3000001
-    moved = model.solve(max_iter=1)  # Far too few from a cold start.
+    moved = model.solve(solver, max_iter=1)  # Far too few from a cold start.
     assert moved.objective == pytest.approx(latent()[0].solve().objective, abs=2e-6)
     with pytest.warns(gengm.ConvergenceWarning):
-        latent()[0].solve(max_iter=1)
+        latent()[0].solve(solver, max_iter=1)
 
 
 def test_a_limit_leaves_a_true_gap_and_a_warning():
@@ -92,11 +93,12 @@ def test_a_limit_leaves_a_true_gap_and_a_warning():
         assert solution.lower_bound <= optimum < solution.objective
 
 
-def test_a_long_solve_says_how_far_it_is(monkeypatch):
+@pytest.mark.parametrize("solver", ["admm", "hidden"])
+def test_a_long_solve_says_how_far_it_is(monkeypatch, solver):
     lines = []
     monkeypatch.setattr("gengm.solvers.run.SILENCE", 0.0)
     monkeypatch.setattr(parallel, "announce", lines.append)
-    latent()[0].solve()
+    latent()[0].solve(solver)
     assert "the residual is" in lines[-1]
 
 

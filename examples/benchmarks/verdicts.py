@@ -1,0 +1,47 @@
+"""What a verdict costs beside a solve: on the optimum, and on the answer of another model."""
+
+import time
+from functools import partial
+
+import numpy as np
+from measure import QUICK, peak_bytes, row, timed
+from models import REAL, columns
+
+import gengm
+
+
+def graph(X, factor=1.0):
+    return gengm.Problem.from_moments(np.corrcoef(X.T), lam=0.2 * factor)
+
+
+def regression(X, factor=1.0):
+    q = max(X.shape[1] // 10, 2)
+    return gengm.Problem(X[:, q:], X[:, :q], mu=0.2 * factor, lam=0.05)
+
+
+def verdict_row(pose, size):
+    X = columns("stocks", size)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+
+    def solve():
+        return gengm.solve(pose(X))
+
+    def verify(answer):
+        return gengm.verify(pose(X), answer.precision, answer.direct_links)
+
+    seconds, optimum = timed(solve, clock=time.process_time)
+    slipped = gengm.solve(pose(X, 0.7), tol=1e-9)
+    works = [partial(verify, optimum), partial(verify, slipped)]
+    plain, diagnosed = (timed(work, clock=time.process_time)[0] / seconds for work in works)
+    memory = " and ".join(f"{peak_bytes(work) / peak_bytes(solve):.1f}×" for work in works)
+    measured = f"{plain:.1f}× a solve, {diagnosed:.0f}× with a diagnosis; memory {memory}"
+    met = plain <= 3 and diagnosed <= 30
+    return row(f"a verdict on a {pose.__name__} of {size} stocks", measured, "≤ 3×, ≤ 30×", met)
+
+
+def rows():
+    if not (REAL / "stocks.npz").exists():
+        return
+    for size in [10] if QUICK else [30, 100, 300]:
+        for pose in graph, regression:
+            yield verdict_row(pose, size)
