@@ -232,6 +232,18 @@ def scenario(runs):
         yield f"{label}: {tally['responses_held'] / (3 * runs):.1%} of runs found; {rates(tally)}"
 
 
+def contrast(data, runs):
+    """One response follows the difference of two predictors, which may be nearly collinear."""
+    tally, (n, p) = Counter(), data.X.shape
+    for rng in generators(runs, "contrast"):
+        truth = np.zeros((1, p), dtype=bool)
+        truth[0, pair := rng.choice(data.varying, 2, replace=False)] = True
+        difference = data.X[:, pair] @ [[1], [-1]]
+        y = difference / (difference.std() or 1) + 0.3 * rng.standard_normal((n, 1))
+        tally += judge(find(rng, data, y), truth)
+    yield rates(tally)
+
+
 def spectra(runs):
     data = markers(datasets.make_spectra(60, 100, n_test=0).X, structures.differences(100))
     hits = [len(find(rng, data, errors(rng, 60, 3))) > 0 for rng in generators(runs, "spectra")]
@@ -240,7 +252,7 @@ def spectra(runs):
 
 def main():
     on_markers, alone = (
-        (noise, links, power, chain, polygenic, unrelated, peaks),
+        (noise, links, power, chain, polygenic, unrelated, peaks, contrast),
         (scenario, spectra),
     )
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

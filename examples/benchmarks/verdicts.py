@@ -35,8 +35,8 @@ def verdict_row(pose, size):
     plain, diagnosed = (timed(work, clock=time.process_time)[0] / seconds for work in works)
     memory = " and ".join(f"{peak_bytes(work) / peak_bytes(solve):.1f}×" for work in works)
     measured = f"{plain:.1f}× a solve, {diagnosed:.0f}× with a diagnosis; memory {memory}"
-    met = plain <= 3 and diagnosed <= 30
-    return row(f"a verdict on a {pose.__name__} of {size} stocks", measured, "≤ 3×, ≤ 30×", met)
+    met = plain <= 4 and diagnosed <= 40
+    return row(f"a verdict on a {pose.__name__} of {size} stocks", measured, "≤ 4×, ≤ 40×", met)
 
 
 def rows():

@@ -7,7 +7,10 @@ import pandas as pd
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Indices
-from gengm.data.labels import check_rows
+from gengm.data.labels import check_rows, row_labels
+
+# Fewer labels than this name classes, such as species, and not samples.
+LEAST_SAMPLES = 10
 
 
 def as_groups(by: Any, X: Any, argument: str = "by") -> Any:
@@ -23,6 +26,24 @@ def as_groups(by: Any, X: Any, argument: str = "by") -> Any:
             f"Row {absent[0]} (counting from 0) has no group. Drop that row, or give it a label."
         )
     return labels
+
+
+def or_replicates(groups: Any, *tables: Any) -> Any:
+    """``groups``, or else the row labels of the ``tables`` if some of those stand twice.
+
+    Whole numbers without a name only count the rows, and repeat wherever tables were stacked.
+    """
+    index = next((index for index in map(row_labels, tables) if index is not None), None)
+    if groups is not None or index is None:
+        return groups
+    if index.name is None and pd.api.types.is_integer_dtype(index):
+        return None
+    codes, samples = pd.factorize(index.to_flat_index())
+    return (
+        index.to_flat_index()
+        if LEAST_SAMPLES <= len(samples) < len(index) and codes.min() >= 0
+        else None
+    )
 
 
 def rows_by_label(labels: Any) -> dict[Any, Indices]:

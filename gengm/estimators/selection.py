@@ -20,7 +20,7 @@ from gengm.estimators.observations import mean_square
 from gengm.estimators.specification import SHARED
 from gengm.estimators.training import Fit, Training
 from gengm.tuning import policy
-from gengm.tuning.folds import split
+from gengm.tuning.folds import groups_for, split
 from gengm.tuning.grids import as_grid, warn_at_edge
 from gengm.tuning.search import Fold, Step, best, table
 
@@ -94,7 +94,8 @@ class GenGMCV(GenGMSearch):
     betas : float or sequence
         On one data set β only re-labels η, so the default keeps it at 1.
     cv : int, splitter or iterable of (train, test)
-        A number means that many shuffled folds, which keep together any ``groups``.
+        A number means that many shuffled folds, which keep together any ``groups``, or
+        else the rows with the same label.
     scoring : "squared_error" or "likelihood"
         The mean squared error of the scaled responses, or −2 times the mean log-likelihood.
     one_se : bool
@@ -149,6 +150,7 @@ class GenGMCV(GenGMSearch):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to ``X`` (n, p) and ``y`` (n, q) or (n,); ``groups`` (n,) go to the splitter."""
         check_choice(self.scoring, "scoring", ("squared_error", "likelihood"))
+        groups = groups_for(self.cv, groups, X, y)
         with one_thread():
             whole = self._prepare(X, y, sample_weight, groups)
             rows, unit = self._rows, whole.y.scale

@@ -64,7 +64,8 @@ def discover(
     random_state : int, Generator or None
         The seed of the permutations.
     groups : labels of shape (n,), optional
-        Rows of one group, such as replicates of a sample, are not taken to be independent.
+        Rows of one group, such as replicates of a sample, are not taken to be independent. By
+        default those are the rows with the same label in a data frame's index.
     kinship : "auto", None or a matrix of shape (n, n)
         How alike the rows are by descent. By default it is estimated from ``X``, if that holds
         genotypes that show relatives. ``None`` takes the rows to be unrelated.

@@ -1,15 +1,17 @@
 """Stepwise selection of loci, with each step judged by permutation."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from gengm._support.types import Array
-from gengm.inference.scan import Scan, Term
+from gengm.inference import pairs
+from gengm.inference.scan import WINDOW_PRICE, Scan, Term
 from gengm.numerics.regression import DEPENDENT
 
 # Candidates lie within 3 LOD of the lead. With the customary 2, a weak link that only just passes
@@ -40,30 +42,54 @@ class _Choice(NamedTuple):
     rivals: Array
 
 
+class _Model(NamedTuple):
+    """Terms that all pass the ``threshold``, by the permutations of ``judge`` times ``tries``."""
+
+    choices: list[_Choice]
+    judge: Scan
+    tries: int
+    threshold: float
+
+    @property
+    def terms(self) -> list[Term]:
+        return [choice.term for choice in self.choices]
+
+    def moving(self, response: int) -> list[Term]:
+        """The terms whose total effect on this response passes too."""
+        return [
+            term
+            for term, scan, _, _ in self.choices
+            if pairs.evidence_of(scan, response, [term]) > self.threshold
+        ]
+
+
 def select(start: Scan, level: float, draws: int, rng: np.random.Generator) -> list[Locus]:
     """The loci that pass at ``level``, each given the others; none unless a first step passes."""
     openings = _openings(start)
     first = [len(openings) * _first_p_value(opening, draws, rng) for opening in openings]
     if min(first) > level:
         return []
-    terms = _forward(start, openings[np.argmin(first)], rng)
-    while terms:
-        choices = _rechoose(start, terms)
-        # The weakest term's permutations serve them all, since their scans differ by one column.
-        weakest = min(choices, key=lambda choice: choice.evidence)
-        judge, tries = weakest.scan, len(openings) if len(terms) == 1 else 1
-        if tries * judge.p_value(weakest.evidence, draws, rng) <= level:
-            break
-        terms = [choice.term for choice in choices if choice is not weakest]
-    else:
+    opening = openings[np.argmin(first)]
+
+    def search(terms: list[Term]) -> _Model | None:
+        more = _forward(start, terms, opening, rng)
+        return _backward(start, more, len(openings), level, draws, rng)
+
+    if (model := search([opening.best()])) is None:
         return []
-    threshold = float(np.quantile(judge.drawn, 1 - level / tries, method="higher"))
+    for response in range(start.residuals.shape[1]):
+        if (terms := _with_best_pair(start, model, response)) and (other := search(terms)):
+            model = min(model, other, key=partial(_cost, start, response))
+    choices, judge, tries, threshold = model
     peaks = np.where(start.total_evidence > threshold, start.total_evidence, np.nan)
     return [
         Locus(
-            c.term, _candidates(c, peaks), c.evidence, tries * judge.p_value(c.evidence, draws, rng)
+            choice.term,
+            _candidates(choice, peaks, _with_a_partner(start, model, choice)),
+            choice.evidence,
+            tries * judge.p_value(choice.evidence, draws, rng),
         )
-        for c in [*choices, *_overlooked(start, choices, threshold, level)]
+        for choice in [*choices, *_overlooked(start, choices, threshold, level)]
     ]
 
 
@@ -86,9 +112,8 @@ def _first_p_value(scan: Scan, draws: int, rng: np.random.Generator) -> float:
     return p_value if p_value == 1 / (few + 1) else scan.p_value(evidence, draws, rng)
 
 
-def _forward(start: Scan, judge: Scan, rng: np.random.Generator) -> list[Term]:
-    """The best term of ``judge``, then more. One that beats all its draws needs no new ones."""
-    terms = [judge.best()]
+def _forward(start: Scan, terms: list[Term], judge: Scan, rng: np.random.Generator) -> list[Term]:
+    """These terms, then more. One that beats all the draws of ``judge`` needs no new ones."""
     while (rest := start.given(terms)).testable:
         if (evidence := rest.evidence.max()) <= max(judge.drawn):
             judge = rest
@@ -96,6 +121,46 @@ def _forward(start: Scan, judge: Scan, rng: np.random.Generator) -> list[Term]:
                 break
         terms = [*terms, rest.best()]
     return terms
+
+
+def _backward(
+    start: Scan,
+    terms: list[Term],
+    openings: int,
+    level: float,
+    draws: int,
+    rng: np.random.Generator,
+) -> _Model | None:
+    """Drop the weakest term until all pass. A single term pays for each of the ``openings``."""
+    while terms:
+        choices = _rechoose(start, terms)
+        # The weakest term's permutations serve them all, since their scans differ by one column.
+        weakest = min(choices, key=lambda choice: choice.evidence)
+        judge, tries = weakest.scan, openings if len(terms) == 1 else 1
+        if tries * judge.p_value(weakest.evidence, draws, rng) <= level:
+            threshold = np.quantile(judge.drawn, 1 - level / tries, method="higher")
+            return _Model(choices, judge, tries, float(threshold))
+        terms = [choice.term for choice in choices if choice is not weakest]
+    return None
+
+
+def _with_best_pair(start: Scan, model: _Model, response: int) -> list[Term]:
+    """Another start: the best pair in place of the terms that move a response, if it is new."""
+    if len(moving := model.moving(response)) < 2:
+        return []
+    others = [term for term in model.terms if term not in moving]
+    scan = start.given(others)
+    pool = np.flatnonzero(np.any([scan.alike(term)[:, 0] for term in moving], axis=0))
+    found = pairs.partners(scan, response, pool, pool)
+    at = found.evidence.argmax()
+    pair = [(int(pool[at]),), (int(found.best[at]),)]
+    return [] if set(pair) <= set(moving) else [*others, *pair]
+
+
+def _cost(start: Scan, response: int, model: _Model) -> tuple[int, float]:
+    """The fewer terms explain a response the better, and then the closer their fit."""
+    price = WINDOW_PRICE * sum(len(term) > 1 for term in model.terms)
+    return len(model.terms), price - pairs.evidence_of(start, response, model.terms)
 
 
 def _rechoose(start: Scan, terms: list[Term]) -> list[_Choice]:
@@ -112,8 +177,10 @@ def _rechoose(start: Scan, terms: list[Term]) -> list[_Choice]:
             terms[k], settled = rival, 0
             tried.add(chosen)
         k, settled = (k + 1) % len(terms), settled + 1
-    pairs = zip(terms, scans, strict=True)
-    return [_Choice(term, s, s.evidence_for(term), s.evidence[:, 0]) for term, s in pairs]
+    return [
+        _Choice(term, scan, scan.evidence_for(term), scan.evidence[:, 0])
+        for term, scan in zip(terms, scans, strict=True)
+    ]
 
 
 def _overlooked(
@@ -138,8 +205,25 @@ def _overlooked(
             yield _Choice((j,), scan, rivals[j], rivals)
 
 
-def _candidates(choice: _Choice, peaks: Array) -> list[int]:
-    """The lead, and then all the predictors that could stand for it, best first.
+def _with_a_partner(start: Scan, model: _Model, choice: _Choice) -> Iterator[int]:
+    """The predictors that could stand for a term, if a correlated one moved too."""
+    term = choice.term
+    response = int(choice.scan.total_evidence[list(term)].max(axis=0).argmax())
+    if term not in (moving := model.moving(response)):
+        return
+    for partner in set(moving) - {term}:
+        scan = start.given([other for other in model.terms if other not in (term, partner)])
+        first, second = (np.flatnonzero(scan.alike(own)[:, 0]) for own in (term, partner))
+        if not np.isin(first, second).any():
+            continue
+        slope = pairs.left_of(choice.scan, [term])[:, 0] @ choice.scan.residuals[:, response]
+        signs = slope * start.X.rows[first] @ pairs.left_of(scan, [term])[:, 0]
+        evidence = pairs.partners(scan, response, first, second, signs).evidence
+        yield from first[evidence >= pairs.evidence_of(scan, response, [term, partner]) - DROP]
+
+
+def _candidates(choice: _Choice, peaks: Array, more: Iterable[int]) -> list[int]:
+    """The lead, and then all the predictors that could stand for it, and ``more``, best first.
 
     Among them is each response's own best predictor there, if its evidence is in ``peaks`` (p, q).
     """
@@ -148,4 +232,6 @@ def _candidates(choice: _Choice, peaks: Array) -> list[int]:
     highest = np.fmax.reduce(peaks[alike], initial=-np.inf)
     close = (rivals[alike] >= evidence - DROP) | (peaks[alike] >= highest - 1e-6).any(axis=1)
     lead = max(term, key=rivals.__getitem__)
-    return sorted(np.union1d(term, alike[close]).tolist(), key=lambda j: (j != lead, -rivals[j]))
+    return sorted(
+        np.union1d([*term, *more], alike[close]).tolist(), key=lambda j: (j != lead, -rivals[j])
+    )

@@ -18,6 +18,7 @@ from gengm.data.covariates import (
     structure_without,
     unit_columns,
 )
+from gengm.data.groups import or_replicates
 from gengm.data.labels import (
     Label,
     Names,
@@ -62,7 +63,7 @@ def as_study(X: Any, Y: Any, structure: Any, covariates: Any, groups: Any, kinsh
     names, responses = distinct_names(X), distinct_names(Y)
     check_rows(X=X, Y=Y, covariates=covariates, groups=groups)
     index = next((i for i in map(row_labels, (X, Y)) if i is not None), None)
-    classes = classes_of(X)
+    classes, replicates = classes_of(X), or_replicates(None, X, Y)
     coding, X, Z = separate(X, covariates)
     Y = as_responses(Y, "Y")
     for label, part in {"Y": Y, "groups": groups}.items():
@@ -77,6 +78,8 @@ def as_study(X: Any, Y: Any, structure: Any, covariates: Any, groups: Any, kinsh
     if classes is not None and (places is None or is_x(places[0]).any()):
         Z = np.hstack([Z, classes])
         notes = ("The findings are adjusted for sex and direction, as the X chromosome needs.",)
+    if groups is None and (groups := replicates) is not None:
+        notes += ("Rows with the same label are taken for replicates of one sample.",)
     study = Study(
         X,
         Y,

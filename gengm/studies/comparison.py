@@ -29,6 +29,7 @@ from gengm.studies.graph_scores import GRAPHS
 from gengm.studies.results import Comparison
 from gengm.studies.scores import REGRESSIONS, Measures, Score, score
 from gengm.studies.trials import Draw, Trial, seed_for, seeded, simulations, splits
+from gengm.tuning.folds import groups_for
 
 Methods = Mapping[str, Any]
 
@@ -181,6 +182,7 @@ def _draws(
         if cv is not None or groups is not None:
             raise Refusal("cv and groups split a data set. For a scenario, give repeats.")
         return simulations(data, count, seed)
+    groups = groups_for(cv, groups, *data[:2])
     if cv is None:
         cv = (ShuffleSplit if groups is None else GroupShuffleSplit)(count, test_size=0.25)
     elif repeats is not None:

@@ -7,6 +7,14 @@ from sklearn.model_selection import GroupKFold, KFold, check_cv
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices
+from gengm.data.groups import or_replicates
+
+
+def groups_for(cv: Any, groups: Any, *tables: Any) -> Any:
+    """``groups``, or else any replicates in the ``tables``, unless a splitter decides the folds."""
+    return (
+        or_replicates(groups, *tables) if cv is None or isinstance(cv, int | np.integer) else groups
+    )
 
 
 def split(
@@ -14,7 +22,9 @@ def split(
 ) -> list[tuple[Indices, Indices]]:
     """Training and test rows. A number means shuffled folds that keep ``groups`` together."""
     try:
-        if isinstance(cv, int | np.integer):
+        if cv is None and groups is not None:
+            cv = GroupKFold()
+        elif isinstance(cv, int | np.integer):
             cv = (KFold if groups is None else GroupKFold)(
                 cv, shuffle=True, random_state=random_state
             )

@@ -28,7 +28,12 @@ def is_decided(seed):
     draw, rng = Draw.of(seed), np.random.default_rng(seed)
     model = draw.model()
     with warnings.catch_warnings(action="ignore", category=gengm.ConvergenceWarning):
-        solution = model.solve()
+        try:
+            solution = model.solve()
+        except gengm.Refusal as refusal:
+            if "only approximates by" in str(refusal):  # CVXPY rounds an exponent of 1.9995 to 2.
+                return False
+            raise
     point, noise = (solution.precision, solution.direct_links), 1e-9
     least = min(draw.objective(*other) for other in challengers(draw, solution, rng))
     assert solution.lower_bound <= least + noise

@@ -40,7 +40,7 @@ def test_each_method_reaches_the_optimum_of_a_problem_that_it_takes(name):
         gengm.Problem.from_moments(
             correlations(),
             lam=0.0,
-            constraints=lambda A, T: [0.1 * cp.norm1(A - np.eye(A.shape[0]))],
+            constraints=lambda A, T: [0.1 * cp.norm1(A), 0.1 * cp.sum_squares(A)],
         ),
     ]
     taken = {"columns": 1, "relaxed": 2, "rescaled": 2, "hidden": 3, "entries": 4}

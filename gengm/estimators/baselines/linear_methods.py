@@ -18,7 +18,7 @@ from gengm.penalties import L1, Group, Penalty
 from gengm.problem import Problem
 from gengm.solvers import walk
 from gengm.solvers.run import Run
-from gengm.tuning.folds import split
+from gengm.tuning.folds import groups_for, split
 from gengm.tuning.grids import as_grid, warn_at_edge
 from gengm.tuning.search import Fold, Outcome, Path, Patience, Setting, Step, best, search, table
 
@@ -64,6 +64,7 @@ class Baseline(LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to ``X`` (n, p) and ``y`` (n, q) or (n,); ``groups`` (n,) go to the splitter."""
+        groups = groups_for(self.cv, groups, X, y)
         rows = self._observations(X, y, sample_weight, groups)
         as_matrix(named(rows.Y, rows.y_names), "y")  # Only the graphical model fills in responses.
         xs, ys = rows.scaled(self.standardize)
