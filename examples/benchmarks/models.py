@@ -53,6 +53,13 @@ def published(module, name, groups):
     return model.solve()
 
 
+def slope_row(module, size):
+    groups = module["split"]("slope", columns("stocks", size))
+    seconds, solution = timed(lambda: published(module, "slope", groups))
+    met = solution.converged and seconds < 5
+    return row(f"SLOPE, {size} stocks", f"{seconds:.2f} s", "< 5 s", met)
+
+
 def published_rows(module, data, size):
     ratios, proved = {}, True
     for name in [name for name in module["MODELS"] if name != "slope"][: 1 if QUICK else None]:
@@ -218,4 +225,5 @@ def rows():
     for data in sets[: 1 if QUICK else None]:
         for size in (10,) if QUICK else (30, 100):
             yield from published_rows(module, data, size)
+    yield slope_row(module, 10 if QUICK else 100)
     yield from map(large_row, () if QUICK else ("latent", "hub"))

@@ -58,7 +58,7 @@ def program_rows(module):
 def plain_form_row(module, size):
     ratios = {}
     for name in [*module["MODELS"]][: 1 if QUICK else None]:
-        groups = module["data"](name, min(size, 12) if name == "slope" else size)
+        groups = module["data"](name, size)
         plain = seconds_of(partial(module["plain"], name, groups), 3, method="gengm")[0]
         posed = timed(partial(published, module, name, groups), 3, False, time.process_time)[0]
         ratios[name] = plain / posed

@@ -632,6 +632,7 @@ CONES = (
     "norm",
     "square",
     "nuclear norm",
+    "sorted norm",
 )
 
 
@@ -643,6 +644,7 @@ class Cone(NamedTuple):
     weight: float
     height: int
     source: int
+    profile: Doubles | None = None  # A sorted norm's weights, for its largest entry first.
 
     @staticmethod
     def all(file: File, rows: int, sources: int) -> list["Cone"]:
@@ -652,11 +654,14 @@ class Cone(NamedTuple):
         weights = file.real("cones.weight", kinds.shape, 0)
         origins = file.whole("cones.source", kinds.shape, 0, sources)
         require(sizes.sum() == rows, "the cones do not cover the rows")
-        cones, start = [], 0
+        cones, start = list[Cone](), 0
         columns = (values.tolist() for values in (kinds, sizes, weights, heights, origins))
         for kind, size, weight, height, source in zip(*columns, strict=True):
             cone = Cone(CONES[kind], np.arange(start, start + size), weight, height, source)
             require(cone.is_well_formed(), f"a {cone.kind} cone has the wrong size")
+            if cone.kind == "sorted norm":
+                profile = file.real(f"cones.profile.{len(cones)}", (size,), 0)
+                cone = cone._replace(profile=np.sort(profile)[::-1])
             cones.append(cone)
             start += size
         return cones
@@ -671,7 +676,7 @@ class Cone(NamedTuple):
             return size == 3
         if self.kind == "power":
             return size == 3 and 0 < self.weight < 1
-        return size == 1 or self.kind in ("second-order", "norm")
+        return size == 1 or self.kind in ("second-order", "norm", "sorted norm")
 
     def value(self, s: Balls) -> arb:
         """At most this, or `NOTHING` unless s is proved to lie in the cone."""
@@ -681,6 +686,8 @@ class Cone(NamedTuple):
             return self.weight * (s[0] * s[0])
         if self.kind == "nuclear norm":
             return self.weight * nuclear_norm(s.reshape(-1, self.height))
+        if self.profile is not None:
+            return self.weight * total(balls(self.profile) * falling(s))
         is_settled = self.kind == "zero"  # By `Equations`.
         return ZERO if is_settled or self.holds(s) else NOTHING
 
@@ -693,6 +700,9 @@ class Cone(NamedTuple):
         if self.kind in ("norm", "nuclear norm"):
             size = length(y) if self.kind == "norm" else spectral_norm(y.reshape(-1, self.height))
             return ZERO if size <= self.weight else NOTHING
+        if self.profile is not None:  # No k entries together may exceed the k largest weights.
+            spare = np.cumsum(self.weight * balls(self.profile) - falling(y))
+            return ZERO if all(left >= 0 for left in spare) else NOTHING
         if self.kind == "exponential":  # The dual cones are these images of the cones.
             y = np.array([y[0] - y[1], -y[0], y[2]])
         elif self.kind == "power":
@@ -1057,6 +1067,11 @@ def above(values: Balls) -> Doubles:
 def length(values: Balls) -> arb:
     """At least the Euclidean norm."""
     return values[0].abs_upper() if len(values) == 1 else total(values * values).abs_upper().sqrt()
+
+
+def falling(values: Balls) -> Balls:
+    """At least the sizes of the entries, from the largest down."""
+    return balls(np.sort(above(values))[::-1])
 
 
 def nuclear_norm(M: Balls) -> arb:

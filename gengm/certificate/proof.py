@@ -129,6 +129,7 @@ def _form(model: Model) -> dict[str, Any]:
         "cones.size": cones.size,
         "cones.weight": cones.weight,
         "cones.height": cones.height,
+        **{f"cones.profile.{k}": profile for k, _, profile in cones.sorted_norms()},
         "cones.source": form.source,
         "terms.name": np.array([source.name for source in model.sources], str),
         "terms.text": np.array([source.text for source in model.sources], str),

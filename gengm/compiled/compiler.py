@@ -274,12 +274,12 @@ def _unmarked(
     is_other[first] = False
     stays, cones, rows = np.ones(len(form.cones.size), bool), [], []
     by_column = form.M.tocsc() if marks else form.M
-    for variable, kind, height in marks:
+    for variable, kind, height, profiles in marks:
         at = arrays.place(variable)
         assert at is not None, "an equality holds each mark"
         ends = by_column.indptr[at[0] : at[-1] + 2]
         rows.append(by_column.indices[ends[0] : ends[-1]])
-        cones.append(Cones.of(kind, np.diff(ends), form.c[at], height))
+        cones.append(replace(Cones.of(kind, np.diff(ends), form.c[at], height), profiles=profiles))
         is_other[at] = False
         stays[rows[-1]] = False  # The equalities come first, each a cone of one row.
     order = np.concatenate([np.flatnonzero(stays[form.cones.of_row]), *rows])

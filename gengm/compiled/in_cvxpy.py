@@ -30,6 +30,11 @@ def cones_in_cvxpy(cones: Cones, rows_at: Any, small: bool = False) -> list[Any]
         matrices = (batch(own.reshape(-1, cones.height[at[0]])) for own in rows)
         values = map(nuclear_norm if small else cp.normNuc, matrices)
         parts += [weight * norm for weight, norm in zip(cones.weight[at], values, strict=True)]
+    for k, own, profile in cones.sorted_norms():
+        # CVXPY's form is loose along a weight that every entry has, so that goes apart.
+        sizes, rest = cp.abs(rows_at(np.r_[own])), profile[profile > profile[-1]] - profile[-1]
+        norm = profile[-1] * cp.sum(sizes) + (cp.dotsort(sizes, rest) if len(rest) else 0)
+        parts.append(cones.weight[k] * norm)
     for _, rows in cones.alike(kinds.SECOND_ORDER):
         parts.append(cp.SOC(rows_at(rows[:, 0]), batch(rows[:, 1:]), axis=1))
     for at, rows in cones.alike(kinds.SEMIDEFINITE):

@@ -19,7 +19,7 @@ from gengm.expressions.evaluation import Evaluation
 from gengm.expressions.internals import Atom, Node
 from gengm.expressions.multiples import factored
 from gengm.numerics.linalg import root
-from gengm.numerics.projections import NORM, NUCLEAR, SQUARE
+from gengm.numerics.projections import NORM, NUCLEAR, SORTED, SQUARE
 
 # matrix_frac of m columns is one semidefinite cone of side q + m, whose cost to an interior-point
 # method grows as the sixth power of that side. A sum over small groups has the same value.
@@ -52,6 +52,7 @@ class Mark(NamedTuple):
     variable: cp.Variable
     kind: int
     height: int
+    profiles: tuple[Array, ...]
 
 
 @dataclass
@@ -96,6 +97,8 @@ class Rewriter:
         if atom.kind == "perspective":
             return self._perspective(atom)
         is_real = not any(arg.is_complex() for arg in atom.args)
+        if is_real and is_added and (whole := self._sorted_norm(atom)) is not None:
+            return whole
         if is_real and (plainer := self._plainer(node, atom)) is not None:
             return self(plainer, is_added)
         if is_real and is_added and (whole := self._whole(node, atom)) is not None:
@@ -175,6 +178,16 @@ class Rewriter:
                 return cp.sum(self._mark(x, x.shape, SQUARE), atom.axis, atom.keepdims) / divisor
         return None
 
+    def _sorted_norm(self, atom: Atom) -> Node | None:
+        """What stands for a `dotsort` of the sizes of a real affine x, with no negative weight."""
+        if atom.kind != "dotsort" or (sizes := internals.describe(atom.args[0])).kind != "abs":
+            return None
+        x, weights = sizes.args[0], np.sort(self.value(atom.args[1]), axis=None)[::-1]
+        if not x.is_affine() or x.is_complex() or x.ndim > 2 or weights[-1] < 0 or not weights[0]:
+            return None
+        profile = np.pad(weights / weights[0], (0, x.size - len(weights)))
+        return weights[0] * self._mark(x, (), SORTED, profiles=(profile,))
+
     def _tilted(self, first: Node, second: Node) -> Node | None:
         """The larger of two opposite multiples of an affine x, as multiples of |x| and of x."""
         if not second.is_affine():
@@ -195,7 +208,14 @@ class Rewriter:
         moduli = cp.reshape(self._mark(pairs, (1, x.size), NORM), x.shape, "F")
         return moduli if atom.kind == "abs" else cp.sum(moduli, atom.axis, atom.keepdims)
 
-    def _mark(self, x: Node, shape: tuple[int, ...], kind: int, height: int = 0) -> cp.Variable:
+    def _mark(
+        self,
+        x: Node,
+        shape: tuple[int, ...],
+        kind: int,
+        height: int = 0,
+        profiles: tuple[Array, ...] = (),
+    ) -> cp.Variable:
         """A variable of ``shape``, whose entries each stand for those that they spread on."""
         variable = cp.Variable(shape)
         spread: Node = variable
@@ -203,7 +223,7 @@ class Rewriter:
             groups = np.arange(variable.size).reshape(shape, order="F") + np.zeros(x.shape, int)
             spread = cp.reshape(cp.vec(variable, "F")[groups.ravel("F")], x.shape, "F")
         self.constraints.append(cp.Zero(self(x) - spread))
-        self.marks.append(Mark(variable, kind, height))
+        self.marks.append(Mark(variable, kind, height, profiles))
         return variable
 
 

@@ -1,4 +1,4 @@
-"""A sum of simple convex functions of consecutive rows: six cones, and three norms.
+"""A sum of simple convex functions of consecutive rows: six cones, three norms and squares.
 
     ZERO          s = 0                       NORM     weight·‖s‖, which on one row is weight·|s|
     NONNEGATIVE   s ≥ 0                       SQUARE   weight·s²
@@ -6,6 +6,7 @@
     SEMIDEFINITE  S ⪰ 0, where s holds the upper triangle by rows, times √2 off the diagonal
     EXPONENTIAL   s₁·exp(s₀/s₁) ≤ s₂
     POWER         s₀^weight·s₁^(1 − weight) ≥ |s₂|
+    SORTED        weight·Σ profileₖ·|s|₍ₖ₎, with the sizes and the profile both in falling order
 
 Each is called a cone below. It lies above ``−yᵀs`` for every y in its dual set: the dual cone, or
 the ball of radius ``weight`` in the dual norm. A square lies above ``−ys − y²/(4·weight)``.
@@ -14,11 +15,13 @@ the ball of radius ``weight`` in the dual norm. A square lies above ``−ys − 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.linalg import lapack
+from scipy.optimize import isotonic_regression
 
 from gengm._support.cached import cached
 from gengm._support.types import Array, Indices, Mask
@@ -31,6 +34,7 @@ from gengm.numerics.projections import (
     POWER,
     SECOND_ORDER,
     SEMIDEFINITE,
+    SORTED,
     SQUARE,
     ZERO,
     prox_of_vectors,
@@ -47,12 +51,17 @@ UNLIMITED = 1e300  # LAPACK takes no infinite end for a range of eigenvalues.
 
 @dataclass(frozen=True, eq=False)
 class Cones:
-    """Cone k has ``size[k]`` rows. If they hold a matrix, that has ``height[k]`` rows."""
+    """Cone k has ``size[k]`` rows. If they hold a matrix, that has ``height[k]`` rows.
+
+    ``profiles`` has an array for each sorted norm in turn, which falls from 1 and is never
+    negative.
+    """
 
     kind: Indices
     size: Indices
     weight: Array
     height: Indices
+    profiles: tuple[Array, ...] = ()
 
     @classmethod
     def of(
@@ -74,11 +83,15 @@ class Cones:
             np.concatenate([part.size for part in parts]),
             np.concatenate([part.weight for part in parts]),
             np.concatenate([part.height for part in parts]),
+            tuple(profile for part in parts for profile in part.profiles),
         )
 
     def take(self, chosen: Mask) -> "Cones":
         """The ``chosen`` cones."""
-        return Cones(self.kind[chosen], self.size[chosen], self.weight[chosen], self.height[chosen])
+        profiles = tuple(compress(self.profiles, chosen[self.kind == SORTED]))
+        return Cones(
+            self.kind[chosen], self.size[chosen], self.weight[chosen], self.height[chosen], profiles
+        )
 
     def times(self, factor: Array | float) -> "Cones":
         """These with each norm and square multiplied by ``factor``."""
@@ -125,6 +138,12 @@ class Cones:
         """The cones of these ``kinds`` in batches of one shape: their numbers, and their rows."""
         return (batch for kind in kinds for batch in self._batches.get(kind, ()))
 
+    def sorted_norms(self) -> Iterator[tuple[int, slice, Array]]:
+        """The number, the rows and the profile of each."""
+        numbers = np.flatnonzero(self.kind == SORTED).tolist() if self.profiles else []
+        for k, profile in zip(numbers, self.profiles, strict=True):
+            yield k, slice(self.starts[k], self.ends[k]), profile
+
     @cached
     def _batches(self) -> dict[int, list[tuple[Indices, Indices]]]:
         batches: dict[int, list[tuple[Indices, Indices]]] = {}
@@ -148,6 +167,8 @@ class Cones:
         sizes[self.kind == SQUARE] **= 2
         for at, rows in self.alike(NUCLEAR):
             sizes[at] = np.linalg.svd(self._rectangles(s[rows], at), compute_uv=False).sum(axis=1)
+        for k, own, profile in self.sorted_norms():
+            sizes[k] = profile @ _falling(np.abs(s[own]))
         return np.where(self.is_cost, self.weight * sizes, 0.0)
 
     def prox(self, v: Array, stiffness: Array) -> Array:
@@ -159,6 +180,8 @@ class Cones:
             left, values, right = np.linalg.svd(self._rectangles(v[rows], at), full_matrices=False)
             values = np.maximum(values - (self.weight[at] / stiffness[at])[:, None], 0.0)
             s[rows] = ((left * values[:, None]) @ right).reshape(rows.shape)
+        for k, own, profile in self.sorted_norms():
+            s[own] = _shrunk_by_rank(v[own], self.weight[k] / stiffness[k] * profile)
         return s
 
     def _rectangles(self, values: Array, at: Indices) -> Array:
@@ -193,10 +216,14 @@ class Cones:
         """
         radius = radius + 4 * EPS * np.abs(s)
         with np.errstate(all="ignore"):
+            for k, own, profile in self.sorted_norms() if dual else ():
+                if not _is_dominated(np.abs(s[own]) + radius[own], self.weight[k] * profile):
+                    return False
             return all(
                 self._holds(kind, at, s[rows], radius[rows], dual)
                 for kind, batches in self._batches.items()
                 for at, rows in batches
+                if kind != SORTED
             )
 
     def _holds(self, kind: int, at: Indices, s: Array, radius: Array, dual: bool) -> bool:
@@ -278,6 +305,26 @@ def _positive_pairs(matrix: Array) -> tuple[Array, Array]:
             return values[:count], vectors[:, :count]
     values, vectors = eigen(matrix)
     return values[values > 0], vectors[:, values > 0]
+
+
+def _falling(values: Array) -> Array:
+    return np.sort(values)[::-1]
+
+
+def _shrunk_by_rank(v: Array, cuts: Array) -> Array:
+    """Cut the k-th largest size by ``cuts[k]``, and pool sizes that would change places.
+
+    That is the proximal map of a sorted norm (Bogdan and others, 2015).
+    """
+    order, sizes = np.argsort(-np.abs(v)), np.empty(len(v))
+    sizes[order] = isotonic_regression(np.abs(v[order]) - cuts, increasing=False).x
+    return np.sign(v) * np.maximum(sizes, 0.0)
+
+
+def _is_dominated(sizes: Array, limits: Array) -> bool:
+    """Whether the k largest ``sizes`` are proved to sum to at most the first k ``limits``."""
+    up = 1 + 2 * (len(sizes) + 1) * EPS  # It covers the rounding of both sums.
+    return bool((up * np.cumsum(_falling(sizes)) <= np.cumsum(limits)).all())
 
 
 def _norms(rows: Array) -> Array:

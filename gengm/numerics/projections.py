@@ -7,8 +7,10 @@ import numpy as np
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
 
-# The six cones, and three costs that have a proximal map. `Cones` defines them.
-ZERO, NONNEGATIVE, SECOND_ORDER, SEMIDEFINITE, EXPONENTIAL, POWER, NORM, SQUARE, NUCLEAR = range(9)
+# The six cones, and four costs that have a proximal map. `Cones` defines them.
+KINDS = range(10)
+ZERO, NONNEGATIVE, SECOND_ORDER, SEMIDEFINITE, EXPONENTIAL, POWER = KINDS[:6]
+NORM, SQUARE, NUCLEAR, SORTED = KINDS[6:]
 BISECTIONS = 60  # They narrow an interval to its last bit.
 # `_exponential` bisects on asinh(r) up to this size, at which 1/r is lost in rounding.
 WIDEST = 50.0
@@ -18,7 +20,7 @@ WIDEST = 50.0
 def prox_of_vectors(
     v: Array, kind: Indices, ends: Indices, weight: Array, stiffness: Array
 ) -> Array:
-    """`Cones.prox`, with the rows of matrices left as they are."""
+    """`Cones.prox`, with the rows of matrices and sorted norms left as they are."""
     s, first = v.copy(), 0
     for k, end in enumerate(ends):
         if kind[k] == NORM:

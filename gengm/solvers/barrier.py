@@ -42,11 +42,17 @@ BEYOND = 1e-4  # The path ends at this share of the μ that should be enough.
 ARMIJO = 0.01  # The share of the promised fall that a step must achieve.
 
 
+def can_smooth(model: Model) -> bool:
+    """Whether each of its cones has a barrier. A sorted norm has none."""
+    return not model.form.cones.profiles
+
+
 def suits(model: Model) -> bool:
-    """Whether dense Newton steps are affordable."""
+    """Whether dense Newton steps are possible and affordable."""
     rows, columns = model.form.M.shape
     of_cones = float((model.form.cones.size**2.0).sum()) * columns
-    return (rows + model.width + columns) * columns**2 + of_cones <= MAX_WORK
+    work = (rows + model.width + columns) * columns**2 + of_cones
+    return can_smooth(model) and work <= MAX_WORK
 
 
 def centre(model: Model, x: Array, run: Run) -> Array | None:

@@ -5,7 +5,7 @@ import numpy as np
 from gengm._support.types import Array
 from gengm.numerics.form import Form
 from gengm.numerics.normal import normal_solver
-from gengm.numerics.projections import NONNEGATIVE, NUCLEAR, SEMIDEFINITE, SQUARE
+from gengm.numerics.projections import NONNEGATIVE, NUCLEAR, SEMIDEFINITE, SORTED, SQUARE
 
 # An entry that the projection shrinks below this share and this size was meant to vanish.
 VANISHED_SHARE, VANISHED_SIZE = 1e-6, 1e-14
@@ -18,11 +18,13 @@ def cleaned(form: Form, x: Array, s: Array) -> Array:
     single = np.flatnonzero(form.lengths == 1)  # The rows that hold one entry of x.
     column, entry = M.indices[M.indptr[single]], M.data[M.indptr[single]]
 
-    # A matrix of entries takes its rank from s, and a cone that s leaves at zero stays there.
-    is_matrix = np.isin(cones.kind, (SEMIDEFINITE, NUCLEAR)) & (cones.largest(form.lengths) == 1)
+    # A matrix of entries takes its rank from s, and a sorted norm its zeros and ties. A cone that s
+    # leaves at zero stays there.
+    is_copied = np.isin(cones.kind, (SEMIDEFINITE, NUCLEAR, SORTED))
+    is_copied &= cones.largest(form.lengths) == 1
     tight = ((cones.lengths(s) == 0) & (cones.kind != SQUARE))[cones.of_row]
     loose = np.ones(len(x), bool)
-    for rows in (is_matrix[cones.of_row], tight):
+    for rows in (is_copied[cones.of_row], tight):
         at = rows[single]
         x[column[at]] = (form.b - s)[single[at]] / entry[at]
         loose[column[at]] = False

@@ -88,6 +88,10 @@ def _is_not_entrywise(target: Target) -> bool:
     return not _is_entrywise(target)
 
 
+def _has_barriers(target: Target) -> bool:
+    return _built_in(target) is not None or barrier.can_smooth(target.model)
+
+
 def _is_small(target: Target) -> bool:
     if (problem := _built_in(target)) is None:
         return barrier.suits(target.model)
@@ -161,7 +165,9 @@ METHODS = (
     # where those of "admm" would change with every precision. See the manual's page on solvers.
     Method("proximal", _proximal, _has_proximal_maps, is_automatic=_is_not_entrywise),
     Method("admm", partial(in_better_basis, on_model.by_admm), is_automatic=_is_not_entrywise),
-    Method("barrier", partial(_on_own_rows, on_model.by_barrier), is_automatic=_is_small),
+    Method(
+        "barrier", partial(_on_own_rows, on_model.by_barrier), _has_barriers, is_automatic=_is_small
+    ),
     Method("rescaled", on_model.by_rescaled_admm, _is_users_model, lambda t: not _is_small(t)),
     Method("interior", _clarabel, is_automatic=_is_not_entrywise),
     Method("newton", partial(repeated, newton_step), _has_newton_steps),

@@ -9,7 +9,7 @@ from gengm.certificate.witness import Prices
 from gengm.compiled.model import ModelPoint
 from gengm.numerics.form import Form
 from gengm.numerics.linalg import EPS
-from gengm.numerics.projections import NONNEGATIVE, NORM, NUCLEAR, SQUARE, ZERO
+from gengm.numerics.projections import KINDS, NONNEGATIVE, NORM, SQUARE, ZERO
 
 
 def prices_at(point: ModelPoint, tight: Array | float = 0.0) -> Prices:
@@ -57,4 +57,4 @@ def families_of(form: Form) -> Indices:
     """A number for each cone, which those of one source and kind share. Single rows come first."""
     cones, sources = form.cones, form.source.max(initial=0) + 2  # One of them is −1, for none.
     keys = (cones.size > 1).astype(np.intp), form.source + 1, cones.kind
-    return np.ravel_multi_index(keys, (2, sources, NUCLEAR + 1))
+    return np.ravel_multi_index(keys, (2, sources, len(KINDS)))

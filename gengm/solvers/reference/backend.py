@@ -53,6 +53,7 @@ def require_size(model: Model, solver: str) -> None:
 
     for at in np.flatnonzero(cones.kind == NUCLEAR):
         entries += of_matrix_frac(*sorted((cones.height[at], cones.size[at] // cones.height[at])))
+    entries += sum(3 * len(profile) * np.sum(profile > profile[-1]) for profile in cones.profiles)
     for group in model.likelihoods:
         problem, q = group.problem, group.problem.q
         p = problem.p if fixed_links(problem) is None else q
