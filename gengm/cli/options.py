@@ -42,12 +42,16 @@ def _not_zero(value: int) -> int:
 
 
 Data = Annotated[
-    Path, Argument(metavar="DATA", help="A CSV, text, Excel or .rds table, with column names.")
+    Path,
+    Argument(metavar="DATA", help="A CSV, text, Excel, R, SPSS or Stata table, with column names."),
 ]
 Responses = Annotated[
     list[str], Option(metavar="A,B", help="The responses. Every other column is a predictor.")
 ]
 Ignore = Annotated[list[str] | None, Option(metavar="A,B", help="Columns to leave out.")]
+Columns = Annotated[
+    list[str] | None, Option(metavar="A,B", help="Use only these columns.  [default: all]")
+]
 RowLabels = Annotated[
     bool | None,
     Option(
@@ -61,7 +65,9 @@ DropIncomplete = Annotated[
 ]
 Sheet = Annotated[
     str | None,
-    Option(metavar="NAME", help="The worksheet of DATA.  [default: the first with cells]"),
+    Option(
+        metavar="NAME", help="The worksheet or R object of DATA.  [default: the first with cells]"
+    ),
 ]
 Encoding = Annotated[
     str, Option(metavar="NAME", help="The encoding of the text files, such as cp1252 or utf-16.")
@@ -74,6 +80,9 @@ Missing = Annotated[
 Transpose = Annotated[
     bool,
     Option("--transpose", help="DATA has a row for each variable, and a column for each case."),
+]
+Skip = Annotated[
+    int, Option(min=0, metavar="N", help="Rows under DATA's header to skip, such as units.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an earlier result.")]
 
@@ -125,12 +134,13 @@ def _reader(
     *,
     transpose: Transpose = False,
     missing: Missing = None,
+    skip: Skip = 0,
     encoding: Encoding = "utf-8",
     decimal: Decimal = None,
 ) -> Any:
     from gengm.files.sheets import Reader
 
-    return Reader(encoding, decimal, transpose, tuple(names(missing)))
+    return Reader(encoding, decimal, transpose, tuple(names(missing)), skip)
 
 
 def reads_files(command: Callable[..., None]) -> Callable[..., None]:

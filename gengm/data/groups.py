@@ -22,8 +22,9 @@ def as_groups(by: Any, X: Any, argument: str = "by") -> Any:
             f"{argument} needs a label for each of {len(X)} rows, but has shape {labels.shape}."
         )
     if (absent := np.flatnonzero(pd.isna(labels))).size:
+        what = "time" if argument == "time" else "group"
         raise Refusal(
-            f"Row {absent[0]} (counting from 0) has no group. Drop that row, or give it a label."
+            f"Row {absent[0]} (counting from 0) has no {what}. Drop that row, or give it a label."
         )
     return labels
 

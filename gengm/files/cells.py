@@ -47,6 +47,15 @@ class Sheet:
         path, lines = Path(f"{self.path} (transposed)"), np.arange(self.cells.shape[1]) + 1
         return replace(self, path=path, cells=self.cells.T, lines=lines)
 
+    def skipping(self, count: int) -> "Sheet":
+        """The sheet without the first ``count`` rows under its header."""
+        kept = np.r_[0, 1 + count : len(self.cells)]
+        return replace(self, cells=self.cells[kept], lines=self.lines[kept]) if count else self
+
+    def without(self, names: Collection[str]) -> "Sheet":
+        """The sheet without the columns of these ``names``."""
+        return replace(self, cells=self.cells[:, [name not in names for name in self.names]])
+
     def blank(self, codes: Collection[str], cells: Any) -> None:
         """Empty those of these ``cells`` that hold one of the ``codes``; -9 is also -9.0."""
 

@@ -1,6 +1,7 @@
 """Which rows and columns of a table are data, and which are its header, labels and summaries."""
 
 import re
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,7 @@ def require_header(sheet: Sheet, asked_for: bool) -> None:
     cells = [cell for cell in names[1:] if cell.lower() not in MISSING]
     if cells and all(map(is_number, cells)):
         counting = cells == [str(k + bool(names[0])) for k in range(len(cells))]
-        if not (asked_for or counting or _is_axis(sheet, 0)):
+        if not (asked_for or counting or _is_axis(sheet, 0) or _has_ids(sheet)):
             raise Refusal(
                 f"{where} {sheet.lines[0]}: numbers stand where the columns' names should. Add a "
                 "line of names above them, or --transpose if the names are in the first column."
@@ -37,15 +38,32 @@ def require_header(sheet: Sheet, asked_for: bool) -> None:
                 f"{where} {sheet.lines[1]} runs in order, like the header above it. If it is a "
                 "second axis, remove that line; if it is data, move it down."
             )
-    second, last = (list(map(clean, row[:200])) for row in sheet.cells[[1, -1]])
-    above = [
-        a for a, b in zip(second, last, strict=True) if is_number(b) and a.lower() not in MISSING
-    ]
-    if above and not any(map(is_number, above)):
+    if headers := list(takewhile(bool, (_text_for_numbers(sheet, row) for row in sheet.cells[1:]))):
         raise Refusal(
-            f"{where} {sheet.lines[1]} holds text such as {above[0]!r} where numbers should "
-            "start. If it gives units or is a second header, remove that line."
+            f"{where} {sheet.lines[1]} holds text such as {headers[0]!r} where numbers should "
+            f"start. If it gives units or is a second header, remove that line, or add "
+            f"--skip {len(headers)}."
         )
+
+
+def _text_for_numbers(sheet: Sheet, row: Any) -> str:
+    """A cell of ``row``, if that has only text or gaps where the last row has numbers."""
+    own, last = map(clean, row[:200]), map(clean, sheet.cells[-1, :200])
+    cells = [a for a, b in zip(own, last, strict=True) if is_number(b) and a.lower() not in MISSING]
+    return cells[0] if cells and not any(map(is_number, cells)) else ""
+
+
+def _has_ids(sheet: Sheet) -> bool:
+    """Whether the header and the first column both hold labels, about an empty corner."""
+    sides = sheet.names[1:], sheet.column(0)
+    return not sheet.names[0] and all(map(_are_distinct_labels, sides))
+
+
+def _are_distinct_labels(cells: list[str]) -> bool:
+    """Whether none is missing, stands twice or is a fraction."""
+    is_whole = all(cell.isdecimal() for cell in cells if is_number(cell))
+    has_gap = any(cell.lower() in MISSING for cell in cells)
+    return is_whole and not has_gap and len(set(cells)) == len(cells)
 
 
 def _is_axis(sheet: Sheet, i: int) -> bool:
@@ -81,16 +99,16 @@ def _holds_labels(sheet: Sheet, j: int, leading: bool) -> bool:
         return j == 0 or bool(name)
     if _IDENTIFIER.fullmatch(name):
         return not any(is_number(c) and re.search(r"[.,]\d*[1-9]", c) for c in sheet.column(j))
-    if not leading or (is_number(clean(sheet.cells[1, j])) and not _FROM_R.fullmatch(name)):
+    if not leading:
         return False
     cells = sheet.column(j)
     while len(cells) > max(3, len(sheet.cells) - 7) and not cells[-1]:
         cells.pop()  # Totals often have no label.
     if _FROM_R.fullmatch(name) and cells == [str(k + 1) for k in range(len(cells))]:
         return True
-    # Repeated text is a factor, which must not vanish unseen.
-    numeric = (is_number(c) or c.lower() in MISSING or _LIKE_A_NUMBER.fullmatch(c) for c in cells)
-    return not any(numeric) and len(set(cells)) == len(cells)
+    # Repeated text is a factor, which must not vanish unseen. A little text is a slip.
+    words = sum(not (is_number(c) or _LIKE_A_NUMBER.fullmatch(c)) for c in cells)
+    return words >= min(len(cells), max(3, len(cells) / 10)) and _are_distinct_labels(cells)
 
 
 def require_no_counter(sheet: Sheet, j: int) -> None:

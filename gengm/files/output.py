@@ -59,13 +59,14 @@ def as_csv(table: pd.DataFrame) -> bytes:
     return text.getvalue().encode()
 
 
-def as_picture(ax: "Axes", form: str) -> bytes:
-    """The figure of ``ax`` as ``"png"`` or ``"svg"``. The figure is then closed."""
+def as_pictures(ax: "Axes", *forms: str) -> list[bytes]:
+    """The figure of ``ax`` in each of the ``forms`` ``"png"`` and ``"svg"``. It is then closed."""
     import matplotlib.pyplot as plt
 
-    figure, content = plt.figure(ax.figure), io.BytesIO()
+    figure, contents = plt.figure(ax.figure), [io.BytesIO() for _ in forms]
     # As text, a name in any script is drawn by the browser. The salt makes the file repeatable.
     with plt.rc_context({"svg.fonttype": "none", "svg.hashsalt": "gengm"}):
-        figure.savefig(content, format=form, dpi=150, metadata={"Date": None})
+        for form, content in zip(forms, contents, strict=True):
+            figure.savefig(content, format=form, dpi=150, metadata={"Date": None})
     plt.close(figure)
-    return content.getvalue()
+    return [content.getvalue() for content in contents]

@@ -1,9 +1,7 @@
-"""``report.html``: one page that needs no other file and runs no script."""
+"""The ``report.html`` of a regression."""
 
 import warnings
-from base64 import b64encode
 from collections.abc import Iterator, Sequence
-from importlib.resources import files
 from itertools import groupby
 from operator import itemgetter
 from os import PathLike
@@ -13,7 +11,6 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, StrictUndefined
 from matplotlib.axes import Axes
 
 from gengm import plots, structures
@@ -24,7 +21,8 @@ from gengm.data.labels import align_columns, as_frame, check_rows, is_frame, row
 from gengm.estimators.base import GenGMBase
 from gengm.estimators.observations import as_responses
 from gengm.files.model import describe
-from gengm.files.output import as_picture
+from gengm.files.output import as_pictures
+from gengm.files.pages import page
 from gengm.inference.findings import discover
 from gengm.inference.listing import KINDS
 from gengm.plots.estimate import Estimate, as_estimate
@@ -95,31 +93,28 @@ def write_report(
     }
     with filtered(message="Glyph"):  # The browser supplies the fonts.
         figures = {
-            name: [(head, text, b64encode(as_picture(ax, "svg")).decode()) for head, text, ax in of]
+            name: [(head, text, *as_pictures(ax, "svg")) for head, text, ax in of]
             for name, of in sections.items()
         }
-    pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    pages.filters["figure"] = lambda value, form=".3g": format(value, form).replace("-", "−")
-    page = pages.from_string(files(__package__).joinpath("report.html").read_text("utf-8")).render(
-        saved,
-        title=title,
-        most=MOST_NAMED,
-        notes=notes,
-        level=level,
-        cautions=cautions,
-        figures=figures,
-        mapped=estimate.map is not None,
-        findings=None if found is None else _findings(found, estimate),
-        adjustments=() if found is None else found.attrs["notes"],
-        related=found is not None and found.attrs["related"],
-        errors=None if errors is None else errors.to_dict("records"),
-        n_predictors=len(estimate.predictors),
-        n_links=len(links),
-        links=_links(model, links.head(MOST_LINKS), saved, estimate),
-        effects=_effects(model, saved),
-        search=_search(model),
-    )
-    Path(path).write_bytes(page.encode())
+    values = {
+        "title": title,
+        "most": MOST_NAMED,
+        "notes": notes,
+        "level": level,
+        "cautions": cautions,
+        "figures": figures,
+        "mapped": estimate.map is not None,
+        "findings": None if found is None else _findings(found, estimate),
+        "adjustments": () if found is None else found.attrs["notes"],
+        "related": found is not None and found.attrs["related"],
+        "errors": None if errors is None else errors.to_dict("records"),
+        "n_predictors": len(estimate.predictors),
+        "n_links": len(links),
+        "links": _links(model, links.head(MOST_LINKS), saved, estimate),
+        "effects": _effects(model, saved),
+        "search": _search(model),
+    }
+    Path(path).write_bytes(page("fit.html", saved | values))
     return found
 
 

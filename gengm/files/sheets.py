@@ -18,19 +18,22 @@ from gengm.files.cells import Sheet
 from gengm.files.text import TRUTH, clean, is_number
 
 Rows = dict[int, list[Any]]  # By line, as an editor or a spreadsheet numbers them.
+WORKSPACES = ".rdata", ".rda"  # R's files of several named objects.
 
 
 @dataclass(frozen=True)
 class Reader:
     """The user's options for reading, and the notes on what was done with their files.
 
-    ``transpose`` and the codes for a ``missing`` value concern the data alone.
+    ``transpose``, the codes for a ``missing`` value and the rows to ``skip`` under the header
+    concern the data alone.
     """
 
     encoding: str = "utf-8"
     decimal: str | None = None
     transpose: bool = False
     missing: tuple[str, ...] = ()
+    skip: int = 0
     notes: list[str] = field(default_factory=list)
 
     def note(self, text: str) -> None:
@@ -39,7 +42,7 @@ class Reader:
         self.notes.append(text)
 
     def sheet(self, path: Path, worksheet: str | None = None) -> Sheet:
-        """Read a text table, a workbook or an R object, without titles or empty rows."""
+        """Read a table in any of the formats, without titles or empty rows."""
         return self.table(path, *self.rows(path, worksheet))
 
     def table(
@@ -59,12 +62,16 @@ class Reader:
         separator, suffix = None, path.suffix.lower()
         if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
             rows = self._workbook(path, worksheet)
-        elif worksheet is not None:
+        elif worksheet is not None and suffix not in WORKSPACES:
             raise Refusal(f"--sheet is for workbooks, and {path} is not one.")
-        elif suffix == ".rds":
-            from gengm.files.rds import read_rds
+        elif suffix in (".rds", *WORKSPACES):
+            from gengm.files.statistics import read_r
 
-            rows = dict(enumerate(read_rds(path), 1))
+            rows = dict(enumerate(read_r(path, worksheet), 1))
+        elif suffix in (".sav", ".zsav", ".dta"):
+            from gengm.files.statistics import read_spss_or_stata
+
+            rows = dict(enumerate(read_spss_or_stata(path), 1))
         else:
             separator, rows = self._text(path)
         rows = {line: row for line, row in rows.items() if any(map(clean, row))}

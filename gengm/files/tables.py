@@ -37,8 +37,14 @@ def read_observations(
     ``gaps`` may lack values; ``True`` stands for all. The index holds the row labels, or the lines
     if rows were dropped. With ``matrices``, a printed correlation matrix is returned as it is.
     """
-    sheet, asked = reader.sheet(path, worksheet), [*wanted, *categories, *text]
-    sheet = sheet.transposed() if reader.transpose else sheet
+    sheet, asked = (
+        reader.sheet(path, worksheet).skipping(reader.skip),
+        [*wanted, *categories, *text],
+    )
+    if reader.transpose:  # What is ignored may be a column of the file as it was saved.
+        as_saved = set(ignore) & set(sheet.names[1:])
+        sheet = sheet.without(as_saved).transposed()
+        ignore = [name for name in ignore if name not in as_saved]
     sheet.blank(reader.missing, np.s_[1:])
     names = sheet.names
     names[:] = respell(names, list(dict.fromkeys([*asked, *ignore])))
@@ -120,12 +126,14 @@ def as_table(
 
 
 def read_regression(
-    reader: Reader, path: Path, responses: list[str], **options: Any
+    reader: Reader, path: Path, responses: list[str], only: Sequence[str] = (), **options: Any
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """``X`` and ``Y``. The ``options`` are those of `read_observations`."""
+    """``X``, which may be ``only`` some columns, and ``Y``, by `read_observations`."""
     if not responses:
         raise Refusal("--responses must name at least one column.")
-    table = read_observations(reader, path, responses, **options)
+    table = read_observations(
+        reader, path, list(dict.fromkeys([*responses, *only])), others=not only, **options
+    )
     if table.shape[1] == len(responses):
         raise Refusal(f"{path} has no column left to be a predictor. For a graph, use gengm graph.")
     if len(table) < 2:

@@ -16,6 +16,7 @@ from gengm.graphs.likelihood import GraphFit, fit_graph
 from gengm.graphs.posterior.estimator import BayesianGraph, log_marginal_likelihood
 from gengm.graphs.serial import SerialCorrelationWarning
 from gengm.graphs.stability import edge_stability
+from gengm.graphs.temporal.estimator import TemporalGraph
 from gengm.inference.influence import DecisiveRowWarning
 from gengm.inference.support import SupportTest, support_test
 
@@ -39,6 +40,7 @@ __all__ = [
     "SchaferStrimmer",
     "SerialCorrelationWarning",
     "SupportTest",
+    "TemporalGraph",
     "WilleBuhlmann",
     "difference_test",
     "direct_links_test",

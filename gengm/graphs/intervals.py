@@ -14,13 +14,18 @@ from gengm.solvers.columns.components import SMALL, blocks, components
 
 
 def level_of_chosen(level: float, chosen: int, p: int) -> float:
-    """The level for each of the edges that were ``chosen`` among all pairs of ``p`` columns.
+    """The level for each of the edges that were ``chosen`` among all pairs of ``p`` columns."""
+    return level_among(level, chosen, math.comb(p, 2))
 
-    At it, their intervals miss a share ``1 − level`` at most, however the edges were chosen
+
+def level_among(level: float, chosen: int, tried: int) -> float:
+    """The level for each of some estimates that were ``chosen`` among those ``tried``.
+
+    At it, their intervals miss a share ``1 − level`` at most, however they were chosen
     (Benjamini and Yekutieli, 2005).
     """
     check_between(level, "intervals", 0, 1)
-    return 1 - (1 - level) * chosen / math.comb(p, 2)
+    return 1 - (1 - level) * chosen / tried
 
 
 def around(weights: Array, pairs: Pairs, level: float) -> dict[str, Array]:

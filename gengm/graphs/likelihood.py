@@ -74,6 +74,28 @@ class GraphFit:
         """The deviance's χ² tail, right for ``n ≫ p`` only; `goodness_of_fit` holds at any size."""
         return float(stats.chi2.sf(self.deviance, self.df)) if self.df else 1.0
 
+    @property
+    def rmsea(self) -> float:
+        """The root mean square error of approximation: the misfit for each missing edge."""
+        misfit = np.maximum(self.deviance - self.df, 0)
+        return float(np.sqrt(misfit / (self.df * self.effective_rows))) if self.df else 0.0
+
+    @property
+    def cfi(self) -> float:
+        """The comparative fit index: the share of the empty graph's misfit that this one mends."""
+        if math.isnan(self.deviance):
+            return math.nan
+        empty = -self.effective_rows * log_determinant(self._sample.correlation)
+        misfit = max(self.deviance - self.df, 0)
+        most = max(empty - math.comb(len(self.nodes), 2), misfit)
+        return 1 - misfit / most if most else 1.0
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion on the effective rows, with a parameter for each node and edge."""
+        fit = -2 * self.log_likelihood * self.effective_rows / self._sample.free_rows
+        return fit + (len(self.nodes) + len(self.edges)) * math.log(self.effective_rows)
+
     def edge_table(self, intervals: float | None = None) -> pd.DataFrame:
         """The edges as ``source`` and ``target``, with the partial correlation as ``weight``.
 

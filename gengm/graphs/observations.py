@@ -42,7 +42,13 @@ class Observations:
 
     @classmethod
     def of(
-        cls, X: Any, covariates: Any = None, by: Any = None, groups: Any = None, kind: str = "auto"
+        cls,
+        X: Any,
+        covariates: Any = None,
+        by: Any = None,
+        groups: Any = None,
+        kind: str = "auto",
+        by_is_called: str = "by",
     ) -> "Observations":
         """Check ``X``. ``covariates``, ``by`` and ``groups`` are columns of it, or come apart."""
         check_choice(kind, "kind", KINDS)
@@ -53,7 +59,7 @@ class Observations:
                 "X is a correlation or covariance matrix, not a table of observations. Give the "
                 "rows behind it, or their number: precomputed=True, n_samples=N (--rows N)."
             )
-        at_by, by = _labels(X, by, "by")
+        at_by, by = _labels(X, by, by_is_called)
         at_groups, groups = _labels(X, groups, "groups")
         kept, labelling = np.arange(X.shape[1]), (*at_by, *at_groups)
         X = as_numbers(X, labelling, covariates, kind)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm._support.parallel import run_all
 from gengm._support.seeds import as_generator
-from gengm._support.types import Indices
+from gengm._support.types import Array, Indices
 from gengm.data.covariates import Covariates
 from gengm.data.labels import labels
 from gengm.graphs.account import group_samples, of_table, varies
@@ -23,6 +23,15 @@ from gengm.graphs.edges import edge_table, edges_of, final_step
 from gengm.graphs.observations import Observations
 from gengm.graphs.sample import FEWEST_SUBJECTS
 from gengm.inference.influence import DecisiveRowWarning
+
+Edge = tuple[int, int, Any]  # Its ends and its group.
+
+
+class Stability(NamedTuple):
+    """The table of `edge_stability`, and each group's standard ``errors`` of its centralities."""
+
+    edges: pd.DataFrame
+    errors: dict[Any, Array]
 
 
 def edge_stability(
@@ -70,6 +79,31 @@ def edge_stability(
         ``source``, ``target`` and ``frequency`` of every edge that was found, the most frequent
         first. With ``by``, its ``group`` too.
     """
+    options: dict[str, Any] = {
+        "n_subsamples": n_subsamples,
+        "random_state": random_state,
+        "n_jobs": n_jobs,
+    }
+    return on_halves(estimator, X, covariates, by, groups, kind, **options).edges
+
+
+def on_halves(
+    estimator: Any,
+    X: Any,
+    covariates: Any = None,
+    by: Any = None,
+    groups: Any = None,
+    kind: str | None = None,
+    *,
+    n_subsamples: int,
+    random_state: Any,
+    n_jobs: int | None,
+    with_centrality: bool = False,
+) -> Stability:
+    """`edge_stability`, and ``with_centrality`` also the errors of the nodes' centralities.
+
+    An estimate varies between halves of the rows as much as it does between whole samples.
+    """
     if getattr(final_step(estimator), "precomputed", False):
         raise Refusal("edge_stability needs the rows. Give them, and leave precomputed=False.")
     rng, count = as_generator(random_state), as_count(n_subsamples, "n_subsamples", least=2)
@@ -85,16 +119,16 @@ def edge_stability(
         raise Refusal(f"edge_stability fits halves of the rows and needs 10, but {what} has {n}.")
     data = replace(data, subjects=_blocks(data))
     halves = [half for _ in range(-(-count // 2)) for half in _halved(data, rng)]
-    tasks = [(estimator, data, rows) for rows in halves[:count]]
-    found: Counter[tuple[int, int, Any]] = Counter()
-    for edges in run_all(_edges, tasks, "Fitting subsamples", n_jobs):
-        found.update(edges)
+    tasks = [(estimator, data, rows, with_centrality) for rows in halves[:count]]
+    edges, tables = zip(*run_all(_on_half, tasks, "Fitting subsamples", n_jobs), strict=True)
+    found = Counter(edge for some in edges for edge in some)
+    errors = {label: np.std([own[label] for own in tables], axis=0, ddof=1) for label in tables[0]}
     listed = sorted(found, key=lambda edge: edge[:2])
     a, b = np.array([edge[:2] for edge in listed], dtype=np.intp).reshape(-1, 2).T
     values: dict[str, Any] = {"frequency": np.array([found[edge] for edge in listed]) / count}
     if by is not None:
         values["group"] = [edge[2] for edge in listed]
-    return edge_table(labels(data.names, data.values.shape[1]), a, b, **values)
+    return Stability(edge_table(labels(data.names, data.values.shape[1]), a, b, **values), errors)
 
 
 def _blocks(data: Observations) -> Indices:
@@ -127,8 +161,10 @@ def _halved(data: Observations, rng: np.random.Generator) -> list[Indices]:
     return [np.flatnonzero(np.isin(data.subjects, half)) for half in np.hstack(cuts)]
 
 
-def _edges(estimator: Any, data: Observations, rows: Indices) -> list[tuple[int, int, Any]]:
-    """The ends and the group of each edge that is found on ``rows``."""
+def _on_half(
+    estimator: Any, data: Observations, rows: Indices, with_centrality: bool
+) -> tuple[list[Edge], dict[Any, pd.DataFrame]]:
+    """The edges that are found on ``rows``, and each group's centralities if they are wanted."""
     half, flat = data.take(rows), {}
     for label, at in (groups := half.groups()).items():
         # Noise stands in for a flat column, since settings such as weights count on every column.
@@ -144,12 +180,13 @@ def _edges(estimator: Any, data: Observations, rows: Indices) -> list[tuple[int,
                 models = {label: _fit(estimator, half.take(at)) for label, at in groups.items()}
         except Refusal as refusal:
             raise Refusal(f"On a subsample of {len(rows)} rows: {refusal}") from None
-    return [
+    edges = [
         (a, b, label)
         for label, model in models.items()
         for a, b in edges_of(model)
         if not (flat[label][a] or flat[label][b])
     ]
+    return edges, {label: model.centrality() for label, model in models.items() if with_centrality}
 
 
 def _fit(estimator: Any, data: Observations, **more: Any) -> Any:

@@ -10,6 +10,8 @@ from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
 
 _MOST_BY_DISTANCE = 60  # Among more nodes, all distances are short and tell nothing of clusters.
+_CLEARANCE = 0.035  # The share of the picture's width that an edge keeps from other nodes.
+_BENDS = np.array([0, 1, -1, 2, -2, 3, -3, 4, -4, 5, -5]) * 0.04  # As shares of its length.
 _ROUNDS = 133  # At each strength of the pull.
 
 
@@ -44,6 +46,20 @@ def layout(network: nx.Graph) -> dict[Any, Array]:
             places |= nx.kamada_kawai_layout(piece, lengths, center=centre, scale=radius)
         x += side
     return places
+
+
+def course(places: dict[Any, Array], a: Any, b: Any) -> Array:
+    """The points of an edge. Among a few nodes it is bent so as to pass through no other."""
+    ends = np.array([places[a], places[b]])
+    if not 2 < len(places) <= _MOST_BY_DISTANCE:
+        return ends
+    others = np.array([place for node, place in places.items() if node not in (a, b)])
+    room = _CLEARANCE * np.ptp([*places.values()], axis=0).max()
+    t, (dx, dy) = np.linspace(0, 1, 33)[:, None], ends[1] - ends[0]
+    arcs = ends[0] + t * (dx, dy) + _BENDS[:, None, None] * 4 * t * (1 - t) * (-dy, dx)
+    clearances = np.linalg.norm(arcs[:, :, None] - others, axis=3).min(axis=(1, 2))
+    best = np.minimum(clearances, room).argmax()
+    return arcs[best] if best else ends
 
 
 def _spread(points: Array) -> Array:

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
@@ -13,6 +15,7 @@ from gengm.graphs import (
     goodness_of_fit,
 )
 from gengm.plots import graph
+from gengm.plots.graph_layout import course
 from tests.graphs.tables import draw, path
 
 NAMES = ["a$b$", "_x", r"$\frac{$", "alone"]
@@ -78,15 +81,15 @@ def test_groups_under_many_weak_edges_lie_apart_and_own_the_colours(count):
     assert (groups[KDTree(points).query(points, 2)[1][:, 1]] == groups).mean() > 0.9
     inks = np.vstack([lines.get_colors() for lines in ax.collections[:-count]])
     assert not np.ptp(inks[:, :3], axis=1).any()  # Grey.
-    assert np.median(inks[:, 3]) < 0.15
+    assert 0.2 < inks[:, 3].min() <= np.median(inks[:, 3]) < 0.3  # Faint, but to be seen.
     plt.close(ax.figure)
 
 
 @pytest.mark.filterwarnings("error:constrained_layout")
-def test_groups_have_one_layout_and_only_their_differences_are_coloured():
+def test_groups_have_one_layout_and_only_tested_differences_are_marked():
     other = pd.DataFrame(draw(400, 4, [(0, 1), (2, 3)], seed=2), columns=NAMES)
     model = JointGraphicalLasso(0.2, 0.05).fit(pd.concat([X, other]), [r"$\x$"] * 400 + [2] * 400)
-    ax = graph(model)
+    ax = graph(model, differences=pd.DataFrame({"source": NAMES[2:3], "target": NAMES[3:]}))
     ax.figure.canvas.draw()
     assert [panel.get_title() for panel in ax.child_axes] == [r"$\x$", "2"]
     at, same = (
@@ -95,12 +98,32 @@ def test_groups_have_one_layout_and_only_their_differences_are_coloured():
     )
     assert at == same
     assert ax.child_axes[0].viewLim.bounds == ax.child_axes[1].viewLim.bounds
-    own = {"negative": set(NAMES[1:3])}, {"positive": set(NAMES[2:])}
+    own = {"positive": set(NAMES[:2]), "negative": set(NAMES[1:3])}, {"positive": set(NAMES)}
     for panel, expected in zip(ax.child_axes, own, strict=True):
         drawn = {
             lines.get_label().split()[0]: {at[tuple(end.round(9))] for end in ends}
             for lines in panel.collections[:-1]
-            for ends in [np.vstack(lines.get_segments())]
+            for ends in [np.vstack([course[[0, -1]] for course in lines.get_segments()])]
         }
-        assert drawn == {"edge": set(NAMES[:2])} | expected
+        assert drawn == {"differs": set(NAMES[2:])} | expected
+    plt.close(ax.figure)
+
+
+def test_an_edge_goes_round_a_node_that_lies_in_its_way():
+    places = {name: np.array([x, 0.0]) for x, name in enumerate("abc")}
+    assert course(places, "a", "b").tolist() == [[0, 0], [1, 0]]
+    around = course(places, "a", "c")
+    assert around[[0, -1]].tolist() == [[0, 0], [2, 0]]
+    assert np.linalg.norm(around - places["b"], axis=1).min() > 0.06
+
+
+def test_long_names_all_appear_and_many_isolated_nodes_are_counted():
+    network = nx.path_graph([f"lh_rostralmiddlefr{k}" for k in range(68)])
+    names = set(network)
+    network.add_nodes_from(range(40))
+    ax = graph(SimpleNamespace(to_networkx=lambda: network))
+    words = " ".join(text.get_text() for text in ax.texts)
+    assert names <= set(words.split())
+    assert "40 nodes without an edge" in words
+    assert len(ax.collections[-1].get_offsets()) == 68
     plt.close(ax.figure)

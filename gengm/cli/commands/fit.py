@@ -81,6 +81,7 @@ def fit(
     proof: Annotated[
         bool, typer.Option("--proof", help=f"Also write {PROOF}, which gengm check can confirm.")
     ] = False,
+    columns: shared.Columns = None,
     ignore: shared.Ignore = None,
     row_labels: shared.RowLabels = None,
     drop_incomplete: shared.DropIncomplete = False,
@@ -108,6 +109,8 @@ def fit(
     if cross and (differences or map_file or matrix):
         raise Refusal("A cross has its own map. Leave out --differences, --map and --matrix.")
     targets, adjusted, ignored = map(shared.names, (responses, covariates, ignore))
+    if (only := shared.names(columns)) and cross:
+        raise Refusal("A cross has its own markers. Leave some out with --ignore, not --columns.")
     grouping = [] if groups is None else [groups]
     if len({*targets, *adjusted, *grouping}) < len(targets + adjusted + grouping):
         raise Refusal("A column can be in only one of --responses, --covariates and --groups.")
@@ -124,6 +127,7 @@ def fit(
             reader,
             data,
             targets,
+            [*only, *adjusted, *grouping] if only else [],
             ignore=ignored,
             categories=adjusted,
             text=grouping,

@@ -1,7 +1,7 @@
 """``gengm graph``."""
 
 from ast import literal_eval
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -34,7 +34,7 @@ ESTIMATORS = {
 }
 Method = StrEnum("Method", {name: name for name in ESTIMATORS})  # type: ignore[misc]
 Kind = StrEnum("Kind", {name: name for name in ("auto", "continuous", "ordinal", "composition")})  # type: ignore[misc]
-ESTIMATE_FILES = ("edges.csv", "graph.png")
+ESTIMATE_FILES = ("centrality.csv", "edges.csv", "graph.png", "graph.svg", "report.html")
 TEST_FILES = ("nodes.csv", "test.png")
 TEST_SETTINGS = (
     "level",
@@ -49,10 +49,10 @@ MORE_FILES = {
     "glasso": ("path.csv",),
     "latent": ("path.csv", "loadings.csv"),
     "joint": ("path.csv", "differences.csv"),
+    "temporal": ("lagged.csv", "between.csv"),
 }
 DIFFERENCE_SETTINGS = ("level", "n_permutations", "random_state")
 TRUTH = {"true": True, "yes": True, "false": False, "no": False}
-MOST_SHOWN = 10
 
 
 @shared.reads_files
@@ -82,6 +82,10 @@ def graph(
     groups: Annotated[
         str | None,
         typer.Option(metavar="COLUMN", help="Each row's subject, or none for independent rows."),
+    ] = None,
+    time: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="Each row's number or date, for a diary's graphs."),
     ] = None,
     kind: Annotated[
         Kind,
@@ -116,6 +120,7 @@ def graph(
             metavar="DIR", help="The folder for the results.  [default: here; none for a test]"
         ),
     ] = None,
+    columns: shared.Columns = None,
     ignore: shared.Ignore = None,
     row_labels: shared.RowLabels = None,
     drop_incomplete: shared.DropIncomplete = False,
@@ -127,36 +132,46 @@ def graph(
 ) -> None:
     """Estimate the graph of all columns, test a given one, or compare those of groups.
 
-    An estimate is written as edges.csv and graph.png. By default its edges are the pairs that pass
-    a false discovery rate of 5%, which --set fdr=0.1 changes. The method glasso adds path.csv, with
-    its criterion at each penalty; --set criterion=stars chooses by stability. The method latent
-    allows for hidden variables, and adds loadings.csv. --by fits the joint graphical lasso, and
-    adds differences.csv. --test exits with 1 if it finds that an edge is missing; it is valid only
-    for a graph that was not chosen on the same rows.
+    An estimate is written as report.html, with edges.csv, centrality.csv, graph.png and graph.svg.
+    By default its edges are the pairs that pass a false discovery rate of 5%, which --set fdr=0.1
+    changes. The method glasso adds path.csv, with its criterion at each penalty; --set
+    criterion=stars chooses by stability. The method latent allows for hidden variables, and adds
+    loadings.csv. --by fits the joint graphical lasso, and adds differences.csv. --time adds the
+    lagged and the between-subject edges. --test exits with 1 if it finds that an edge is missing;
+    it is valid only for a graph that was not chosen on the same rows.
     """
     from gengm import graphs
-    from gengm.cli import graph_data
+    from gengm.cli import graph_data, graph_results
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
     from gengm.files.tables import read_observations
     from gengm.graphs.lasso.forms import require_size
+    from gengm.graphs.stability import on_halves
 
     asked = {"--method": method, "--by": by, "--stability": stability, "--intervals": intervals}
     named = [name for name, value in asked.items() if value is not None]
     if named[:2] == ["--method", "--by"] or (named and test is not None):
         first, second = [*named[: 1 + (test is None)], "--test"][:2]
         raise Refusal(f"{first} and {second} ask for different results. Give one, not both.")
+    others = asked | {"--test": test, "--covariates": covariates or categories, "--rows": rows}
+    others |= {"--nonparanormal": nonparanormal, "--kind": kind in ("ordinal", "composition")}
+    if time and (unfit := [name for name in others if others[name] and name != "--intervals"]):
+        raise Refusal(f"--time has its own method, which takes no {unfit[0]}. Leave that out.")
     if intervals is not None:
         check_between(intervals, "--intervals", 0, 1)
     settings, batches = settings or [], shared.names(categories)
     adjusted = shared.names([*(covariates or []), *(categories or [])])
     subjects = None if groups == graph_data.NO_SUBJECTS else groups
+    labels, only = [*filter(None, [by, subjects, time])], shared.names(columns)
+    is_matrix = rows is not None or any(setting.startswith("precomputed=") for setting in settings)
     X = read_observations(
         reader,
         data,
+        [] if is_matrix or not only else list(dict.fromkeys([*only, *adjusted, *labels])),
+        others=is_matrix or not only,
         ignore=shared.names(ignore),
         categories=adjusted,
-        text=[*batches, *filter(None, [by, subjects])],
+        text=[*batches, *labels],
         gaps=True,
         worksheet=sheet,
         row_labels=row_labels,
@@ -165,13 +180,17 @@ def graph(
     )
     given: dict[str, Any] = {"covariates": adjusted or None, "groups": subjects}
     about: dict[str, Any] = {"kind": kind.value, "nonparanormal": nonparanormal}
-    if rows is not None or any(setting.startswith("precomputed=") for setting in settings):
+    if is_matrix:
         if by is not None:
             raise Refusal("--by needs the rows, not a correlation matrix.")
-        X, about = graph_data.as_matrix(X, data), about | {"precomputed": True, "n_samples": rows}
-    nodes = [name for name in X if name not in (*adjusted, by, subjects)]
-    if "precomputed" not in about:
-        graph_data.check_table(X, nodes, data)
+        X, about = (
+            graph_data.as_matrix(X, only, data),
+            about | {"precomputed": True, "n_samples": rows},
+        )
+    nodes = [name for name in X if name not in (*adjusted, *labels)]
+    if not is_matrix:
+        X = graph_data.usable(reader, X, nodes, data)
+        nodes = [name for name in nodes if name in X]
     if groups is None and X.index.name not in shared.names(ignore):
         graph_data.ask_about_labels(X.index, data)
     if groups == graph_data.NO_SUBJECTS:
@@ -183,73 +202,72 @@ def graph(
         chosen = {"random_state": seed} | given | about | _parse(settings, TEST_SETTINGS)
         _test(X, nodes, read_edges(reader, test, nodes), chosen, colours, out, overwrite)
         return
+    results, out = graph_results.Results(), out or Path()
+    if time is not None:
+        require_free(out, [*ESTIMATE_FILES, *MORE_FILES["temporal"]], overwrite)
+        model = graphs.TemporalGraph(**_parse(settings, ["fdr"]))
+        with results.keeping_warnings():
+            model.fit(X, groups=subjects, time=time)
+        results.say(f"Rows: {len(X)}. Columns: {len(nodes)}.")
+        graph_results.add_diary(results, model, intervals, colours)
+        write_all(out, results.with_report(data.name, reader.notes), overwrite)
+        return
     name = method or ("partial" if by is None else "joint")
     model = getattr(graphs, ESTIMATORS.get(name, "JointGraphicalLasso"))(**about)
     own = model.get_params()
     chosen = {"random_state": seed} | _parse(settings, [*own, *(DIFFERENCE_SETTINGS if by else ())])
     model.set_params(**{key: value for key, value in chosen.items() if key in own})
     extra = MORE_FILES.get(name, ()) + (() if stability is None else ("stability.csv",))
-    require_free(out or Path(), [*ESTIMATE_FILES, *extra], overwrite)
-    files: dict[str, bytes] = {}
-    if by is not None:
-        given["by"] = by
-        tested = {key: value for key, value in chosen.items() if key not in own}
-        files, count = _compare(X, given | tested | about)
-        try:
-            require_size(len(nodes), count)
-        except Refusal as refusal:  # Too many columns to fit must not cost the test.
-            print(f"There are no graphs. {refusal}")
-            write_all(out or Path(), files, overwrite)
-            return
-    if stability is not None:  # First, since it may refuse.
-        shares = graphs.edge_stability(
-            model, X, n_subsamples=stability, random_state=seed, n_jobs=jobs, **given
-        )
-    model.fit(X, **given)
-    if by is None:
-        size = model.n_samples if model.precomputed else len(X)
-        edges = f"Columns: {len(nodes)}. Edges by {name}: {len(model.edges_)}."
-        print(edges if size is None else f"Rows: {size}. {edges}")
+    require_free(out, [*ESTIMATE_FILES, *extra], overwrite)
+    differences = halves = None
+    with results.keeping_warnings():
+        if by is not None:
+            given["by"] = by
+            tested: dict[str, Any] = {key: value for key, value in chosen.items() if key not in own}
+            level = _level(tested)
+            outcome = graphs.difference_test(X, **given | tested | about)
+            differences = graph_results.add_differences(results, outcome, by, level)
+            try:
+                require_size(len(nodes), len(outcome.sizes))
+            except Refusal as refusal:  # Too many columns to fit must not cost the test.
+                print(f"There are no graphs. {refusal}")
+                write_all(out, results.files, overwrite)
+                return
+        if stability is not None:  # First, since it may refuse.
+            draws: dict[str, Any] = {
+                "n_subsamples": stability,
+                "random_state": seed,
+                "n_jobs": jobs,
+            }
+            halves = on_halves(model, X, with_centrality=True, **draws, **given)
+        model.fit(X, **given)
+    for line in _summary(model, name, len(X), len(nodes)):
+        results.say(line)
+    if model.precomputed:
+        results.assumed.append("The matrix is that of complete, independent and Gaussian rows.")
     else:
-        counts = (f"{len(graph.edges_)} in {label}" for label, graph in model.graphs_.items())
-        shared_edges = model.edge_table()["shared"].sum() // count
-        print(f"Edges by the joint graphical lasso: {', '.join(counts)}. Shared: {shared_edges}.")
-    if name == "partial":
-        print(f"They pass a false discovery rate of {model.fdr:g}.")
-    if not model.precomputed:
         first = model if by is None else next(iter(model.graphs_.values()))
-        graph_data.describe(X, nodes, first.kind_, subjects)
-    files |= _results(model, intervals, shares if stability else None, colours)
-    write_all(out or Path(), files, overwrite)
+        results.assume(*graph_data.describe(X, nodes, first.kind_, subjects))
+        results.assumed += graph_data.adjustments(adjusted, nonparanormal)
+    graph_results.add_search(results, model)
+    drawn = {"groups": colours, "differences": differences}
+    graph_results.add_picture(results, model, "The graph", "graph", **drawn)
+    graph_results.add_edges(results, model, intervals, halves)
+    graph_results.add_nodes(results, model, halves)
+    write_all(out, results.with_report(data.name, reader.notes), overwrite)
 
 
-def _results(
-    model: Any, intervals: float | None, shares: "pd.DataFrame | None", groups: Any
-) -> dict[str, bytes]:
-    import pandas as pd
-
-    from gengm import plots
-    from gengm.files.output import as_csv, as_picture
-
-    edges, files = model.edge_table() if intervals is None else model.edge_table(intervals), {}
-    if shares is not None:
-        edges = edges.merge(shares, how="left").fillna({"frequency": 0.0})
-        files["stability.csv"] = as_csv(shares)
-    if hasattr(model, "path_"):
-        names = [name for name in ("alpha", "gamma", "fusion") if hasattr(model, f"{name}_")]
-        penalties = ", ".join(f"{name} = {getattr(model, f'{name}_'):.4g}" for name in names)
-        print(f"The penalty: {penalties}. Proved gap: {model.dual_gap_:.1e}.")
-        files["path.csv"] = as_csv(model.path_.astype(object).where(model.path_.notna(), ""))
-    if hasattr(model, "loadings_"):
-        print(f"Hidden variables: {model.rank_}.")
-        hidden = {f"hidden_{k}": values for k, values in enumerate(model.loadings_.T, 1)}
-        files["loadings.csv"] = as_csv(pd.DataFrame({"column": model.nodes_} | hidden))
-    files["edges.csv"] = as_csv(edges.astype(object).where(edges.notna(), ""))
-    try:
-        files["graph.png"] = as_picture(plots.graph(model, groups=groups), "png")
-    except Refusal as refusal:  # Too many nodes to draw must not cost the tables.
-        print(f"There is no graph.png. {refusal}")
-    return dict(sorted(files.items()))
+def _summary(model: Any, method: str, rows: int, columns: int) -> Iterator[str]:
+    if hasattr(model, "graphs_"):
+        counts = (f"{len(graph.edges_)} in {label}" for label, graph in model.graphs_.items())
+        in_all = model.edge_table()["shared"].sum() // len(model.graphs_)
+        yield f"Edges by the joint graphical lasso: {', '.join(counts)}. Shared: {in_all}."
+    else:
+        size = model.n_samples if model.precomputed else rows
+        edges = f"Columns: {columns}. Edges by {method}: {len(model.edges_)}."
+        yield edges if size is None else f"Rows: {size}. {edges}"
+    if method == "partial":
+        yield f"They pass a false discovery rate of {model.fdr:g}."
 
 
 def _read_groups(reader: "Reader", path: Path, nodes: list[str]) -> list[str | None]:
@@ -279,6 +297,7 @@ def _test(
 ) -> None:
     from gengm import graphs, plots
     from gengm.cli import graph_data
+    from gengm.cli.graph_results import MOST_SHOWN
     from gengm.files import output
     from gengm.graphs.questions import recognised
 
@@ -289,9 +308,8 @@ def _test(
     print(f"Rows: {rows}. Columns: {len(nodes)}. Stated edges: {stated}.")
     if "precomputed" not in chosen:
         kind = recognised(X[nodes].to_numpy(), chosen["kind"])
-        graph_data.describe(
-            X, nodes, kind, chosen["groups"] if isinstance(chosen["groups"], str) else None
-        )
+        subjects = chosen["groups"] if isinstance(chosen["groups"], str) else None
+        print(*graph_data.describe(X, nodes, kind, subjects), sep="\n")
     verdict = "Rejected" if rejected else "Not rejected"
     print(f"{verdict} at level {level:g}: the p-value is {result.p_value:.3g}.")
     if missing:
@@ -300,28 +318,11 @@ def _test(
     if out is not None:
         table = result.nodes.assign(missing=["; ".join(names) for names in result.nodes.missing])
         at_level = SimpleNamespace(to_networkx=partial(result.to_networkx, level))
-        picture = output.as_picture(plots.graph(at_level, groups=groups), "png")
-        contents = output.as_csv(table), picture
+        pictures = output.as_pictures(plots.graph(at_level, groups=groups), "png")
+        contents = output.as_csv(table), *pictures
         output.write_all(out, dict(zip(TEST_FILES, contents, strict=True)), overwrite)
     if rejected:
         raise typer.Exit(shared.Exit.NO)
-
-
-def _compare(X: "pd.DataFrame", chosen: dict[str, Any]) -> tuple[dict[str, bytes], int]:
-    """Print the test of the groups' difference, and give its file and the number of groups."""
-    from gengm import graphs
-    from gengm.files.output import as_csv
-
-    level = _level(chosen)
-    result = graphs.difference_test(X, **chosen)
-    sizes = ", ".join(f"{n} of {label}" for label, n in result.sizes.items())
-    print(f"Rows by {chosen['by']}: {sizes}.")
-    verdict = "The graphs differ" if result.p_value <= level else "No difference is shown"
-    print(f"{verdict} at level {level:g}: the p-value is {result.p_value:.3g}.")
-    if len(found := result.edges[result.edges["adjusted_p_value"] <= level]):
-        print(f"Edges that differ: {len(found)}.")
-        print(found.head(MOST_SHOWN).to_string(index=False, float_format="{:.3f}".format))
-    return {"differences.csv": as_csv(result.edges)}, len(result.sizes)
 
 
 def _level(chosen: dict[str, Any]) -> float:

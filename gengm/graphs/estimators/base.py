@@ -16,6 +16,7 @@ from gengm._support.threads import one_thread
 from gengm._support.types import Array, Indices, Mask
 from gengm.data.labels import is_frame, labels, text_named
 from gengm.graphs.account import account
+from gengm.graphs.centrality import centrality
 from gengm.graphs.edges import edge_table, to_networkx
 from gengm.graphs.influence import decisive_rows, examine
 from gengm.graphs.intervals import around, level_of_chosen, pairs_of_edges
@@ -147,6 +148,15 @@ class GraphEstimator(BaseEstimator):
             return table
         rows = self.decisive_rows_[["source", "target", "row"]].astype({"row": object})
         return table.merge(rows.rename(columns={"row": "decisive_row"}), how="left")
+
+    def centrality(self) -> pd.DataFrame:
+        """A row for each node: ``strength``, ``expected_influence`` and ``predictability``.
+
+        They are the sum of the sizes of its edges' weights, the sum of those weights, and the share
+        of its variance that its neighbours explain in these rows.
+        """
+        check_is_fitted(self, "edges_")
+        return centrality(self._sample, self.nodes_, *self._ends, self._edge_weights)
 
     def to_networkx(self) -> nx.Graph:
         """The graph, isolated nodes included, with the columns of `edge_table` on its edges."""

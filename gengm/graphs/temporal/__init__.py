@@ -1,0 +1,1 @@
+"""Graphs of repeated measurements: across time, within subjects and between them."""

@@ -1,0 +1,92 @@
+"""Which row of a table follows which."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import signal
+
+from gengm._support.errors import Refusal
+from gengm._support.types import Array, Indices
+from gengm.graphs.observations import Observations
+
+LONGEST_LAG = 200  # In steps. What a row still tells after so many is taken for nothing.
+ON_GRID = 0.11  # A step may be off by this share, as months are in days.
+
+
+@dataclass(frozen=True, eq=False)
+class Diary:
+    """The complete rows ``values`` (n, p), sorted by ``subjects`` and then by their ``ticks``.
+
+    A row follows the one above it if both have one subject, and their ticks differ by 1.
+    """
+
+    values: Array
+    subjects: Indices
+    ticks: Indices
+
+    @classmethod
+    def of(cls, data: Observations) -> "Diary":
+        """That of a table whose ``by`` holds each row's time. With none, the rows are in order."""
+        n = len(data.values)
+        subjects = np.zeros(n, np.intp) if data.subjects is None else data.subjects
+        if data.by is None:
+            times = pd.Series(subjects).groupby(subjects).cumcount().to_numpy(float)
+        else:
+            times = _as_numbers(data.by)
+        order = np.lexsort([times, subjects])
+        ticks = _ticks(times[order], subjects[order], order)
+        is_complete = ~np.isnan(data.values[order]).any(axis=1)
+        kept = order[is_complete]
+        numbers = np.unique(subjects[kept], return_inverse=True)[1]
+        return cls(data.values[kept], numbers, ticks[is_complete])
+
+    def following(self) -> Indices:
+        """The rows that follow another."""
+        return 1 + np.flatnonzero((np.diff(self.subjects) == 0) & (np.diff(self.ticks) == 1))
+
+    def pairs_by_lag(self, rows: Indices) -> Array:
+        """How many pairs of each subject's ``rows`` lie 0, 1, … steps apart, a subject a row."""
+        counts = np.zeros((self.subjects.max() + 1, LONGEST_LAG + 1))
+        for subject, at in pd.Series(rows).groupby(self.subjects[rows]):
+            ticks = self.ticks[at.to_numpy()]
+            is_seen = np.bincount(ticks - ticks[0]).astype(float)
+            found = signal.correlate(is_seen, is_seen)[len(is_seen) - 1 :][: LONGEST_LAG + 1]
+            counts[subject, : len(found)] = found.round()
+        return counts[:, : 1 + np.flatnonzero(counts.any(axis=0)).max()]
+
+
+def _as_numbers(times: Any) -> Array:
+    try:
+        return pd.to_numeric(times).astype(float)
+    except (ValueError, TypeError):
+        dates = pd.to_datetime(times, format="ISO8601", utc=True, errors="coerce")
+    if dates.hasnans:
+        raise Refusal(
+            f"time holds {times[dates.isna().argmax()]!r}, which is neither a number nor a date "
+            "such as 2024-03-31."
+        )
+    return (dates - dates.min()).total_seconds().to_numpy()
+
+
+def _ticks(times: Array, subjects: Indices, rows: Indices) -> Indices:
+    """The sorted ``times`` in units of the usual step. A pause off that grid is a gap."""
+    pauses, is_same = np.diff(times), np.diff(subjects) == 0
+    if (repeats := np.flatnonzero(is_same & (pauses == 0))).size:
+        first, second = rows[repeats[0] : repeats[0] + 2]
+        raise Refusal(
+            f"Rows {first} and {second} (counting from 0) have the same time. If they are of two "
+            "subjects, name those as groups (--groups). Otherwise number each measurement."
+        )
+    if not is_same.any():
+        raise Refusal("No subject has two rows, so there is no lag. Use PartialCorrelations.")
+    step = np.quantile(pauses[is_same], 0.25, method="lower")
+    steps = np.where(is_same, pauses / step, 1.0).clip(0, 2 * LONGEST_LAG)
+    is_next = np.abs(steps - 1) <= ON_GRID
+    if np.mean(np.abs(steps - steps.round())[is_same] <= ON_GRID * steps[is_same]) < 0.8:
+        raise Refusal(
+            "The times are not evenly spaced. Give as time the number of each measurement, and "
+            "skip a number at each night or other break."
+        )
+    return np.r_[0, np.cumsum(np.where(is_next, 1, np.maximum(steps.round(), 2)))].astype(np.intp)

@@ -1,0 +1,86 @@
+"""`TemporalGraph`. Its rates over many draws are in examples/measure_diaries.py."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+from examples.measure_diaries import BETWEEN, LAGS, WITHIN, diary
+from gengm import Refusal
+from gengm.graphs import TemporalGraph
+from gengm.numerics.linalg import partial_correlations
+
+pytestmark = pytest.mark.filterwarnings("ignore:There is no graph between")
+
+
+def table(count, rows, missed=0.0):
+    X, subjects, times = diary(np.random.default_rng(0), count, rows, missed)
+    return pd.DataFrame(X).add_prefix("x").assign(id=subjects, day=times)
+
+
+def fit(X):
+    return TemporalGraph().fit(X, groups="id", time="day")
+
+
+def slopes(model):
+    lagged = model.lagged_.pivot_table("weight", "source", "target")
+    return lagged.reindex(index=model.nodes_, columns=model.nodes_).fillna(0).to_numpy()
+
+
+@pytest.mark.parametrize("missed", [0, 0.2])
+def test_many_short_series_give_the_three_true_graphs(missed):
+    """Least squares about each subject's mean would put the lags of 0.3 near 0.1."""
+    model = fit(table(4000, 8, missed))
+    assert slopes(model) == pytest.approx(LAGS, abs=0.04)
+    for graph, truth in (model.within_, WITHIN), (model.between_, BETWEEN):
+        edges = partial_correlations(truth) * (1 - np.eye(8))
+        assert graph.weights_ == pytest.approx(edges, abs=0.07)
+
+
+def test_one_long_series_gives_the_slopes_of_least_squares():
+    X = table(1, 3000).drop(columns=["id", "day"])
+    model = clone(TemporalGraph(fdr=0.999)).fit(X)
+    Z = (X / X.std()).to_numpy()
+    plain = np.linalg.lstsq(np.c_[Z[:-1], np.ones(2999)], Z[1:])[0][:-1]
+    assert slopes(model)[LAGS != 0] == pytest.approx(plain[LAGS != 0], abs=2e-3)
+    assert model.between_ is None
+
+
+def test_order_units_and_dates_change_nothing():
+    X = table(40, 12, 0.2)
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(7 * X.day, "D")
+    for day in dates, dates.dt.strftime("%Y-%m-%d"), X.day / 10:
+        other = X.assign(day=day, x0=1e4 * X.x0 + 1e6).sample(frac=1, random_state=0)
+        pd.testing.assert_frame_equal(fit(other).lagged_, fit(X).lagged_, rtol=1e-5)
+
+
+def test_no_lag_crosses_a_subject_a_gap_or_a_missing_cell():
+    X = table(10, 30)
+    assert fit(X).n_lags_ == 290
+    assert fit(X[X.day != 4]).n_lags_ == 270
+    X.loc[3, "x2"] = np.nan
+    assert fit(X).n_lags_ == 288
+
+
+def test_too_few_subjects_have_no_graph_between_them():
+    with pytest.warns(UserWarning, match="the 5 means are too few"):
+        assert fit(table(5, 40)).between_ is None
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda X: X.assign(day=X.day // 2), "have the same time"),
+        (lambda X: X.assign(day=np.random.default_rng(0).random(len(X))), "not evenly spaced"),
+        (lambda X: X.assign(day="day " + X.day.astype(str)), "neither a number nor a date"),
+        (lambda X: X.assign(day=X.day.where(X.day > 0)), "has no time"),
+        (lambda X: X.assign(x0=X.id % 3), "constant within every subject"),
+        (lambda X: X.assign(x0=X.day), "as a counter does"),
+        (lambda X: X.assign(x0=X.x0 + 2.0**X.day), "The series drift"),
+        (lambda X: X[X.day < 2], "Use fewer columns"),
+        (lambda X: X[X.day < 1], "No subject has two rows"),
+    ],
+)
+def test_what_is_no_diary_is_refused(change, words):
+    with pytest.raises(Refusal, match=words):
+        fit(change(table(10, 10)))
