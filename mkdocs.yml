@@ -28,6 +28,7 @@ nav:
       - Labels, tables and crosses: files.md
       - Findings: findings.md
       - Estimators: estimators.md
+      - A network study: network-study.md
       - Full graphs: graphs.md
       - The data of a graph: graph-data.md
       - Testing a graph: graph-tests.md

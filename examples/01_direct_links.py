@@ -33,3 +33,9 @@ figure.savefig("direct_links.png")
 # %% [markdown]
 # **Answer.** Through $R$, the coefficients of every response inherit the effect. The links show
 # which response it enters by.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Set `r=0`, so that the noise is uncorrelated. Do links and coefficients still differ?
+# 2. Compute the coefficients from `direct_links_` and `precision_`, and compare them with `coef_`.

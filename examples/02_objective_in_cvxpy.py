@@ -52,3 +52,9 @@ verdict
 # **Answer.** Five convex terms: two for the likelihood, the prior, and two penalties. The program
 # by hand agrees with gengm in each, and its answer is proved optimal. A conic solver leaves no
 # exact zeros, so the verdict may call one of its tiny entries spurious.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Drop the factor 2 from `precision_l1` in the program by hand. What does `verify` say?
+# 2. Set `beta` to 1, and write the prior without `cp.power`. Does the optimum move far?

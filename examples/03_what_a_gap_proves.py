@@ -38,3 +38,9 @@ ax.figure.savefig("gap.png", bbox_inches="tight")
 # %% [markdown]
 # **Answer.** Small moves can mean a narrow valley, far from its lowest point. The gap bounds the
 # excess over the optimum, without knowing the optimum.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. How small must `iterate_tol` be before the early stop has the optimum's number of links?
+# 2. Raise `mu` a hundredfold. Are small moves still misleading?

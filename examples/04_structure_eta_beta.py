@@ -55,3 +55,9 @@ for beta in (1.05, 1.5, 3):
 # %% [markdown]
 # **Answer.** L says what to smooth and η how much, and smoothing that suits the truth lowers the
 # error. β only re-labels η.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Shuffle the columns of X and of the test rows alike. Which order of differences is best then?
+# 2. Find the η at β = 2 that gives the same links as η = 10 at β = 1.

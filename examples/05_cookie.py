@@ -51,3 +51,9 @@ ax.figure.savefig("cookie.png", bbox_inches="tight")
 # %% [markdown]
 # **Answer.** The bands where the links stand out predict new doughs far better than the mean does.
 # Neighbouring wavelengths are nearly collinear, so read a band and not a single wavelength.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Fit again with `etas=0`. How much do the test errors change, and how much does the picture?
+# 2. Run `gengm.discover` on the training doughs. How wide are its runs of candidates?

@@ -53,3 +53,9 @@ gengm.plots.findings(findings, L).figure.savefig("findings.png", bbox_inches="ti
 # **Answer.** In the real cross, a locus on chromosome 2 moves all three flowering times, and one on
 # chromosome 8 moves survival in one winter. Each finding is a stretch of candidate markers, because
 # neighbours can stand for one another.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Shuffle the rows of Y twenty times. How often is there a finding, and how often a fitted link?
+# 2. Give `discover` one trait at a time. What does it find, and what can it no longer say?

@@ -1,7 +1,11 @@
 # %% [markdown]
 # # Which variables are directly connected, and has a graph left a connection out?
 #
-# Here no variable is a response. We draw 100 rows from a Gaussian law whose graph is a ring of 24.
+# Here no variable is a response. Two columns can be correlated only because both follow a third.
+# Their *partial* correlation is what is left once all other columns are held fixed, and a graph
+# joins the pairs for which it is not zero.
+#
+# We take the chemistry of 178 wines (Forina and others), less the mean of each wine's cultivar.
 
 # %%
 import sys
@@ -10,10 +14,49 @@ import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
 import pandas as pd
+from sklearn.datasets import load_wine
 
 from gengm import graphs, plots
 
 quick = "--quick" in sys.argv
+wines = load_wine(as_frame=True)
+chemistry = wines.data - wines.data.groupby(wines.target).transform("mean")
+
+# %% [markdown]
+# By hand, a partial correlation is the correlation of two residuals: regress both columns on all
+# the others, and correlate what is left. Phenols and proanthocyanins go together, but nearly all of
+# that is the flavanoids, to which both are tied.
+
+# %%
+pair = chemistry[["total_phenols", "proanthocyanins"]]
+others = chemistry.drop(columns=pair.columns).to_numpy()
+left = pair - others @ np.linalg.lstsq(others, pair)[0]
+plain, partial = pair.corr().iloc[0, 1], left.corr().iloc[0, 1]
+print(f"Correlation {plain:.2f}, partial correlation {partial:.2f}")
+
+# %% [markdown]
+# The methods differ in what they want. `PartialCorrelations` tests each pair, and keeps the share
+# of false edges to 5%. `GraphicalLasso` shrinks all edges to fit the whole distribution, and a few
+# false ones cost it little. `GGMSelect` seeks the graph that best predicts each column from its
+# neighbours, and charges heavily for each edge. They agree on the strong edges.
+
+# %%
+methods = graphs.PartialCorrelations(), graphs.GraphicalLasso(), graphs.GGMSelect()
+weights = pd.DataFrame(
+    {
+        type(method).__name__: method.fit(chemistry)
+        .edge_table()
+        .set_index(["source", "target"])
+        .weight
+        for method in methods
+    }
+)
+print(weights.round(2))
+
+# %% [markdown]
+# Real data cannot say who is right. So we now draw 100 rows from a law whose graph is a ring of 24.
+
+# %%
 truth = nx.relabel_nodes(nx.cycle_graph(24), lambda a: f"g{a}")
 signs = np.where(np.arange(24) % 5, 1, -1)
 precision = np.eye(24) - 0.45 * nx.to_numpy_array(truth) * np.outer(signs, signs)
@@ -61,3 +104,10 @@ figure.savefig("graph.png", dpi=120)
 # %% [markdown]
 # **Answer.** The estimates find most of the ring, and differ in their false edges. The test
 # lets the true graph pass, rejects the one that lacks an edge, and names that edge.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Leave the cultivars' means in the wines. Which edges appear, and what does gengm warn of?
+# 2. Draw 30 rows of the ring, and then 1,000. Which methods' false edges go away?
+# 3. Remove a weaker edge from a ring with weights of 0.2. Does the test still name it?

@@ -83,3 +83,9 @@ ax.figure.savefig("own_solver.png")
 # %% [markdown]
 # **Answer.** Let the certificate judge. It uses the penalty's CVXPY form and none of our solver. It
 # proves the first solver optimal, and proves that the second is not.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Swap the two ends of the clip in `prox`. What happens to the gap?
+# 2. Add momentum to `descend`. How many iterations does a gap of 1e-6 take then?

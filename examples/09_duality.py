@@ -98,3 +98,9 @@ print(checked)
 # %% [markdown]
 # **Answer.** The bound takes three inequalities and a pair $(Z, U)$. Finding the best pair is the
 # solver's work, but anyone can check it, with no solver and no trust in this one.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Use the residual of least squares as Z. How far is that bound from the optimum?
+# 2. Multiply the solution's Z by 0.9, and by 1.1. Why is the bound lower both times?

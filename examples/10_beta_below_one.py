@@ -89,3 +89,9 @@ figure.savefig("reweighting.png")
 # **Answer.** With a known precision the problem is convex, and the optimum is proved. Otherwise
 # reweighting descends to a stationary point. Each of its gaps is about one convex step alone: the
 # starts agree here, which is evidence of a global minimum and no proof.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Start `reweight` on the free problem from `w=0.01` and from `w=100`. Does it end at one point?
+# 2. At β = 1/2, raise η until all links vanish together. Could that happen at β = 1?

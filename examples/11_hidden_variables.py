@@ -53,3 +53,9 @@ figure.savefig("hidden_variables.png", dpi=120)
 # %% [markdown]
 # **Answer.** Yes. Most of the graphical lasso's edges are the work of two hidden variables. The
 # latent model counts them, finds how they act, and leaves the chain.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Fit both models to a plain chain. What rank does the latent one choose?
+# 2. Halve the rows until the rank is wrong. Which goes first, the rank or the chain?

@@ -37,7 +37,6 @@ errors = {
 print("Edges missed or false:", errors)
 differing = joint.edge_table().query("not shared")
 print(differing)
-plots.graph(joint).figure.savefig("two_groups.png", dpi=120)
 
 # %% [markdown]
 # Those differences are estimates, with no error rate. The test permutes the rows, and its adjusted
@@ -47,8 +46,15 @@ plots.graph(joint).figure.savefig("two_groups.png", dpi=120)
 test = graphs.difference_test(X, by="status")
 print(f"Some edge differs: p = {test.p_value:.2g}")
 print(test.edges.head())
+plots.graph(joint, differences=test).figure.savefig("two_groups.png", dpi=120)
 
 # %% [markdown]
 # **Answer.** Yes. The joint fit makes fewer errors than two separate fits, and shows both changes.
 # The test is sure of the change of sign. A lost edge is half as large a change, and with so few
 # rows either method may miss it.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Shuffle `status`. How many edges are not shared then, and how many pass the test?
+# 2. How many rows does the test need to find the lost edge too?

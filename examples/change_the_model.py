@@ -84,3 +84,10 @@ if __name__ == "__main__":
 # %% [markdown]
 # **Answer.** Choose another penalty, or edit the CVXPY program. Either way the answer comes with a
 # proved gap.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Add the constraint that the first response has no link to the last five predictors.
+# 2. Replace the ℓ1 term by the largest link's size, and compare the answer with
+#    `gengm.cross_check`.

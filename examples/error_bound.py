@@ -75,3 +75,9 @@ figure.savefig("error_bound.png", dpi=150)
 # %% [markdown]
 # **Answer.** The error follows the rate, and bends below it as the penalty takes most of each link.
 # The bound has the same rate, far higher up.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Give the truth ten links in place of two. Does the ratio of error to rate stay the same?
+# 2. Compare `n0` with the rows that were used. Does the theorem apply to any of these samples?

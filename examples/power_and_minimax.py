@@ -67,3 +67,9 @@ figure.savefig("power_and_minimax.png", dpi=120)
 # %% [markdown]
 # **Answer.** The signal that the test needs first grows like $k\log(p/k)/n$. Once $k\log(p/k)$
 # passes $n$ it grows exponentially, as the minimax rate says that it must for any test.
+
+# %% [markdown]
+# ## Exercises
+#
+# 1. Set `K = 1`. At how many rows does detection collapse now?
+# 2. Set the signal to zero, and check that the test rejects about 5% of the time.

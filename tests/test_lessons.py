@@ -32,6 +32,7 @@ def test_every_lesson_is_a_notebook_with_a_test_and_a_row_in_the_manual():
     assert {p.name for p in lessons} == set(re.findall(r"^\| `(\w+\.py)`", manual, re.M))
     for path in lessons:
         assert path.read_text("utf-8").startswith("# %% [markdown]\n# # ")
+        assert "# ## Exercises" in path.read_text("utf-8")
         assert f"test_{path.stem}" in globals()
 
 
@@ -75,6 +76,8 @@ def test_the_real_cross_gives_the_answer_of_its_lesson():
 
 
 def test_07_graph(lesson):
+    assert lesson.plain > 0.3 > 0.1 > abs(lesson.partial)
+    assert lesson.weights.loc["total_phenols", "flavanoids"].min(skipna=False) > 0.4
     assert lesson.counts.found.min() >= 20
     assert lesson.whole.p_value > 0.05 > lesson.test.p_value
     assert lesson.test.missing_edges() == [("g2", "g3")]
@@ -126,6 +129,22 @@ def test_12_two_groups(lesson):
     assert differing == {("g2", "g3"), ("g9", "g10")}
     assert lesson.test.p_value < 0.01
     assert list(lesson.test.edges.query("adjusted_p_value < 0.05").source) == ["g9"]
+
+
+def test_13_audit_a_solver(lesson):
+    assert "diagonal" in str(lesson.verdict.slips)
+    assert lesson.meant.optimal
+    assert not lesson.report.passed
+
+
+def test_14_diary(lesson):
+    assert {*zip(lesson.across.source, lesson.across.target, strict=True)} == {
+        ("stress", "sleep"),
+        ("sleep", "mood"),
+    }
+    assert (2, 3) in lesson.pooled.edges_
+    assert (2, 3) in lesson.model.between_.edges_
+    assert (2, 3) not in lesson.model.within_.edges_
 
 
 def test_change_the_model(lesson):

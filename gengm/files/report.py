@@ -23,9 +23,10 @@ from gengm.estimators.observations import as_responses
 from gengm.files.model import describe
 from gengm.files.output import as_pictures
 from gengm.files.pages import page
-from gengm.inference.findings import discover
+from gengm.inference.findings import with_evidence
 from gengm.inference.listing import KINDS
 from gengm.plots.estimate import Estimate, as_estimate
+from gengm.plots.genome import evidence
 
 MOST_LINKS = 15
 MOST_NAMED = 12
@@ -74,18 +75,18 @@ def write_report(
     saved, estimate = describe(model, structure), as_estimate(model)
     check_between(level, "level", 0, 1)
     X, Y = _named(model, saved, X, Y, groups)
-    found, cautions = None, []
+    found, lods, cautions = None, None, []
     with filtered() as heard:
         try:
             arguments = model.structure, saved["covariates"], level, random_state
-            found = discover(X, Y, *arguments, groups=groups, kinship=kinship)
+            found, lods = with_evidence(X, Y, *arguments, groups, kinship)
         except Refusal as refusal:
             cautions.append(str(refusal))
     for caution in (cautions := cautions + heard):
         warnings.warn(caution, stacklevel=2)
     links, errors = model.links(), held_out_errors(model)
     sections = {
-        "found": _of_findings(found, estimate),
+        "found": () if found is None else _of_findings(model, found, lods, estimate),
         "predicted": _of_predictions(model, estimate) if len(links) and errors is not None else (),
         "links": _of_links(model, estimate) if len(links) else (),
         "responses": _of_responses(model),
@@ -189,8 +190,19 @@ def _search(model: Any) -> dict[str, Any] | None:
     return {"by": by, "settings": len(tried), "largest_gap": tried.gap.max()}
 
 
-def _of_findings(found: pd.DataFrame | None, estimate: Estimate) -> Iterator[Figure]:
-    if found is not None and len(found) and estimate.map is not None:
+def _of_findings(
+    model: GenGMBase, found: pd.DataFrame, lods: pd.Series, estimate: Estimate
+) -> Iterator[Figure]:
+    if model.structure is not None or len(estimate.predictors) > FEW_PREDICTORS:
+        yield (
+            "The evidence for each predictor",
+            "The higher the line, the better a predictor explains the responses in place of a "
+            "locus that was found. The dots are the candidates, and the leads are named."
+            if len(found)
+            else "The higher the line, the better a predictor explains the responses. None passes.",
+            evidence(lods, found, estimate.map),
+        )
+    if len(found) and estimate.map is not None:
         markers = structures.genetic_map(*estimate.map, markers=estimate.predictors)
         yield (
             "Findings on the map",

@@ -78,6 +78,20 @@ def discover(
         ``"shared"`` (no direct link). The manual's page on findings explains each column.
         ``attrs["notes"]`` says what was adjusted for, and ``attrs["related"]`` whether kinship was.
     """
+    return with_evidence(X, Y, structure, covariates, level, random_state, groups, kinship)[0]
+
+
+def with_evidence(
+    X: Any,
+    Y: Any,
+    structure: Any,
+    covariates: Any,
+    level: float,
+    random_state: Any,
+    groups: Any,
+    kinship: Any,
+) -> tuple[pd.DataFrame, pd.Series]:
+    """`discover`, and each predictor's LOD score in place of the locus that it best stands for."""
     check_between(level, "level", 0, 1)
     draws = max(1000, math.ceil(RESOLUTION / level)) - 1
     check_size(draws, "permutations", MOST_DRAWS, "Use a higher level.")
@@ -102,7 +116,8 @@ def discover(
     units = np.outer(spreads, slopes / predictors.lengths[leads])
     table = as_table(study, tested, loci, totals, links, units, level, structure is not None)
     table.attrs = {"notes": _notes(study, responses, related), "related": related is not None}
-    return table
+    ratios = np.max([locus.rivals for locus in loci] or [start.evidence[:, 0]], axis=0)
+    return table, pd.Series(ratios.clip(0) / (2 * math.log(10)), study.predictors)
 
 
 def _standardised(Y: Array) -> tuple[Array, Array]:
@@ -135,7 +150,7 @@ def _testable(study: Study) -> tuple[Study, Indices]:
         )
         if not usable.any():
             raise Refusal(cause)
-        warnings.warn(cause, stacklevel=3)
+        warnings.warn(cause, stacklevel=4)
     return observed(replace(study, Y=study.Y[:, usable])), np.flatnonzero(usable)
 
 
@@ -148,7 +163,7 @@ def _warn_of_hidden_links(study: Study, responses: Responses, tested: Indices) -
         warnings.warn(
             f"Responses {quote(study.responses, tested[pair])} are hardly ever observed together, "
             "so a locus that acts on both can show no direct link to either.",
-            stacklevel=3,
+            stacklevel=4,
         )
     residuals = unit_columns(responses.given(responses.Y[:, :0]))[0]
     inflation = np.linalg.inv(residuals.T @ residuals + DEPENDENT * np.eye(len(tested))).diagonal()
@@ -157,7 +172,7 @@ def _warn_of_hidden_links(study: Study, responses: Responses, tested: Indices) -
             f"The other responses explain over {1 - NEARLY_FIXED:.1%} of "
             f"{quote(study.responses, cramped)}, so little is left for a direct link to explain. "
             "If the responses are shares of a total, leave one out.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

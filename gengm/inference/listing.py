@@ -144,5 +144,5 @@ def _name_rows(table: pd.DataFrame, decided: dict[int, Effect], rows: pd.Index) 
         f"Single rows decide {len(decided)} of the {len(table)} findings: {falls}. The column "
         "decisive_row names each such row. Check those rows, or leave them out.",
         DecisiveRowWarning,
-        stacklevel=4,
+        stacklevel=5,
     )

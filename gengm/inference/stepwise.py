@@ -25,12 +25,16 @@ SHARED = 0.5
 
 @dataclass(frozen=True)
 class Locus:
-    """A term that passed, and its ``candidates``, of which the first is the lead."""
+    """A term that passed, and its ``candidates``, of which the first is the lead.
+
+    ``rivals`` is the evidence that each single predictor would have in its place.
+    """
 
     term: Term
     candidates: list[int]
     evidence: float
     p_value: float
+    rivals: Array
 
 
 class _Choice(NamedTuple):
@@ -88,6 +92,7 @@ def select(start: Scan, level: float, draws: int, rng: np.random.Generator) -> l
             _candidates(choice, peaks, _with_a_partner(start, model, choice)),
             choice.evidence,
             tries * judge.p_value(choice.evidence, draws, rng),
+            choice.rivals,
         )
         for choice in [*choices, *_overlooked(start, choices, threshold, level)]
     ]

@@ -71,7 +71,7 @@ def as_study(X: Any, Y: Any, structure: Any, covariates: Any, groups: Any, kinsh
             raise Refusal(f"X has {len(X)} rows and {label} has {len(part)}. They must agree.")
     if not X.size or np.isnan(Y).all():
         raise Refusal("There is nothing to test: give rows, a response and a predictor.")
-    warn_of_codes(Y, responses, stacklevel=3)
+    warn_of_codes(Y, responses, stacklevel=4)
 
     L, places = among(structure, coding)
     notes: tuple[str, ...] = ()

@@ -74,6 +74,31 @@ def findings(table: pd.DataFrame, structure: Any, ax: Axes | None = None) -> Axe
     return ax
 
 
+def evidence(lods: pd.Series, table: pd.DataFrame, places: Any = None) -> Axes:
+    """Draw each predictor's score along the columns, or at its ``places`` on a map.
+
+    The candidates of the findings in ``table`` are coloured, and their leads are named.
+    """
+    ax, y = style.canvas(None, 9.5, 3.2), lods.to_numpy()
+    if places is None:
+        x, runs = np.arange(len(lods), dtype=float), np.zeros(len(lods))
+        ticks = np.unique(np.linspace(0, len(x) - 1, 8).round().astype(int))
+        style.name_ticks(ax.xaxis, [str(name) for name in lods.index[ticks]], ticks)
+        ax.set(xlim=(-0.5, len(x) - 0.5), xlabel="Predictor")
+    else:
+        x, runs = _lay_out_genome(ax, *places), places[0]
+        ax.set_xlabel("Chromosome")
+    for run in np.unique(runs):
+        on = np.flatnonzero(runs == run)[np.argsort(x[runs == run], kind="stable")]
+        ax.plot(x[on], y[on], color="#555555", linewidth=1)
+    for found in table.drop_duplicates("predictor").itertuples():
+        lead, *_ = near = lods.index.get_indexer(found.candidates)
+        ax.plot(x[near], y[near], "o", color=style.POSITIVE, markersize=3)
+        _name(ax, str(found.predictor), x[lead], y[lead], above=True)
+    ax.set(ylim=(0, 1.15 * max(y.max(), 1)), ylabel="LOD score")
+    return ax
+
+
 def genetic_map(
     result: Any, chromosomes: Any = None, positions_cm: Any = None, ax: Axes | None = None
 ) -> Axes:
@@ -146,7 +171,7 @@ def _genome(
     return ax, x
 
 
-def _name(ax: Axes, name: str, x: float, row: int, above: bool) -> None:
+def _name(ax: Axes, name: str, x: float, row: float, above: bool) -> None:
     share = x / ax.get_xlim()[1]
     ax.annotate(
         style.short(name),
