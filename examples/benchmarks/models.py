@@ -85,7 +85,7 @@ def published_rows(module, data, size):
             )
     mean, worst = np.exp(np.log([*ratios.values()]).mean()), min(ratios, key=ratios.get)
     measured = f"{mean:.1f}× in geometric mean; at worst {ratios[worst]:.1f}×, {worst}"
-    target, met = ("≥ 10×", mean >= 10) if size > 30 else ("none slower", ratios[worst] >= 1)
+    target, met = ("≥ 30×", mean >= 30) if size > 30 else ("none slower", ratios[worst] >= 1)
     yield row(f"published models, {size} of {data}", measured, target, met and proved)
 
 
@@ -210,6 +210,8 @@ def search_row():
 
 
 def rows():
+    if FOLDER.exists() and not QUICK:  # First, since a process inherits the peak of its parent.
+        yield from map(large_row, ("latent", "hub"))
     yield wide_row()
     if not QUICK:
         yield search_row()
@@ -226,4 +228,3 @@ def rows():
         for size in (10,) if QUICK else (30, 100):
             yield from published_rows(module, data, size)
     yield slope_row(module, 10 if QUICK else 100)
-    yield from map(large_row, () if QUICK else ("latent", "hub"))

@@ -26,6 +26,8 @@ def open_cross(
         if genotypes or kind:
             raise Refusal("--genotypes and --kind describe a cross. Add --cross.")
         return None
+    if reader.skip:
+        raise Refusal("The rows under a cross's header are its map. Leave out --skip.")
     cross = read_cross(
         path,
         genotypes=names(genotypes) or None,

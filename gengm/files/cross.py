@@ -26,6 +26,7 @@ from gengm.files.text import MISSING, clean, respell
 from gengm.inference.sexes import attach_classes, is_x
 
 _INBRED = ("selfed", "sib-mated", "doubled haploid")
+_MISTYPED = 0.01  # Doubled haploids have no heterozygotes beyond this share of errors.
 DESIGN = ("sex", "pgm")  # R/qtl's names for the sex and for the direction of the cross.
 
 
@@ -130,6 +131,9 @@ def read_cross(
         kinds = (
             _INBRED if states == (0, 2) else ["backcross", *_INBRED[: 2 * (genotypes is not None)]]
         )
+    heterozygotes = sum(count for code, count in counts.items() if meaning[code] == (1,))
+    if heterozygotes > _MISTYPED * sum(counts.values()):
+        kinds = [k for k in kinds if k != "doubled haploid"]
     groups = _groups(covariates)
     kinds = [kind] if kind else kinds
     if L is None:  # Distances from correlations suit the plain chain, whatever the kind of lines.

@@ -142,6 +142,9 @@ def over_etas(
     top = hopeless or best(steps)
     mus = explorer.mus[max(np.count_nonzero(explorer.mus > top.setting["mu"]) - 1, 0) :]
     steps += explorer.walk(lams, [min(ETA_SHARE * ridge_eta, MOST_ETA * eta_unit)], mus, top)
-    if ridge_beats(top := best(steps)):
-        steps += explorer.walk(lams, [ridge_eta], explorer.mus[-1:], top)
+    # The least μ comes nearest to the ridge, but is the hardest to prove. So it must be needed.
+    easy = explorer.mus[explorer.mus >= CRITERION_MUS[-1] * explorer.mus[0]][-1]
+    for mu in np.unique([explorer.mus[-1], easy])[::-1]:
+        if ridge_beats(top := best(steps)):
+            steps += explorer.walk(lams, [ridge_eta], np.array([mu]), top)
     return steps

@@ -159,3 +159,17 @@ def test_defaults_beat_spring_on_cookie_on_average_with_every_fit_certified():
         assert model.dual_gap_ <= 1e-6
         errors.append(((y[39:] - model.predict(x[39:])) ** 2).mean().sum())
     assert np.mean(errors) < 1.485  # spring, cross-validated.
+
+
+def test_the_default_fit_is_certified_on_a_dense_map_with_a_polygenic_trait():
+    """A ridge predicts best here, and rounding keeps the least mu from being proved."""
+    rng = np.random.default_rng(0)
+    steps = np.where(rng.random((20, 107)) < 0.1, 1e-6, rng.exponential(1.2, (20, 107)))
+    flips = rng.random((142, 20, 107)) < np.where(np.arange(107), steps / 60, 0.5)
+    X = (flips.cumsum(axis=2) % 2).reshape(142, -1)
+    signal = X @ rng.standard_normal((2140, 2))
+    Y = signal / signal.std(axis=0) + 0.9 * rng.standard_normal((142, 2))
+    L = gengm.structures.genetic_map(np.repeat(range(20), 107), steps.cumsum(axis=1).ravel())
+    model = GenGMCV(L).fit(X, Y)
+    assert model.converged_
+    assert model.eta_ > 0

@@ -207,3 +207,14 @@ def test_hyper_has_the_lod_scores_of_r():
     lod = -125 * np.log10(1 - cross.X.corrwith(cross.Y.bp) ** 2)
     # scanone(calc.genoprob(hyper), method = "hk")
     assert np.allclose(lod[["D4Mit164", "D1Mit334"]], [8.09, 3.53], atol=0.01)
+
+
+@pytest.mark.parametrize(("share", "kind"), [(0, "doubled haploid"), (0.13, "selfed")])
+def test_lines_with_many_heterozygotes_are_no_doubled_haploids(tmp_path, share, kind):
+    rng = np.random.default_rng(0)
+    alleles = (rng.random((200, 20)) < [0.5, *[0.09] * 19]).cumsum(axis=1) % 2
+    codes = np.where(rng.random(alleles.shape) < share, "AB", np.where(alleles, "BB", "AA"))
+    head = [["y", *(f"m{j}" for j in range(20))], ["", *"1" * 20], ["", *range(0, 200, 10)]]
+    rows = head + [[k / 7, *row] for k, row in enumerate(codes)]
+    (tmp_path / "cross.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+    assert read_cross(tmp_path / "cross.csv").kind == kind
