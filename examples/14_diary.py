@@ -32,8 +32,8 @@ pooled = graphs.PartialCorrelations().fit(diary.drop(columns="day"), groups="per
 print(pooled.edge_table())
 
 # %% [markdown]
-# `TemporalGraph` takes the three apart. It gives each person their own mean, and regresses each day
-# on the day before, but never across a missed day.
+# `TemporalGraph` takes the three apart. It gives each person their own mean and trend, and
+# regresses each day on the day before, but never across a missed day.
 
 # %%
 model = graphs.TemporalGraph().fit(diary, groups="person", time="day")
@@ -51,4 +51,4 @@ print(model.between_.edge_table())
 # ## Exercises
 #
 # 1. Keep only each person's first week. Which of the three graphs suffers most?
-# 2. Let stress and mood drift over the four weeks. Which false lags appear?
+# 2. Let stress and mood both rise at weekends. Which false lags appear?

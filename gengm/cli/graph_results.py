@@ -1,12 +1,14 @@
 """What ``gengm graph`` prints and writes."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pandas as pd
+from matplotlib.axes import Axes
 
 from gengm import plots
 from gengm._support.errors import Refusal
@@ -14,9 +16,14 @@ from gengm.files.graph_report import Section, graph_report
 from gengm.files.output import as_csv, as_pictures
 from gengm.graphs.centrality import with_intervals
 from gengm.graphs.stability import Stability
+from gengm.plots.lags import lags
 
 MOST_WITH_INTERVALS = 1000  # Beyond so many joined columns, intervals come only if asked for.
 MOST_SHOWN = 10
+OF_EDGES = (
+    "An edge joins two columns that stay related when all the others are held fixed. Wider edges "
+    "are stronger. A missing edge is not shown to be zero: it may be too weak to find."
+)
 
 
 @dataclass
@@ -76,25 +83,28 @@ def add_differences(results: Results, test: Any, by: str, level: float) -> pd.Da
         results.say("No single edge differs enough to pass.")
     results.save("differences.csv", test.edges)
     text = (
-        f"The pairs whose partial correlations differ between the groups. The chance that any is "
-        f"false is {level:g}. An edge that only one group's graph has need not differ."
+        f"The pairs whose partial correlations differ between the groups. The test lets a false "
+        f"one through in about {level:.0%} of studies. These weights are of each group alone, "
+        "and not of the joint fit. An edge that only one group's graph has need not differ."
     )
     results.sections.append(Section("What differs", text, table=found, file="differences.csv"))
     return found
 
 
-def add_picture(results: Results, model: Any, heading: str, name: str, **options: Any) -> None:
-    """Draw a graph, with the ``options`` of `plots.graph`."""
+def add_picture(
+    results: Results,
+    draw: Callable[[], Axes],
+    heading: str,
+    name: str = "graph",
+    text: str = OF_EDGES,
+) -> None:
+    """Draw a picture, for the report and as two files of this ``name``."""
     try:
-        png, svg = as_pictures(plots.graph(model, **options), "png", "svg")
+        png, svg = as_pictures(draw(), "png", "svg")
     except Refusal as refusal:  # Too many nodes to draw must not cost the tables.
         results.say(f"There is no {name}.png. {refusal}")
         return
     results.files |= {f"{name}.png": png, f"{name}.svg": svg}
-    text = (
-        "An edge joins two columns that stay related when all the others are held fixed. Wider "
-        "edges are stronger. A missing edge is not shown to be zero: it may be too weak to find."
-    )
     results.sections.append(Section(heading, text, picture=svg))
 
 
@@ -109,6 +119,8 @@ def add_edges(
     text = "Each weight is a partial correlation."
     if "lower" in shown:
         text += f" Its {100 * (intervals or 0.95):g}% interval allows for its having been chosen."
+    if "shared" in shown:
+        text += " An edge is shared if every group has it, with one sign."
     if "q_value" in shown:
         text += " The q-value is the least false discovery rate at which the edge is found."
     if stability is not None:
@@ -149,7 +161,7 @@ def add_search(results: Results, model: Any) -> None:
     if hasattr(model, "path_"):
         names = [name for name in ("alpha", "gamma", "fusion") if hasattr(model, f"{name}_")]
         penalties = ", ".join(f"{name} = {getattr(model, f'{name}_'):.4g}" for name in names)
-        results.say(f"The penalty: {penalties}. Proved gap: {model.dual_gap_:.1e}.")
+        results.assume(f"The penalty: {penalties}. Proved gap: {model.dual_gap_:.1e}.")
         results.save("path.csv", model.path_)
     if hasattr(model, "loadings_"):
         results.say(f"Hidden variables: {model.rank_}.")
@@ -168,15 +180,23 @@ def add_diary(results: Results, model: Any, intervals: float | None, colours: An
     results.say(f"Each graph passes a false discovery rate of {model.fdr:g}.")
     results.assume(
         f"Complete rows that follow another: {model.n_lags_}. No lag crosses a gap or a subject.",
-        "The series have no trend, and all subjects have the same lags.",
+        "Means and straight trends were taken out. All subjects are taken to have the same lags.",
     )
+    text = "Blue is a positive slope and orange a negative one. Wider arrows are stronger."
+    draw = partial(lags, model.lagged_, model.nodes_)
+    add_picture(results, draw, "The graph across time", "lagged", text)
     text = (
         "The first column at one time predicts the second at the next, given all the others. The "
         "weight is the slope in standard deviations within subjects, with its 95% interval."
     )
     results.save("lagged.csv", model.lagged_)
     results.sections.append(Section("Lagged edges", text, table=model.lagged_, file="lagged.csv"))
-    add_picture(results, model.within_, "The graph within subjects", "graph", groups=colours)
+    text = (
+        f"{OF_EDGES} This graph and the next two tables are of what the time before leaves "
+        "unexplained."
+    )
+    draw = partial(plots.graph, model.within_, groups=colours)
+    add_picture(results, draw, "The graph within subjects", text=text)
     add_edges(results, model.within_, intervals, None)
     add_nodes(results, model.within_, None)
     if model.between_ is not None:

@@ -180,9 +180,9 @@ class Rewriter:
 
     def _sorted_norm(self, atom: Atom) -> Node | None:
         """What stands for a `dotsort` of the sizes of a real affine x, with no negative weight."""
-        if atom.kind != "dotsort" or (sizes := internals.describe(atom.args[0])).kind != "abs":
+        if atom.kind != "dotsort" or (x := _inside_abs(atom.args[0])) is None:
             return None
-        x, weights = sizes.args[0], np.sort(self.value(atom.args[1]), axis=None)[::-1]
+        weights = np.sort(self.value(atom.args[1]), axis=None)[::-1]
         if not x.is_affine() or x.is_complex() or x.ndim > 2 or weights[-1] < 0 or not weights[0]:
             return None
         profile = np.pad(weights / weights[0], (0, x.size - len(weights)))
@@ -225,6 +225,11 @@ class Rewriter:
         self.constraints.append(cp.Zero(self(x) - spread))
         self.marks.append(Mark(variable, kind, height, profiles))
         return variable
+
+
+def _inside_abs(node: Node) -> Node | None:
+    atom = internals.describe(node)
+    return atom.args[0] if atom.kind == "abs" else None
 
 
 def with_sign_of(old: Node, new: Node) -> Node:

@@ -61,8 +61,8 @@ def read_observations(
     if not columns:
         raise Refusal(f"{path} has no column of numbers, only {listed(names)}.")
     advice = (
-        "Mend it, or use --ignore, --missing or, for the first column, --row-labels; gengm fit "
-        "takes categories as --covariates."
+        "Mend it, or use --ignore, --missing or, for the first column, --row-labels. Categories "
+        "may be --covariates or --groups, and gengm graph compares them with --by."
     )
     if _has_map_rows(sheet):
         advice += " If this is a cross in R/qtl's format, gengm fit reads it with --cross."

@@ -106,7 +106,7 @@ def test_the_report_of_groups_says_what_differs(run):
     assert set(pd.read_csv("centrality.csv")["group"]) == {"x", "y"}
 
 
-def test_a_diary_gets_its_three_graphs(run, refusal):
+def test_the_report_of_a_diary_has_its_three_graphs(run, refusal):
     X, subjects, times = diary(np.random.default_rng(0), 100, 20, 0.1)
     table = pd.DataFrame(X).add_prefix("x").assign(id=subjects, day=times)
     table.to_csv("diary.csv", index=False)
@@ -115,4 +115,5 @@ def test_a_diary_gets_its_three_graphs(run, refusal):
     tables = model.lagged_, model.within_.edge_table(), model.between_.edge_table()
     for name, right in zip(["lagged", "edges", "between"], tables, strict=True):
         assert pd.read_csv(f"{name}.csv")["weight"].tolist() == pytest.approx(list(right["weight"]))
+    assert ">x7</text>" in Path("lagged.svg").read_text("utf-8")
     assert "takes no --method" in refusal("graph diary.csv --time day --method glasso")

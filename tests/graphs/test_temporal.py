@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.linalg import solve_discrete_lyapunov
 from sklearn.base import clone
 
 from examples.measure_diaries import BETWEEN, LAGS, WITHIN, diary
@@ -54,6 +55,26 @@ def test_order_units_and_dates_change_nothing():
         pd.testing.assert_frame_equal(fit(other).lagged_, fit(X).lagged_, rtol=1e-5)
 
 
+@pytest.mark.parametrize(("rows", "is_own"), [(30, True), (10, False)])
+def test_straight_trends_change_no_lag(rows, is_own):
+    X = table(60, rows)
+    trend = X.day * (X.id % 4 if is_own else 1) / 5
+    trending = fit(X.assign(x0=X.x0 + trend, x5=X.x5 - trend))
+    pd.testing.assert_frame_equal(trending.lagged_, fit(X).lagged_, rtol=1e-5)
+
+
+def test_prompts_may_be_answered_late():
+    X = table(20, 24)
+    hours = 24 * (X.day // 4) + 3 * (X.day % 4) + np.random.default_rng(0).random(len(X)) / 2
+    assert fit(X.assign(day=hours)).n_lags_ == 20 * 18
+
+
+def test_long_series_with_their_own_trends_give_the_true_lags():
+    spread = np.sqrt(solve_discrete_lyapunov(LAGS.T, np.linalg.inv(WITHIN)).diagonal())
+    standardised = LAGS * spread[:, None] / spread
+    assert slopes(fit(table(1500, 18))) == pytest.approx(standardised, abs=0.025)
+
+
 def test_no_lag_crosses_a_subject_a_gap_or_a_missing_cell():
     X = table(10, 30)
     assert fit(X).n_lags_ == 290
@@ -74,8 +95,10 @@ def test_too_few_subjects_have_no_graph_between_them():
         (lambda X: X.assign(day=np.random.default_rng(0).random(len(X))), "not evenly spaced"),
         (lambda X: X.assign(day="day " + X.day.astype(str)), "neither a number nor a date"),
         (lambda X: X.assign(day=X.day.where(X.day > 0)), "has no time"),
-        (lambda X: X.assign(x0=X.id % 3), "constant within every subject"),
-        (lambda X: X.assign(x0=X.day), "as a counter does"),
+        (lambda X: X.assign(x1=X.id % 3), "'x1' hardly changes"),
+        (lambda X: X.assign(x1=X.day), "'x1' hardly changes"),
+        (lambda X: X.assign(x1=1.0 * (X.index == 14)), "'x1' hardly changes"),
+        (lambda X: X.assign(x1=X.x2 + X.x3), "'x1', 'x2' and 'x3' follows exactly"),
         (lambda X: X.assign(x0=X.x0 + 2.0**X.day), "The series drift"),
         (lambda X: X[X.day < 2], "Use fewer columns"),
         (lambda X: X[X.day < 1], "No subject has two rows"),

@@ -49,7 +49,7 @@ MORE_FILES = {
     "glasso": ("path.csv",),
     "latent": ("path.csv", "loadings.csv"),
     "joint": ("path.csv", "differences.csv"),
-    "temporal": ("lagged.csv", "between.csv"),
+    "temporal": ("lagged.csv", "lagged.png", "lagged.svg", "between.csv"),
 }
 DIFFERENCE_SETTINGS = ("level", "n_permutations", "random_state")
 TRUTH = {"true": True, "yes": True, "false": False, "no": False}
@@ -140,7 +140,7 @@ def graph(
     lagged and the between-subject edges. --test exits with 1 if it finds that an edge is missing;
     it is valid only for a graph that was not chosen on the same rows.
     """
-    from gengm import graphs
+    from gengm import graphs, plots
     from gengm.cli import graph_data, graph_results
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
@@ -208,7 +208,8 @@ def graph(
         model = graphs.TemporalGraph(**_parse(settings, ["fdr"]))
         with results.keeping_warnings():
             model.fit(X, groups=subjects, time=time)
-        results.say(f"Rows: {len(X)}. Columns: {len(nodes)}.")
+        count = 1 if subjects is None else X[subjects].nunique()
+        results.say(f"Rows: {len(X)}. Columns: {len(nodes)}. Subjects: {count}.")
         graph_results.add_diary(results, model, intervals, colours)
         write_all(out, results.with_report(data.name, reader.notes), overwrite)
         return
@@ -250,8 +251,8 @@ def graph(
         results.assume(*graph_data.describe(X, nodes, first.kind_, subjects))
         results.assumed += graph_data.adjustments(adjusted, nonparanormal)
     graph_results.add_search(results, model)
-    drawn = {"groups": colours, "differences": differences}
-    graph_results.add_picture(results, model, "The graph", "graph", **drawn)
+    draw = partial(plots.graph, model, groups=colours, differences=differences)
+    graph_results.add_picture(results, draw, "The graph")
     graph_results.add_edges(results, model, intervals, halves)
     graph_results.add_nodes(results, model, halves)
     write_all(out, results.with_report(data.name, reader.notes), overwrite)

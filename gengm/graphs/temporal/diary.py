@@ -9,10 +9,12 @@ from scipy import signal
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array, Indices
+from gengm.data.labels import Names
 from gengm.graphs.observations import Observations
 
 LONGEST_LAG = 200  # In steps. What a row still tells after so many is taken for nothing.
-ON_GRID = 0.11  # A step may be off by this share, as months are in days.
+ON_GRID = 0.25  # A step may be off by this share, since prompts are not answered at once.
+_NUMBER_THEM = "number the measurements and skip a number at each night, as 100·day + prompt does."
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class Diary:
     values: Array
     subjects: Indices
     ticks: Indices
+    names: Names
 
     @classmethod
     def of(cls, data: Observations) -> "Diary":
@@ -40,21 +43,22 @@ class Diary:
         is_complete = ~np.isnan(data.values[order]).any(axis=1)
         kept = order[is_complete]
         numbers = np.unique(subjects[kept], return_inverse=True)[1]
-        return cls(data.values[kept], numbers, ticks[is_complete])
+        return cls(data.values[kept], numbers, ticks[is_complete], data.names)
 
     def following(self) -> Indices:
         """The rows that follow another."""
         return 1 + np.flatnonzero((np.diff(self.subjects) == 0) & (np.diff(self.ticks) == 1))
 
-    def pairs_by_lag(self, rows: Indices) -> Array:
-        """How many pairs of each subject's ``rows`` lie 0, 1, … steps apart, a subject a row."""
+    def pairs_by_lag(self, rows: Indices, values: Array) -> Array:
+        """Each subject's sums of products of the ``values`` on ``rows`` 0, 1, … steps apart."""
+        longest = 0
         counts = np.zeros((self.subjects.max() + 1, LONGEST_LAG + 1))
-        for subject, at in pd.Series(rows).groupby(self.subjects[rows]):
-            ticks = self.ticks[at.to_numpy()]
-            is_seen = np.bincount(ticks - ticks[0]).astype(float)
-            found = signal.correlate(is_seen, is_seen)[len(is_seen) - 1 :][: LONGEST_LAG + 1]
-            counts[subject, : len(found)] = found.round()
-        return counts[:, : 1 + np.flatnonzero(counts.any(axis=0)).max()]
+        for subject, at in pd.Series(rows).groupby(self.subjects[rows]).indices.items():
+            ticks = self.ticks[rows[at]]
+            series = np.bincount(ticks - ticks[0], values[at])
+            found = signal.correlate(series, series)[len(series) - 1 :][: LONGEST_LAG + 1]
+            counts[subject, : len(found)], longest = found, max(longest, len(found))
+        return counts[:, :longest]
 
 
 def _as_numbers(times: Any) -> Array:
@@ -64,8 +68,8 @@ def _as_numbers(times: Any) -> Array:
         dates = pd.to_datetime(times, format="ISO8601", utc=True, errors="coerce")
     if dates.hasnans:
         raise Refusal(
-            f"time holds {times[dates.isna().argmax()]!r}, which is neither a number nor a date "
-            "such as 2024-03-31."
+            f"The time {times[dates.isna().argmax()]!r} is neither a number nor a date such as "
+            "2024-03-31. Write dates with the year first."
         )
     return (dates - dates.min()).total_seconds().to_numpy()
 
@@ -77,16 +81,14 @@ def _ticks(times: Array, subjects: Indices, rows: Indices) -> Indices:
         first, second = rows[repeats[0] : repeats[0] + 2]
         raise Refusal(
             f"Rows {first} and {second} (counting from 0) have the same time. If they are of two "
-            "subjects, name those as groups (--groups). Otherwise number each measurement."
+            f"subjects, name those as groups (--groups). Otherwise {_NUMBER_THEM}"
         )
     if not is_same.any():
         raise Refusal("No subject has two rows, so there is no lag. Use PartialCorrelations.")
-    step = np.quantile(pauses[is_same], 0.25, method="lower")
+    is_short = is_same & (pauses < 1.5 * np.quantile(pauses[is_same], 0.25, method="lower"))
+    step = np.median(pauses[is_short])
     steps = np.where(is_same, pauses / step, 1.0).clip(0, 2 * LONGEST_LAG)
     is_next = np.abs(steps - 1) <= ON_GRID
-    if np.mean(np.abs(steps - steps.round())[is_same] <= ON_GRID * steps[is_same]) < 0.8:
-        raise Refusal(
-            "The times are not evenly spaced. Give as time the number of each measurement, and "
-            "skip a number at each night or other break."
-        )
+    if is_next[is_same & (steps < 1.5)].mean() < 0.8:
+        raise Refusal(f"The times are not evenly spaced. Instead {_NUMBER_THEM}")
     return np.r_[0, np.cumsum(np.where(is_next, 1, np.maximum(steps.round(), 2)))].astype(np.intp)

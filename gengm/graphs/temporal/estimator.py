@@ -28,8 +28,8 @@ SPARE_SUBJECTS = 5  # The graph between subjects takes this many more of them th
 class TemporalGraph(BaseEstimator):
     """The lagged, the within-subject and the between-subject graph of repeated measurements.
 
-    Each row is regressed on the one before it, about its subject's own mean. All subjects share
-    the slopes, which are corrected for the bias of short series.
+    Each row is regressed on the one before it, about its subject's mean and trend. All subjects
+    share the slopes, which are corrected for the bias of short series.
 
     Parameters
     ----------
@@ -114,8 +114,8 @@ def _lagged(lags: Lags, nodes: list[Label], fdr: float) -> pd.DataFrame:
 
 def _noise_of_means(diary: Diary, lags: Lags) -> Array:
     """The covariance of a subject's mean about its true one, on average over the subjects."""
-    pairs, B = diary.pairs_by_lag(np.arange(len(diary.values))), lags.slopes.T
-    shares = (pairs / pairs[:, :1] ** 2).mean(axis=0)
+    weights, B = 1 / np.bincount(diary.subjects)[diary.subjects], lags.slopes.T
+    shares = diary.pairs_by_lag(np.arange(len(weights)), weights).mean(axis=0)
     lasting = linalg.solve_discrete_lyapunov(B, lags.noise)
     forwards = series(shares, B) @ lasting
     return forwards + forwards.T - shares[0] * lasting
