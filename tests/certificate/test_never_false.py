@@ -117,10 +117,10 @@ def has_exact_fit(X, Y, mu, lam, links_penalty, **_):
     return False
 
 
-@pytest.mark.parametrize(
-    "seed",
-    range(20_000) if LONG else [*range(60), 120, 219, 1192, 1617, 2532, 13351, 18593, 18889, 19227],
-)
+HARDEST = [120, 219, 1192, 1617, 2532, 13351, 18593, 18889, 19227, 19929]
+
+
+@pytest.mark.parametrize("seed", range(20_000) if LONG else [*range(60), *HARDEST])
 def test_nothing_false_is_said_of_a_hard_problem(seed):
     given = draw(seed)
     try:

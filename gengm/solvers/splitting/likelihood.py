@@ -157,7 +157,10 @@ def _conjugate_gradients(times: Callable[[Array], Array], diagonal: Array, r: Ar
         if size <= enough:
             break
         product = times(p)
-        length = size / np.vdot(p, product)
+        curvature = np.vdot(p, product)
+        if curvature <= 0:  # The map is positive definite, so only rounding is left.
+            break
+        length = size / curvature
         x += length * p
         r -= length * product
         z, before = r / diagonal, size
