@@ -39,9 +39,13 @@ def kernel(function: Function, reorder: bool = True) -> Function:
 
 
 def inner_kernel(function: Function) -> Function:
-    """A function that is compiled as a part of the kernels that call it, which takes less time."""
+    """A function that is compiled as a part of the kernels that call it, which takes less time.
+
+    It can make no array, since it is spared the counting of references to those that it gets.
+    """
     function.__qualname__ += f"_{_digest(function.__module__)}"
-    return cast(Function, register_jitable(fastmath=LIBERTIES, error_model="numpy")(function))
+    register = register_jitable(fastmath=LIBERTIES, error_model="numpy", _nrt=False)
+    return cast(Function, register(function))
 
 
 def inline_kernel(function: Function) -> Function:

@@ -49,6 +49,9 @@ def feasible_near(point: ModelPoint) -> Feasible | None:
     if the repair is costly, all entries that lie exactly at zero or at a bound stay too.
     """
     model, form, cones = point.model, point.model.form, point.model.form.cones
+    if cones.is_cost.all():
+        ceiling, moved = point.value + rounding_of(point), np.ones(len(point.x), bool)
+        return Feasible(point, np.zeros(len(point.x)), ceiling, None, np.arange(0), moved)
     is_known_zero = (cones.kind == ZERO) & (cones.lengths(form.b) == 0)
     known_zeros = _columns_alone_in(form, is_known_zero)
     x = np.where(known_zeros, 0.0, point.x)

@@ -63,6 +63,8 @@ class Scaling:
 
     def apply(self, form: Form, M: sparse.csr_array | None = None) -> Form:
         """The scaled ``form``. Its matrix is ``M``, if that is known."""
+        if not self.steps and (self.columns == 1).all():
+            return form
         if M is None:
             M = self._rows(scaled(form.M, columns=self.columns))
             M.eliminate_zeros()
@@ -109,8 +111,9 @@ def _of_plain(form: Form, unit: Array, objective_unit: float) -> Scaling:
     M, cones = form.M, form.cones
     logs = row_sums(M, np.log2(np.abs(M.data) * unit[M.indices])) / form.lengths**2
     factor = 2 ** np.round(-cones.sums(logs) / cones.sums(1 / form.lengths))
-    rows, columns = sparse.diags_array(factor[cones.of_row], format="csr"), power_of_two(unit)
-    return Scaling((rows,), factor, columns, unit / columns, objective_unit)
+    columns = power_of_two(unit)
+    steps = () if (factor == 1).all() else (sparse.diags_array(factor[cones.of_row], format="csr"),)
+    return Scaling(steps, factor, columns, unit / columns, objective_unit)
 
 
 def equilibrate_at(form: Form, known: Array, x: Array, objective_unit: float) -> Scaling:

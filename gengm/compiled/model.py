@@ -143,7 +143,7 @@ class Model:
         for group in self.groups:
             q, known = group.problem.q, group.problem.known_precision
             A = raw[group.of_A][triangle(q)[3]] if known is None else known
-            found.append((A, raw[group.of_T].reshape(q, group.problem.p)))
+            found.append((A, raw[group.of_T].reshape(q, group.problem.p).copy()))
         return found
 
     def vector(self, matrices: Sequence[Matrices], slopes: bool = False) -> Array:

@@ -13,6 +13,7 @@ from numba import njit
 
 from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
+from gengm.numerics.shuffling import shuffle
 
 # On stock returns, genes, spectra and simulated graphs, the gap after a sweep was 0.003 to 0.06
 # times that sweep's squared move.
@@ -199,14 +200,9 @@ def _regress(
     patience = 6 + m // 4 if slack else 2  # About the cost of a factorisation, in epochs.
     goal, state = _ROUNDING * m, 1
     for epoch in range(_MOST_SOLVES * patience):
-        moved = 0.0
+        moved, state = 0.0, shuffle(order, m, state)
         for turn in range(m):
-            # A fixed order is far slower than a random one when the columns share a factor. This
-            # is a shuffle of Fisher and Yates, by the congruential generator of C's `rand`.
-            state = (state * 1103515245 + 12345) & 0x7FFFFFFF
-            other = turn + (state * (m - turn) >> 31)
-            a = order[other]
-            order[other], order[turn] = order[turn], a
+            a = order[turn]
             k = active[a]
             others = fitted[a] - b[k]
             new = min(max(others, low[k]), high[k]) - others

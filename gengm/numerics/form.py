@@ -34,7 +34,7 @@ class Form:
     ) -> "Form":
         """A form with one source."""
         (m, n), source = M.shape, np.zeros(len(cones.size), np.intp)
-        return cls(c + np.zeros(n), d, M, b + np.zeros(m), cones, source)
+        return cls(_filled(c, n), d, M, _filled(b, m), cones, source)
 
     @classmethod
     def on_entries(
@@ -103,8 +103,10 @@ class Form:
 
     @cached
     def sizes(self) -> sparse.csr_array:
-        """``|M|``."""
-        return abs(self.M)
+        """``|M|``, which shares the indices of M. Once those are in order, neither moves them."""
+        M = self.M
+        M.sum_duplicates()
+        return sparse.csr_array((np.abs(M.data), M.indices, M.indptr), M.shape)
 
     def tidied(self) -> "Form":
         """The same function, without the rows that are idle, constant or repeated."""
@@ -157,3 +159,8 @@ class Form:
             difference = self.M[rows[later]] - self.M[rows[later - 1]]
             repeats[later] = np.diff(difference.indptr) == 0
         return at[order], repeats
+
+
+def _filled(values: Array | float, count: int) -> Array:
+    """A new array of these ``values``. Zeros that were never written take no memory."""
+    return values + np.zeros(count) if np.any(values) else np.zeros(count)

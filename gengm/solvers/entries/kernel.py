@@ -15,6 +15,7 @@ import numpy as np
 
 from gengm._support.kernels import inner_kernel, kernel
 from gengm._support.types import Array, Indices, Mask
+from gengm.numerics.shuffling import shuffle
 from gengm.solvers.entries.prox import ACROSS, DOWN, FUSION, RIDGE, UP, B, G, H, prox
 
 MOST_PASSES = 30  # Over a column: the first over all its entries, the others over the nonzero ones.
@@ -129,12 +130,13 @@ def _regress(part: Part, column: _Column, j: int) -> None:
             if b != 0:
                 for m in range(q):
                     Wb[k, m] += b * W[k, i, m]
-    size, first = 0, 0.0
+    size, first, state = 0, 0.0, j
     for i in range(q):
         if i != j:
             column.active[size] = i
             size += 1
     for turn in range(MOST_PASSES):
+        state = shuffle(column.active, size, state)
         move, size = _pass(part, column, j, size)
         move += _rescale(part, column, j, size) + _diagonal(part, column, j)
         first = first if turn else move
