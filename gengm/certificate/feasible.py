@@ -119,8 +119,11 @@ def _into_cones(rules: Form, x: Array, is_tied: Mask) -> tuple[Array, Array, Equ
     u = np.concatenate([x, (s / unit)[has_slack]])
     ease = np.where(np.pad(is_tied, (0, len(u) - n)), EASE_OF_TIED, 1.0)
     search = partial(Interior.of, N, rules.b, ~has_slack, sets, False, u, ease=ease)
-    interior = search(GLANCE)  # It serves if its inner point costs nothing to speak of.
-    if interior is None or (mixed := interior.mix(u, rules.b, 0.0, SPARE))[1] > NEGLIGIBLE_SHARE:
+    serves = False  # A glance does, if its inner point costs nothing to speak of.
+    if (interior := search(GLANCE)) is not None:
+        mixed = interior.mix(u, rules.b, 0.0, SPARE)
+        serves = interior.deepest or mixed[1] <= NEGLIGIBLE_SHARE
+    if interior is None or not serves:
         efforts = (10 * ROUNDS,) if len(u) < SMALL else (ROUNDS, 10 * ROUNDS)
         if (interior := next(filter(None, map(search, efforts)), interior)) is None:
             return None

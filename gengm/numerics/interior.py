@@ -33,7 +33,8 @@ LEAST_EXPONENT, BISECTIONS = -52.0, 8
 class Interior:
     """``inner`` lies well inside ``cones``, or their duals, and has ``Nᵀ·inner = constants``.
 
-    ``project(u, t)`` is the nearest point to u with ``Nᵀu = t``.
+    ``project(u, t)`` is the nearest point to u with ``Nᵀu = t``. If ``inner`` is the ``deepest``
+    that is ever looked for, a longer search would find the same.
     """
 
     equations: Equations
@@ -41,6 +42,7 @@ class Interior:
     dual: bool
     project: Callable[[Array, Array], Array]
     inner: Array
+    deepest: bool = True
 
     @classmethod
     def of(
@@ -79,7 +81,8 @@ class Interior:
             for _ in range(rounds):
                 u = project(v, constants)
                 if wide.holds(u - margin / 4 * e, 0 * u, dual):
-                    return cls(equations, cones, dual, project, project(u, constants))
+                    inner = project(u, constants)
+                    return cls(equations, cones, dual, project, inner, margin == MARGINS[0])
                 following = v + nearest(2 * u - v - margin * e) + margin * e - u
                 history.record(v, following)
                 guess = history.extrapolate()
