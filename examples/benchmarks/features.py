@@ -144,15 +144,18 @@ def genome_scan(related):
     )
 
 
-def rows():
+def wanted(name):
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--only", type=lambda words: words.split(","), default=["gengm " * QUICK])
-    only = parser.parse_known_args()[0].only
+    return any(word in name for word in parser.parse_known_args()[0].only)
+
+
+def rows():
     for name, work in (REGRESSIONS | GRAPHS).items():
-        if any(word in name for word in only):
+        if wanted(name):
             warm_up = seconds(work, SMALLEST)
             sizes = SIZES[: 3 if name in GRAPHS else 4]
             times = [warm_up] if QUICK else [seconds(work, size) for size in sizes]
             yield row(name, ", ".join(f"{time:.2f}" for time in times) + " s", "", None)
-    if any(word in "discover" for word in only):
+    if wanted("discover"):
         yield from map(genome_scan, (False, True))

@@ -16,6 +16,7 @@ import reading
 import scale
 import search
 import verdicts
+import workflows
 from measure import timed
 from threadpoolctl import threadpool_limits
 
@@ -33,6 +34,7 @@ GROUPS = {
     "graph_models": graph_models,
     "reading": reading,
     "features": features,
+    "workflows": workflows,
 }
 
 

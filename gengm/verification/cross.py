@@ -9,9 +9,9 @@ import pandas as pd
 
 from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
-from gengm._support.types import Array, Mask
+from gengm._support.types import Array, Indices, Mask
 from gengm.compiled.compilation import Joint, Program, compile_model, problems_of, sign_of
-from gengm.compiled.model import Cache, Model, Values, keyed
+from gengm.compiled.model import Cache, Values, keyed
 from gengm.posed import Posed
 from gengm.problem import Problem
 from gengm.solvers import solve
@@ -63,8 +63,8 @@ def cross_check(
     """Solve ``problem`` with each of ``solvers``, allowing each ``time_limit`` seconds.
 
     By default they are "auto", those fast solvers that take its penalties, and a conic reference:
-    "clarabel", or "scs" if the model is too large for that. A model with CVXPY parts also gets
-    "cvxpy" where its size allows. That is its own program, solved by CVXPY with no help from gengm.
+    "clarabel", or "scs" where large matrices would make that slow. A model with CVXPY parts also
+    gets "cvxpy" where its size allows. That is its own program, solved by CVXPY alone.
     It proves nothing, so its row has the others' best bound, and its distance from that as the gap.
 
     Returns
@@ -73,9 +73,9 @@ def cross_check(
         ``objective``, ``lower_bound``, ``gap``, ``converged``, ``links`` and ``seconds``. Beside
         the solution with the smallest gap, ``distance`` is the relative Frobenius distance on
         columns of unit scale, and ``support_agreement`` is shared links over links in either.
-        For a CVXPY program, the entries of all its variables count as the links. One that is
-        maximised has an ``upper_bound`` in place of the lower, and its variables keep the solution
-        of the last solver.
+        In a graph the edges count as the links, and in a CVXPY program the entries of all its
+        variables. One that is maximised has an ``upper_bound`` in place of the lower, and its
+        variables keep the solution of the last solver.
 
     Raises
     ------
@@ -115,24 +115,20 @@ def cross_check(
 
 
 def _default_solvers(target: Posed | Joint) -> list[str]:
+    from gengm.solvers.reference.backend import quickest
+
+    def working_set(problem: Posed) -> Indices:
+        """The conic solver gets only the predictors that are needed."""
+        return np.arange(min(problem.p, WHOLE_UP_TO))
+
     if isinstance(target, Posed) and target.has_dual:
         fast = [name for name in ("cd", "newton") if named(name, ClosedForm(target))]
-        return ["auto", *(fast or ["proximal"]), "clarabel"]
+        model = compile_model(target.restricted(working_set(target)), Cache())
+        return ["auto", *(fast or ["proximal"]), quickest(model)]
     model = compile_model(target, Cache())
-    if not model.groups:
-        return ["auto", _conic_solver(model)]
-    working_set = [np.arange(min(group.problem.p, WHOLE_UP_TO)) for group in model.groups]
-    return ["auto", _conic_solver(model.restricted(working_set)[0])]
-
-
-def _conic_solver(model: Model) -> str:
-    from gengm.solvers.reference.backend import require_size
-
-    try:
-        require_size(model, "clarabel")
-    except Refusal:
-        return "scs"
-    return "clarabel"
+    if model.groups:
+        model = model.restricted([working_set(group.problem) for group in model.groups])[0]
+    return ["auto", quickest(model)]
 
 
 def _untouched(
@@ -144,11 +140,11 @@ def _untouched(
 ) -> _Row:
     """The row of CVXPY alone, beside the best ``bound`` of the others."""
     from gengm.conic import formulate
-    from gengm.solvers.reference.backend import require_size
+    from gengm.solvers.reference.backend import quickest, require_size
     from gengm.verification.untouched import solve_untouched
 
     model = compile_model(target, Cache())
-    require_size(model, solver := _conic_solver(model))
+    require_size(model, solver := quickest(model))
     written = formulate(problem) if isinstance(problem, Problem) else adapted(problem)
     if (found := solve_untouched(written, solver, seconds)) is None:
         none = {key: unit * np.nan for key, unit in _units(target).items()}
@@ -170,7 +166,10 @@ def _table(target: Posed | Joint, rows: list[_Row], best: _Row) -> pd.DataFrame:
 
     def links(row: _Row) -> Mask:
         keys = [key for key in units if not (isinstance(key, tuple) and key[0] == "A")]
-        return np.concatenate([np.ravel(row.values[key] != 0) for key in keys])
+        found = [row.values[key] != 0 for key in keys]
+        if not any(own.size for own in found):
+            found = [np.triu(row.values[key] != 0, 1) for key in units]
+        return np.concatenate([np.ravel(own) for own in found])
 
     reference = unit_free(best)
     figures = [

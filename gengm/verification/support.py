@@ -92,11 +92,14 @@ def prove_support(solution: Result) -> Any:
     """
     if not isinstance(solution, Result):
         raise Refusal(f"prove_support takes the result of solve, not a {type(solution).__name__}.")
-    limits = solution.limits()
-    supports = [_of_limits(*pair) for pair in limits.groups]
-    if _leaves_entries_open(limits):
+    # The limits of a compiled model cost more than a sharper solve, so they are taken only once.
+    limits = solution.limits() if solution.answer is None else None
+    if limits is not None and not _leaves_entries_open(limits):
+        supports = [_of_limits(*pair) for pair in limits.groups]
+    else:
         sharper = sharpest(solution.problem.current(), SHARP, solution)
-        limits = limits if sharper is solution else sharper.limits()
+        if limits is None or sharper is not solution:
+            limits = sharper.limits()
         supports = [support_at(sharper, pair, True) for pair in limits.groups]
     parts = {name: of_part(own) for name, own in limits.parts.items()}
     if not supports:

@@ -166,6 +166,15 @@ def test_cross_check_sets_all_solvers_side_by_side():
     assert (table.support_agreement == 1).all()
 
 
+@pytest.mark.parametrize(("q", "reference"), [(8, "clarabel"), (60, "scs")])
+def test_cross_check_compares_the_edges_of_a_graph_of_any_size(q, reference):
+    chain = 0.5 ** np.abs(np.subtract.outer(range(q), range(q)))
+    table = gengm.cross_check(gengm.Problem.from_moments(chain, lam=0.3))
+    assert table.index[-1] == reference
+    assert table.converged.all()
+    assert (table.links == q - 1).all()  # Only neighbours are correlated by more than lam.
+
+
 def test_cross_check_fails_loudly_on_a_false_bound(monkeypatch):
     def lying(problem, solver, *args, **options):
         solution = gengm.solve(problem, solver, *args, **options)

@@ -16,7 +16,6 @@ from gengm.graphs.lasso.criterion import Criterion, Graph
 from gengm.graphs.lasso.ebic import ExtendedBIC
 from gengm.graphs.lasso.forms import latent_model, require_size
 from gengm.graphs.sample import Sample
-from gengm.graphs.scores import ROUGH
 from gengm.solvers import solve
 from gengm.solvers.hidden import turns
 from gengm.tuning.search import Outcome, Setting
@@ -115,9 +114,10 @@ def _loadings(shared: Array, rank: int) -> Array:
 def _judge(criterion: Criterion, setting: Setting) -> Outcome:
     """The score of a rough fit. That needs no proof, since only the winner is reported."""
     R, (alpha, gamma) = criterion.samples[0].correlation, setting.values()
-    for turn in turns(R, np.full(R.shape, alpha), gamma * np.eye(len(R))):
-        if turn.residual < SETTLED * alpha:
-            return criterion([Graph(turn.K, turn.hidden.root.shape[1])])
-    solution = solve(latent_model(R, alpha, gamma), tol=ROUGH * len(R))
-    L = solution.parts["low_rank"]
-    return criterion([Graph.less(solution.precision + L, L)])
+    last = None  # Turns that stall are only trading edges that cost nearly nothing.
+    for last in turns(R, np.full(R.shape, alpha), gamma * np.eye(len(R))):
+        if last.residual < SETTLED * alpha:
+            break
+    if last is None:
+        return Outcome(math.inf)
+    return criterion([Graph(last.K, last.hidden.root.shape[1])])

@@ -33,6 +33,7 @@ SLOW_SIDE = 200  # From this side of a semidefinite cone on, those take a notice
 _OF_COMPILER = ("gp", "enforce_dpp", "ignore_dpp", "canon_backend")
 # The most entries in the cones' Hessians: about 3 GB in an interior-point method.
 MAX_ENTRIES = 3e7
+QUICK_ENTRIES = 5e6  # With these, as in a graph of 33 columns, it takes some seconds.
 
 
 def fixed_links(problem: Posed) -> Array | None:
@@ -43,6 +44,18 @@ def fixed_links(problem: Posed) -> Array | None:
 
 def require_size(model: Model, solver: str) -> None:
     """Refuse a program that would exhaust the machine."""
+    _require_entries(_entries(model, solver), solver)
+
+
+def quickest(model: Model) -> str:
+    """The reference for ``model``: Clarabel, unless its semidefinite cones would take minutes."""
+    entries = _entries(model, "clarabel")
+    of_cones = entries - _entries(model, "scs")
+    return "clarabel" if entries <= MAX_ENTRIES and of_cones <= QUICK_ENTRIES else "scs"
+
+
+def _entries(model: Model, solver: str) -> float:
+    """About how many numbers ``solver`` has to hold."""
     cones, degree = model.form.cones, _degree(solver)
     entries = (
         model.form.M.nnz + (cones.size[cones.kind == SEMIDEFINITE].astype(float) ** degree).sum()
@@ -62,7 +75,7 @@ def require_size(model: Model, solver: str) -> None:
         if not problem.precision.is_fixed:
             entries += (2 * q * q) ** degree  # The cone of log_det has the side 2q.
             entries += of_matrix_frac(q, rows + p if problem.eta else rows) if p else 0
-    _require_entries(entries, solver)
+    return float(entries)
 
 
 def _degree(solver: str) -> int:
