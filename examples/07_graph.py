@@ -39,19 +39,17 @@ print(f"Correlation {plain:.2f}, partial correlation {partial:.2f}")
 # of false edges to 5%. `GraphicalLasso` shrinks all edges to fit the whole distribution, and a few
 # false ones cost it little. `GGMSelect` seeks the graph that best predicts each column from its
 # neighbours, and charges heavily for each edge. They agree on the strong edges.
+#
+# The file lists similar wines together, which gengm would take for repeated measurements. With
+# `groups`, we say that each wine is a sample of its own.
 
 # %%
 methods = graphs.PartialCorrelations(), graphs.GraphicalLasso(), graphs.GGMSelect()
-weights = pd.DataFrame(
-    {
-        type(method).__name__: method.fit(chemistry)
-        .edge_table()
-        .set_index(["source", "target"])
-        .weight
-        for method in methods
-    }
-)
-print(weights.round(2))
+weights = {}
+for method in methods:
+    edges = method.fit(chemistry, groups=range(178)).edge_table()
+    weights[type(method).__name__] = edges.set_index(["source", "target"]).weight
+print(pd.DataFrame(weights).round(2).to_string(na_rep=""))
 
 # %% [markdown]
 # Real data cannot say who is right. So we now draw 100 rows from a law whose graph is a ring of 24.
@@ -108,6 +106,8 @@ figure.savefig("graph.png", dpi=120)
 # %% [markdown]
 # ## Exercises
 #
-# 1. Leave the cultivars' means in the wines. Which edges appear, and what does gengm warn of?
-# 2. Draw 30 rows of the ring, and then 1,000. Which methods' false edges go away?
+# 1. Leave the cultivars' means in the wines. Which edges appear? Then leave out `groups` too, and
+#    explain what gengm warns of.
+# 2. Count each method's false edges over 20 draws of 30 rows of the ring, and then of 1,000. Whose
+#    go away, and whose stay at a fixed share?
 # 3. Remove a weaker edge from a ring with weights of 0.2. Does the test still name it?

@@ -45,12 +45,14 @@ report = gengm.audit(lasso, with_diagonal)
 print(report)
 
 # %% [markdown]
-# **Answer.** Not quite. It solves a neighbouring model, and only on data of about unit scale, for
-# which its fixed step suits. It gives no sign of either fault.
+# **Answer.** Not quite. It solves a neighbouring model. And it stops after 300 rounds of a fixed
+# step, which is too soon for collinear columns, and far too soon in other units. It gives no sign
+# of either fault.
 
 # %% [markdown]
 # ## Exercises
 #
-# 1. Leave the diagonal of `dual` at zero, and audit the result without `with_diagonal`.
+# 1. Leave the diagonal of `dual` at zero, and audit the result without `with_diagonal`. Fewer
+#    cases pass, though the model is now the usual one. Why is that model harder?
 # 2. Divide S and `alpha` by the mean variance inside `lasso`, and undo that on the answer. Which
-#    cases pass now?
+#    cases pass now, and how many rounds do the others need?

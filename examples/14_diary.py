@@ -50,5 +50,6 @@ print(model.between_.edge_table())
 # %% [markdown]
 # ## Exercises
 #
-# 1. Keep only each person's first week. Which of the three graphs suffers most?
-# 2. Let stress and mood both rise at weekends. Which false lags appear?
+# 1. Keep only each person's first week. How much wider do the intervals of the lags become, and
+#    those between people?
+# 2. Let stress and mood both rise by 2 at weekends. Which false lags appear?

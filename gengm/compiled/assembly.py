@@ -63,7 +63,9 @@ def assemble(
     spans = {key: slice(before[at.start], before[at.stop]) for key, at in spans.items()}
 
     blocks = [Placed(block, k, spans[block.A.key], spans[block.T.key]) for k, block in found]
-    groups, c = absorbed(form, blocks, cache.smooth)
+    pairs = enumerate(zip(shown.problems, shown.weights, strict=True))
+    own = [Group(*pair, spans["A", k], spans["T", k]) for k, pair in pairs]
+    groups, c = absorbed(form, blocks, cache.smooth, _units_of(own, len(form.c)))
     if groups:  # What a likelihood took over still counts for the sources that it came from.
         cache.smooth = [group.problem for group in groups]
         linear, form = _less(linear, form.c - c, groups), replace(form, c=c)
@@ -71,13 +73,9 @@ def assemble(
         if block.is_laplacian:
             form, constant = with_rank_one(form, group)
             constants[source] += constant
-    pairs = enumerate(zip(shown.problems, shown.weights, strict=True))
-    groups += [Group(*pair, spans["A", k], spans["T", k]) for k, pair in pairs]
+    groups += own
 
-    units = np.full(len(form.c), np.nan)
-    for k, group in enumerate(groups):
-        y = group.problem.data.y_scale if response_scales is None else response_scales[k]
-        units[group.of_A.start : group.of_T.stop] = _units(group.problem, y)
+    units = _units_of(groups, len(form.c), response_scales)
     is_tied = np.zeros(len(units), bool)
     for unknown in (unknown for _, block in found for unknown in (block.A, block.T)):
         is_tied[spans[unknown.key]] = unknown.variable is None
@@ -171,6 +169,17 @@ def _linear_costs(pieces: Sequence[Piece], columns: list[Indices], count: int) -
     costs = sparse.csr_array((values, places, ends), (len(pieces), count))
     costs.eliminate_zeros()
     return costs
+
+
+def _units_of(
+    groups: Sequence[Group], count: int, response_scales: Sequence[Array] | None = None
+) -> Array:
+    """The unit of each of ``count`` columns, or NaN where it belongs to none of ``groups``."""
+    units = np.full(count, np.nan)
+    for k, group in enumerate(groups):
+        y = group.problem.data.y_scale if response_scales is None else response_scales[k]
+        units[group.of_A.start : group.of_T.stop] = _units(group.problem, y)
+    return units
 
 
 def _units(problem: Posed, y: Array) -> Array:

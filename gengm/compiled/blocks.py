@@ -39,11 +39,12 @@ class Placed(NamedTuple):
 
 
 def absorbed(
-    form: Form, blocks: Sequence[Placed], earlier: Sequence[Posed]
+    form: Form, blocks: Sequence[Placed], earlier: Sequence[Posed], known: Array
 ) -> tuple[list[Group], Array]:
     """The group of each of ``blocks``, and the linear costs that are left.
 
     An ``earlier`` problem with the same moments is used again, so that solvers keep their state.
+    ``known`` has the units of the columns that data give one, and NaN for the rest.
     """
     if not blocks:
         return [], form.c
@@ -58,7 +59,7 @@ def absorbed(
         in_cost = weight * (2 - np.eye(q))  # An entry off the diagonal stands in the matrix twice.
         joint = block.factor @ block.factor.T
         wanted = joint[:q, :q] + c[of_A][places] / in_cost
-        Syy = _as_covariance(wanted, partial(_variances, form, charged, placed, units))
+        Syy = _as_covariance(wanted, partial(_variances, form, charged, known, placed, units))
         c[of_A] = (in_cost * (wanted - Syy))[i, j]
         data, c[of_T] = _data(Syy, joint[:q, q:], joint[q:, q:], c[of_T], weight)
         same = (problem for problem in earlier if _has_moments_of(problem.rows, data))
@@ -75,10 +76,12 @@ def _as_covariance(wanted: Array, variances: Callable[[], Array]) -> Array:
     return Syy
 
 
-def _variances(form: Form, charged: Array, placed: Placed, units: Callable[[], Array]) -> Array:
+def _variances(
+    form: Form, charged: Array, known: Array, placed: Placed, units: Callable[[], Array]
+) -> Array:
     """Powers of two of about the size that the diagonal of A⁻¹ will have."""
     diagonal = placed.of_A.start + triangle(len(placed.block.A.places))[3].diagonal()
-    variances = _variances_by_cost(form, charged, diagonal, placed.block.weight)
+    variances = _variances_by_cost(form, charged, known, diagonal, placed.block.weight)
     if not np.isfinite(variances).all():
         variances = np.where(np.isfinite(variances), variances, 1 / units()[diagonal])
     return power_of_two(variances)
@@ -112,7 +115,9 @@ def _has_moments_of(old: Data, new: Data) -> bool:
     return all(map(np.array_equal, old.moments or (), new.moments or ()))
 
 
-def _variances_by_cost(form: Form, charged: Array, diagonal: Array, weight: float) -> Array:
+def _variances_by_cost(
+    form: Form, charged: Array, known: Array, diagonal: Array, weight: float
+) -> Array:
     """The least cost of raising each entry of a ``diagonal`` that equalities tie to other columns.
 
     For ``⟨S, V⟩ − logdet V`` that is about S's own diagonal. It is infinite where nothing tells.
@@ -124,6 +129,8 @@ def _variances_by_cost(form: Form, charged: Array, diagonal: Array, weight: floa
     rise = np.where(np.isin(entries.col, diagonal), 0.0, -entries.data / own[entries.row])
     in_all = np.bincount(entries.col, np.abs(rise), len(form.c))[entries.col]
     costs = np.sign(rise) * form.c[entries.col] + charged[entries.col]
+    # A group's own likelihood keeps each of its entries from rising far beyond its unit.
+    costs += np.where(rise > 0, np.nan_to_num(weight / known[entries.col]), 0.0)
     is_paid = (rise != 0) & (costs > 0)
     variances = np.full(len(diagonal), np.inf)
     prices = costs[is_paid] / (weight * in_all[is_paid])

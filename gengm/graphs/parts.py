@@ -25,8 +25,13 @@ def graphs_of(solution: Any, named: Named) -> list[Graph]:
     if len(names) != len(precisions):
         raise Refusal(f"graph must name one variable for each of the {len(precisions)} groups.")
     for name in names:
+        if not solution.parts:
+            raise Refusal(
+                f"graph names {name!r}, but the model has no variables of its own. Leave graph "
+                "unset for the edges of the precision."
+            )
         if name not in solution.parts:
-            has = ", ".join(solution.parts) or "none of its own"
+            has = ", ".join(solution.parts)
             raise Refusal(f"graph names {name!r}, but the model's variables are {has}.")
         if not _is_like(part := solution.parts[name], precisions[0]):
             raise Refusal(

@@ -64,8 +64,8 @@ def graph(
 
     Parameters
     ----------
-    result : object with a ``to_networkx`` method or a ``precision_``, or a pipeline that ends in
-    one ax : Axes, optional
+    result : object with a ``to_networkx`` method or a ``precision_``, or a pipeline
+    ax : Axes, optional
         By default a new figure is made.
     groups : sequence, series or dictionary, optional
         A group for each node, shown by its colour. The edges are then grey, and negative ones

@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis, XAxis
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.ticker import LogLocator, NullFormatter
 
@@ -44,13 +45,19 @@ def colours(count: int) -> list[Any]:
 def level_axis(ax: Axes, levels: Any, name: str) -> None:
     """A logarithmic axis for the values of a parameter, which may include zero."""
     if levels.min() > 0:
-        ax.set_xscale("log")
-        if levels.max() < 1000 * levels.min():
-            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        ax.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+        logarithmic(ax.xaxis, levels)
     else:
         ax.set_xscale("symlog", linthresh=levels[levels > 0].min(initial=1.0), linscale=0.3)
     ax.set_xlabel(LEVELS[name])
+
+
+def logarithmic(axis: Axis, levels: Any) -> None:
+    """Give ``axis`` a logarithmic scale, with a few plain numbers among the positive ``levels``."""
+    set_scale = axis.axes.set_xscale if isinstance(axis, XAxis) else axis.axes.set_yscale
+    set_scale("log")
+    if levels.max() < 1000 * levels.min():
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
 
 
 def short(name: str) -> str:

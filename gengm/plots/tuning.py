@@ -71,9 +71,10 @@ def _of_steps(steps: pd.DataFrame, ax: Axes | None) -> Axes:
         ax.figure.colorbar(dots, ax=ax, label="score", pad=0.02)
     axes = [*names, "score"][:2]
     ax.plot(*(chosen[name] for name in axes), **_STAR)
-    for letter, name in zip("xy", axes, strict=True):
-        is_level = name != "score" and rows[name].dtype.kind == "f" and rows[name].min() > 0
-        ax.set(**{f"{letter}label": name} | ({f"{letter}scale": "log"} if is_level else {}))
+    for axis, name in zip((ax.xaxis, ax.yaxis), axes, strict=True):
+        axis.set_label_text(name)
+        if name != "score" and rows[name].dtype.kind == "f" and rows[name].min() > 0:
+            style.logarithmic(axis, rows[name])
     words = (
         f"{name} = {chosen[name]:{'' if isinstance(chosen[name], str) else '.3g'}}"
         for name in settings

@@ -74,6 +74,11 @@ class Posed:
         return None if self.rows.moments else self.rows.Y
 
     @property
+    def Syy(self) -> Array:
+        """The second moments ``YᵀY/n`` of the responses. For a graph, that is its covariance."""
+        return self.rows.Syy.copy()
+
+    @property
     def mu(self) -> float | Array:
         """The factor on the links' penalty."""
         return self.settings.mu.given

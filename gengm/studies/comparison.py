@@ -110,15 +110,17 @@ def compare_graphs(
     edges : optional
         The true graph of a table, in any form that `fit_graph` takes.
     repeats, cv, groups, seed, n_jobs, folder
-        As in `compare`.
+        As in `compare`. The training rows keep their order, and an estimator gets their ``groups``
+        if its ``fit`` takes them.
 
     Returns
     -------
     Comparison
         Its main metric is ``log_likelihood``, the mean over the test rows. A method with no
-        ``precision_`` in the data's units is judged by the unpenalised fit of its graph. The others
-        are ``true_positive_rate``, ``false_positive_rate`` and ``false_discovery_rate`` where the
-        truth is known, ``n_edges``, ``seconds`` and ``gap``. The table also has each ``alpha``.
+        ``precision_`` in the data's units is judged by the unpenalised fit of its graph, as all are
+        in ``refitted_likelihood``. The others are ``true_positive_rate``, ``false_positive_rate``
+        and ``false_discovery_rate`` where the truth is known, ``n_edges``, ``seconds`` and ``gap``.
+        The table also has each ``alpha``.
     """
     truth = None
     if isinstance(data, str):

@@ -28,6 +28,8 @@ class Trial:
     truth : Scenario, GraphScenario or None
         The true parameters, if the data are simulated. For a table with given edges, it has
         just those ``edges``.
+    groups : array of shape (n,) or None
+        Those of the training rows.
     """
 
     repeat: int
@@ -36,6 +38,7 @@ class Trial:
     X_test: Any
     Y_test: Any
     truth: Any = None
+    groups: Any = None
 
 
 Draw = Callable[[], Trial]  # A trial's rows exist only while it runs.
@@ -67,7 +70,7 @@ def splits(X: Any, Y: Any, cv: Any, groups: Any, seed: int, truth: Any = None) -
     X, Y = (t if t is None or hasattr(t, "shape") else np.asarray(t) for t in (X, Y))
     X, Y, groups = indexable(X, Y, groups)
     pairs = check_cv(seeded(cv, seed)).split(X, Y, groups)
-    return [partial(_split, X, Y, k, pair, truth) for k, pair in enumerate(pairs)]
+    return [partial(_split, X, Y, groups, k, pair, truth) for k, pair in enumerate(pairs)]
 
 
 def _simulate(scenario: Callable[..., Any], repeat: int, seed: int) -> Trial:
@@ -76,9 +79,12 @@ def _simulate(scenario: Callable[..., Any], repeat: int, seed: int) -> Trial:
     return Trial(repeat, drawn.X, Y, drawn.X_test, Y_test, drawn)
 
 
-def _split(X: Any, Y: Any, repeat: int, pair: Any, truth: Any) -> Trial:
-    parts = (np.arange(X.shape[0])[rows] for rows in pair)
-    X, Y, X_test, Y_test = (
-        t if t is None else _safe_indexing(t, rows) for rows in parts for t in (X, Y)
-    )
-    return Trial(repeat, X, Y, X_test, Y_test, truth)
+def _split(X: Any, Y: Any, groups: Any, repeat: int, pair: Any, truth: Any) -> Trial:
+    def take(table: Any, rows: Any) -> Any:
+        return None if table is None else _safe_indexing(table, rows)
+
+    train, test = (np.arange(X.shape[0])[rows] for rows in pair)
+    if Y is None:  # A graph estimator notices rows that are alike only while they are adjacent.
+        train = np.sort(train)
+    trained, tested = (take(X, train), take(Y, train)), (take(X, test), take(Y, test))
+    return Trial(repeat, *trained, *tested, truth, take(groups, train))

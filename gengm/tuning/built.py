@@ -78,8 +78,10 @@ class Built:
                 parameter.value = None  # So that `build` cannot read a value that will change.
             model = self._build(self._problem, **plain, **self._parameters)
             if not isinstance(model, Formulation | Problem):
+                kind = "cvxpy.Problem" if isinstance(model, cp.Problem) else type(model).__name__
                 raise Refusal(
-                    f"build must return a formulation, but returned a {type(model).__name__}."
+                    f"build must return a formulation, but returned a {kind}. Start from "
+                    "gengm.conic.formulate(problem), and add your terms and constraints to that."
                 )
             self._model, self._plain = model, plain
         for name, parameter in self._parameters.items():

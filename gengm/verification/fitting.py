@@ -41,6 +41,7 @@ LEAST_SHARE = 0.05  # In one step, a factor falls to no less than this share of 
 # Simple factors are taken if they lose only this share of what the best ones leave and of what they
 # gain, or if they leave only this share of the present distance.
 AS_GOOD, NEAR = 0.3, 0.15
+RUNAWAY = 1e20  # So long a move means that the model has no optimum under those factors.
 PROGRESS = 0.9  # A step has failed unless the distance falls to this share.
 
 
@@ -202,8 +203,12 @@ class Search:
         warm = WarmStart() if self.family.is_closed_form else self.warm
         if (values := roughly(self.family.at(factors), self.values, tol, warm)) is None:
             return None
+        move = self.ruler.move_to(values)
+        if not np.abs(move).max(initial=0.0) < RUNAWAY:
+            warm.forget()
+            return None
         self.values = values
-        return self.ruler.move_to(values)
+        return move
 
     def _jacobian(self, at: Array, move: Array, of_penalties: float) -> Array:
         """A penalty that leaves nothing has no slope, so it is lowered until it has one."""

@@ -89,15 +89,16 @@ def verify(
     else:
         excess = max(excess, 0.0)
     is_near = not found.fault and found.high <= enough
-    if not is_near or any(
-        not one.precision.admits(A)
-        for one, (A, _) in zip(problems_of(target), matrices, strict=True)
-    ):
+    pairs = zip(problems_of(target), matrices, strict=True)
+    has_other_precision = not all(one.precision.admits(A) for one, (A, _) in pairs)
+    if found.fault or found.low > enough or has_other_precision:  # It is proved to be wrong.
         terms = adapted(problem).in_terms() if isinstance(target, Program) else target
         diagnosis = explain(
             terms, solution, given, own, np.inf if found.fault else excess or np.inf, tol
         )
-    elif any(T is not as_given for (_, T), (_, as_given) in zip(matrices, given, strict=True)):
+    elif is_near and any(
+        T is not as_given for (_, T), (_, as_given) in zip(matrices, given, strict=True)
+    ):
         diagnosis = Diagnosis((TRANSPOSED,))
     is_valid = not found.fault and found.objective < np.inf
     return Verdict(

@@ -84,7 +84,8 @@ def explain(
 ) -> Diagnosis:
     """The diagnosis of the matrices as they were ``given``, where ``best`` solves ``target``."""
     if (decimals := _decimals_kept(best.matrices, given)) is not None:
-        return Diagnosis((f"it had not been rounded to {decimals} decimals",))
+        digits = "1 decimal" if decimals == 1 else f"{decimals} decimals"
+        return Diagnosis((f"it had not been rounded to {digits}",))
     enough = tolerance_of(target, tol, best.objective)
     nearest, as_given = list[_Reading](), list[_Reading]()
     for reading in _readings(target, best.values, given, parts):
@@ -155,7 +156,7 @@ def _decimals_kept(best: list[Matrices], given: list[Matrices]) -> int | None:
     ours, theirs = (
         np.concatenate([np.hstack(pair).ravel() for pair in own]) for own in (best, given)
     )
-    for decimals in range(1, 10):
+    for decimals in range(1, 10) if theirs.any() else ():  # Zeros show no sign of rounding.
         if (theirs == theirs.round(decimals)).all():
             return decimals if np.abs(theirs - ours).max() <= 0.6 / 10**decimals else None
     return None

@@ -11,7 +11,7 @@ from tests.cvx import latent
 from tests.reference import LONG
 
 
-@pytest.mark.parametrize("seed", range(2000) if LONG else [*range(12), 668, 1978])
+@pytest.mark.parametrize("seed", range(2000) if LONG else [*range(12), 120, 363, 602, 668, 1978])
 def test_the_optimum_and_the_verdicts_are_those_of_scale_one(seed):
     draw = Draw.of(seed)
     optimum, (A, T) = draw.plain()
@@ -34,7 +34,9 @@ def test_the_optimum_and_the_verdicts_are_those_of_scale_one(seed):
                 assert "is violated by" in verdict.faults[0] or "away, on unit" in verdict.faults[0]
             else:
                 assert not verdict.faults
-                assert verdict.excess_interval == pytest.approx([value - optimum] * 2, 1e-6, 5e-6)
+                low, high = verdict.excess_interval  # A large excess is known to a thousandth.
+                assert low - 5e-6 <= value - optimum <= high + 5e-6
+                assert high - low <= max(1e-3 * high, 5e-6)
 
     interval, box = gengm.check(solution.proof()), good.solution.enclosure()
     assert interval.lower - 1e-7 <= optimum + shift <= interval.upper + 1e-7

@@ -97,3 +97,27 @@ def test_a_table_is_split_and_scikit_learn_scores_the_same(tmp_path):
 def test_bad_arguments_are_named(methods, data, options, message):
     with pytest.raises(ValueError, match=message):
         compare_graphs(methods, data, repeats=1, **options)
+
+
+def test_graphs_are_also_compared_without_their_shrinkage():
+    X = make_graph("chain", n=2000, p=6, seed=0).X
+    methods = {"light": graphs.GraphicalLasso(0.2), "heavy": graphs.GraphicalLasso(0.25)}
+    light, heavy = compare_graphs(methods, X, repeats=1).table.itertuples()
+    assert light.n_edges == heavy.n_edges == 5
+    assert light.refitted_likelihood == pytest.approx(heavy.refitted_likelihood)
+    assert heavy.log_likelihood < light.log_likelihood < light.refitted_likelihood
+
+
+def test_subjects_count_as_in_the_whole_table():
+    rng, who = np.random.default_rng(0), np.arange(1200) // 40
+    X = 3 * rng.standard_normal((30, 8))[who] + rng.standard_normal((1200, 8))  # No edge.
+    methods = {"default": graphs.PartialCorrelations()}
+
+    def edges(rows, **options):
+        return compare_graphs(methods, rows, repeats=2, **options).table.n_edges.mean()
+
+    order = rng.permutation(1200)
+    assert edges(X[order]) > 14  # Shuffled and unnamed, the subjects cannot be seen.
+    assert edges(X[order], groups=who[order]) < 3
+    with pytest.warns(graphs.SerialCorrelationWarning):
+        assert edges(X) < 3

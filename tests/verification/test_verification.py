@@ -184,3 +184,8 @@ def test_cross_check_fails_loudly_on_a_false_bound(monkeypatch):
     monkeypatch.setattr(cross, "solve", lying)
     with pytest.raises(RuntimeError, match=r"A proof is false.*from cd"):
         gengm.cross_check(small.problem(), ["newton", "cd"])
+
+
+def test_a_matrix_of_zeros_is_not_taken_for_a_rounded_optimum():
+    problem = gengm.Problem.from_moments(1e4 * (np.eye(3) + 0.5), lam=10.0)
+    assert not gengm.verify(problem, np.zeros((3, 3))).slips
