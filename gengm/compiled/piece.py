@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 MAX_TEXT = 240  # Characters of a term's printed form.
 MAX_PRINTED = 3  # Parts of one source.
+MOMENTS = "The second moments"  # The name of a source that is the linear part of a likelihood.
 
 
 class Imaginary(NamedTuple):

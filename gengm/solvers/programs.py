@@ -16,6 +16,7 @@ from gengm.compiled.compilation import Program, frozen
 from gengm.compiled.compiler import Compiler, compilers, split
 from gengm.compiled.finding import holds_fraction, holds_log_det
 from gengm.compiled.model import Model
+from gengm.compiled.piece import MOMENTS
 from gengm.expressions import internals
 from gengm.expressions.checks import check
 from gengm.expressions.evaluation import Evaluation, violations
@@ -80,13 +81,18 @@ class Plain:
         terms = _terms(cost_of(self.program))
         curved = [term for term in terms if holds_log_det(term) or holds_fraction(term)]
         matrices = [set(term.variables()) for term in curved if holds_log_det(term)]
-        named, likelihood = [], []
+        named, likelihood, moments = [], list[Any](), list[Any]()
+        # Among several variables, a linear part is exact only together with its log_det.
+        fits = moments if len(self.program.variables()) == 1 else likelihood
         for k, term in enumerate(terms):
-            is_fit = term.is_affine() and any(own <= set(term.variables()) for own in matrices)
-            if is_fit or any(term is other for other in curved):
+            if term.is_affine() and any(own <= set(term.variables()) for own in matrices):
+                fits.append(term)
+            elif any(term is other for other in curved):
                 likelihood.append(term)
             else:
                 named.append((f"Term {k} of the objective (counting from 0)", term))
+        if moments:
+            named.insert(0, (MOMENTS, split(moments)[0]))
         if likelihood:
             named.insert(0, ("The likelihood", split(likelihood)[0]))
         rules = self.state.compilers[1:]
@@ -107,7 +113,8 @@ class Plain:
         """
         if any(matrix is not None for matrix in matrices):
             raise Refusal(
-                "The candidate of a CVXPY program is in its variables, so give no matrix."
+                "The candidate of a CVXPY program is in its variables. Set their values, or give "
+                f"verify a dict of arrays as parts, with the names {', '.join(model.parts)}."
             )
         variables, found = set(self.program.variables()), {}
         present = internals.present_values(variables)

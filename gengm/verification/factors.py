@@ -62,7 +62,9 @@ def in_words(family: Family, factors: Factors, saturated: Container[Knob] = ()) 
     if FIT in changed:
         fit = changed[FIT]
         if not said and _are_alike([fit, *(factors[knob] for knob in penalties)]):
-            return [f"both matrices are multiplied by {fit:.3g}", *_of_groups(family, factors)]
+            has_links = any(one.p for one in family.problems)
+            subject = "both matrices are" if has_links else "the precision is"
+            return [f"{subject} multiplied by {_digits(fit)}", *_of_groups(family, factors)]
         said.append(_of_fit(family, fit))
     said += _of_groups(family, factors)
     said += [_of_saturated(family, knob, factors[knob]) for knob in penalties if knob in saturated]
@@ -99,7 +101,13 @@ def _fits(guess: Factors, factors: Factors) -> bool:
 
 
 def _are_alike(values: list[float]) -> bool:
-    return max(values) - min(values) <= ALIKE * max(values)
+    """Factors near 1 must also be much nearer to each other than to 1."""
+    return max(values) - min(values) <= min(ALIKE * max(values), abs(values[0] - 1) / 10)
+
+
+def _digits(factor: float) -> str:
+    """Three digits, or enough to show two of its distance from 1."""
+    return f"{factor:.{max(3, 2 - math.floor(math.log10(abs(factor - 1))))}g}"
 
 
 def _times(family: Family, factor: float) -> str:
@@ -110,7 +118,7 @@ def _times(family: Family, factor: float) -> str:
             return f"multiplied by {label}"
         if _is(factor, 1 / number):
             return f"divided by {label}"
-    return f"multiplied by {factor:.3g}"
+    return f"multiplied by {_digits(factor)}"
 
 
 def _of_saturated(family: Family, knob: Knob, factor: float) -> str:
@@ -129,12 +137,15 @@ def _of_diagonal(family: Family, factor: float) -> str:
 
 
 def _of_fit(family: Family, factor: float) -> str:
-    """A covariance does not say its n, so any small excess over 1 may be n/(n − 1)."""
+    """A covariance does not say its n, so that is guessed from the factor."""
     if n := rows_of(family):
         is_unbiased = _is(factor, n / (n - 1))
     else:
-        is_unbiased = 1 < factor <= FEWEST_ROWS / (FEWEST_ROWS - 1)
-    return UNBIASED if is_unbiased else f"the second moments are multiplied by {factor:.4g}"
+        guess = factor / (factor - 1)
+        is_unbiased = round(guess) >= FEWEST_ROWS and math.isclose(
+            guess, round(guess), rel_tol=0.01
+        )
+    return UNBIASED if is_unbiased else f"the second moments are multiplied by {_digits(factor)}"
 
 
 def _of_groups(family: Family, factors: Factors) -> list[str]:

@@ -63,6 +63,8 @@ def verify(
     model = compile_model(target, Cache()) if parts or isinstance(target, Program) else None
     if isinstance(target, Program):
         assert model is not None, "it was compiled"
+        if precision is not None and len(model.parts) == 1 and not parts:
+            parts, precision = dict.fromkeys(model.parts, precision), None
         held = adapted(problem).candidate(model, parts, precision, direct_links, coefficients)
         parts = held | dict(parts or {})
     values, faults = as_parts(model, parts or {}, tol)

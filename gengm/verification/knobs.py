@@ -12,7 +12,7 @@ from gengm._support.types import Array
 from gengm.certificate.written import in_sentence
 from gengm.compiled.compilation import Frozen, Joint, own_pieces, problems_of
 from gengm.compiled.model import Cache
-from gengm.compiled.piece import Piece, Source, Unknown
+from gengm.compiled.piece import MOMENTS, Piece, Source, Unknown
 from gengm.data.moments import Data
 from gengm.numerics.cones import Cones
 from gengm.numerics.form import Form
@@ -134,6 +134,8 @@ def _of_piece(piece: Piece) -> Knob | None:
     """A likelihood sets the scale of the other factors, and a constraint has no cost to scale."""
     if piece.likelihoods or not (piece.form.c.any() or piece.form.cones.is_cost.any()):
         return None
+    if piece.source.name == MOMENTS:
+        return FIT
     subject = in_sentence(piece.source.name)
     quoted = re.fullmatch("the term '(.*)'", subject)
     return Knob("term", quoted[1] if quoted else subject, subject=subject)

@@ -83,7 +83,9 @@ def explain(
     tol: float,
 ) -> Diagnosis:
     """The diagnosis of the matrices as they were ``given``, where ``best`` solves ``target``."""
-    if (decimals := _decimals_kept(best.matrices, given)) is not None:
+    ours = [M for pair in best.matrices for M in pair] or [best.values[key] for key in parts]
+    theirs = [M for pair in given for M in pair] or list(parts.values())
+    if (decimals := _decimals_kept(ours, theirs)) is not None:
         digits = "1 decimal" if decimals == 1 else f"{decimals} decimals"
         return Diagnosis((f"it had not been rounded to {digits}",))
     enough = tolerance_of(target, tol, best.objective)
@@ -147,15 +149,11 @@ def _factors(family: Family, reading: _Reading, tol: float) -> tuple[Factors, li
     return factors, in_words(family, factors, saturated)
 
 
-def _decimals_kept(best: list[Matrices], given: list[Matrices]) -> int | None:
+def _decimals_kept(best: list[Array], given: list[Array]) -> int | None:
     """The number of decimals to which the ``given`` matrices are the rounded optimum, if any."""
-    if not given or any(
-        ours[1].shape != own[1].shape for ours, own in zip(best, given, strict=True)
-    ):
+    if not given or [M.shape for M in best] != [M.shape for M in given]:
         return None
-    ours, theirs = (
-        np.concatenate([np.hstack(pair).ravel() for pair in own]) for own in (best, given)
-    )
+    ours, theirs = (np.concatenate([M.ravel() for M in own]) for own in (best, given))
     for decimals in range(1, 10) if theirs.any() else ():  # Zeros show no sign of rounding.
         if (theirs == theirs.round(decimals)).all():
             return decimals if np.abs(theirs - ours).max() <= 0.6 / 10**decimals else None
@@ -166,6 +164,9 @@ def _readings(
     target: Posed | Joint, optimum: Values, given: list[Matrices], parts: Values
 ) -> Iterator[_Reading]:
     """Each way to read the matrices, under each way to prepare the data."""
+    if not given:
+        yield from _of_program(target, optimum, parts)
+        return
     for of_data, model, own in chain([((), target, optimum)], _prepared(target, optimum)):
         for words, matrices in _matrices(problems_of(target), given):
             candidate = keyed([((A + A.T) / 2, T) for A, T in matrices]) | ({} if words else parts)
@@ -173,13 +174,26 @@ def _readings(
                 yield _Reading(ruler, own, of_data, words)
 
 
+def _of_program(target: Posed | Joint, optimum: Values, parts: Values) -> Iterator[_Reading]:
+    """A program's variables as they are. One that stands alone in a log_det is a precision."""
+    candidates: dict[tuple[str, ...], Values] = {(): parts}
+    pieces = target.pieces if isinstance(target, Joint) else ()
+    precisions = [block.A.key for piece in pieces for block in piece.likelihoods]
+    if len(parts) == 1 and any(key is next(iter(parts)) for key in precisions):
+        ((variable, A),) = parts.items()
+        for words, read in _OF_PRECISION.items():
+            with suppress(np.linalg.LinAlgError):
+                clauses = (words.replace("precision", variable.name()),) if words else ()
+                candidates[clauses] = {variable: read(A)}
+    for of_matrices, candidate in candidates.items():
+        if (ruler := Ruler.of(target, candidate)) is not None:
+            yield _Reading(ruler, optimum, (), of_matrices)
+
+
 def _matrices(
     problems: tuple[Posed, ...], given: list[Matrices]
 ) -> Iterator[tuple[tuple[str, ...], list[Matrices]]]:
     """The readings of the candidate that have the right shapes, in which all groups are alike."""
-    if not given:  # A program's variables have no usual slips of form.
-        yield (), []
-        return
     of_links = _OF_LINKS if any(T.any() for _, T in given) else {"": _OF_LINKS[""]}
     for (first, precision), (second, links) in product(_OF_PRECISION.items(), of_links.items()):
         with suppress(ValueError):  # A singular inverse, or a product of the wrong shapes.

@@ -127,3 +127,27 @@ def test_a_distance_in_raw_units_is_also_given_on_the_columns_own_scale():
     far = verdict.distance["precision"]
     assert far.scaled == pytest.approx(far.high * 1e-6)
     assert "on the columns' own scale" in str(verdict)
+
+
+def lasso_program(S):
+    K = cp.Variable(S.shape, symmetric=True, name="K")
+    return cp.Problem(
+        cp.Minimize(cp.trace(S @ K) - cp.log_det(K) + 0.2 * cp.norm1(cp.upper_tri(K)))
+    )
+
+
+@pytest.mark.parametrize("pose", [lasso_program, lambda S: gengm.Problem.from_moments(S, lam=0.1)])
+@pytest.mark.parametrize(
+    ("factor", "change", "words"),
+    [
+        (569 / 568, np.array, "the second moments have divisor n − 1"),
+        (1.07, np.array, "the second moments are multiplied by 1.07"),
+        (1, np.linalg.inv, "holds the covariance"),
+        (1, lambda K: K.round(2), "it had not been rounded to 2 decimals"),
+    ],
+)
+def test_a_program_of_one_matrix_gets_the_diagnoses_of_a_problem(pose, factor, change, words):
+    S = 0.6 ** np.abs(np.subtract.outer(range(8), range(8)))
+    theirs = gengm.solve(gengm.Problem.from_moments(factor * S, lam=0.1), tol=1e-12).precision
+    (slip,) = gengm.verify(pose(S), change(theirs)).slips
+    assert words in slip
