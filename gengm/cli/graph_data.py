@@ -9,6 +9,7 @@ from gengm._support.errors import Refusal
 from gengm.data.labels import listed, positions
 from gengm.data.published import as_covariance, is_matrix
 from gengm.files.sheets import Reader
+from gengm.files.text import respell
 from gengm.graphs.kinds.ordinal import MOST_LEVELS
 
 NO_SUBJECTS = "none"
@@ -95,3 +96,16 @@ def adjustments(covariates: list[str], has_ranks: bool) -> Iterator[str]:
     else:
         yield "The relations are linear. One that is not may be missed, or shown as several edges."
     yield "An edge may come from a common cause that is not in the table, and has no direction."
+
+
+def read_node_groups(reader: Reader, path: Path, nodes: list[str]) -> list[str | None]:
+    """Each node's group, from the last two columns. Lines that name no node are passed over."""
+    sheet = reader.sheet(path)
+    if (last := len(sheet.names) - 1) in (1, 2):
+        named = respell(sheet.column(last - 1, 0), nodes)
+        groups = dict(zip(named, sheet.column(last, 0), strict=True))
+        if not groups.keys().isdisjoint(nodes):
+            if absent := [node for node in nodes if node not in groups]:
+                reader.note(f"{path.name} gives no group to {listed(absent)}.")
+            return [groups.get(node) or None for node in nodes]
+    raise Refusal(f"{path} needs two columns: names such as {nodes[0]!r}, and their groups.")

@@ -76,12 +76,13 @@ def add_differences(results: Results, test: Any, by: str, level: float) -> pd.Da
     results.say(f"Rows by {by}: {sizes}.")
     verdict = "The graphs differ" if test.p_value <= level else "No difference is shown"
     results.say(f"{verdict} at level {level:g}: the p-value is {test.p_value:.3g}.")
-    if len(found := test.edges[test.edges["adjusted_p_value"] <= level]):
+    differs = test.edges["adjusted_p_value"] <= level
+    if len(found := test.edges[differs]):
         results.say(f"Edges that differ: {len(found)}.")
         print(found.head(MOST_SHOWN).to_string(index=False, float_format="{:.3f}".format))
     elif test.p_value <= level:
         results.say("No single edge differs enough to pass.")
-    results.save("differences.csv", test.edges)
+    results.save("differences.csv", test.edges.assign(differs=differs))
     text = (
         f"The pairs whose partial correlations differ between the groups. The test lets a false "
         f"one through in about {level:.0%} of studies. These weights are of each group alone, "
@@ -89,6 +90,22 @@ def add_differences(results: Results, test: Any, by: str, level: float) -> pd.Da
     )
     results.sections.append(Section("What differs", text, table=found, file="differences.csv"))
     return found
+
+
+def add_summary(results: Results, model: Any, method: str, rows: int, columns: int) -> None:
+    """Say how many edges the ``model`` has."""
+    if hasattr(model, "graphs_"):
+        counts = (f"{len(graph.edges_)} in {label}" for label, graph in model.graphs_.items())
+        in_all = model.edge_table()["shared"].sum() // len(model.graphs_)
+        results.say(f"Edges by the joint graphical lasso: {', '.join(counts)}. Shared: {in_all}.")
+        return
+    size = model.n_samples if model.precomputed else rows
+    sizes = f"Columns: {columns}." if size is None else f"Rows: {size}. Columns: {columns}."
+    if method == "partial":
+        results.say(f"{sizes} Edges: {len(model.edges_)}.")
+        results.say(f"They pass a false discovery rate of {model.fdr:g}.")
+    else:
+        results.say(f"{sizes} Edges by {method}: {len(model.edges_)}.")
 
 
 def add_picture(

@@ -73,7 +73,7 @@ def test_covariates_and_intervals_are_those_of_the_library(run, table):
     table.to_csv("batches.csv", index=False)
     result = run("graph batches.csv --covariates batch --intervals 0.9")
     expected = graphs.PartialCorrelations().fit(table, covariates="batch").edge_table(0.9)
-    assert f"Columns: 5. Edges by partial: {len(expected)}." in result.out
+    assert f"Columns: 5. Edges: {len(expected)}." in result.out
     pd.testing.assert_frame_equal(pd.read_csv("edges.csv"), expected)
     assert run("graph batches.csv --covariates batch --test edges.csv").code == 0
     assert run("graph batches.csv --ignore batch --test edges.csv").code == 1
@@ -138,9 +138,9 @@ def test_subjects_are_asked_about_named_or_said_to_be_none(run, refusal):
     assert "30 labels in 'id'. If rows with one label are one" in refusal("graph s.csv")
     assert "--categories id" in refusal("graph s.csv --covariates id")
     out = run("graph s.csv --groups id").out
-    assert "partial: 0.\n" in out
+    assert "Edges: 0.\n" in out
     assert "Subjects: 30." in out
-    assert "partial: 0.\n" in run("graph s.csv --categories id --overwrite").out
+    assert "Edges: 0.\n" in run("graph s.csv --categories id --overwrite").out
     assert run("graph s.csv --groups id --test edges.csv").code == 0
     assert run("graph s.csv --groups none --test edges.csv").code == 1
 
