@@ -212,7 +212,7 @@ def sachs():
     if not REAL.exists():
         return
     X, arrays = real("sachs")
-    X = X[np.random.default_rng(0).permutation(len(X))]  # The cells count as independent.
+    X = X.sample(frac=1, random_state=0)  # The cells count as independent.
     kinds = [kind for kind in vars(graphs).values() if isinstance(kind, type)]
     kinds.remove(graphs.ModelGraph)  # It has no model by default.
     methods = {k.__name__: k() for k in kinds if graphs.GraphEstimator in k.__mro__[1:]}

@@ -66,9 +66,11 @@ def _as_floats(values: Any, label: str, names: Names) -> Array:
         return np.asarray(cells, dtype=np.float64)
     except (TypeError, ValueError):
         row, column = next(at for at, cell in np.ndenumerate(cells) if not _is_number(cell))
+        is_text = names is not None and not any(map(_is_number, cells[:, column]))
+        way_out = " If that column labels the rows, make it the index." if is_text else ""
         raise Refusal(
             f"{label} has {str(cells[row, column])!r} in row {row}, column "
-            f"{quote(names, [column])} (counting from 0), where a number is needed."
+            f"{quote(names, [column])} (counting from 0), where a number is needed.{way_out}"
         ) from None
 
 

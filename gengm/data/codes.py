@@ -31,6 +31,8 @@ def warn_of_codes(Y: Array, names: Names, stacklevel: int) -> None:
     ``stacklevel`` is that which the caller would give to a warning of its own.
     """
     for code, columns in far_values(Y).items():
+        if code != round(code, 2):  # No one types such a code. It is a floor after a transform.
+            continue
         warnings.warn(
             f"The value {code:g} stands {np.sum(Y[:, columns] == code)} times in response "
             f"{quote(names, columns)}, far from all other values. If it means that a value is "

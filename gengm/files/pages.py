@@ -17,4 +17,4 @@ def page(template: str, values: dict[str, Any]) -> bytes:
 
 def figure(value: float, form: str = ".3g") -> str:
     """A number with a true minus sign."""
-    return format(value, form).replace("-", "−")
+    return format(value, form).replace("-", "−").removesuffix(".")

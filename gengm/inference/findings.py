@@ -13,13 +13,13 @@ from gengm._support.errors import Refusal
 from gengm._support.threads import one_thread
 from gengm._support.types import Array, Indices
 from gengm.data.covariates import unit_columns, without
-from gengm.data.labels import quote
+from gengm.data.labels import listed, quote
 from gengm.inference.effects import effects_of
 from gengm.inference.kinship import Kinship, look_like_genotypes, show_relatives
 from gengm.inference.listing import as_table
 from gengm.inference.residuals import LEAST_FREE, Responses, patterns_of, residuals_of
 from gengm.inference.scan import Predictors, Scan, crowding_of
-from gengm.inference.stepwise import select
+from gengm.inference.stepwise import Locus, select
 from gengm.inference.study import Study, as_study, observed
 from gengm.inference.support import fresh_generator
 from gengm.inference.windows import nearest_neighbours
@@ -30,6 +30,7 @@ RESOLUTION = 50
 MOST_DRAWS = 10**7
 # Responses that leave each other less than this share of the variance are nearly one equation.
 NEARLY_FIXED = 1e-3
+FEW_CANDIDATES = 20  # So many are a place, even if they are most of the predictors.
 
 
 def discover(
@@ -115,7 +116,8 @@ def with_evidence(
     slopes = np.sum(sums * predictors.sums([(j,) for j in leads]), axis=0)
     units = np.outer(spreads, slopes / predictors.lengths[leads])
     table = as_table(study, tested, loci, totals, links, units, level, structure is not None)
-    table.attrs = {"notes": _notes(study, responses, related), "related": related is not None}
+    notes = _notes(study, loci, responses, related)
+    table.attrs = {"notes": notes, "related": related is not None}
     ratios = np.max([locus.rivals for locus in loci] or [start.evidence[:, 0]], axis=0)
     return table, pd.Series(ratios.clip(0) / (2 * math.log(10)), study.predictors)
 
@@ -199,11 +201,20 @@ def _whiten(X: Predictors, Y: Responses, kinship: Kinship) -> Responses:
     return Y
 
 
-def _notes(study: Study, responses: Responses, kinship: Kinship | None) -> list[str]:
+def _notes(
+    study: Study, loci: list[Locus], responses: Responses, kinship: Kinship | None
+) -> list[str]:
     notes = list(study.notes)
     if kinship is not None:
         source = "The genotypes show related rows" if study.root is None else "Kinship was given"
         notes.append(f"{source}, and the findings allow for that.")
+    widest = max(len(study.predictors) / 2, FEW_CANDIDATES)
+    leads = [locus.candidates[0] for locus in loci if len(locus.candidates) > widest]
+    if vague := [study.predictors[j] for j in leads]:
+        notes.append(
+            f"Over half of all predictors could stand for {listed(vague)}. "
+            "So the data show an effect, but not where it lies."
+        )
     if not responses.few:
         notes.append(
             f"{len(responses.Y)} rows are too few to hold {responses.Y.shape[1] - 1} responses "

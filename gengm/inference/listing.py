@@ -48,7 +48,8 @@ class Findings(Table):
         return Findings
 
     def __repr__(self) -> str:
-        rows = super().__repr__() if len(self) else "No findings."
+        with pd.option_context("display.max_columns", None):
+            rows = super().__repr__() if len(self) else "No findings."
         return "\n".join([rows, *self.attrs.get("notes", ())])
 
     def _repr_html_(self) -> str | None:

@@ -127,11 +127,13 @@ def _allow_for_groups(study: Study, groups: Any) -> Study:
     X = unit_columns(study.X)[0]
     if np.bincount(codes) @ np.sum(means(X) ** 2, axis=1) < np.vdot(X, X) / 2:
         indicators = np.equal.outer(codes, range(len(found)))
-        return replace(
-            study, fixed=Covariates.of(np.hstack([study.fixed[:, 1:], indicators])).basis
-        )
+        fixed = Covariates.of(np.hstack([study.fixed[:, 1:], indicators])).basis
+        note = f"The findings compare rows within each of the {len(found):,} groups."
+        return replace(study, fixed=fixed, notes=(*study.notes, note))
+    note = f"The findings compare the means of the {len(found):,} groups."
     return replace(
         study,
+        notes=(*study.notes, note),
         X=means(study.X),
         Y=means(study.Y),
         fixed=Covariates.of(means(study.fixed[:, 1:]).round(12)).basis,

@@ -224,7 +224,19 @@ def test_replicates_are_not_independent_evidence():
     assert not within_level([len(discover(X, y)) > 0 for y in traits[:8]])
     assert within_level([len(discover(X, y, groups=samples)) > 0 for y in traits])
     X = normal(3, 100, 15)  # These vary within the groups.
-    assert pairs(discover(X, X[:, 1] + 9 * traits[0], groups=samples)) == [(0, 1)]
+    found = discover(X, X[:, 1] + 9 * traits[0], groups=samples)
+    assert pairs(found) == [(0, 1)]
+    assert "compare rows within each of the 20 groups" in str(found)
+    assert "compare the means of the 20 groups" in str(
+        discover(X[samples], X[:, 0], groups=samples)
+    )
+
+
+def test_a_locus_that_could_lie_anywhere_is_said_to():
+    X = normal(0, 40, 1) + 0.05 * normal(1, 40, 60)
+    assert "but not where it lies" in str(discover(X, X[:, 7] + normal(2, 40)))
+    X = normal(3, 40, 60)
+    assert "but not where it lies" not in str(discover(X, 2 * X[:, 7] + normal(2, 40)))
 
 
 def test_responses_that_cannot_be_tested_are_named():

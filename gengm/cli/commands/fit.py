@@ -281,6 +281,8 @@ def _of_findings(found: "pd.DataFrame | None", level: float) -> Iterator[str]:
             f" (chromosome {row.chromosome}, {row.position:.1f} cM)" if "position" in found else ""
         )
         run = f" and {row.width - 1} neighbours" if getattr(row, "width", 1) > 1 else ""
+        if not run and len(row.candidates) > 1:
+            run = f", one of {len(row.candidates)} candidates"
         size = f"total effect {row.total_effect:.3g}"
         if row.kind != "shared":
             size = f"{KINDS[row.kind]}, partial correlation {row.partial_correlation:.2f}, {size}"
