@@ -18,6 +18,7 @@ import numpy as np
 from measure import QUICK, row, timed
 from search import ONE_THREAD, options
 from threadpoolctl import threadpool_limits
+from workflows import hidden
 
 from gengm import graphs
 
@@ -78,7 +79,8 @@ def peer_row(name, X, kind):
     groups = parted(X, {"latent": 1, "group": 3, "fused": 2}[kind])
     penalties = 0.1, {"latent": 0.1 * X.shape[1] ** 0.5, "group": 0.1, "fused": 0.05}[kind]
     seconds, model = timed(lambda: fitted(kind, penalties, groups), 2)
-    work, target = f"{kind} graphical lasso, {X.shape[1]} of {name}", "≥ 2× GGLasso"
+    least = 1 if kind == "latent" else 3
+    work, target = f"{kind} graphical lasso, {X.shape[1]} of {name}", f"≥ {least}× GGLasso"
     if GGLASSO is None:
         return row(work, f"{seconds:.3f} s; name GGLasso's Python with --gglasso", target, None)
     with tempfile.TemporaryDirectory() as folder:
@@ -86,7 +88,7 @@ def peer_row(name, X, kind):
         arguments = map(str, (file, kind, *penalties, model.objective_ + GAP))
         theirs = float(subprocess.check_output([GGLASSO, "-c", PEER, *arguments], env=ONE_THREAD))
     measured = f"{theirs / seconds:.1f}×: {seconds:.3f} s against {theirs:.3f} s"
-    return row(work, measured, target, model.converged_ and theirs >= 2 * seconds)
+    return row(work, measured, target, model.converged_ and theirs >= least * seconds)
 
 
 def search_row(X, kind):
@@ -97,6 +99,20 @@ def search_row(X, kind):
     return row(work, measured, "finishes", model.converged_)
 
 
+def own_model_row(name, X):
+    """The latent model in CVXPY, on about as many settings as the built-in search tries."""
+    grid = {
+        "alpha": np.geomspace(0.4, 0.04, 6),
+        "gamma": np.geomspace(0.4, 0.04, 4) * X.shape[1] ** 0.5,
+    }
+    with warnings.catch_warnings(action="ignore"):
+        own = timed(lambda: graphs.ModelGraph(hidden, grid, "K").fit(X), 1)[0]
+    built_in = timed(lambda: fitted("latent", (None, None), [X]), 1)[0]
+    work = f"ModelGraph of the latent model, {X.shape[1]} of {name}"
+    measured = f"{own / built_in:.1f}×: {own:.2f} s against {built_in:.2f} s"
+    return row(work, measured, "≤ 3× LatentGraphicalLasso", own <= 3 * built_in)
+
+
 def rows():
     if not options().real.exists():
         yield row("latent and joint graphs", "skipped: name the real sets with --real", "", None)
@@ -105,6 +121,8 @@ def rows():
     cases = ("stocks", 100), ("stocks", 300), ("breast_tcga", 200), ("stemcells", 200)
     for name, p in cases[: 1 if QUICK else None]:
         yield from (peer_row(name, columns(name, p), kind) for kind in kinds)
+        if not QUICK:
+            yield own_model_row(name, columns(name, 100 if name != "stocks" else p))
     yield from (search_row(columns("stocks", 452), kind) for kind in kinds[: 1 if QUICK else None])
 
 

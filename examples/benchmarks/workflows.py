@@ -111,7 +111,9 @@ TASKS = {
     ),
     "difference_test, gaps": lambda X: graphs.difference_test(with_gaps(X), by=labels(X, 2)),
     "goodness_of_fit, subjects": goodness,
-    "TemporalGraph": lambda X: graphs.TemporalGraph().fit(X, groups=labels(X, 20)),
+    "TemporalGraph, up to 50 columns": lambda X: graphs.TemporalGraph().fit(
+        X.iloc[:, :50], groups=labels(X, 10)
+    ),
     "LatentGraphicalLasso": lambda X: graphs.LatentGraphicalLasso().fit(X),
     "JointGraphicalLasso": lambda X: graphs.JointGraphicalLasso().fit(X, labels(X, 3)),
     "ModelGraph, six settings": tuned,
