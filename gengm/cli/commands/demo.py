@@ -81,7 +81,8 @@ def _show_published(problem: "Problem") -> bool:
     print(f"\nNow a published model, on the responses and {len(some)} of the predictors:\n")
     print(inspect.getsource(latent), flush=True)
     latent(S).solve()  # Compiles its kernels.
-    proved = _show(cross_check(latent(S), ["cvxpy", "clarabel", "auto"], TOL, time_limit=None))
+    table = cross_check(latent(S), ["cvxpy", "clarabel", "auto"], TOL, time_limit=None)
+    proved = _show(table.drop(columns="links"))  # Its precision is dense, and its edges follow.
     solution = latent(S).solve()
     edges = np.count_nonzero(np.triu(solution.parts["sparse"], 1))
     rank = np.linalg.matrix_rank(solution.parts["low_rank"])
@@ -123,11 +124,11 @@ def _pose(example: Example) -> tuple[str, "Problem"]:
 
 def _show(table: "pd.DataFrame") -> bool:
     """Print the solvers side by side, and say whether all are proved."""
-    links = bool(table.links.any())
+    links = "links" in table
     print(f"{'solver':<10}{'objective':>15}{'gap':>10}{'seconds':>10}" + f"{'links':>8}" * links)
     for row in table.itertuples():
         figures = f"{row.objective:15.10f}{row.gap:10.1e}{row.seconds:10.3f}"
-        print(f"{row.Index:<10}{figures}" + f"{row.links:8d}" * links)
+        print(f"{row.Index:<10}{figures}" + (f"{row.links:8d}" if links else ""))
     low, high = table.lower_bound.max(), table.objective.min()
     print(f"\nThe optimum lies between {low:.10f} and {high:.10f}.")
     if proved := bool(table.converged.all()):

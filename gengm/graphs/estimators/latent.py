@@ -1,7 +1,7 @@
 """The graph that is left when a few hidden variables are held fixed."""
 
 import math
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from gengm.graphs.lasso.criterion import Criterion, Graph
 from gengm.graphs.lasso.ebic import ExtendedBIC
 from gengm.graphs.lasso.forms import latent_model, require_size
 from gengm.graphs.sample import Sample
+from gengm.graphs.scores import ROUGH
 from gengm.solvers import solve
 from gengm.solvers.hidden import turns
 from gengm.tuning.search import Outcome, Setting
@@ -86,7 +87,7 @@ class LatentGraphicalLasso(GivenHidden):
         R, given = sample.correlation, {"alpha": self.alpha, "gamma": self.gamma}
         tops = valley.largest_correlation(R) * np.array([(1, ratio) for ratio in ratios])
         guesses = [_plain_choice(sample)] if self.alpha is None else []
-        setting, steps = valley.chosen(given, tops, partial(_judge, Criterion([sample])), guesses)
+        setting, steps = valley.chosen(given, tops, _Judge(Criterion([sample])), guesses)
         self.alpha_, self.gamma_ = setting.values()
         valley.report(self, steps, solution := solve(latent_model(R, **setting), tol=self.tol))
 
@@ -111,13 +112,26 @@ def _loadings(shared: Array, rank: int) -> Array:
     return vectors * np.copysign(np.sqrt(np.maximum(values, 0)), vectors.sum(axis=0))
 
 
-def _judge(criterion: Criterion, setting: Setting) -> Outcome:
-    """The score of a rough fit. That needs no proof, since only the winner is reported."""
-    R, (alpha, gamma) = criterion.samples[0].correlation, setting.values()
-    last = None  # Turns that stall are only trading edges that cost nearly nothing.
-    for last in turns(R, np.full(R.shape, alpha), gamma * np.eye(len(R))):
-        if last.residual < SETTLED * alpha:
-            break
-    if last is None:
-        return Outcome(math.inf)
-    return criterion([Graph(last.K, last.hidden.root.shape[1])])
+@dataclass(eq=False)
+class _Judge:
+    """Scores rough fits. They need no proof, since only the winner is reported."""
+
+    criterion: Criterion
+    lowest: float = math.inf
+
+    def __call__(self, setting: Setting) -> Outcome:
+        R, (alpha, gamma) = self.criterion.samples[0].correlation, setting.values()
+        last, has_settled = None, False
+        for last in turns(R, np.full(R.shape, alpha), gamma * np.eye(len(R))):
+            if has_settled := last.residual < SETTLED * alpha:
+                break
+        outcome = None
+        if last is not None:
+            outcome = self.criterion([Graph(last.K, last.hidden.root.shape[1])])
+        # Turns that have stalled are near enough to lose, but not to win.
+        if outcome is None or (not has_settled and outcome.loss < self.lowest):
+            solution = solve(latent_model(R, alpha, gamma), tol=ROUGH * len(R))
+            L = solution.parts["low_rank"]
+            outcome = self.criterion([Graph.less(solution.precision + L, L)])
+        self.lowest = min(self.lowest, outcome.loss)
+        return outcome
