@@ -15,6 +15,8 @@ from gengm.files.cells import Sheet
 from gengm.files.sheets import Reader
 from gengm.files.text import MISSING, NO_LEVEL, clean, is_number, respell
 
+MOST_LEVELS = 10  # Of a category, in a note.
+
 
 def read_observations(
     reader: Reader,
@@ -139,3 +141,11 @@ def read_regression(
     if len(table) < 2:
         raise Refusal(f"{path} has one row, and a model needs two or more.")
     return table.drop(columns=responses), table[responses]
+
+
+def note_levels(reader: Reader, covariates: pd.DataFrame) -> None:
+    """Count the rows at each level of the categories, so that a misspelt level shows."""
+    for name, column in covariates.select_dtypes("category").items():
+        counts = column.value_counts(ascending=True).loc[lambda count: count > 0]
+        levels = ", ".join(f"{level!r} ({n})" for level, n in counts.head(MOST_LEVELS).items())
+        reader.note(f"{name!r} has {len(counts)} levels. Their rows, fewest first: {levels}.")

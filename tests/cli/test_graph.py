@@ -169,3 +169,11 @@ def test_a_printed_matrix_needs_its_rows(run, refusal, table):
     pd.testing.assert_frame_equal(pd.read_csv("edges.csv"), expected)
     assert "Rows: 300." in run("graph printed.csv --rows 300 --test edges.csv").out
     assert "--rows is for a matrix" in refusal("graph clean.csv --rows 300")
+
+
+def test_a_misspelt_level_of_a_covariate_shows(run, table):
+    table.assign(site=["North", "south", *["North", "South"] * 149]).to_csv("s.csv", index=False)
+    assert (
+        "'site' has 3 levels. Their rows, fewest first: 'south' (1)"
+        in run("graph s.csv --covariates site").err
+    )

@@ -101,7 +101,7 @@ def fit(
     from gengm.files import output, save_model, write_report
     from gengm.files.matrices import read_kinship
     from gengm.files.structure import read_structure
-    from gengm.files.tables import read_regression
+    from gengm.files.tables import note_levels, read_regression
 
     check_between(level, "--level", 0, 1)
     if criterion != Criterion.cv and (groups or one_se):
@@ -146,10 +146,7 @@ def fit(
         related = read_kinship(reader, Path(kinship), X.index)
     if gaps := int(Y.isna().sum().sum()):
         reader.note(f"{gaps} of {Y.size} response values are missing; the others are used.")
-    for name, column in X[adjusted].select_dtypes("category").items():  # A misspelt level shows.
-        counts = column.value_counts(ascending=True).loc[lambda count: count > 0]
-        levels = ", ".join(f"{level!r} ({n})" for level, n in counts.head(MOST_PRINTED).items())
-        reader.note(f"{name!r} has {len(counts)} levels. Their rows, fewest first: {levels}.")
+    note_levels(reader, X[adjusted])
 
     settings: dict[str, Any] = {"standardize": standardize, "solver": solver, "tol": tol}
     settings |= {"structure": structure.matrix, "covariates": adjusted or None}

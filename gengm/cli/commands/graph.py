@@ -129,7 +129,7 @@ def graph(
     from gengm.cli import graph_data, graph_results, graph_test
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
-    from gengm.files.tables import read_observations
+    from gengm.files.tables import note_levels, read_observations
     from gengm.graphs.lasso.forms import require_size
     from gengm.graphs.stability import on_halves
 
@@ -175,6 +175,7 @@ def graph(
     if not is_matrix:
         X = graph_data.usable(reader, X, nodes, data)
         nodes = [name for name in nodes if name in X]
+        note_levels(reader, X[adjusted])
     if groups is None and X.index.name not in shared.names(ignore):
         graph_data.ask_about_labels(X.index, data)
     if groups == graph_data.NO_SUBJECTS:
