@@ -45,6 +45,8 @@ _STYLES: dict[str, tuple[tuple[str, Any], tuple[str, Any]]] = {
 }
 _MOST_BOXED = 60  # Beyond this many nodes, a box for each name would hide the edges.
 _MOST_ISOLATED = 12  # More nodes without an edge are only counted.
+_SMALLEST_TYPE = 6.0  # In points.
+_HALF_LETTER = 0.32  # Half the width of a letter, as a share of the size of type.
 _MARKERS = "os^DvP"  # Each takes its turn with all the colours.
 
 
@@ -56,8 +58,9 @@ def graph(
     An edge's width shows the size of its partial correlation, and its colour the sign. Among many
     edges, the strong ones gather their nodes and the weak ones fade. An edge that one row decides
     is dotted. A test shows the stated edges, and dashes those that it finds missing at the 5%
-    level. Beyond 60 nodes, a name that finds no room becomes a number, with a key if that fits.
-    Many nodes without an edge are counted, and not drawn.
+    level. Beyond 60 nodes, or where their boxes would meet, the nodes are dots. A name that then
+    finds no room becomes a number, with a key if that fits. Many nodes without an edge are
+    counted, and not drawn.
 
     A `JointGraphicalLasso` gets one panel for each group, in ``ax.child_axes``. The nodes keep
     their places.
@@ -89,7 +92,8 @@ def graph(
     if isolated > _MOST_ISOLATED:
         network.remove_nodes_from(list(nx.isolates(network)))
         codes, p = codes[is_joined], len(network)
-    side = min(3.5 + 0.6 * math.sqrt(p), 12)
+    letters = np.mean([len(short(str(node))) for node in network])
+    side = min(3.5 + max(0.6, 0.06 * float(letters)) * math.sqrt(p), 12)
     if isinstance(found, dict):
         ax, panels = _panels(ax, found, side)
     else:
@@ -176,10 +180,11 @@ def _draw_nodes(
     ax.margins(*((0.03 + longest / 400, 0.03) if crowded else (0.1, 0.1)))
     ax.autoscale_view()  # With the axis off, the layout would measure the labels before this.
     ax.set_axis_off()
-    if crowded:
+    size = 0.0 if crowded else _size_of_boxes(ax, network, points)
+    if size < _SMALLEST_TYPE:
         _name_where_room(ax, network, points)
     else:
-        _name_in_boxes(ax, network, points, [shades[k] if count else None for k in codes])
+        _name_in_boxes(ax, network, points, [shades[k] if count else None for k in codes], size)
     return dots
 
 
@@ -229,8 +234,18 @@ def _draw_edges(
     return keys
 
 
-def _name_in_boxes(ax: Axes, network: nx.Graph, points: Array, shades: list[Any]) -> None:
-    size = float(np.clip(13 - math.sqrt(len(network)) * 0.7, 6, 10))
+def _size_of_boxes(ax: Axes, network: nx.Graph, points: Array) -> float:
+    """The size of type that suits so many nodes, or a smaller one at which no two boxes meet."""
+    centres = ax.transData.transform(points) * 72 / ax.figure.dpi
+    halves = np.array([(_HALF_LETTER * len(short(str(node))) + 0.25, 0.75) for node in network])
+    a, b = np.triu_indices(len(points), 1)
+    rooms = (np.abs(centres[a] - centres[b]) / (halves[a] + halves[b])).max(axis=1)
+    return float(rooms.min(initial=min(13 - math.sqrt(len(network)) * 0.7, 10)))
+
+
+def _name_in_boxes(
+    ax: Axes, network: nx.Graph, points: Array, shades: list[Any], size: float
+) -> None:
     for node, (x, y), shade in zip(network, points, shades, strict=True):
         face = "white" if shade is None else 0.55 + 0.45 * np.array(to_rgba(shade))
         rim = GREY if shade is None else shade
@@ -241,15 +256,18 @@ def _name_in_boxes(ax: Axes, network: nx.Graph, points: Array, shades: list[Any]
 
 def _name_where_room(ax: Axes, network: nx.Graph, points: Array) -> None:
     """Write a name above its node if it covers no other name and no node, and number the others."""
-    size, names = 6.0, [short(str(node)) for node in network]
+    size, names = _SMALLEST_TYPE, [short(str(node)) for node in network]
     above = ax.transData + ScaledTranslation(0, 3.2 / 72, ax.figure.dpi_scale_trans)
     look: dict[str, Any] = {"size": size, "ha": "center", "transform": above, "in_layout": False}
+    look["bbox"] = {"pad": 0.3, "facecolor": "white", "alpha": 0.75, "linewidth": 0}
     # In points. A legend may yet take a little of the width.
     centres = ax.transData.transform(points) * 72 / ax.figure.dpi
     taken = np.column_stack([centres, np.full((len(points), 2), 2.5)])
     left = set(range(len(points)))
     for k in np.argsort([-degree for _, degree in network.degree], kind="stable")[:600]:
-        box = np.array([*centres[k] + (0, 3 + size / 2), 0.32 * size * len(names[k]), size / 2])
+        box = np.array(
+            [*centres[k] + (0, 3 + size / 2), _HALF_LETTER * size * len(names[k]), size / 2]
+        )
         if (np.abs(taken[:, :2] - box[:2]) >= taken[:, 2:] + box[2:]).any(axis=1).all():
             taken = np.vstack([taken, box])
             ax.text(points[k, 0], points[k, 1], names[k], zorder=4, **look, **LITERAL)

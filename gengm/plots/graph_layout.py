@@ -31,7 +31,9 @@ def layout(network: nx.Graph) -> dict[Any, Array]:
         piece.add_edges_from(network.edges(piece, data=True))
         centre, radius = (x + side / 2, y - height / 2), (side - 0.9) / 2
         if len(part) <= 2:
-            places |= nx.circular_layout(piece, radius, centre)
+            # Names are wide, so a pair stands upright.
+            ends = [(0, radius), (0, -radius)] if len(part) == 2 else [(0, 0)]
+            places |= dict(zip(piece, np.add(centre, ends), strict=True))
         elif len(part) > _MOST_BY_DISTANCE:
             # A strong pull at first gathers the clusters, and a weak one then spreads their nodes.
             points = _clusters(piece, strengths=(8.0, 1.0, 0.4))

@@ -127,3 +127,16 @@ def test_long_names_all_appear_and_many_isolated_nodes_are_counted():
     assert "40 nodes without an edge" in words
     assert len(ax.collections[-1].get_offsets()) == 68
     plt.close(ax.figure)
+
+
+@pytest.mark.parametrize(
+    "shape", [nx.Graph((k, k + 15) for k in range(15)), nx.barbell_graph(9, 6)]
+)
+def test_long_names_of_a_few_nodes_do_not_cover_each_other(shape):
+    network = nx.relabel_nodes(shape, lambda k: f"ENSG{k:011}")
+    ax = graph(SimpleNamespace(to_networkx=lambda: network))
+    ax.figure.canvas.draw()
+    boxes = [text.get_window_extent().padded(-1) for text in ax.texts]
+    assert len(boxes) >= len(network)
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    plt.close(ax.figure)
