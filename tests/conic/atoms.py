@@ -29,7 +29,7 @@ AFFINE = {
     "einsum": lambda M: cp.einsum("ij,jk->k", M, W),
     "hermitian_wrap": lambda M: cp.hermitian_wrap(M + M.H),
     "hstack": lambda M: cp.hstack([M, W]),
-    "imag": lambda M: cp.imag(M + 1j * W),
+    "imag": lambda M: cp.imag(W + 1j * M),
     "kron": lambda M: cp.kron(W[:2, :2], M),
     "matmul": lambda M: cp.matmul(M, ROW),
     "mean": lambda M: cp.mean(M, axis=1),

@@ -180,3 +180,15 @@ def test_only_one_module_uses_what_cvxpy_does_not_document():
                 assert owner == "internals" or node.attr not in hidden, (path, node.attr)
                 assert (owner, node.attr) != ("cp", "settings"), path
                 assert node.attr != "args" or owner == "atom", path
+
+
+def test_a_constant_that_cvxpy_folds_wrongly_is_right_or_refused():
+    """CVXPY 1.10 finds this term constant, and then gives it about six times its value."""
+    model = posed(lambda A: [total(2 * cp.upper_tri(cp.imag(A + 1j * W)))])
+    constant = np.linspace(0.5, 1.5, 6) @ W[np.triu_indices(4, 1)] / 3
+    try:
+        objective = model.solve().objective
+    except gengm.Refusal as refusal:
+        assert f"at the answer it is {constant:.7g}" in str(refusal)  # noqa: PT017
+    else:
+        assert objective == pytest.approx(4 + np.linalg.slogdet(S)[1] + constant)
