@@ -45,11 +45,12 @@ print(f"Correlation {plain:.2f}, partial correlation {partial:.2f}")
 
 # %%
 methods = graphs.PartialCorrelations(), graphs.GraphicalLasso(), graphs.GGMSelect()
-weights = {}
+by_method = {}
 for method in methods:
     edges = method.fit(chemistry, groups=range(178)).edge_table()
-    weights[type(method).__name__] = edges.set_index(["source", "target"]).weight
-print(pd.DataFrame(weights).round(2).to_string(na_rep=""))
+    by_method[type(method).__name__] = edges.set_index(["source", "target"]).weight
+weights = pd.DataFrame(by_method)
+print(weights.round(2).to_string(na_rep=""))
 
 # %% [markdown]
 # Real data cannot say who is right. So we now draw 100 rows from a law whose graph is a ring of 24.
