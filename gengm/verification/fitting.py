@@ -203,12 +203,13 @@ class Search:
         warm = WarmStart() if self.family.is_closed_form else self.warm
         if (values := roughly(self.family.at(factors), self.values, tol, warm)) is None:
             return None
-        move = self.ruler.move_to(values)
-        if not np.abs(move).max(initial=0.0) < RUNAWAY:
-            warm.forget()
-            return None
-        self.values = values
-        return move
+        with suppress(np.linalg.LinAlgError):  # A precision that runs away can become singular.
+            move = self.ruler.move_to(values)
+            if np.abs(move).max(initial=0.0) < RUNAWAY:
+                self.values = values
+                return move
+        warm.forget()
+        return None
 
     def _jacobian(self, at: Array, move: Array, of_penalties: float) -> Array:
         """A penalty that leaves nothing has no slope, so it is lowered until it has one."""

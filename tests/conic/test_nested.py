@@ -66,7 +66,7 @@ def judge(draw, model, solution, kind):
         assert high >= value - solution.objective - noise
 
 
-@pytest.mark.parametrize("seed", [*range(14), 27, 68, 124, 141, 811, 2172, 4772])
+@pytest.mark.parametrize("seed", [*range(14), 27, 68, 124, 141, 148, 811, 2172, 4772])
 def test_a_nested_model_is_solved_or_has_no_interior(seed):
     assert is_decided(seed) or not Draw.of(seed).has_interior
 
