@@ -65,9 +65,11 @@ def assemble(
     blocks = [Placed(block, k, spans[block.A.key], spans[block.T.key]) for k, block in found]
     pairs = enumerate(zip(shown.problems, shown.weights, strict=True))
     own = [Group(*pair, spans["A", k], spans["T", k]) for k, pair in pairs]
-    groups, c = absorbed(form, blocks, cache.smooth, _units_of(own, len(form.c)))
-    if groups:  # What a likelihood took over still counts for the sources that it came from.
+    groups = list[Group]()
+    if blocks:
+        groups, c = absorbed(form, blocks, cache.smooth, _units_of(own, len(form.c)))
         cache.smooth = [group.problem for group in groups]
+        # What a likelihood took over still counts for the sources that it came from.
         linear, form = _less(linear, form.c - c, groups), replace(form, c=c)
     for group, (source, block) in zip(groups, found, strict=True):
         if block.is_laplacian:

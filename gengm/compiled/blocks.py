@@ -46,8 +46,6 @@ def absorbed(
     An ``earlier`` problem with the same moments is used again, so that solvers keep their state.
     ``known`` has the units of the columns that data give one, and NaN for the rest.
     """
-    if not blocks:
-        return [], form.c
     groups, c = [], form.c.copy()
     is_norm = (form.cones.kind == NORM)[form.cones.of_row] & (form.b == 0)
     charged = form.sizes.T @ (is_norm * form.cones.weight[form.cones.of_row])

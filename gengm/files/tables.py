@@ -15,7 +15,7 @@ from gengm.files.cells import Sheet
 from gengm.files.sheets import Reader
 from gengm.files.text import MISSING, NO_LEVEL, clean, is_number, respell
 
-MOST_LEVELS = 10  # Of a category, in a note.
+MOST_NOTED = 10  # Levels of a category.
 
 
 def read_observations(
@@ -147,5 +147,5 @@ def note_levels(reader: Reader, covariates: pd.DataFrame) -> None:
     """Count the rows at each level of the categories, so that a misspelt level shows."""
     for name, column in covariates.select_dtypes("category").items():
         counts = column.value_counts(ascending=True).loc[lambda count: count > 0]
-        levels = ", ".join(f"{level!r} ({n})" for level, n in counts.head(MOST_LEVELS).items())
+        levels = ", ".join(f"{level!r} ({n})" for level, n in counts.head(MOST_NOTED).items())
         reader.note(f"{name!r} has {len(counts)} levels. Their rows, fewest first: {levels}.")

@@ -24,12 +24,12 @@ def graphs_of(solution: Any, named: Named) -> list[Graph]:
     names = [named] if isinstance(named, str) else list(named)
     if len(names) != len(precisions):
         raise Refusal(f"graph must name one variable for each of the {len(precisions)} groups.")
+    if not solution.parts:
+        raise Refusal(
+            f"graph names {names[0]!r}, but the model has no variables of its own. Leave graph "
+            "unset for the edges of the precision."
+        )
     for name in names:
-        if not solution.parts:
-            raise Refusal(
-                f"graph names {name!r}, but the model has no variables of its own. Leave graph "
-                "unset for the edges of the precision."
-            )
         if name not in solution.parts:
             has = ", ".join(solution.parts)
             raise Refusal(f"graph names {name!r}, but the model's variables are {has}.")

@@ -93,14 +93,13 @@ def verify(
     is_near = not found.fault and found.high <= enough
     pairs = zip(problems_of(target), matrices, strict=True)
     has_other_precision = not all(one.precision.admits(A) for one, (A, _) in pairs)
+    was_transposed = any(T is not raw for (_, T), (_, raw) in zip(matrices, given, strict=True))
     if found.fault or found.low > enough or has_other_precision:  # It is proved to be wrong.
         terms = adapted(problem).in_terms() if isinstance(target, Program) else target
         diagnosis = explain(
             terms, solution, given, own, np.inf if found.fault else excess or np.inf, tol
         )
-    elif is_near and any(
-        T is not as_given for (_, T), (_, as_given) in zip(matrices, given, strict=True)
-    ):
+    elif is_near and was_transposed:
         diagnosis = Diagnosis((TRANSPOSED,))
     is_valid = not found.fault and found.objective < np.inf
     return Verdict(

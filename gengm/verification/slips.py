@@ -154,7 +154,9 @@ def _decimals_kept(best: list[Array], given: list[Array]) -> int | None:
     if not given or [M.shape for M in best] != [M.shape for M in given]:
         return None
     ours, theirs = (np.concatenate([M.ravel() for M in own]) for own in (best, given))
-    for decimals in range(1, 10) if theirs.any() else ():  # Zeros show no sign of rounding.
+    if not theirs.any():  # Zeros show no sign of rounding.
+        return None
+    for decimals in range(1, 10):
         if (theirs == theirs.round(decimals)).all():
             return decimals if np.abs(theirs - ours).max() <= 0.6 / 10**decimals else None
     return None

@@ -124,11 +124,13 @@ def _pose(example: Example) -> tuple[str, "Problem"]:
 
 def _show(table: "pd.DataFrame") -> bool:
     """Print the solvers side by side, and say whether all are proved."""
-    links = "links" in table
-    print(f"{'solver':<10}{'objective':>15}{'gap':>10}{'seconds':>10}" + f"{'links':>8}" * links)
+    has_links = "links" in table
+    header = f"{'solver':<10}{'objective':>15}{'gap':>10}{'seconds':>10}"
+    print(f"{header}{'links':>8}" if has_links else header)
     for row in table.itertuples():
         figures = f"{row.objective:15.10f}{row.gap:10.1e}{row.seconds:10.3f}"
-        print(f"{row.Index:<10}{figures}" + (f"{row.links:8d}" if links else ""))
+        links = f"{row.links:8d}" if has_links else ""
+        print(f"{row.Index:<10}{figures}{links}")
     low, high = table.lower_bound.max(), table.objective.min()
     print(f"\nThe optimum lies between {low:.10f} and {high:.10f}.")
     if proved := bool(table.converged.all()):

@@ -126,7 +126,7 @@ def graph(
     it is valid only for a graph that was not chosen on the same rows.
     """
     from gengm import graphs, plots
-    from gengm.cli import graph_data, graph_results, graph_test
+    from gengm.cli import graph_data, graph_goodness, graph_results
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
     from gengm.files.tables import note_levels, read_observations
@@ -185,9 +185,11 @@ def graph(
     )
     if test is not None:
         if out is not None:
-            require_free(out, graph_test.FILES, overwrite)
-        chosen = {"random_state": seed} | given | about | parse(settings, graph_test.SETTINGS)
-        graph_test.run(X, nodes, read_edges(reader, test, nodes), chosen, colours, out, overwrite)
+            require_free(out, graph_goodness.FILES, overwrite)
+        chosen = {"random_state": seed} | given | about | parse(settings, graph_goodness.SETTINGS)
+        graph_goodness.run(
+            X, nodes, read_edges(reader, test, nodes), chosen, colours, out, overwrite
+        )
         return
     results, out = graph_results.Results(), out or Path()
     if time is not None:
