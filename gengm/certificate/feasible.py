@@ -12,7 +12,7 @@ from gengm.compiled.model import Model, ModelPoint
 from gengm.numerics.cones import Cones
 from gengm.numerics.equations import Equations
 from gengm.numerics.form import Form
-from gengm.numerics.interior import ROUNDS, Interior
+from gengm.numerics.interior import ROUNDS, Region
 from gengm.numerics.linalg import EPS
 from gengm.numerics.normal import power_of_two
 from gengm.numerics.projections import NONNEGATIVE, SQUARE, ZERO
@@ -118,7 +118,9 @@ def _into_cones(rules: Form, x: Array, is_tied: Mask) -> tuple[Array, Array, Equ
     sets = Cones.joined([Cones.of(SQUARE, np.ones(n)), cones.take(cones.kind != ZERO)])
     u = np.concatenate([x, (s / unit)[has_slack]])
     ease = np.where(np.pad(is_tied, (0, len(u) - n)), EASE_OF_TIED, 1.0)
-    search = partial(Interior.of, N, rules.b, ~has_slack, sets, False, u, ease=ease)
+    if (region := Region.of(N, rules.b, ~has_slack, sets, dual=False, ease=ease)) is None:
+        return None
+    search = partial(region.interior, u)
     serves = False  # A glance does, if its inner point costs nothing to speak of.
     if (interior := search(GLANCE)) is not None:
         mixed = interior.mix(u, rules.b, 0.0, SPARE)
@@ -131,7 +133,7 @@ def _into_cones(rules: Form, x: Array, is_tied: Mask) -> tuple[Array, Array, Equ
     u = mixed[0]
     if (ball := interior.proved(u, rules.b, 0.0)) is None:
         return None
-    return u[:n], ball[:n], interior.equations
+    return u[:n], ball[:n], region.equations
 
 
 def rounding_of(point: ModelPoint) -> float:

@@ -123,7 +123,7 @@ def _attempt(
     # The ball is a radius for each unknown. `doubt` bounds the rounding in the equations' matrix.
     if (ball := interior.proved(u, target, slope.error[cancelled], system.doubt)) is None:
         return None
-    exact = Exact(system.y(u), system.y(ball), system.size, system.moves, interior.equations)
+    exact = Exact(system.y(u), system.y(ball), system.size, system.moves, interior.region.equations)
 
     # Within the ball B moves too, and each residual by at most this much.
     drifts = [

@@ -173,6 +173,8 @@ def of_log_det(matrix: Array, factor: Array, inverse: Array, error: Array | None
     """The error in ``log_det(factor)``, for a ``matrix`` that is known up to ``error``."""
     if error is None and np.count_nonzero(matrix) == len(matrix) and (factor.diagonal() == 1).all():
         return 0.0  # The identity.
+    if not np.isfinite(inverse).all():  # The matrix has underflowed, so its errors have no bound.
+        return np.inf
     change = _Perturbation.of(matrix, inverse, NO_ERROR if error is None else error)
     return _of_log_det(factor, change.trace, change.norm)
 

@@ -17,7 +17,7 @@ from gengm.certificate.witness import Move, Prices
 from gengm.compiled.model import Group, Model, ModelPoint
 from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.equations import MAX_CORE
-from gengm.numerics.interior import ROUNDS, Interior
+from gengm.numerics.interior import ROUNDS, Interior, Region
 from gengm.numerics.linalg import EPS
 from gengm.numerics.normal import power_of_two, scaled
 from gengm.numerics.projections import SEMIDEFINITE, SQUARE, ZERO
@@ -214,15 +214,17 @@ def _system(model: Model, size: Array, moves: tuple[Move | None, ...], y: Array)
 
     unconfined = Cones.of(ZERO, np.ones(N.shape[0] - len(form.b)))
     cones = Cones.joined([form.cones.times(1 / of_cones[of_cones > 0]), unconfined])
-    interior = Interior.of(
+    region = Region.of(
         N[:, np.flatnonzero(cancelled)],
         -form.c[cancelled],
         ~is_link[cancelled],  # Their right side is a constant, with no rounding in it.
         cones,
         dual=True,
-        start=_as_unknowns(y, size, N.shape[0]),
-        rounds=ROUNDS if model.likelihoods else 10 * ROUNDS,  # A likelihood in cones needs more.
     )
+    if region is None:
+        return None
+    rounds = ROUNDS if model.likelihoods else 10 * ROUNDS  # A likelihood in cones needs more.
+    interior = region.interior(_as_unknowns(y, size, N.shape[0]), rounds)
     return None if interior is None else System(size, moves, interior, doubt)
 
 

@@ -37,6 +37,7 @@ class Hint:
     bound: "Bound | None" = None
     is_early: bool = False  # The solver is sure that this point misses the tolerance.
     is_final: bool = False  # It expects this point to meet the tolerance, with these very parts.
+    can_improve: bool = False  # If this point misses the tolerance, it will offer a better one.
 
 
 NO_HINT = Hint()

@@ -6,7 +6,7 @@ not, the form is of another model, and nothing is proved.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from gengm._support.cached import cached
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.certificate.feasible import rounding_of
-from gengm.compiled.model import Model, ModelPoint
+from gengm.compiled.model import Model, ModelPoint, Values
 from gengm.compiled.piece import Part, Source
 from gengm.numerics.linalg import FEASIBILITY
 from gengm.numerics.projections import NONNEGATIVE
@@ -60,17 +60,25 @@ class Reading:
     """The user's own terms and constraints at a ``point``."""
 
     point: ModelPoint
+    _near: dict[int, list[list[Part]]] = field(default_factory=dict)
 
     @cached
     def parts(self) -> list[list[Part]]:
         """The parts of each source. A built-in one has none."""
-        return _evaluated(self.point.model, self.point.x)
+        model = self.point.model
+        values = model.values(self.point.x)
+        return [source.evaluated(values) for source in model.sources]
 
     @cached
-    def _nearby(self) -> list[list[list[Part]]]:
-        """The same after each of some small moves, which show how much a value can change."""
+    def _moved(self) -> list[Values]:
         model, x = self.point.model, self.point.x
-        return [_evaluated(model, x + move) for move in _moves(model, x)]
+        return [model.values(x + move) for move in _moves(model, x)]
+
+    def _nearby(self, k: int) -> list[list[Part]]:
+        """Source k after each of some small moves, which show how much a value can change."""
+        if k not in self._near:
+            self._near[k] = list(map(self.point.model.sources[k].evaluated, self._moved))
+        return self._near[k]
 
     @cached
     def differences(self) -> Array:
@@ -122,7 +130,7 @@ class Reading:
         if (condition.excess <= allowed).all():
             return True
         k, j, i = place
-        reach = _reach(condition.excess, [p[k][j].conditions[i].excess for p in self._nearby])
+        reach = _reach(condition.excess, [p[j].conditions[i].excess for p in self._nearby(k)])
         over = MOST_OVER_BOUND if share >= 1 else min(OWN_OVER_BOUND, share * MOST_OVER_BOUND)
         most = np.where(condition.constant > 0, over * condition.constant, np.inf)
         allowed = allowed + np.minimum(share * reach, most) + ROUNDING * reach
@@ -163,13 +171,14 @@ class Reading:
         return outside <= allowed or outside <= allowed + ROUNDING * self._reach_of_costs()
 
     def _reach_of_costs(self) -> float:
-        sources = self.point.model.sources
-
-        def costs(found: list[list[Part]]) -> Array:
-            pairs = zip(sources, found, strict=True)
-            return np.array([s.factor * sum(part.cost for part in parts) for s, parts in pairs])
-
-        return float(_reach(costs(self.parts), list(map(costs, self._nearby))).sum())
+        total = 0.0
+        for k, source in enumerate(self.point.model.sources):
+            here, *nearby = (
+                np.array(source.factor * sum(part.cost for part in parts))
+                for parts in (self.parts[k], *self._nearby(k))
+            )
+            total += float(_reach(here, nearby))
+        return total
 
     def require_agreement(self, low: float, high: float, y: Array | None) -> None:
         """Refuse the model unless it agrees with these ends, at an exactly feasible point."""
@@ -210,11 +219,6 @@ def _in_words(source: Source, breach: Breach) -> str:
     if breach.part.is_constraint:
         return f"{name}, {text}, is violated by {amount}"
     return f"the domain of {name}, {text}, is violated by {amount}"
-
-
-def _evaluated(model: Model, x: Array) -> list[list[Part]]:
-    values = model.values(x)
-    return [source.evaluated(values) for source in model.sources]
 
 
 def _moves(model: Model, x: Array) -> Iterator[Array]:

@@ -30,19 +30,17 @@ LEAST_EXPONENT, BISECTIONS = -52.0, 8
 
 
 @dataclass(frozen=True, eq=False)
-class Interior:
-    """``inner`` lies well inside ``cones``, or their duals, and has ``Nᵀ·inner = constants``.
+class Region:
+    """The points u in ``cones``, or their duals, that have ``Nᵀu = constants``.
 
-    ``project(u, t)`` is the nearest point to u with ``Nᵀu = t``. If ``inner`` is the ``deepest``
-    that is ever looked for, a longer search would find the same.
+    ``project(u, t)`` is the nearest point to u with ``Nᵀu = t``.
     """
 
     equations: Equations
+    constants: Array
     cones: Cones
     dual: bool
     project: Callable[[Array, Array], Array]
-    inner: Array
-    deepest: bool = True
 
     @classmethod
     def of(
@@ -52,11 +50,9 @@ class Interior:
         exact: Mask,
         cones: Cones,
         dual: bool,
-        start: Array,
-        rounds: int = ROUNDS,
         ease: Array | float = 1.0,
-    ) -> "Interior | None":
-        """Search from ``start`` by Douglas and Rachford's projections. ``None`` if that fails.
+    ) -> "Region | None":
+        """``None`` if the equations are dependent, or too nearly so.
 
         An unknown that no cone confines may move with more ``ease`` than the others.
         """
@@ -64,14 +60,19 @@ class Interior:
         slacks = None if dual else (cones.kind != SQUARE)[cones.of_row]
         if (equations := Equations.of(N, exact, constants, slacks)) is None:
             return None
-        solve, moves = normal_solver(scaled(N, ease)), scaled(N, ease**2)
-        Nt, e = N.T, cones.centre(dual)
+        solve, moves, Nt = normal_solver(scaled(N, ease)), scaled(N, ease**2), N.T
 
         def project(u: Array, target: Array) -> Array:
             return u + moves @ solve(target - Nt @ u)
 
-        if dual and not N.shape[1]:  # With no equations, the mixing has only rounding to cover.
-            return cls(equations, cones, dual, project, e)
+        return cls(equations, constants, cones, dual, project)
+
+    def interior(self, start: Array, rounds: int = ROUNDS) -> "Interior | None":
+        """Search from ``start`` by Douglas and Rachford's projections. ``None`` if that fails."""
+        cones, dual, constants = self.cones, self.dual, self.constants
+        e = cones.centre(dual)
+        if dual and not len(constants):  # With no equations, the mixing has only rounding to cover.
+            return Interior(self, e)
         far = FAR * (1 + np.abs(start).max(initial=0.0))
         for margin in MARGINS:
             # Aim at the whole margin, and be content with a quarter of it.
@@ -79,15 +80,36 @@ class Interior:
             nearest = narrow.nearest_dual if dual else narrow.nearest
             v, history = start + margin * e, Anderson(len(e), DEPTH)
             for _ in range(rounds):
-                u = project(v, constants)
+                u = self.project(v, constants)
                 if wide.holds(u - margin / 4 * e, 0 * u, dual):
-                    inner = project(u, constants)
-                    return cls(equations, cones, dual, project, inner, margin == MARGINS[0])
+                    return Interior(self, self.project(u, constants), margin == MARGINS[0])
                 following = v + nearest(2 * u - v - margin * e) + margin * e - u
                 history.record(v, following)
                 guess = history.extrapolate()
                 v = guess if guess is not None and np.abs(guess).max() < far else following
         return None
+
+    def radius(self, u: Array, target: Array, error: Array | float, doubt: float = 0.0) -> Array:
+        """A radius about ``u`` that holds a solution, for a right side this near ``target``."""
+        N = self.equations.N
+        terms = N.data * np.repeat(u, np.diff(N.indptr))
+        count = np.bincount(N.indices, minlength=len(target))
+        total = compensated.sums_by(N.indices.astype(np.intp), terms, len(target))
+        size = sums_by(N.indices, np.abs(terms), len(target))
+        rounding = EPS * (4 + EPS * count**2) * (size + np.abs(target))
+        return self.equations.radius(np.abs(total - target) + rounding + error, doubt)
+
+
+@dataclass(frozen=True, eq=False)
+class Interior:
+    """``inner`` lies well inside the cones of ``region``, and meets its equations.
+
+    If it is the ``deepest`` that is ever looked for, a longer search would find the same.
+    """
+
+    region: Region
+    inner: Array
+    deepest: bool = True
 
     def mix(
         self, u: Array, target: Array, error: Array | float, spare: float
@@ -96,15 +118,16 @@ class Interior:
 
         It has ``spare`` times the room that `proved` is likely to need.
         """
-        nearest = self.cones.nearest_dual if self.dual else self.cones.nearest
-        u = nearest(self.project(u, target))
+        region, cones = self.region, self.region.cones
+        nearest = cones.nearest_dual if region.dual else cones.nearest
+        u = nearest(region.project(u, target))
         for _ in range(2):  # The second projection removes what the solve's damping left.
-            u = self.project(u, target)
-        room = spare * (self._radius(u, target, error) + EPS * (1 + np.abs(u)))
+            u = region.project(u, target)
+        room = spare * (region.radius(u, target, error) + EPS * (1 + np.abs(u)))
         low, high = LEAST_EXPONENT, 0.0
         for _ in range(BISECTIONS):
             middle = (low + high) / 2
-            inside = self.cones.holds(u + 2**middle * (self.inner - u), room, self.dual)
+            inside = cones.holds(u + 2**middle * (self.inner - u), room, region.dual)
             low, high = (low, middle) if inside else (middle, high)
         share = 1 - (1 - 2**high)  # So that the rest, 1 − share, is exact.
         return u + share * (self.inner - u), share
@@ -116,15 +139,7 @@ class Interior:
 
         The true right side is within ``error`` of ``target``.
         """
-        radius = self._radius(u, target, error, doubt)
-        holds = np.isfinite(radius).all() and self.cones.holds(u, radius, self.dual)
+        region = self.region
+        radius = region.radius(u, target, error, doubt)
+        holds = np.isfinite(radius).all() and region.cones.holds(u, radius, region.dual)
         return radius if holds else None
-
-    def _radius(self, u: Array, target: Array, error: Array | float, doubt: float = 0.0) -> Array:
-        N = self.equations.N
-        terms = N.data * np.repeat(u, np.diff(N.indptr))
-        count = np.bincount(N.indices, minlength=len(target))
-        total = compensated.sums_by(N.indices.astype(np.intp), terms, len(target))
-        size = sums_by(N.indices, np.abs(terms), len(target))
-        rounding = EPS * (4 + EPS * count**2) * (size + np.abs(target))
-        return self.equations.radius(np.abs(total - target) + rounding + error, doubt)

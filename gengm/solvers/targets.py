@@ -231,14 +231,16 @@ class Compiled:
         if hint.is_early:
             return None
         if hint.bound is None and hint.prices is not None:
-            hint = replace(hint, bound=self._bound(point, hint.prices))
+            hint = replace(hint, bound=self._bound(point, hint.prices, hint.can_improve))
         return of_model.estimate_of_model(point, hint)
 
-    def _bound(self, point: ModelPoint, prices: Prices) -> Bound | None:
+    def _bound(self, point: ModelPoint, prices: Prices, can_improve: bool) -> Bound | None:
         if self._minorant is None or self._minorant.model is not prices.model:
             self._minorant = Minorant(prices.model)
         if self._last is None or self._last[0] is not prices:
-            self._last = prices, self._minorant.bound(point, prices, self.run.goal(self))
+            # A few more rounds cost less than a search for a sharper bound, so they come first.
+            will_do = np.inf if can_improve and self._last is None else self.run.goal(self)
+            self._last = prices, self._minorant.bound(point, prices, will_do)
         return self._last[1]
 
     def confirm(

@@ -6,7 +6,7 @@ from scipy import sparse
 
 from gengm.numerics.cones import Cones
 from gengm.numerics.equations import Equations
-from gengm.numerics.interior import Interior
+from gengm.numerics.interior import Region
 from gengm.numerics.projections import NONNEGATIVE
 
 
@@ -45,6 +45,6 @@ def test_an_equation_may_repeat_others_only_exactly():
 
 def test_a_near_solution_proves_nothing_if_its_ball_leaves_the_cone():
     N, one, cones = sparse.csr_array(np.ones((2, 1))), np.ones(1), Cones.of(NONNEGATIVE, [1, 1])
-    interior = Interior.of(N, one, one > 0, cones, False, np.zeros(2))  # u ≥ 0 sums to 1.
+    interior = Region.of(N, one, one > 0, cones, False).interior(np.zeros(2))  # u ≥ 0 sums to 1.
     assert interior.proved(np.array([0.5, 0.6]), one, 0.0).max() >= 0.1
     assert interior.proved(np.array([-1e-9, 1.0]), one, 0.0) is None

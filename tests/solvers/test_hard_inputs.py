@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
@@ -120,6 +121,21 @@ def test_scs_says_so_where_it_cannot_certify():
     with pytest.warns(gengm.ConvergenceWarning, match="scs stopped at a gap"):
         solution = gengm.solve(problem, "scs", time_limit=1.5)
     assert solution.lower_bound <= gengm.solve(problem).objective <= solution.objective
+
+
+def test_scs_on_a_large_cone_is_held_to_its_time_before_it_starts(monkeypatch):
+    settings, solve = {}, scs.solve
+
+    def noted(*program, **options):
+        settings.update(options)
+        return solve(*program, **options)
+
+    monkeypatch.setattr(scs, "solve", noted)
+    problem = gengm.Problem.from_moments(0.5 + 0.5 * np.eye(101), lam=0.1)
+    with pytest.warns(gengm.ConvergenceWarning, match="scs stopped at a gap"):
+        gengm.solve(problem, "scs", time_limit=0.05)
+    assert settings["max_iters"] < 100
+    assert settings["linear_solver"] == "qdldl"
 
 
 def test_a_tolerance_below_rounding_is_explained():

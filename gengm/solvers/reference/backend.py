@@ -154,6 +154,7 @@ def _limits(
     """The options that hold ``solver`` to ``seconds``.
 
     SCS looks at the clock only now and then, so a trial of its largest cone limits its iterations.
+    Nor does it look while it factorises, for which MKL can take five times as long as QDLDL.
     """
     if solver == "CLARABEL":
         return {"time_limit": max(seconds, 1e-3)}
@@ -161,6 +162,7 @@ def _limits(
         return {}
     limits: dict[str, Any] = {"time_limit_secs": max(seconds, 1e-3)}
     if max(sides, default=0) > SLOW_SIDE:
+        limits["linear_solver"] = options.get("linear_solver", "qdldl")
         started = perf_counter()
         np.linalg.eigh(np.random.default_rng(0).standard_normal((SLOW_SIDE, SLOW_SIDE)))
         each = (perf_counter() - started) * sum((side / SLOW_SIDE) ** 3 for side in sides)

@@ -69,7 +69,7 @@ def iterates(admm: "Admm", run: Run, wants_early: bool) -> Iterator[Iterate[Mode
     watch = _Watch(admm.x)
     for rounds, residual in enumerate(admm.rounds(goal)):
         if residual <= wanted:
-            yield from admm.iterate()
+            yield from admm.iterate(can_improve=True)
             # The point was not good enough. Aim at half the residual that its gap calls for.
             gap = run.gap / admm.model.objective_unit
             needed = np.clip(goal / gap, 1e-3, 0.5) if 0 < gap < np.inf else 0.1
@@ -317,7 +317,9 @@ class Admm:
         factors = np.where(cones.lengths(self.rows.s[: self.own_rows]) == 0, KINK, off_kink)
         return np.where((cones.kind == NORM) | (cones.kind == NONNEGATIVE), factors, 1.0)
 
-    def iterate(self, is_early: bool = False) -> Iterator[Iterate[ModelPoint]]:
+    def iterate(
+        self, is_early: bool = False, can_improve: bool = False
+    ) -> Iterator[Iterate[ModelPoint]]:
         """The last round's point with the zeros of its rows, unless it is outside the domain."""
         model, (s, y) = self.model, self.rows
         if (
@@ -326,4 +328,4 @@ class Admm:
             prices = Prices(
                 model, y[: self.own_rows].copy(), tuple(f.residual() for f in self.maps)
             )
-            yield Iterate(point, Hint(prices=prices, is_early=is_early))
+            yield Iterate(point, Hint(prices=prices, is_early=is_early, can_improve=can_improve))
