@@ -33,10 +33,12 @@ def verdict_row(pose, size):
     slipped = gengm.solve(pose(X, 0.7), tol=1e-9)
     works = [partial(verify, optimum), partial(verify, slipped)]
     plain, diagnosed = (timed(work, clock=time.process_time)[0] / seconds for work in works)
-    memory = " and ".join(f"{peak_bytes(work) / peak_bytes(solve):.1f}×" for work in works)
+    peaks = [peak_bytes(work) / peak_bytes(solve) for work in works]
+    memory = " and ".join(f"{peak:.1f}×" for peak in peaks)
     measured = f"{plain:.1f}× a solve, {diagnosed:.0f}× with a diagnosis; memory {memory}"
-    met = plain <= 4 and diagnosed <= 40
-    return row(f"a verdict on a {pose.__name__} of {size} stocks", measured, "≤ 4×, ≤ 40×", met)
+    met = plain <= 4 and diagnosed <= 40 and max(peaks) <= 2
+    target = "≤ 4×, ≤ 40×; memory ≤ 2×"
+    return row(f"a verdict on a {pose.__name__} of {size} stocks", measured, target, met)
 
 
 def rows():

@@ -6,6 +6,7 @@ first.
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from gengm._support.threads import one_thread
 from gengm._support.types import Array, Mask
 from gengm.certificate.feasible import rounding_of
 from gengm.certificate.of_model import OfModel, at_feasible_point, certify_in_model
+from gengm.certificate.witness import Hint, Prices
 from gengm.certificate.written import Reading, in_sentence
 from gengm.compiled.compilation import compile_model
 from gengm.compiled.model import Cache, Model, ModelPoint, Values, keyed
@@ -23,6 +25,7 @@ from gengm.numerics.projections import NORM
 from gengm.posed import Posed
 from gengm.posed.candidates import not_definite
 from gengm.solvers.failures import PRICED, SIDE_TOL, constraints_of, minimum
+from gengm.solvers.iterate import Iterate
 from gengm.solvers.job import Job
 from gengm.solvers.loop import estimated
 from gengm.solvers.on_model import by_admm
@@ -49,17 +52,21 @@ class Value:
         return np.inf if self.reading is None else self.reading.objective
 
 
-Decides = Callable[[Value], bool]
+class Question(NamedTuple):
+    """What a value is wanted for: to hold it against ``ours``, until it ``decides`` the matter."""
+
+    ours: OfModel
+    decides: Callable[[Value], bool]
 
 
 @one_thread()
 def value_at(
-    model: Model, values: Values, share: float = 1.0, decides: Decides | None = None
+    model: Model, values: Values, share: float = 1.0, question: Question | None = None
 ) -> Value:
     """The objective of ``model`` where some of its unknowns have these ``values``.
 
     A constraint may be missed by this ``share`` of what is usually tolerated. An interval is
-    narrowed no further once it ``decides`` the caller's question.
+    narrowed no further once it decides the caller's ``question``.
     """
     x, is_settled = model.holding(values)
     if (given := ModelPoint.at(model, x)) is None:
@@ -75,7 +82,7 @@ def value_at(
         return Value(np.inf, fault=_fault(model, given.x, broken, distance))
     # An infinite objective is just outside a domain, or on its edge.
     if any(is_open) or reading.objective == np.inf:
-        return completed(model, values, share, decides)
+        return completed(model, values, share, question)
     return Value(reading.objective - reading.rounding, reading)
 
 
@@ -93,7 +100,7 @@ def _outside_domain(model: Model, x: Array, is_settled: Mask) -> Value:
 
 
 def completed(
-    model: Model, values: Values, share: float = 1.0, decides: Decides | None = None
+    model: Model, values: Values, share: float = 1.0, question: Question | None = None
 ) -> Value:
     """The unknowns at these ``values``, with the best values for all other columns of ``model``.
 
@@ -104,10 +111,11 @@ def completed(
     given = completion.given
     if model.columns_of(values).all():
         return Value(given.value - rounding_of(given), Reading(given))
-    if decides is not None:
-        for rough in _by_splitting(completion.side(PRICES[0]), SIDE_TOL):
+    if question is not None:
+        side = completion.side(PRICES[0])
+        for rough in _by_splitting(side, SIDE_TOL, completion.start(side, question.ours)):
             value = completion.value(rough, PRICES[0])
-            if value.reading is not None and decides(value):
+            if value.reading is not None and question.decides(value):
                 return value
     low = -np.inf
     for price in PRICES:
@@ -153,6 +161,21 @@ class _Completion:
         """The problem to solve, in which a unit move of the given columns has this ``price``."""
         return _anchored(self.rest, self.given.x, self.is_given, price)
 
+    def start(self, side: Model, ours: OfModel) -> Iterate[ModelPoint] | None:
+        """The given columns, with the rest and the prices from ``ours``, if it has prices.
+
+        The price of a move is the slope that those leave on the given columns.
+        """
+        prices, form = ours.hint.prices, self.rest.form
+        if prices is None or prices.model is not self.given.model:
+            return None
+        point = ModelPoint.at(side, np.where(self.is_given, self.given.x, ours.point.x))
+        if point is None:
+            return None
+        of_move = ((form.c + form.Mt @ prices.y) * side.unit)[self.is_given]
+        residuals = prices.residuals if side.likelihoods else ()
+        return Iterate(point, Hint(prices=Prices(side, np.append(prices.y, of_move), residuals)))
+
     def value(self, proof: OfModel, price: float) -> Value:
         """What a ``proof`` of the `side` problem shows."""
         model, x = self.given.model, self.given.x
@@ -169,10 +192,10 @@ class _Completion:
         return Value(low)
 
 
-def _by_splitting(side: Model, tol: float) -> Iterator[OfModel]:
+def _by_splitting(side: Model, tol: float, start: Iterate[ModelPoint] | None) -> Iterator[OfModel]:
     """The estimates of a side problem that the splitting finds, with no other method after it."""
     job = Job.auxiliary(side, Run(tol, SIDE_STEPS))
-    iterates = estimated(job.target, by_admm(job, job.target.start(None)))
+    iterates = estimated(job.target, by_admm(job, start or job.target.start(None)))
     for _, rough in iterates:
         if rough is not None:
             job.run.gap = rough.gap

@@ -14,7 +14,7 @@ from gengm.posed import Point
 from gengm.posed.candidates import fault, repaired
 from gengm.solvers.job import tolerance_of
 from gengm.solvers.solution import Solution
-from gengm.solvers.values import Value, apart_from_constraints, value_at
+from gengm.solvers.values import Question, Value, apart_from_constraints, value_at
 
 MISS_PER_TOL = 0.1  # A constraint may be missed by this share of tol, or by `FEASIBILITY`.
 WIDTH = 1e-3  # An excess that is far beyond tol is known well enough to within this share.
@@ -73,7 +73,7 @@ def _compiled(solution: Any, values: Values, enough: float, share: float) -> Exc
         low, high = limits(value)
         return high <= enough or (low > enough and high - low <= WIDTH * high)
 
-    value = value_at(answer.point.model, values, share, decides)
+    value = value_at(answer.point.model, values, share, Question(answer, decides))
     if value.fault is not None:
         return _at_fault(solution, value.fault, apart_from_constraints(answer.point.model, values))
     if value.reading is None:

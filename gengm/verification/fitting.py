@@ -17,6 +17,7 @@ from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.compiled.compilation import Joint, problems_of
 from gengm.compiled.model import ModelPoint, Values, keyed
+from gengm.numerics.cones import packed
 from gengm.numerics.linalg import cholesky
 from gengm.posed import Posed
 from gengm.posed.existence import require_optimum
@@ -33,6 +34,8 @@ MAX_ITER = 100  # Of each solve.
 NEARER = 300  # At a distance this many times shorter, the factors are known to about three digits.
 SOLVED_TO = 0.005  # The error of a solve, as a share of the distance that is left.
 TOLERANCES = 1e-9, 1e-5
+# In a compiled model with links the gap falls only as fast as the distance, so this is ample.
+FIRST_ORDER_TOL = 1e-6
 PROBE, WIDE_PROBE = 0.1, -0.5  # The move of one factor that gives its column of the Jacobian.
 DAMPING = 0.05  # A step of unit length must gain this share of the distance.
 LARGE = 100  # It stands for the factor n, where that is not known.
@@ -73,7 +76,7 @@ class Ruler:
         ):
             A = values["A", k]
             half = solve_triangular(root, A - self.candidate["A", k], lower=True)
-            parts.append(solve_triangular(root, half.T, lower=True))
+            parts.append(packed(solve_triangular(root, half.T, lower=True)))
             if problem.p:  # Collinear predictors leave the links open, but not the fitted values.
                 theirs = np.linalg.solve(self.candidate["A", k], self.candidate["T", k])
                 change = root.T @ (np.linalg.solve(A, values["T", k]) - theirs)
@@ -91,6 +94,8 @@ def roughly(target: Posed | Joint, start: Values, tol: float, warm: WarmStart) -
         job = Job.of(target, Run(tol, MAX_ITER), warm)
         if isinstance(job.target, Compiled):
             job.target.is_auxiliary = True
+            if any(group.problem.p for group in job.target.model.likelihoods):
+                job.run.tol = max(tol, FIRST_ORDER_TOL)
         elif isinstance(target, Posed) and target.rows.moments is not None:
             require_optimum(target)
         first = replace(next(automatic(job.target)), share=1.0)
@@ -130,7 +135,7 @@ class Search:
             if distance**2 <= tol / 10 or distance <= first / NEARER:
                 break
             # A kink may hide the way, and a wide probe reaches past it.
-            jacobian = self._jacobian(at, move, WIDE_PROBE if is_stuck else PROBE)
+            self._measure(jacobian, at, move, WIDE_PROBE if is_stuck else PROBE)
             before = distance
             for _ in range(MAX_STEPS):
                 if distance**2 <= tol / 10 or (found := self._step(at, move, jacobian)) is None:
@@ -211,9 +216,10 @@ class Search:
         warm.forget()
         return None
 
-    def _jacobian(self, at: Array, move: Array, of_penalties: float) -> Array:
-        """A penalty that leaves nothing has no slope, so it is lowered until it has one."""
-        columns, distance = np.zeros((len(at), len(move))), float(np.linalg.norm(move))
+    def _measure(self, jacobian: Array, at: Array, move: Array, of_penalties: float) -> None:
+        """Fill the ``jacobian`` afresh. A penalty that leaves nothing is lowered until it acts."""
+        distance = float(np.linalg.norm(move))
+        jacobian.fill(0.0)
         for k in reversed(range(len(at))):  # Terms come first, since they keep the solver's state.
             is_penalty = self.family.knobs[k].kind in ("setting", "term")
             probes = [of_penalties if is_penalty and at[k] > -1 - of_penalties else PROBE]
@@ -221,9 +227,8 @@ class Search:
                 there = at + probe * np.eye(len(at))[k]
                 moved = self._move_at(self._factors(there), min(distance, PROBE))
                 if moved is not None and np.linalg.norm(moved - move) > SOLVED_TO * PROBE:
-                    columns[k] = (moved - move) / probe
+                    jacobian[:, k] = (moved - move) / probe
                     break
-        return columns.T
 
     def _proposal(self, at: Array, move: Array, jacobian: Array, near: float) -> Array:
         """The simplest positions that the linear model finds ``near``, or as good as the best."""

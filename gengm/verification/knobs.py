@@ -86,7 +86,7 @@ class Family:
     @property
     def rows(self) -> list[int]:
         """Each group's number of rows, or none if only moments were given."""
-        counts = [len(one.rows.Y) for one in self.problems if one.rows.moments is None]
+        counts = [round(one.rows.n) for one in self.problems if one.rows.moments is None]
         return counts if len(counts) == len(self.problems) else []
 
     def at_same_mean(self, factors: Factors) -> Factors:

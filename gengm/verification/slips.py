@@ -22,12 +22,13 @@ from gengm.verification.excess import excess_of
 from gengm.verification.factors import in_words, penalties_of, unexplained
 from gengm.verification.fitting import TOLERANCES, Ruler, Search, roughly
 from gengm.verification.knobs import Factors, Family
-from gengm.verification.support import sharpest
+from gengm.verification.support import sharp_enough
 
 TRANSPOSED = "direct_links is transposed"
 NEARER = 1000  # A diagnosis must make the candidate optimal, or divide its excess by this.
 ENTRIES_PER_FACTOR = 5  # With fewer distinct entries, an arbitrary factor may fit by chance.
 CLEARLY = 0.9  # Another reading is tried first if it leaves less than this share of the distance.
+UNCHANGED = 1e-7  # A preparation that moves no column by this share of its scale does nothing.
 # How another program may have prepared X and Y: the ddof of each one's scale, if it scaled them.
 _PREPARATIONS = {
     "the data are centred first, and here they are uncentred": (None, None),
@@ -118,13 +119,13 @@ def _under(reading: _Reading, best: Any, excess: float, tol: float, enough: floa
 
     family, alone, found = Family.of(target), excess, Diagnosis()
     if reading.of_data or reading.of_matrices:
-        alone = left_under(sharpest(target, tol) if reading.of_data else best)
+        alone = left_under(sharp_enough(target, tol) if reading.of_data else best)
         if is_cured(excess, alone):
             found = Diagnosis(said([], alone), {knob.name: knob.usual for knob in family.knobs})
     if alone <= enough or (fitted := _factors(family, reading, tol)) is None:
         return found
     factors, clauses = fitted
-    left = left_under(sharpest(family.at(factors), tol))
+    left = left_under(sharp_enough(family.at(factors), tol))
     if not is_cured(min(alone, excess), left):
         return found
     by_name = {knob.name: value for knob, value in factors.items()}
@@ -217,10 +218,10 @@ def _prepared(
     for words, (x_ddof, y_ddof) in _PREPARATIONS.items():
         if not target.p and x_ddof != y_ddof:
             continue
-        rows = from_rows(_centred(X, x_ddof), _centred(Y, y_ddof))
-        if np.allclose(rows.Y, Y, atol=1e-9 * np.abs(Y).max()) and np.allclose(rows.X, X):
+        if _is_prepared(X, x_ddof) and _is_prepared(Y, y_ddof):
             continue
         with suppress(Refusal):
+            rows = from_rows(_centred(X, x_ddof), _centred(Y, y_ddof)).compact
             problem = target.posed(rows).replace()
             if (values := roughly(problem, optimum, TOLERANCES[1], WarmStart())) is not None:
                 yield (words,), problem, values
@@ -228,4 +229,17 @@ def _prepared(
 
 def _centred(rows: Array, ddof: int | None) -> Array:
     centred = rows - rows.mean(axis=0)
-    return centred if ddof is None else centred / scales(rows.var(axis=0, ddof=ddof))
+    if ddof is not None:
+        centred /= scales(_squares(centred, ddof))
+    return centred
+
+
+def _is_prepared(rows: Array, ddof: int | None) -> bool:
+    """Whether `_centred` would leave ``rows`` as they are."""
+    scale = scales(_squares(rows, ddof or 0))
+    is_centred = (np.abs(rows.mean(axis=0)) <= UNCHANGED * scale).all()
+    return bool(is_centred and (ddof is None or (np.abs(scale - 1) <= UNCHANGED).all()))
+
+
+def _squares(rows: Array, ddof: int) -> Array:
+    return np.einsum("ij,ij->j", rows, rows) / (len(rows) - ddof)
