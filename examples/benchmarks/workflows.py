@@ -74,6 +74,14 @@ def tuned(X, score="ebic"):
     return graphs.ModelGraph(hidden, GRID, "K", score).fit(X)
 
 
+def tune(X, score="cv"):
+    return gengm.tune(hidden, X, grid=GRID, score=score, graph="K")
+
+
+def lasso(S, alpha):
+    return gengm.solve(gengm.Problem.from_moments(S, lam=alpha)).precision
+
+
 def graph_command(more, X):
     X.assign(half=np.arange(len(X)) % 2, who=labels(X, 40)).to_csv("rows.csv", index=False)
     columns = ",".join(X)
@@ -118,6 +126,9 @@ TASKS = {
     "JointGraphicalLasso": lambda X: graphs.JointGraphicalLasso().fit(X, labels(X, 3)),
     "ModelGraph, six settings": tuned,
     "ModelGraph, five folds": partial(tuned, score="cv"),
+    "tune, six settings": partial(tune, score="ebic"),
+    "tune, five folds": tune,
+    "audit, at any size": lambda X: gengm.audit(lasso),
     "edge_stability, default": lambda X: graphs.edge_stability(graphs.PartialCorrelations(), X),
     "edge_stability, ModelGraph": lambda X: graphs.edge_stability(
         graphs.ModelGraph(hidden, {"alpha": [0.2]}, "K"), X

@@ -93,7 +93,8 @@ class Minorant:
 
 def _slope_on_links(model: Model, residuals: Sequence[Residual]) -> Slope:
     if not any(group.problem.p for group in model.likelihoods):
-        return Slope(np.zeros(len(model.columns)), np.zeros(len(model.columns)))
+        none = np.broadcast_to(0.0, len(model.columns))
+        return Slope(none, none)
     value = model.slope_on_links([residual.slope for residual in residuals])
     error = model.slope_on_links([Rounding(each).of_slope(one_row=False) for each in residuals])
     # Putting the slope into x rounds twice more, for the group's weight and the column's unit.

@@ -337,6 +337,11 @@ class ModelPoint:
         """The A and T of each of the user's groups, in the user's units."""
         return self.model.matrices(self.x)[self.model.found :]
 
+    def parts(self) -> dict[str, Array]:
+        """The value of each of the user's own variables, by its name."""
+        values = self.model.values(self.x)
+        return {name: values[unknown.key] for name, (unknown, _) in self.model.parts.items()}
+
     def costs(self) -> Array:
         """What each source costs, as it was compiled."""
         model, form = self.model, self.model.form

@@ -28,7 +28,7 @@ def by_ebic(
     setting: Setting,
 ) -> Outcome:
     """The score at ``setting``. The model is of columns with these ``scales``, or standardised."""
-    solution = built.solve(setting, ROUGH)
+    solution = built.roughly(setting, ROUGH)
     graphs = graphs_of(solution, named)
     # Where the named part is not all of a sparse precision, as beside hubs, the rest costs too.
     pairs = zip(graphs, solution.matrices, strict=True)

@@ -13,7 +13,8 @@ the ball of radius ``weight`` in the dual norm. A square lies above ``−ys − 
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from copy import copy
+from dataclasses import dataclass
 from functools import cache
 from itertools import compress
 from typing import NamedTuple, TypeVar
@@ -77,7 +78,9 @@ class Cones:
     @classmethod
     def joined(cls, parts: Sequence["Cones"]) -> "Cones":
         """One after the other."""
-        parts = [cls.of(ZERO, []), *parts]
+        parts = [part for part in parts if len(part.size)] or [cls.of(ZERO, [])]
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             np.concatenate([part.kind for part in parts]),
             np.concatenate([part.size for part in parts]),
@@ -95,7 +98,9 @@ class Cones:
 
     def times(self, factor: Array | float) -> "Cones":
         """These with each norm and square multiplied by ``factor``."""
-        return replace(self, weight=np.where(self.is_cost, factor * self.weight, self.weight))
+        scaled = copy(self)  # It shares the cached indices, none of which depends on a weight.
+        vars(scaled)["weight"] = np.where(self.is_cost, factor * self.weight, self.weight)
+        return scaled
 
     @cached
     def ends(self) -> Indices:

@@ -46,7 +46,7 @@ def iterates(job: Job, start: Iterate[ModelPoint]) -> Iterator[Iterate[ModelPoin
     if first is not None and (first.A.shape != entries.S.shape):
         first = None
     for swept in sweeps(entries, job.goal, first, proceed, lambda: run.gap):
-        A, _, flows = job.warm.swept = swept
+        A, _, flows, is_last = job.warm.swept = swept
         point = ModelPoint.at(model, model.vector([(own, own[:, :0]) for own in A]))
         if point is None:
             return
@@ -55,4 +55,4 @@ def iterates(job: Job, start: Iterate[ModelPoint]) -> Iterator[Iterate[ModelPoin
         own = model.form.cones.weight[model.form.cones.of_row[fusions.rows]]
         known = np.zeros(len(model.form.b))
         known[fusions.rows] = -flows[j, i, fusions.pair] / whole * own * np.sign(fusions.multiple)
-        yield Iterate(point, Hint(prices=prices_at(point, known)))
+        yield Iterate(point, Hint(prices=prices_at(point, known), can_improve=not is_last))

@@ -8,6 +8,7 @@ and the splitting then goes on from their point.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -200,13 +201,13 @@ def iterates(job: Job, start: Iterate[ModelPoint]) -> Iterator[Iterate[ModelPoin
     scale = np.sqrt(S.diagonal())[:, None]
     units = scale * scale.T
 
-    def offered(turn: Turn) -> Iterator[Iterate[ModelPoint]]:
+    def offered(turn: Turn, can_improve: bool) -> Iterator[Iterate[ModelPoint]]:
         U = turn.U * units
         np.fill_diagonal(U, limit.diagonal())
         root, job.warm.loadings = turn.hidden.root, turn.hidden.loadings * scale
         matrices = turn.K / units, root @ root.T / units, U * per_matrix
         if (found := _as_iterate(model, at, *(M[upper[:2]] for M in matrices))) is not None:
-            yield found
+            yield Iterate(found.point, replace(found.hint, can_improve=can_improve))
 
     wanted, last = job.goal / group.weight / 4, None
     F = job.warm.loadings
@@ -216,10 +217,10 @@ def iterates(job: Job, start: Iterate[ModelPoint]) -> Iterator[Iterate[ModelPoin
         if run.seconds_left <= 0 or (count % TURNS_PER_STEP == 0 and not run.take_step()):
             break
         if last.residual <= wanted:
-            yield from offered(last)
+            yield from offered(last, can_improve=True)
             wanted = last.residual * np.clip(job.goal / (2 * run.gap or job.goal), 1e-3, 0.5)
     if last is not None:
-        yield from offered(last)
+        yield from offered(last, can_improve=False)
 
 
 def _as_iterate(

@@ -107,11 +107,7 @@ class Result:
     @cached_property
     def parts(self) -> dict[str, Array]:
         """Your own CVXPY variables by name, with exact zeros and an exact rank."""
-        if self.answer is None:
-            return {}
-        model = self.answer.point.model
-        values = model.values(self.answer.point.x)
-        return {name: values[unknown.key] for name, (unknown, _) in model.parts.items()}
+        return {} if self.answer is None else self.answer.point.parts()
 
     def proof(self) -> Proof:
         """The problem, the point and the witness, to save and to check without this package."""

@@ -11,6 +11,7 @@ from gengm._support.filters import filtered
 from gengm.conic import Formulation
 from gengm.problem import Problem
 from gengm.solvers.entry import solve
+from gengm.solvers.guess import guess
 from gengm.tuning.search import Setting
 from gengm.tuning.tuner import are_numbers, settings_of
 
@@ -87,6 +88,12 @@ class Built:
         for name, parameter in self._parameters.items():
             parameter.value = setting[name]
         return self._model
+
+    def roughly(self, setting: Setting, tol: float) -> Any:
+        """A `Guess` at ``setting`` or, where its method has stalled, the solution."""
+        model = self.model(setting)
+        found = guess(model, tol) if isinstance(model, Formulation) else None
+        return found or solve(model, tol=tol)
 
     def solve(self, setting: Setting, tol: float) -> Any:
         """The solution at ``setting``."""

@@ -73,10 +73,11 @@ class Step:
             row["standard_error"] = self.standard_error
             row |= {f"score_{k}": outcome.loss for k, outcome in enumerate(self.outcomes)}
         row |= {name: self.count(name) for name in first.counts}
-        if gaps := [outcome.gap for outcome in self.outcomes if outcome.gap is not None]:
+        gaps = [outcome.gap for outcome in self.outcomes if outcome.gap is not None]
+        if is_proved := len(gaps) == len(self.outcomes):
             row |= {f"gap_{k}": gap for k, gap in enumerate(gaps) if several}
             row["gap"] = max(gaps)
-        if (failure := self.failure) or gaps:
+        if (failure := self.failure) or is_proved:
             row["status"] = failure or "converged"
         return row
 

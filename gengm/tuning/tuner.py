@@ -13,6 +13,7 @@ from gengm._support.convergence import ConvergenceWarning
 from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm._support.parallel import progress
+from gengm.solvers.guess import Guess
 from gengm.tuning.search import Fold, Outcome, Path, Setting, Step, best, descend
 
 Judge = Callable[[Setting], Outcome]
@@ -54,7 +55,9 @@ def _as_walk(judge: Judge) -> Callable[[Sequence[Setting], Any], Iterator[Outcom
 
 
 def with_proof(outcome: Outcome, solution: Any) -> Outcome:
-    """``outcome`` with the gap of its ``solution``. One that has no proof gets no score."""
+    """``outcome`` with the gap of its ``solution``. One whose proof failed gets no score."""
+    if isinstance(solution, Guess):
+        return outcome
     loss = outcome.loss if solution.certified else np.nan
     return replace(outcome, loss=loss, gap=solution.gap, failure=solution.failure)
 

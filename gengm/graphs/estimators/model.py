@@ -187,7 +187,7 @@ def _problems(names: Any, is_joint: bool, matrices: list[Array]) -> Any:
 
 def _held_out(built: "Built", moments: list[Array], shares: Array, setting: Setting) -> Outcome:
     """The deviance of a held-out row, where each group's have these second ``moments``."""
-    solution = built.solve(setting, ROUGH)
+    solution = built.roughly(setting, ROUGH)
     pairs = zip(moments, solution.matrices, strict=True)
     losses = [np.vdot(S, A) - np.linalg.slogdet(A)[1] for S, (A, _) in pairs]
     return with_proof(Outcome(float(shares @ losses)), solution)

@@ -21,7 +21,7 @@ from gengm.numerics.projections import NORM, SEMIDEFINITE
 from gengm.problem import Problem
 from gengm.solvers.entries.penalty import Costs, Entries
 
-MOST_ENTRIES = 3 * 1000**2  # Of all precisions together. The model then takes up to 2.5 GB.
+MOST_ENTRIES = 3 * 1000**2  # Of all precisions together. The model then takes up to 2.3 GB.
 
 
 def require_size(p: int, groups: int = 1) -> None:

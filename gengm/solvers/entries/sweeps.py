@@ -25,6 +25,7 @@ class Swept(NamedTuple):
     A: Array
     W: Array
     flows: Array
+    is_last: bool  # The sweeps have ended, for whatever reason.
 
 
 def sweeps(
@@ -60,13 +61,15 @@ def sweeps(
         if move < ROUNDING * q or any(is_too_slow(part.moves) for part in behind):
             break
         if move <= wanted:
-            yield _joined(parts, S.shape, flows)
+            yield Swept(*_joined(parts, S.shape, flows), is_last=False)
             wanted, is_new = move * float(np.clip(tol / (2 * gap() or tol), 1e-3, 0.5)), False
     if is_new:
-        yield _joined(parts, S.shape, flows)
+        yield Swept(*_joined(parts, S.shape, flows), is_last=True)
 
 
-def _joined(parts: list["_Sweeps"], shape: tuple[int, ...], flows: Array) -> Swept:
+def _joined(
+    parts: list["_Sweeps"], shape: tuple[int, ...], flows: Array
+) -> tuple[Array, Array, Array]:
     """Each entry comes from the later of its two columns, so that zeros and ties are exact."""
     A, W = np.zeros(shape), np.zeros(shape)
     for part in parts:
@@ -74,7 +77,7 @@ def _joined(parts: list["_Sweeps"], shape: tuple[int, ...], flows: Array) -> Swe
         A[:, *part.block] = np.where(np.tri(size, dtype=bool), state.A, state.A.mT)
         W[:, *part.block] = state.W
         flows[part.block] = state.flows.reshape(size, size, -1)
-    return Swept(A, W, flows)
+    return A, W, flows
 
 
 class _Sweeps:

@@ -128,3 +128,15 @@ def test_it_is_compared_like_any_other():
 def test_what_cannot_give_a_graph_is_refused(model, words):
     with pytest.raises(gengm.Refusal, match=words):
         model.fit(table())
+
+
+def test_the_rough_fits_of_a_search_score_as_proved_ones_do():
+    X, grid = with_hidden_factor(), {"alpha": [0.4, 0.2, 0.05], "gamma": [0.4, 1.0]}
+    model = graphs.ModelGraph(latent, grid, graph="K").fit(X)
+    for step in model.path_.itertuples():
+        proved = graphs.LatentGraphicalLasso(step.alpha, step.gamma).fit(X)
+        assert (step.n_edges, step.rank) == (len(proved.edges_), proved.rank_)
+    rough = model.path_.reindex(columns=["gap", "status"]).query("gap != gap")
+    assert len(rough) > 2
+    assert rough.status.isna().all()  # Nothing is called converged without a proof.
+    assert model.converged_
