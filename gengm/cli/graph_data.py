@@ -94,7 +94,7 @@ def adjustments(covariates: list[str], has_ranks: bool) -> Iterator[str]:
     if has_ranks:
         yield "Each column was replaced by the normal scores of its ranks."
     else:
-        yield "The relations are linear. One that is not may be missed, or shown as several edges."
+        yield "Relations are linear. A curved one may be missed, or shown as several edges."
     yield "An edge may come from a common cause that is not in the table, and has no direction."
 
 

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 
 from gengm import plots
 from gengm._support.errors import Refusal
+from gengm._support.filters import filtered
 from gengm.files.graph_report import Section, graph_report
 from gengm.files.output import as_csv, as_pictures
 from gengm.graphs.centrality import with_intervals
@@ -19,7 +20,7 @@ from gengm.graphs.stability import Stability
 from gengm.plots.lags import lags
 
 MOST_WITH_INTERVALS = 1000  # Beyond so many joined columns, intervals come only if asked for.
-MOST_SHOWN = 10
+MOST_SHOWN, NEAREST_SHOWN = 10, 5
 OF_EDGES = (
     "An edge joins two columns that stay related when all the others are held fixed. Wider edges "
     "are stronger. A missing edge is not shown to be zero: it may be too weak to find."
@@ -77,18 +78,23 @@ def add_differences(results: Results, test: Any, by: str, level: float) -> pd.Da
     verdict = "The graphs differ" if test.p_value <= level else "No difference is shown"
     results.say(f"{verdict} at level {level:g}: the p-value is {test.p_value:.3g}.")
     differs = test.edges["adjusted_p_value"] <= level
-    if len(found := test.edges[differs]):
-        results.say(f"Edges that differ: {len(found)}.")
-        print(found.head(MOST_SHOWN).to_string(index=False, float_format="{:.3f}".format))
-    elif test.p_value <= level:
-        results.say("No single edge differs enough to pass.")
-    results.save("differences.csv", test.edges.assign(differs=differs))
+    found = shown = test.edges[differs]
     text = (
         f"The pairs whose partial correlations differ between the groups. The test lets a false "
         f"one through in about {level:.0%} of studies. These weights are of each group alone, "
         "and not of the joint fit. An edge that only one group's graph has need not differ."
     )
-    results.sections.append(Section("What differs", text, table=found, file="differences.csv"))
+    if len(found):
+        results.say(f"Edges that differ: {len(found)}.")
+    elif test.p_value <= level:
+        results.say("No single edge passes, so the difference may be spread over many.")
+        if len(shown := test.edges.head(NEAREST_SHOWN)):
+            print("These come nearest:")
+            text += " None passes here. These come nearest, and each may be chance."
+    if len(shown):
+        print(shown.head(MOST_SHOWN).to_string(index=False, float_format="{:.3f}".format))
+    results.save("differences.csv", test.edges.assign(differs=differs))
+    results.sections.append(Section("What differs", text, table=shown, file="differences.csv"))
     return found
 
 
@@ -117,10 +123,13 @@ def add_picture(
 ) -> None:
     """Draw a picture, for the report and as two files of this ``name``."""
     try:
-        png, svg = as_pictures(draw(), "png", "svg")
+        with filtered(message="Glyph") as missing_letters:
+            png, svg = as_pictures(draw(), "png", "svg")
     except Refusal as refusal:  # Too many nodes to draw must not cost the tables.
         results.say(f"There is no {name}.png. {refusal}")
         return
+    if missing_letters:
+        print(f"The font of {name}.png lacks some letters. {name}.svg and the report show them.")
     results.files |= {f"{name}.png": png, f"{name}.svg": svg}
     results.sections.append(Section(heading, text, picture=svg))
 
@@ -148,6 +157,8 @@ def add_edges(
         text += " The frequency is the share of random halves of the rows that have the edge."
         results.save("stability.csv", shares)
     results.save("edges.csv", edges)
+    if "group" in shown:  # The report has room for the first rows only, so no group comes last.
+        shown = shown.sort_values("weight", key=abs, ascending=False, kind="stable")
     results.sections.append(Section("Edges", text, table=shown, file="edges.csv"))
 
 

@@ -85,6 +85,7 @@ def write_report(
     for caution in (cautions := cautions + heard):
         warnings.warn(caution, stacklevel=2)
     links, errors = model.links(), held_out_errors(model)
+    linked = links.predictor.nunique()
     sections = {
         "found": () if found is None else _of_findings(model, found, lods, estimate),
         "predicted": _of_predictions(model, estimate) if len(links) and errors is not None else (),
@@ -111,6 +112,8 @@ def write_report(
         "errors": None if errors is None else errors.to_dict("records"),
         "n_predictors": len(estimate.predictors),
         "n_links": len(links),
+        "n_linked": linked,
+        "is_dense": linked > max(len(estimate.predictors) / 2, FEW_PREDICTORS),
         "links": _links(model, links.head(MOST_LINKS), saved, estimate),
         "effects": _effects(model, saved),
         "search": _search(model),

@@ -11,6 +11,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
+from scipy.optimize import isotonic_regression
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
@@ -28,6 +29,8 @@ MARKS: dict[str, dict[str, Any]] = {
     KINDS["shared"]: {"marker": "D", "ms": 6},
     (MOVED := "also moved by the locus"): {"marker": "D", "ms": 4, "c": style.GREY},
 }
+
+_NAME_WIDTH = 0.018  # That of an upright name, as a share of a plot's.
 
 
 def findings(table: pd.DataFrame, structure: Any, ax: Axes | None = None) -> Axes:
@@ -79,7 +82,7 @@ def evidence(lods: pd.Series, table: pd.DataFrame, places: Any = None) -> Axes:
 
     The candidates of the findings in ``table`` are coloured, and their leads are named.
     """
-    ax, y = style.canvas(None, 9.5, 3.2), lods.to_numpy()
+    ax, y = style.canvas(None, 9.5, 3.9), lods.to_numpy()
     if places is None:
         x, runs = np.arange(len(lods), dtype=float), np.zeros(len(lods))
         ticks = np.unique(np.linspace(0, len(x) - 1, 8).round().astype(int))
@@ -91,12 +94,29 @@ def evidence(lods: pd.Series, table: pd.DataFrame, places: Any = None) -> Axes:
     for run in np.unique(runs):
         on = np.flatnonzero(runs == run)[np.argsort(x[runs == run], kind="stable")]
         ax.plot(x[on], y[on], color="#555555", linewidth=1)
+    leads = []
     for found in table.drop_duplicates("predictor").itertuples():
         lead, *_ = near = lods.index.get_indexer(found.candidates)
         ax.plot(x[near], y[near], "o", color=style.POSITIVE, markersize=3)
-        _name(ax, str(found.predictor), x[lead], y[lead], above=True)
-    ax.set(ylim=(0, 1.15 * max(y.max(), 1)), ylabel="LOD score")
+        leads.append((x[lead], y[lead], style.short(str(found.predictor))))
+    ax.set(ylim=(0, 1.1 * max(y.max(), 1)), ylabel="LOD score")
+    if leads:
+        _name_along_top(ax, *zip(*sorted(leads), strict=True))
     return ax
+
+
+def _name_along_top(ax: Axes, x: Any, y: Any, names: Any) -> None:
+    """Stand the ``names`` side by side above the plot, each with a line to its point."""
+    left, right = ax.get_xlim()
+    spacing = min(_NAME_WIDTH, 1 / len(names)) * np.arange(len(names))
+    # The nearest places, as shares of the width, that keep this spacing and stay inside.
+    shifts = isotonic_regression((np.array(x) - left) / (right - left) - spacing).x
+    places = shifts.clip(0, 1 - spacing[-1]) + spacing
+    line = {"arrowstyle": "-", "color": style.GREY, "linewidth": 0.6, "relpos": (0.5, 0)}
+    look: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "bottom", "size": "small"}
+    look |= {"textcoords": "axes fraction", "arrowprops": line, **style.LITERAL}
+    for name, point, place in zip(names, zip(x, y, strict=True), places, strict=True):
+        ax.annotate(name, point, (place, 1.02), **look)
 
 
 def genetic_map(

@@ -12,7 +12,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
-from matplotlib.transforms import ScaledTranslation
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
@@ -20,6 +19,14 @@ from gengm.data.labels import align
 from gengm.graphs.difference import DifferenceTest
 from gengm.graphs.edges import networks_of
 from gengm.plots.graph_layout import course, layout
+from gengm.plots.graph_names import (
+    MOST_NAMED,
+    SMALLEST_TYPE,
+    name_in_boxes,
+    name_where_room,
+    size_of_boxes,
+    write_key,
+)
 from gengm.plots.style import (
     GREY,
     LITERAL,
@@ -45,8 +52,6 @@ _STYLES: dict[str, tuple[tuple[str, Any], tuple[str, Any]]] = {
 }
 _MOST_BOXED = 60  # Beyond this many nodes, a box for each name would hide the edges.
 _MOST_ISOLATED = 12  # More nodes without an edge are only counted.
-_SMALLEST_TYPE = 6.0  # In points.
-_HALF_LETTER = 0.32  # Half the width of a letter, as a share of the size of type.
 _MARKERS = "os^DvP"  # Each takes its turn with all the colours.
 
 
@@ -59,8 +64,8 @@ def graph(
     edges, the strong ones gather their nodes and the weak ones fade. An edge that one row decides
     is dotted. A test shows the stated edges, and dashes those that it finds missing at the 5%
     level. Beyond 60 nodes, or where their boxes would meet, the nodes are dots. A name that then
-    finds no room becomes a number, with a key if that fits. Many nodes without an edge are
-    counted, and not drawn.
+    finds no room becomes a number with a key, or beyond 600 nodes is only counted. Many nodes
+    without an edge are counted, and not drawn.
 
     A `JointGraphicalLasso` gets one panel for each group, in ``ax.child_axes``. The nodes keep
     their places.
@@ -94,22 +99,32 @@ def graph(
         codes, p = codes[is_joined], len(network)
     letters = np.mean([len(short(str(node))) for node in network])
     side = min(3.5 + max(0.6, 0.06 * float(letters)) * math.sqrt(p), 12)
+    is_own_figure = ax is None
     if isinstance(found, dict):
         ax, panels = _panels(ax, found, side)
     else:
         panels = {(ax := canvas(ax, 1.25 * side, side)): network}
     ax.set_axis_off()
     places, keys = layout(network), dict[str, Any]()
-    if isolated > _MOST_ISOLATED:
-        words = f"{isolated:,} nodes without an edge are not drawn."
-        ax.text(1, 0, words, transform=ax.transAxes, ha="right", size=9, color="#555555")
     for panel, own in panels.items():
         if marked:
             colour, lines = _STYLES[DIFFERS][0][0], [course(places, *pair) for pair in marked]
             panel.add_collection(LineCollection(lines, label=DIFFERS, color=colour, lw=7, zorder=1))
             keys[DIFFERS] = Line2D([], [], color=colour, label=DIFFERS)
         keys |= _draw_edges(panel, own, places, p > _MOST_BOXED, grouped=bool(names))
-        dots = _draw_nodes(panel, network, places, codes, len(names))
+        dots, unnamed = _draw_nodes(panel, network, places, codes, len(names))
+    notes = []
+    if isolated > _MOST_ISOLATED:
+        notes.append(f"{isolated:,} nodes without an edge are not drawn.")
+    if unnamed and p > MOST_NAMED:
+        notes.append(f"{len(unnamed):,} nodes have no room for a name. The edge table has all.")
+    elif unnamed:
+        width = write_key(ax, unnamed)
+        if is_own_figure:
+            figure = plt.figure(ax.figure)
+            figure.set_figwidth(figure.get_figwidth() + width)
+    if notes:
+        ax.text(1, 0, "\n".join(notes), transform=ax.transAxes, ha="right", size=9, color="#555555")
     if keys:
         handles = [keys[kind] for kind in _STYLES if kind in keys]
         below: dict[str, Any] = {
@@ -158,8 +173,8 @@ def _panels(
 
 def _draw_nodes(
     ax: Axes, network: nx.Graph, places: dict[Any, Array], codes: Any, count: int
-) -> list[Any]:
-    """Draw and name the nodes, and return a key for each of the ``count`` groups."""
+) -> tuple[list[Any], list[str]]:
+    """Draw the nodes. Returns a key for each of ``count`` groups, and the names with no room."""
     crowded = (p := len(network)) > _MOST_BOXED
     points, dots = np.array([places[node] for node in network]), []
     # Dots can differ in shape once the colours are spent. Boxes need more colours.
@@ -180,12 +195,11 @@ def _draw_nodes(
     ax.margins(*((0.03 + longest / 400, 0.03) if crowded else (0.1, 0.1)))
     ax.autoscale_view()  # With the axis off, the layout would measure the labels before this.
     ax.set_axis_off()
-    size = 0.0 if crowded else _size_of_boxes(ax, network, points)
-    if size < _SMALLEST_TYPE:
-        _name_where_room(ax, network, points)
-    else:
-        _name_in_boxes(ax, network, points, [shades[k] if count else None for k in codes], size)
-    return dots
+    size = 0.0 if crowded else size_of_boxes(ax, network, points)
+    if size < SMALLEST_TYPE:
+        return dots, name_where_room(ax, network, points)
+    name_in_boxes(ax, network, points, [shades[k] if count else None for k in codes], size)
+    return dots, []
 
 
 def _as_groups(groups: Any, network: nx.Graph) -> tuple[Any, list[str]]:
@@ -224,7 +238,7 @@ def _draw_edges(
         inks, widths = np.tile(to_rgba(colour), (len(edges), 1)), 0.6 + 4 * sizes
         shares = np.minimum(sizes / full, 1)
         if crowded:
-            inks[:, 3], widths = 0.12 + 0.45 * shares**2, 0.3 + 0.5 * shares + sizes
+            inks[:, 3], widths = 0.25 + 0.35 * shares**2, 0.45 + 0.35 * shares + sizes
         elif len(strengths) > 2 * len(places) and kind.endswith("correlation"):
             inks[:, 3] = 0.25 + 0.7 * shares**3
         segments = [course(places, a, b) for a, b, _ in edges]
@@ -232,55 +246,3 @@ def _draw_edges(
         ax.add_collection(LineCollection(segments, label=kind, **look))
         keys[kind] = Line2D([], [], color=colour, linestyle=style, label=kind)
     return keys
-
-
-def _size_of_boxes(ax: Axes, network: nx.Graph, points: Array) -> float:
-    """The size of type that suits so many nodes, or a smaller one at which no two boxes meet."""
-    centres = ax.transData.transform(points) * 72 / ax.figure.dpi
-    halves = np.array([(_HALF_LETTER * len(short(str(node))) + 0.25, 0.75) for node in network])
-    a, b = np.triu_indices(len(points), 1)
-    rooms = (np.abs(centres[a] - centres[b]) / (halves[a] + halves[b])).max(axis=1)
-    return float(rooms.min(initial=min(13 - math.sqrt(len(network)) * 0.7, 10)))
-
-
-def _name_in_boxes(
-    ax: Axes, network: nx.Graph, points: Array, shades: list[Any], size: float
-) -> None:
-    for node, (x, y), shade in zip(network, points, shades, strict=True):
-        face = "white" if shade is None else 0.55 + 0.45 * np.array(to_rgba(shade))
-        rim = GREY if shade is None else shade
-        box = {"boxstyle": "round,pad=0.25", "facecolor": face, "edgecolor": rim}
-        name = short(str(node))
-        ax.text(x, y, name, size=size, ha="center", va="center", bbox=box, zorder=4, **LITERAL)
-
-
-def _name_where_room(ax: Axes, network: nx.Graph, points: Array) -> None:
-    """Write a name above its node if it covers no other name and no node, and number the others."""
-    size, names = _SMALLEST_TYPE, [short(str(node)) for node in network]
-    above = ax.transData + ScaledTranslation(0, 3.2 / 72, ax.figure.dpi_scale_trans)
-    look: dict[str, Any] = {"size": size, "ha": "center", "transform": above, "in_layout": False}
-    look["bbox"] = {"pad": 0.3, "facecolor": "white", "alpha": 0.75, "linewidth": 0}
-    # In points. A legend may yet take a little of the width.
-    centres = ax.transData.transform(points) * 72 / ax.figure.dpi
-    taken = np.column_stack([centres, np.full((len(points), 2), 2.5)])
-    left = set(range(len(points)))
-    for k in np.argsort([-degree for _, degree in network.degree], kind="stable")[:600]:
-        box = np.array(
-            [*centres[k] + (0, 3 + size / 2), _HALF_LETTER * size * len(names[k]), size / 2]
-        )
-        if (np.abs(taken[:, :2] - box[:2]) >= taken[:, 2:] + box[2:]).any(axis=1).all():
-            taken = np.vstack([taken, box])
-            ax.text(points[k, 0], points[k, 1], names[k], zorder=4, **look, **LITERAL)
-            left.remove(k)
-    if 0 < len(left) * 1.3 * size <= ax.bbox.height * 72 / ax.figure.dpi:
-        _number(ax, points[sorted(left)], [names[k] for k in sorted(left)], size)
-
-
-def _number(ax: Axes, points: Array, names: list[str], size: float) -> None:
-    """Write a number on each of the nodes, and a key to their ``names`` at the left."""
-    ring = {"boxstyle": "round,pad=0.15", "facecolor": "white", "linewidth": 0.4}
-    for number, (x, y) in enumerate(points, 1):
-        ax.text(x, y, str(number), size=size - 1, ha="center", va="center", bbox=ring, zorder=5)
-    key = "\n".join(f"{number}  {name}" for number, name in enumerate(names, 1))
-    place: dict[str, Any] = {"transform": ax.transAxes, "ha": "right", "va": "top", "ma": "left"}
-    ax.text(0, 1, key, size=size, **place, **LITERAL)

@@ -45,7 +45,8 @@ def layout(network: nx.Graph) -> dict[Any, Array]:
             # Shortening long distances curls a chain, which leaves room between its labels.
             steps = nx.all_pairs_shortest_path_length(piece)
             lengths = {a: {b: d**0.75 for b, d in row.items()} for a, row in steps}
-            places |= nx.kamada_kawai_layout(piece, lengths, center=centre, scale=radius)
+            start = nx.circular_layout(list(nx.dfs_preorder_nodes(piece)))  # A tree never crosses.
+            places |= nx.kamada_kawai_layout(piece, lengths, start, center=centre, scale=radius)
         x += side
     return places
 

@@ -210,6 +210,16 @@ def page():
     return Path("out/report.html").read_text("utf-8")
 
 
+def test_a_dense_fit_is_not_reported_as_links_and_the_evidence_comes_first(run):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.standard_normal((80, 50))).add_prefix("x")
+    X.assign(y=X.x20 + X.x21 + 0.5 * rng.standard_normal(80)).to_csv("data.csv", index=False)
+    assert run("fit data.csv --responses y --out out --mu 1e-6 --eta 1").code == 0
+    assert "over all 50 predictors" in page()
+    assert "50 direct links" not in page()
+    assert page().index("The evidence for each predictor") < page().index("predictions rest on")
+
+
 def test_a_criterion_chooses_as_in_the_library(run, data):
     assert run(f"{FIT} --criterion ebic --lam 0").code == 0
     model = GenGMIC(criterion="ebic", lams=0).fit(data.iloc[:, :5], data[["y", "z"]])

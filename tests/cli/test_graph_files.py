@@ -1,6 +1,7 @@
 """What ``gengm graph`` reads of a study's files, and the report that it writes."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ import rdata
 
 from examples.measure_diaries import diary
 from gengm import graphs
+from gengm.cli.graph_results import Results, add_differences
 from tests.graphs.tables import draw, path
 
 CLEAN = pd.DataFrame(draw(100, 4, path(4)), columns=list("abcd")).round(3)
@@ -94,6 +96,23 @@ def test_the_report_has_the_results_and_the_warnings_and_keeps_text_as_text(run)
     interval = f"{top.strength:.2f} ({top.strength_lower:.2f} to {top.strength_upper:.2f})"
     for words in "&lt;script&gt;x", "without row 10", "Kind: continuous", "Lower end", interval:
         assert words in page
+
+
+def test_the_report_shows_letters_that_the_font_lacks_with_one_note(run):
+    CLEAN.rename(columns={"a": "불안", "b": "焦虑"}).to_csv("data.csv", index=False)
+    result = run("graph data.csv")
+    assert (result.code, result.err) == (0, "")
+    assert result.out.count("lacks some letters") == 1
+    assert ">불안</text>" in Path("graph.svg").read_text("utf-8")
+
+
+def test_a_difference_that_no_pair_shows_alone_gets_its_nearest_pairs():
+    pairs = {"source": list("aabbcc"), "target": list("bcdede"), "adjusted_p_value": 0.2}
+    test = SimpleNamespace(sizes={"x": 9, "y": 9}, p_value=0.01, edges=pd.DataFrame(pairs))
+    marked = add_differences(results := Results(), test, "arm", 0.05)
+    assert marked.empty
+    assert results.sections[0].table.equals(test.edges.head(5))
+    assert "None passes" in results.sections[0].text
 
 
 def test_the_report_of_groups_says_what_differs(run):

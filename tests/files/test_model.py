@@ -44,7 +44,7 @@ def test_a_saved_model_and_a_report_agree_with_the_estimator(name, tmp_path):
     expected = discover(x, y, covariates=model.covariates)
     assert_allclose(found.partial_correlation, expected.partial_correlation)
     page = (tmp_path / "report.html").read_text("utf-8")
-    parts = "1 finding.", f"{model.held_out_.error[0]:.4g}", "The fitted links", "Certified"
+    parts = "1 finding.", f"{model.held_out_.error[0]:.4g}", "fitted link", "Certified"
     assert sorted(parts, key=page.index) == list(parts)
     assert ("Network" in page) == (np.ndim(y) == 2)
 

@@ -129,6 +129,14 @@ def test_long_names_all_appear_and_many_isolated_nodes_are_counted():
     plt.close(ax.figure)
 
 
+def test_a_key_too_long_for_one_column_keeps_every_name():
+    network = nx.relabel_nodes(nx.random_regular_graph(3, 400, seed=0), lambda k: f"ENSG{k:021}")
+    ax = graph(SimpleNamespace(to_networkx=lambda: network))
+    assert set(network) <= set(" ".join(text.get_text() for text in ax.texts).split())
+    assert sum("\n" in text.get_text() for text in ax.texts) > 1
+    plt.close(ax.figure)
+
+
 @pytest.mark.parametrize(
     "shape", [nx.Graph((k, k + 15) for k in range(15)), nx.barbell_graph(9, 6)]
 )
