@@ -52,7 +52,7 @@ def conclude(job: Job, methods: Iterable[Method], start: Iterate[Any]) -> Outcom
         if (proof := record.follow(method)) is None:
             continue
         run.measure(proof.objective)
-        good_enough = max(run.tol, run.content or 0.0) * run.unit(target)
+        good_enough = max(run.enough(target), run.contented(target))
         if proof.gap <= good_enough or record.has_settled or run.is_spent:
             break
     proof = record.proof or target.prove(start, 0.0)
@@ -135,9 +135,11 @@ class _Record:
                 previous = matrices
             elif rough is not None and rough.gap <= goal:
                 proof = target.confirm(iterate, rough, goal)
+                # The iterates have converged, so a proof that no longer halves is at its floor.
+                is_at_floor = self.proof is not None and proof.gap > self.proof.gap / 2
                 run.gap = proof.gap
                 self._keep(proof)
-                if proof.gap <= goal:
+                if proof.gap <= goal or (is_at_floor and proof.gap <= run.contented(target)):
                     return None
             if self.has_settled:
                 break

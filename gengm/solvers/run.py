@@ -116,6 +116,10 @@ class Run:
         """The gap that counts as converged: ``tol`` in the objective's own unit."""
         return self.tol * self.unit(problem)
 
+    def contented(self, problem: HasUnit) -> float:
+        """The gap of ``content``, or zero if there is none."""
+        return (self.content or 0.0) * self.unit(problem)
+
     def unit(self, problem: HasUnit) -> float:
         """The size of which ``tol`` is a share."""
         return problem.objective_unit if self.size is None else max(1.0, self.size)
