@@ -17,6 +17,7 @@ from gengm.problem import Problem
 from gengm.solvers import solve
 from gengm.solvers.entry import adapted, as_target
 from gengm.solvers.methods import named
+from gengm.solvers.parts import is_named
 from gengm.solvers.solution import Result
 from gengm.solvers.targets import ClosedForm
 from gengm.solvers.working_set import WHOLE_UP_TO
@@ -46,7 +47,14 @@ class _Row(NamedTuple):
     def of(cls, solver: str, solution: Result) -> "_Row":
         ends = solution.lower_bound, solution.upper_bound
         lower, objective = ends if sign_of(solution.problem) > 0 else (-ends[1], -ends[0])
-        return cls(solver, solution.values, objective, lower, solution.converged, solution.seconds)
+        return cls(
+            solver,
+            solution.values | solution.parts,
+            objective,
+            lower,
+            solution.converged,
+            solution.seconds,
+        )
 
     @property
     def gap(self) -> float:
@@ -73,9 +81,10 @@ def cross_check(
         ``objective``, ``lower_bound``, ``gap``, ``converged``, ``links`` and ``seconds``. Beside
         the solution with the smallest gap, ``distance`` is the relative Frobenius distance on
         columns of unit scale, and ``support_agreement`` is shared links over links in either.
-        In a graph the edges count as the links, and in a CVXPY program the entries of all its
-        variables. One that is maximised has an ``upper_bound`` in place of the lower, and its
-        variables keep the solution of the last solver.
+        In a graph the edges count as the links: those of your named sparse matrix, if the precision
+        is dense. In a CVXPY program the entries of all its variables do. One that is maximised has
+        an ``upper_bound`` in place of the lower, and its variables keep the solution of the last
+        solver.
 
     Raises
     ------
@@ -98,7 +107,8 @@ def cross_check(
     ]
     best = min(rows, key=lambda row: row.gap if row.gap < np.inf else np.inf)
     highest = max(rows, key=lambda row: row.lower_bound)
-    judged = highest.lower_bound, solutions[0].tolerance, time_limit or np.inf
+    units = _units(target, best)
+    judged = units, highest.lower_bound, solutions[0].tolerance, time_limit or np.inf
     if UNTOUCHED in names:
         rows.insert(list(names).index(UNTOUCHED), _untouched(problem, target, *judged))
     elif solvers is None and (problem is not target or not target.has_dual):
@@ -111,7 +121,7 @@ def cross_check(
                 f"exceeds the objective {row.objective!r} from {row.solver}. Please report this "
                 "problem."
             )
-    return _table(target, rows, best)
+    return _table(target, units, rows, best)
 
 
 def _default_solvers(target: Posed | Joint) -> list[str]:
@@ -134,6 +144,7 @@ def _default_solvers(target: Posed | Joint) -> list[str]:
 def _untouched(
     problem: Any,
     target: Posed | Joint,
+    units: Values,
     bound: float,
     tolerance: float,
     seconds: float,
@@ -147,29 +158,29 @@ def _untouched(
     require_size(model, solver := quickest(model))
     written = formulate(problem) if isinstance(problem, Problem) else adapted(problem)
     if (found := solve_untouched(written, solver, seconds)) is None:
-        none = {key: unit * np.nan for key, unit in _units(target).items()}
+        none = {key: unit * np.nan for key, unit in units.items()}
         return _Row(UNTOUCHED, none, np.inf, bound, False, np.nan)
-    values = {
-        key: np.where(np.abs(found.values[key]) * unit > NO_LINK, found.values[key], 0.0)
-        for key, unit in _units(target).items()
-    }
+    values = {}
+    for key, unit in units.items():
+        value = found.values.get(key, unit * np.nan)  # A name that was given twice is not there.
+        values[key] = np.where(np.abs(value) * unit > NO_LINK, value, 0.0)
     doubt = tolerance + CLEARLY * model.objective_unit * np.sqrt(found.miss)
     agrees = abs(found.objective - bound) <= tolerance
     return _Row(UNTOUCHED, values, found.objective, bound, agrees, found.seconds, doubt)
 
 
-def _table(target: Posed | Joint, rows: list[_Row], best: _Row) -> pd.DataFrame:
-    units, sign = _units(target), sign_of(target)
+def _table(target: Posed | Joint, units: Values, rows: list[_Row], best: _Row) -> pd.DataFrame:
+    is_graph = not isinstance(target, Program) and not any(one.p for one in problems_of(target))
+    precisions = {("A", k) for k in range(len(problems_of(target)))}
+    counted = [key for key in units if is_graph or key not in precisions]
+    sign = sign_of(target)
 
     def unit_free(row: _Row) -> Array:
         return np.concatenate([np.ravel(row.values[key] * unit) for key, unit in units.items()])
 
     def links(row: _Row) -> Mask:
-        keys = [key for key in units if not (isinstance(key, tuple) and key[0] == "A")]
-        found = [row.values[key] != 0 for key in keys]
-        if not any(own.size for own in found):
-            found = [np.triu(row.values[key] != 0, 1) for key in units]
-        return np.concatenate([np.ravel(own) for own in found])
+        found = [row.values[key] != 0 for key in counted]
+        return np.concatenate([np.ravel(np.triu(own, 1) if is_graph else own) for own in found])
 
     reference = unit_free(best)
     figures = [
@@ -189,13 +200,23 @@ def _table(target: Posed | Joint, rows: list[_Row], best: _Row) -> pd.DataFrame:
     return pd.DataFrame(figures, index=pd.Index([row.solver for row in rows], name="solver"))
 
 
-def _units(target: Posed | Joint) -> Values:
-    """What brings each entry of the answer to unit scale."""
+def _units(target: Posed | Joint, best: _Row) -> Values:
+    """What brings each entry of the answer to unit scale.
+
+    Where a graph's precision is dense, the answer is the user's named sparse matrices of its shape.
+    """
     if isinstance(target, Program):
         model = compile_model(target, Cache())
         per_unit, parts = 1 / (model.columns * model.unit), model.parts.values()
         return {unknown.key: np.abs(unknown.matrix(per_unit[at])) for unknown, at in parts}
-    return keyed([problem.units for problem in problems_of(target)])
+    problems = problems_of(target)
+    units = keyed([problem.units for problem in problems])
+    if any(problem.p for problem in problems) or not best.values["A", 0].all():
+        return units
+    of_A = units["A", 0]
+    own = {key: value for key, value in best.values.items() if key not in units and is_named(key)}
+    sparse = [key for key, value in own.items() if value.shape == of_A.shape and not value.all()]
+    return dict.fromkeys(sparse, of_A) or units
 
 
 def _agreement(first: Mask, second: Mask) -> float:

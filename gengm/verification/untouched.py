@@ -65,5 +65,6 @@ def solve_untouched(model: Formulation | Plain, solver: str, seconds: float) -> 
 
     groups = model.groups if isinstance(model, Formulation) else ()
     values = keyed([(value(group.precision), value(group.direct_links)) for group in groups])
-    values |= {variable: value(variable) for variable in internals.variables(parts)}
+    for variable in internals.variables(parts):
+        values[variable] = values[variable.name()] = value(variable)
     return Untouched(values, objective, max(misses, default=0.0), perf_counter() - started)

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import cvxpy as cp
 import numpy as np
 import pandas as pd
 import pytest
@@ -189,3 +190,13 @@ def test_cross_check_fails_loudly_on_a_false_bound(monkeypatch):
 def test_a_matrix_of_zeros_is_not_taken_for_a_rounded_optimum():
     problem = gengm.Problem.from_moments(1e4 * (np.eye(3) + 0.5), lam=10.0)
     assert not gengm.verify(problem, np.zeros((3, 3))).slips
+
+
+def test_cross_check_counts_the_sparse_part_of_a_dense_precision():
+    K = 1.5 * np.eye(6) - 0.4 * (np.eye(6, k=1) + np.eye(6, k=-1))
+    model = gengm.conic.formulate(gengm.Problem.from_moments(np.linalg.inv(K - 0.08)))
+    sparse, L = cp.Variable((6, 6), symmetric=True, name="K"), cp.Variable((6, 6), PSD=True)
+    model.constraints.append(model.precision == sparse - L)
+    model.terms["cost"] = 0.2 * cp.norm1(cp.upper_tri(sparse)) + 0.3 * cp.trace(L)
+    assert model.solve().precision.all()
+    assert gengm.cross_check(model).links.tolist() == [5, 5, 5]
