@@ -11,6 +11,7 @@ from gengm._support.checks import as_count, check_between
 # A solve aims below ``tol`` itself as well, unless that is stricter by more than this factor.
 MOST_STRICTER = 1000
 SILENCE = 3.0  # The seconds between two reports of progress.
+NO_TIME = 1e-12  # A time limit must be positive. This one is spent as soon as it is set.
 
 
 class HasUnit(Protocol):
@@ -109,7 +110,7 @@ class Run:
 
     def aside(self, tol: float, max_iter: int = 1000, content: float | None = None) -> "Run":
         """A run for a side problem, in the time that this one has left."""
-        left = None if self.time_limit is None else max(self.seconds_left, 1e-3)
+        left = None if self.time_limit is None else max(self.seconds_left, NO_TIME)
         return Run(tol, max_iter, left, content=content)
 
     def enough(self, problem: HasUnit) -> float:

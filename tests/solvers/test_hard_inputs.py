@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import gengm
+from gengm.solvers.run import Run
 from tests import small, sweep
 from tests.reference import LONG
 
@@ -116,6 +117,11 @@ def test_a_limit_gives_a_true_gap_and_a_warning(solver, limit):
     assert solution.gap < np.inf
 
 
+def test_a_side_problem_gets_no_time_once_the_limit_is_spent():
+    assert not Run(time_limit=1e-9).aside(1e-6).take_step()
+    assert Run(time_limit=60).aside(1e-6).take_step()
+
+
 def test_scs_says_so_where_it_cannot_certify():
     problem = small.spectra(share=0.001, eta=0.0)
     with pytest.warns(gengm.ConvergenceWarning, match="scs stopped at a gap"):
@@ -131,6 +137,7 @@ def test_scs_on_a_large_cone_is_held_to_its_time_before_it_starts(monkeypatch):
         return solve(*program, **options)
 
     monkeypatch.setattr(scs, "solve", noted)
+    monkeypatch.setattr(Run, "seconds", 0.0)  # A slow machine would be out of time before SCS.
     problem = gengm.Problem.from_moments(0.5 + 0.5 * np.eye(101), lam=0.1)
     with pytest.warns(gengm.ConvergenceWarning, match="scs stopped at a gap"):
         gengm.solve(problem, "scs", time_limit=0.05)
