@@ -97,11 +97,13 @@ class ActiveSet:
         return found[:done]
 
     def _factorise(self, count: int) -> bool:
-        part = np.empty((count, count))
+        # LAPACK needs a contiguous matrix. The start of U's memory is one, and spares fresh pages.
+        part = self._U.ravel()[: count * count].reshape(count, count)
         for damping in DAMPINGS:
             _gather(self._H, self._support, damping, part)
             if (factor := cholesky(part.T, overwrite=True)) is not None:
-                self._U[:count, :count], self._count = factor.T, count
+                _spread(factor.T, self._U)
+                self._count = count
                 return True
         return False
 
@@ -129,6 +131,14 @@ def _gather(H: Array, support: Indices, damping: float, part: Array) -> None:
         for m in range(uintp(k), uintp(len(part))):
             part[k, m] = H[j, uintp(support[m])]
         part[k, k] *= 1 + damping
+
+
+@kernel
+def _spread(part: Array, U: Array) -> None:
+    """Copy the upper triangle of ``part`` to U's corner: backwards, since they share memory."""
+    for k in range(len(part) - 1, -1, -1):
+        for m in range(len(part) - 1, k - 1, -1):
+            U[k, uintp(m)] = part[k, uintp(m)]
 
 
 @kernel
