@@ -25,6 +25,7 @@ from gengm.numerics.linalg import ROUNDOFF, root, scales
 
 # Up to this many columns, the moments of tall data cost only a few passes over the rows.
 MAX_COMPRESSED_COLUMNS = 500
+BLOCKS = 16  # Tall data are centred in this many blocks of rows, so that no copy of them is held.
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,9 +134,12 @@ class Data:
     @property
     def compact(self) -> "Data":
         """These data, `compressed` if they are tall and narrow."""
+        return self.compressed if self._is_tall_and_narrow else self
+
+    @property
+    def _is_tall_and_narrow(self) -> bool:
         columns = self.X.shape[1] + self.Y.shape[1]
-        tall = columns <= MAX_COMPRESSED_COLUMNS and len(self.Y) > 4 * columns
-        return self.compressed if tall else self
+        return columns <= MAX_COMPRESSED_COLUMNS and len(self.Y) > 4 * columns
 
     @cached
     def compressed(self) -> "Data":
@@ -145,8 +149,25 @@ class Data:
             return replace(self, X=dense(X))
         _ = self._checksum
         cross = Y.T @ X
-        rows, error = _rows_of(np.block([[Y.T @ Y, cross], [cross.T, dense(X.T @ X)]]))
-        error += self.error + self.gamma(len(Y))
+        return self._with_products(np.block([[Y.T @ Y, cross], [cross.T, dense(X.T @ X)]]))
+
+    def centred(self) -> "Data":
+        """These dense rows less their means, in `compact` form."""
+        X, Y = self.X, self.Y
+        x_mean, y_mean = X.mean(axis=0), Y.mean(axis=0)
+        if not self._is_tall_and_narrow:
+            return replace(self, X=X - x_mean, Y=Y - y_mean)
+        products = np.zeros((len(x_mean) + len(y_mean),) * 2)
+        for x, y in zip(np.array_split(X, BLOCKS), np.array_split(Y, BLOCKS), strict=True):
+            block = np.hstack([y - y_mean, x - x_mean])
+            products += block.T @ block
+        return self._with_products(products)
+
+    def _with_products(self, products: Array) -> "Data":
+        """Few rows that have these ``products`` of the columns of Y and X, summed over our rows."""
+        rows, error = _rows_of(products)
+        error += self.error + self.gamma(len(self.Y))
+        q = self.Y.shape[1]
         return replace(self, X=np.asfortranarray(rows[:, q:]), Y=rows[:, :q].copy(), error=error)
 
 

@@ -97,6 +97,11 @@ def root(matrix: Array) -> Array:
     return np.triu(factor[:rank])[:, np.argsort(order)] * scale
 
 
+def symmetric_part(matrix: Array) -> Array:
+    """The mean of ``matrix`` and its transpose. That is no copy if the two are equal."""
+    return matrix if np.array_equal(matrix, matrix.T) else (matrix + matrix.T) / 2
+
+
 def correlation(covariance: Array) -> Array:
     """A covariance matrix with its units taken out."""
     scale = np.sqrt(covariance.diagonal())

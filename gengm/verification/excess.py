@@ -8,7 +8,7 @@ from gengm._support.types import Array
 from gengm.certificate.bound import NO_HINT, certify_point
 from gengm.certificate.of_model import of_candidate
 from gengm.compiled.compilation import sign_of
-from gengm.compiled.model import Values
+from gengm.compiled.model import Matrices, Values
 from gengm.numerics.linalg import FEASIBILITY
 from gengm.posed import Point
 from gengm.posed.candidates import fault, repaired
@@ -24,7 +24,7 @@ class Excess(NamedTuple):
     """``low`` and ``high`` hold the excess of ``objective``, which is one to minimise.
 
     With a ``fault`` they leave the broken constraint aside, or are infinite. Under built-in
-    penalties, ``point`` is the candidate.
+    penalties, ``matrices`` are the candidate's, as they were judged.
     """
 
     objective: float = np.inf
@@ -32,7 +32,7 @@ class Excess(NamedTuple):
     high: float = np.inf
     fault: str | None = None
     doubt: str | None = None
-    point: Point | None = None
+    matrices: Matrices | None = None
 
 
 def excess_of(solution: Any, values: Values, tol: float) -> Excess:
@@ -58,7 +58,9 @@ def _closed_form(solution: Solution, A: Array, T: Array, enough: float, share: f
         proof = certify_point(point, hint, enough / 1000)
         objective, lower, rounding = proof.objective, proof.lower_bound, proof.rounding
     low = objective - rounding - solution.objective - solution.gap
-    return Excess(objective, max(low, 0.0), objective - lower, point=point)
+    return Excess(
+        objective, max(low, 0.0), objective - lower, matrices=(point.A, point.full_links())
+    )
 
 
 def _compiled(solution: Any, values: Values, enough: float, share: float) -> Excess:

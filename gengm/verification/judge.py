@@ -12,7 +12,7 @@ from gengm.certificate.duality import conditions
 from gengm.certificate.proof import Proof, is_built_in, of_built_in, of_compiled, with_room
 from gengm.compiled.compilation import Program, by_group, compile_model, problems_of, sign_of
 from gengm.compiled.model import Cache, Matrices, Values, keyed
-from gengm.posed import Point
+from gengm.posed.candidates import as_point
 from gengm.solvers.entry import adapted, as_target
 from gengm.solvers.job import tolerance_of
 from gengm.solvers.values import moved_to
@@ -75,7 +75,9 @@ def verify(
     matrices = list[Matrices]()
     for one, (A, T) in zip(problems_of(target), given, strict=True):
         faults += faults_of(one, A, T, tol)
-        matrices.append(((A + A.T) / 2, T if len(T) == one.q else T.T))
+        links = T if len(T) == one.q else T.T
+        # Both are new arrays, since the verdict reads them later and the caller may change theirs.
+        matrices.append(((A + A.T) / 2, links.copy()))
     own, values = values, values | keyed(matrices)
 
     solution, sign = sharp_enough(target, tol), sign_of(target)
@@ -93,7 +95,9 @@ def verify(
     is_near = not found.fault and found.high <= enough
     pairs = zip(problems_of(target), matrices, strict=True)
     has_other_precision = not all(one.precision.admits(A) for one, (A, _) in pairs)
-    was_transposed = any(T is not raw for (_, T), (_, raw) in zip(matrices, given, strict=True))
+    was_transposed = any(
+        T.shape != raw.shape for (_, T), (_, raw) in zip(matrices, given, strict=True)
+    )
     if found.fault or found.low > enough or has_other_precision:  # It is proved to be wrong.
         terms = adapted(problem).in_terms() if isinstance(target, Program) else target
         diagnosis = explain(
@@ -113,21 +117,21 @@ def verify(
         doubt=found.doubt or solution.failure,
         solution=solution,
         tol=enough,
-        _conditions=partial(_conditions, solution, found.point, values) if is_valid else None,
-        _prove=partial(_proof, solution, found.point, values, enough) if is_valid else None,
+        _conditions=partial(_conditions, solution, found.matrices, values) if is_valid else None,
+        _prove=partial(_proof, solution, found.matrices, values, enough) if is_valid else None,
         **compared(solution, values),
     )
 
 
 @one_thread()
-def _conditions(solution: Any, point: Point | None, values: Values) -> pd.DataFrame:
-    if point is not None:
-        return conditions(point, most=MOST_CONDITIONS)
+def _conditions(solution: Any, matrices: Matrices | None, values: Values) -> pd.DataFrame:
+    if matrices is not None:
+        return conditions(as_point(solution.problem, *matrices), most=MOST_CONDITIONS)
     return failed_conditions(solution.answer.point.model, values, MOST_CONDITIONS)
 
 
-def _proof(solution: Any, point: Point | None, values: Values, tol: float) -> Proof:
-    if point is not None and is_built_in(solution.problem):
-        return of_built_in(point, solution.certificate())
+def _proof(solution: Any, matrices: Matrices | None, values: Values, tol: float) -> Proof:
+    if matrices is not None and is_built_in(solution.problem):
+        return of_built_in(as_point(solution.problem, *matrices), solution.certificate())
     answer = solution.in_model()
     return of_compiled(with_room(moved_to(answer, values), tol), sign_of(solution.problem))

@@ -14,8 +14,8 @@ from gengm._support.errors import Refusal
 from gengm._support.types import Array
 from gengm.compiled.compilation import Joint, problems_of
 from gengm.compiled.model import Matrices, Values, keyed
-from gengm.data.moments import from_rows
-from gengm.numerics.linalg import scales
+from gengm.data.moments import Data
+from gengm.numerics.linalg import scales, symmetric_part
 from gengm.posed import Posed
 from gengm.solvers.job import WarmStart, tolerance_of
 from gengm.verification.excess import excess_of
@@ -172,7 +172,9 @@ def _readings(
         return
     for of_data, model, own in chain([((), target, optimum)], _prepared(target, optimum)):
         for words, matrices in _matrices(problems_of(target), given):
-            candidate = keyed([((A + A.T) / 2, T) for A, T in matrices]) | ({} if words else parts)
+            candidate = keyed([(symmetric_part(A), T) for A, T in matrices])
+            if not words:
+                candidate |= parts
             if (ruler := Ruler.of(model, candidate)) is not None:
                 yield _Reading(ruler, own, of_data, words)
 
@@ -221,25 +223,26 @@ def _prepared(
         if _is_prepared(X, x_ddof) and _is_prepared(Y, y_ddof):
             continue
         with suppress(Refusal):
-            rows = from_rows(_centred(X, x_ddof), _centred(Y, y_ddof)).compact
-            problem = target.posed(rows).replace()
+            problem = target.posed(_standardised(target.rows, x_ddof, y_ddof)).replace()
             if (values := roughly(problem, optimum, TOLERANCES[1], WarmStart())) is not None:
                 yield (words,), problem, values
 
 
-def _centred(rows: Array, ddof: int | None) -> Array:
-    centred = rows - rows.mean(axis=0)
-    if ddof is not None:
-        centred /= scales(_squares(centred, ddof))
+def _standardised(rows: Data, x_ddof: int | None, y_ddof: int | None) -> Data:
+    """The centred ``rows``, of which X and Y are each scaled if they have a ddof."""
+    centred = rows.centred()
+    for matrix, ddof in (centred.X, x_ddof), (centred.Y, y_ddof):
+        if ddof is not None:
+            matrix /= _scales(matrix, rows.n - ddof)
     return centred
 
 
 def _is_prepared(rows: Array, ddof: int | None) -> bool:
-    """Whether `_centred` would leave ``rows`` as they are."""
-    scale = scales(_squares(rows, ddof or 0))
+    """Whether `_standardised` would leave ``rows`` as they are."""
+    scale = _scales(rows, len(rows) - (ddof or 0))
     is_centred = (np.abs(rows.mean(axis=0)) <= UNCHANGED * scale).all()
     return bool(is_centred and (ddof is None or (np.abs(scale - 1) <= UNCHANGED).all()))
 
 
-def _squares(rows: Array, ddof: int) -> Array:
-    return np.einsum("ij,ij->j", rows, rows) / (len(rows) - ddof)
+def _scales(rows: Array, divisor: float) -> Array:
+    return scales(np.einsum("ij,ij->j", rows, rows) / divisor)

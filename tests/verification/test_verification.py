@@ -132,6 +132,25 @@ def test_uncentred_data_are_recognised():
     assert "uncentred" in gengm.verify(raw, *optimum(centred)).slips[0]
 
 
+@pytest.mark.parametrize("n", [30, 203])  # Tall rows are centred in blocks.
+def test_predictors_that_were_standardised_are_recognised_beside_large_means(n):
+    X, Y = small.data(n)
+    raw = small.problem(3 * X + 100, Y + 2)
+    theirs = small.problem((X - X.mean(0)) / X.std(0), Y - Y.mean(0))
+    slips = gengm.verify(raw, *optimum(theirs)).slips
+    assert slips == ("the data are centred and the predictors standardised first",)
+
+
+def test_a_verdict_keeps_its_candidate_when_the_arrays_change():
+    problem = small.problem()
+    A, T = (matrix.copy() for matrix in optimum(problem))
+    verdict = gengm.verify(problem, A, T)
+    A *= 2
+    T += 1
+    lower, upper, _ = gengm.check(verdict.proof())
+    assert upper - lower < 1e-6
+
+
 def test_the_habits_of_r_are_recognised():
     X, Y = small.data()
     ours, scaled = ([(M - M.mean(0)) / M.std(0, ddof=k) for M in (X, Y)] for k in (0, 1))
