@@ -17,7 +17,6 @@ from gengm.numerics.linalg import EPS
 from gengm.numerics.normal import power_of_two
 from gengm.numerics.projections import NONNEGATIVE, SQUARE, ZERO
 
-SMALL = 1000  # With fewer unknowns and rows, the search for an inner point is thorough at once.
 GLANCE, NEGLIGIBLE_SHARE = 5, 1e-10  # The rounds of a quick search, and the share that ends it.
 EASE_OF_TIED = 1e5  # A column that only stands for an expression follows it, and holds nothing.
 CHEAP = 5e-7  # A repair that costs more than this, in the objective's unit, is worth another.
@@ -126,7 +125,7 @@ def _into_cones(rules: Form, x: Array, is_tied: Mask) -> tuple[Array, Array, Equ
         mixed = interior.mix(u, rules.b, 0.0, SPARE)
         serves = interior.deepest or mixed[1] <= NEGLIGIBLE_SHARE
     if interior is None or not serves:
-        efforts = (10 * ROUNDS,) if len(u) < SMALL else (ROUNDS, 10 * ROUNDS)
+        efforts = ROUNDS, 10 * ROUNDS
         if (interior := next(filter(None, map(search, efforts)), interior)) is None:
             return None
         mixed = interior.mix(u, rules.b, 0.0, SPARE)

@@ -59,8 +59,8 @@ def assemble(
     if is_known.any():
         form, constants = form.given(is_known, known), constants + linear @ known
         linear = linear[:, np.flatnonzero(~is_known)]
-    before = np.cumsum(np.append(0, ~is_known)).tolist()
-    spans = {key: slice(before[at.start], before[at.stop]) for key, at in spans.items()}
+    before = np.cumsum(np.append(0, ~is_known))
+    spans = {key: slice(before.item(at.start), before.item(at.stop)) for key, at in spans.items()}
 
     blocks = [Placed(block, k, spans[block.A.key], spans[block.T.key]) for k, block in found]
     pairs = enumerate(zip(shown.problems, shown.weights, strict=True))

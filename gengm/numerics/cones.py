@@ -47,6 +47,7 @@ Number = TypeVar("Number", bound=np.generic)
 IN_EXPONENTIAL, IN_DUAL_EXPONENTIAL = (-0.8, 0.8, 1.2), (-1.0, 0.5, 1.0)
 # Up to this share of a matrix's eigenvectors are found faster by themselves than all together.
 FEW = 1 / 8
+LARGE_SIDE = 40  # Smaller matrices are decomposed faster as one stack.
 UNLIMITED = 1e300  # LAPACK takes no infinite end for a range of eigenvalues.
 
 
@@ -283,33 +284,46 @@ def symmetric(rows: Array, side: int) -> Array:
 def packed(matrix: Array) -> Array:
     """The rows that hold a symmetric matrix, or a stack of them."""
     side = matrix.shape[-1]
-    i, j, factor, _ = triangle(side)
-    return matrix.reshape(*matrix.shape[:-2], -1).take(i * side + j, axis=-1) * factor
+    rows = matrix.reshape(*matrix.shape[:-2], -1).take(_flat_triangle(side), axis=-1)
+    return rows * triangle(side).factor
+
+
+@cache
+def _flat_triangle(side: int) -> Indices:
+    upper = triangle(side)
+    return upper.rows * side + upper.columns
 
 
 def _semidefinite_part(v: Array, side: int) -> Array:
     if side == 1:  # SciPy gives dsyevr too little memory for one number.
         return np.maximum(v, 0.0)
-    if len(v) > 1:
+    if len(v) > 1 and side < LARGE_SIDE:
         values, vectors = np.linalg.eigh(symmetric(v, side))
         return packed((vectors * np.maximum(values, 0.0)[:, None]) @ vectors.mT)
-    values, vectors = _positive_pairs(symmetric(v[0], side))
-    half = vectors * np.sqrt(values)
-    return packed(half @ half.T)
+    return np.array([packed(_positive_part(matrix)) for matrix in symmetric(v, side)])
 
 
-def _positive_pairs(matrix: Array) -> tuple[Array, Array]:
-    """The positive eigenvalues and their vectors. A few are found faster than all."""
+def _positive_part(matrix: Array) -> Array:
+    """``matrix`` without its negative eigenvalues. A few of either sign are found faster."""
     factor, pivots, _ = lapack.dsytrf(matrix, lower=1)
     # The D of LDLᵀ has as many positive ones, of which each 2×2 block holds one.
-    if np.where(pivots > 0, factor.diagonal() > 0, 0.5).sum() <= FEW * len(matrix):
+    share = np.where(pivots > 0, factor.diagonal() > 0, 0.5).mean()
+    if share >= 1 - FEW:
+        return matrix + _from_positive_pairs(-matrix, are_few=True)
+    return _from_positive_pairs(matrix, are_few=share <= FEW)
+
+
+def _from_positive_pairs(matrix: Array, are_few: bool) -> Array:
+    failed = True
+    if are_few:
         values, vectors, count, _, failed = lapack.dsyevr(
             matrix, range="V", vl=0, vu=UNLIMITED, lower=1
         )
-        if not failed:
-            return values[:count], vectors[:, :count]
-    values, vectors = eigen(matrix)
-    return values[values > 0], vectors[:, values > 0]
+        values, vectors = values[:count], vectors[:, :count]
+    if failed:
+        values, vectors = eigen(matrix)
+    half = vectors[:, values > 0] * np.sqrt(values[values > 0])
+    return half @ half.T
 
 
 def _falling(values: Array) -> Array:

@@ -152,7 +152,10 @@ class Form:
         # Rows that differ all but surely differ in their product with these arbitrary numbers.
         probe = np.random.default_rng(0).uniform(0.5, 1.5, len(self.c))
         keys = (self.M @ probe)[rows], self.b[rows], self.cones.kind[at]
-        order, repeats = np.lexsort(keys), np.zeros(len(at), bool)
+        repeats = np.zeros(len(at), bool)
+        if np.diff(np.sort(keys[0])).all():  # The usual case, which spares a far slower sort.
+            return at, repeats
+        order = np.lexsort(keys)
         repeats[1:] = np.all([key[order[1:]] == key[order[:-1]] for key in keys], axis=0)
         if repeats.any():  # Make sure.
             rows, later = rows[order], np.flatnonzero(repeats)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from gengm._support.kernels import kernel
+from gengm._support.kernels import inner_kernel, kernel
 from gengm._support.types import Array, Indices
 
 # The six cones, and four costs that have a proximal map. `Cones` defines them.
@@ -22,8 +22,12 @@ def prox_of_vectors(
 ) -> Array:
     """`Cones.prox`, with the rows of matrices and sorted norms left as they are."""
     s, first = v.copy(), 0
-    for k, end in enumerate(ends):
-        if kind[k] == NORM:
+    for k in range(len(ends)):
+        end = ends[k]
+        if kind[k] == NORM and end == first + 1:  # The usual case, which needs no root.
+            reach = weight[k] / stiffness[k]
+            s[first] -= min(max(v[first], -reach), reach)
+        elif kind[k] == NORM:
             length, reach = _length(v, first, end), weight[k] / stiffness[k]
             _scale(s, first, end, 1 - reach / length if length > reach else 0.0)
         elif kind[k] == ZERO:
@@ -46,7 +50,7 @@ def prox_of_vectors(
     return s
 
 
-@kernel
+@inner_kernel
 def _length(v: Array, first: int, end: int) -> float:
     square = 0.0
     for i in range(first, end):
@@ -54,7 +58,7 @@ def _length(v: Array, first: int, end: int) -> float:
     return np.sqrt(square)
 
 
-@kernel
+@inner_kernel
 def _scale(s: Array, first: int, end: int, factor: float) -> None:
     for i in range(first, end):
         s[i] *= factor

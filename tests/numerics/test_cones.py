@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gengm.numerics import projections as kinds
-from gengm.numerics.cones import Cones
+from gengm.numerics.cones import Cones, packed
 
 SHAPES = {
     "nonnegative": (kinds.NONNEGATIVE, 1, 0),
@@ -53,3 +53,13 @@ def test_a_semidefinite_cone_of_one_number_is_the_half_line(monkeypatch):
     monkeypatch.delattr("scipy.linalg.lapack.dsyevr")  # It would write past its arrays.
     cones = Cones.of(kinds.SEMIDEFINITE, [1], height=1)
     assert [cones.nearest(np.array([value])).item() for value in (-2.0, 3.0)] == [0, 3]
+
+
+@pytest.mark.parametrize("negative", [0, 2, 24, 46, 48])
+def test_large_matrices_lose_their_negative_eigenvalues(negative):
+    rng, side = np.random.default_rng(negative), 48
+    bases = np.linalg.qr(rng.standard_normal((2, side, side))).Q
+    values = rng.uniform(0.1, 2, side) * np.where(np.arange(side) < negative, -1, 1)
+    given, wanted = (packed((bases * own) @ bases.mT) for own in (values, values.clip(0)))
+    cones = Cones.of(kinds.SEMIDEFINITE, [given.shape[1]] * 2, height=side)
+    np.testing.assert_allclose(cones.nearest(given.ravel()), wanted.ravel(), atol=1e-12)

@@ -24,7 +24,7 @@ OFF_SCALE = 0.4  # The responses are scaled anew once a residual's scale is off 
 LONGEST_MOVE = 4.0  # Of the logarithm of w, at one time.
 # Newton's steps are measured in the metric of A. They are damped beyond the first length, end at
 # the second, and each is solved until its conjugate gradients have fallen by the third.
-FULL_STEP, CONVERGED, REDUCTION = 0.3, 1e-3, 1e-6
+FULL_STEP, CONVERGED, REDUCTION = 0.3, 1e-2, 1e-4
 MAX_STEPS = 50
 
 
