@@ -9,6 +9,7 @@ and the splitting then goes on from their point.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ from gengm.solvers.job import Job
 from gengm.solvers.targets import Compiled, Target
 
 DEPTH = 6  # The turns that the extrapolation looks back on.
-PATIENCE = 20  # The turns have stalled if this many do not halve the residual.
+# The turns have stalled if this many do not halve the residual. A guess gives up sooner.
+PATIENCE, PATIENCE_OF_GUESS = 20, 8
 WORSE = 1.5  # A turn is taken back if it multiplies the residual by more than this.
 ROUGHEST, INNER = 1e-3, 0.03  # A lasso's gap is at most the first, and (INNER·residual)².
 TURNS_PER_STEP = 5  # What `max_iter` counts as one iteration.
@@ -62,7 +64,9 @@ class Turn(NamedTuple):
     residual: float
 
 
-def turns(S: Array, limit: Array, cost: Array, F: Array | None = None) -> Iterator[Turn]:
+def turns(
+    S: Array, limit: Array, cost: Array, F: Array | None = None, patience: int = PATIENCE
+) -> Iterator[Turn]:
     """Each turn, on columns of unit scale, until they stall. ``F`` is a guess at the loadings."""
     q, less = len(S), S - cost
     above_one = {"subset_by_value": (1, np.inf)}
@@ -72,7 +76,7 @@ def turns(S: Array, limit: Array, cost: Array, F: Array | None = None) -> Iterat
     given: Array = last + move
     share, history = 1.0, Anderson(q * q, DEPTH)
     pair, tol, least, idle = None, ROUGHEST, np.inf, 0
-    while (idle := idle + 1) < PATIENCE:
+    while (idle := idle + 1) < patience:
         residual, has_variance = np.inf, given.diagonal().min() > 0
         found = next(sweeps(given, limit, limit, tol, pair), None) if has_variance else None
         if found is not None and (C := cholesky(found[0])) is not None:
@@ -92,6 +96,13 @@ def turns(S: Array, limit: Array, cost: Array, F: Array | None = None) -> Iterat
         history.record(last.ravel(), given.ravel())
         if (guess := history.extrapolate()) is not None:
             given = guess.reshape(q, q)
+
+
+def _if_none_is_hidden(S: Array, limit: Array, cost: Array) -> Iterator[Turn]:
+    """The turns from the graphical lasso, if that leaves L at zero. Others near it only slowly."""
+    yield from takewhile(
+        lambda turn: not turn.hidden.root.size, turns(S, limit, cost, np.zeros((len(S), 0)))
+    )
 
 
 class _Layout(NamedTuple):
@@ -134,7 +145,7 @@ def _layout(model: Model) -> _Layout | None:
     squares = sides[upper.place.diagonal()]
     of_entries = squares[upper.rows] * squares[upper.columns]
     is_itself = sides.min() > 0 and np.allclose(sides**2, of_entries, rtol=1e-12, atol=0)
-    if not is_itself or L.min() < m or len(np.unique(L)) < m:
+    if not is_itself or L.min() < m or not _are_distinct(L):
         return None
     if (on_l1 := _entries(model, rows, 1 if len(ties) else 2)) is None:
         return None
@@ -149,7 +160,7 @@ def _layout(model: Model) -> _Layout | None:
         of_column[K] = np.arange(m)
         entry = of_column[on_l1[0][:, 0]]
         is_sum = (entry >= 0).all()
-    is_once = is_sum and np.bincount(entry).max(initial=0) == 1
+    is_once = is_sum and len(entry) > 0 and _are_distinct(entry)
     return _Layout(L, K, rows, entry, slope, ties, of_cone) if is_once else None
 
 
@@ -158,8 +169,8 @@ def _entries(model: Model, rows: Indices, count: int) -> tuple[Indices, Array] |
     M = model.form.M
     if (model.form.lengths[rows] != count).any():
         return None
+    M = M if M.has_sorted_indices else M.sorted_indices()
     at = M.indptr[rows, None] + np.arange(count)
-    at = np.take_along_axis(at, M.indices[at].argsort(axis=1), axis=1)
     return M.indices[at], -M.data[at] / model.columns[M.indices[at]]
 
 
@@ -173,7 +184,11 @@ def _tied(model: Model, ties: Indices, L: Indices) -> tuple[Indices, Indices] | 
     if (columns[:, 0] != np.arange(len(L))).any() or (is_L.sum(axis=1) != 1).any():
         return None
     K, is_difference = columns[:, 1:][~is_L], slopes[:, 1:] == np.where(is_L, 1, -1) * slopes[:, :1]
-    return (K, ties[order]) if is_difference.all() and len(np.union1d(K, L)) == 2 * len(L) else None
+    return (K, ties[order]) if is_difference.all() and _are_distinct(np.append(K, L)) else None
+
+
+def _are_distinct(columns: Indices) -> bool:
+    return bool(np.bincount(columns).max() == 1)
 
 
 def takes(target: Target) -> bool:
@@ -209,10 +224,14 @@ def iterates(job: Job, start: Iterate[ModelPoint]) -> Iterator[Iterate[ModelPoin
         if (found := _as_iterate(model, at, *(M[upper[:2]] for M in matrices))) is not None:
             yield Iterate(found.point, replace(found.hint, can_improve=can_improve))
 
-    wanted, last = job.goal / group.weight / 4, None
+    wanted, patience, last = job.goal / group.weight / 4, PATIENCE, None
+    if run.is_guess:  # A proof's gap is about the residual, and the true excess only its square.
+        wanted, patience = np.sqrt(wanted), PATIENCE_OF_GUESS
     F = job.warm.loadings
     F = F / scale if F is not None and len(F) == q else None
-    for count, last in enumerate(turns(S / units, limit / units, cost / units, F)):
+    on_unit_scale = S / units, limit / units, cost / units
+    found = chain(turns(*on_unit_scale, F, patience), _if_none_is_hidden(*on_unit_scale))
+    for count, last in enumerate(found):
         run.tell("the residual", last.residual, wanted)
         if run.seconds_left <= 0 or (count % TURNS_PER_STEP == 0 and not run.take_step()):
             break

@@ -57,6 +57,7 @@ class Run:
     solver: str = "auto"  # The name that was asked for.
     content: float | None = None  # A looser tol: once it is met, no further method is worth it.
     aim: float = np.inf  # A stricter one, which sweeps over a graph go on to where they can.
+    is_guess: bool = False  # Its point is wanted, and no proof of it.
     # For a program with no likelihood, whose ``tol`` is relative: the objective's size so far.
     size: float | None = field(default=None, init=False)
     steps: int = field(default=0, init=False)

@@ -90,10 +90,10 @@ class Built:
         return self._model
 
     def roughly(self, setting: Setting, tol: float) -> Any:
-        """A `Guess` at ``setting`` or, where its method has stalled, the solution."""
+        """A `Guess` at ``setting`` or, where the methods stall, the solution."""
         model = self.model(setting)
         found = guess(model, tol) if isinstance(model, Formulation) else None
-        return found or solve(model, tol=tol)
+        return found or self.solve(setting, tol)
 
     def solve(self, setting: Setting, tol: float) -> Any:
         """The solution at ``setting``."""

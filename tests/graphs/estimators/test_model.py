@@ -38,6 +38,13 @@ def fused(problems, alpha):
     return add(model, [alpha * (l1(first) + l1(second)), 0.1 * l1(first - second)])
 
 
+def hubs(problem, alpha, share):
+    model = gengm.conic.formulate(problem)
+    V = cp.Variable(model.precision.shape, name="V")
+    of_hubs = share * (0.5 * cp.norm1(V) + 1.5 * cp.sum(cp.norm(V, 2, axis=0)))
+    return add(model, [alpha * (l1(model.precision - V - V.T) + of_hubs), cp.diag(V) == 0])
+
+
 def table(n=400):
     return pd.DataFrame(draw(n, 6, path(6)) * np.logspace(-2, 3, 6), columns=list("abcdef"))
 
@@ -140,3 +147,30 @@ def test_the_rough_fits_of_a_search_score_as_proved_ones_do():
     assert len(rough) > 2
     assert rough.status.isna().all()  # Nothing is called converged without a proof.
     assert model.converged_
+
+
+def test_a_setting_at_which_the_first_method_stalls_can_still_win():
+    rng, p = np.random.default_rng(3), 15
+    chain = np.eye(p) + 0.4 * (np.eye(p, k=1) + np.eye(p, k=-1))
+    X = rng.multivariate_normal(np.zeros(p), np.linalg.inv(chain), 1000)
+    X += rng.standard_normal((1000, 1)) @ rng.standard_normal((1, p))
+    grid = {"alpha": [0.25, 0.16], "gamma": [1.73, 0.77]}
+    model = graphs.ModelGraph(latent, grid, graph="K").fit(X)
+    for step in model.path_.itertuples():
+        proved = graphs.LatentGraphicalLasso(step.alpha, step.gamma).fit(X)
+        assert step.rank == proved.rank_
+        assert abs(step.n_edges - len(proved.edges_)) <= 1
+
+
+def test_a_search_counts_the_edges_of_a_hub_model_as_a_proved_fit_does():
+    rng, p = np.random.default_rng(4), 20
+    K = np.zeros((p, p))
+    K[0, 1:12] = -0.3
+    K[rng.integers(1, 10, 6), rng.integers(10, 20, 6)] = -0.35
+    K += K.T
+    K += np.eye(p) * (0.3 - np.linalg.eigvalsh(K)[0])
+    X = rng.multivariate_normal(np.zeros(p), np.linalg.inv(K), 300)
+    grid = {"alpha": np.geomspace(0.4, 0.04, 6), "share": [0.7, 1.5]}
+    for step in graphs.ModelGraph(hubs, grid).fit(X).path_.itertuples():
+        proved = graphs.ModelGraph(hubs, {"alpha": [step.alpha], "share": [step.share]}).fit(X)
+        assert abs(step.n_edges - len(proved.edges_)) <= 1
