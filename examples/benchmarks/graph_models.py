@@ -78,7 +78,7 @@ def peer_row(name, X, kind):
     """GGLasso fuses only neighbours, which with two groups is the same model."""
     groups = parted(X, {"latent": 1, "group": 3, "fused": 2}[kind])
     penalties = 0.1, {"latent": 0.1 * X.shape[1] ** 0.5, "group": 0.1, "fused": 0.05}[kind]
-    seconds, model = timed(lambda: fitted(kind, penalties, groups), 2)
+    seconds, model = timed(lambda: fitted(kind, penalties, groups))
     least = 1 if kind == "latent" else 3
     work, target = f"{kind} graphical lasso, {X.shape[1]} of {name}", f"≥ {least}× GGLasso"
     if GGLASSO is None:
