@@ -41,12 +41,12 @@ def largest_level(problem: Posed) -> float:
 def _by_bisection(problem: Posed, slope: Array, high: float) -> float:
     """The terms together hold the slope from some level on, and the first alone from ``high``."""
     low, zeros = 0.0, np.zeros(slope.shape)
-    step = 1e-9 / np.abs(slope).max() / problem.units[1].max()  # Too short to reach a bound.
+    step = 1e-9 / np.abs(slope).max() / problem.units[1].max()  # It meets only bounds at zero.
     while high - low > 1e-7 * high and high > 1e-300:
         middle = (low + high) / 2
         links = problem.at_level(middle).links
-        left = slope - sum(links.share(slope, zeros, step))
-        held = links.value(-step * left) <= 1e-10 * step * np.abs(slope).max() * middle
+        moved = links.hold(step * (sum(links.share(slope, zeros, step)) - slope))
+        held = links.value(moved) <= 1e-10 * step * np.abs(slope).max() * middle
         low, high = (low, middle) if held else (middle, high)
     return high
 

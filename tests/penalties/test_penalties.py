@@ -131,6 +131,14 @@ def test_a_path_starts_where_the_penalty_charges_nothing(name, weights):
     assert above.dual.derivatives["mu"] < 1e-5 < below.dual.derivatives["mu"]
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_a_signed_group_starts_at_the_norm_of_the_slopes_that_may_act(seed):
+    X, Y = np.split(np.random.default_rng(seed).standard_normal((30, 9)), [6], axis=1)
+    problem = gengm.Problem(X, Y, links_penalty=pen.Group() + pen.Bounds(upper=0))
+    expected = 2 * np.linalg.norm(np.maximum(problem.data.Syx, 0), axis=0).max()
+    assert problem.mu_max == pytest.approx(expected, rel=1e-6)
+
+
 def test_the_group_penalty_gives_the_multi_task_lasso_on_every_solver():
     X, Y = small.data(n=40, p=700)
     lasso = MultiTaskLasso(0.3, fit_intercept=False, tol=1e-13, max_iter=10**5).fit(X, Y)
