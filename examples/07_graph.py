@@ -59,7 +59,8 @@ print(weights.round(2).to_string(na_rep=""))
 truth = nx.relabel_nodes(nx.cycle_graph(24), lambda a: f"g{a}")
 signs = np.where(np.arange(24) % 5, 1, -1)
 precision = np.eye(24) - 0.45 * nx.to_numpy_array(truth) * np.outer(signs, signs)
-rows = np.random.default_rng(0).multivariate_normal(np.zeros(24), np.linalg.inv(precision), 100)
+rng = np.random.default_rng(0)
+rows = rng.multivariate_normal(np.zeros(24), np.linalg.inv(precision), 100, method="cholesky")
 X = pd.DataFrame(rows, columns=list(truth))
 
 # %% [markdown]

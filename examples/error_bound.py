@@ -31,7 +31,7 @@ def make_truth(p):
 def trial(truth, n, rng):
     R = np.linalg.inv(PRECISION)
     X = rng.standard_normal((n, truth.p))
-    Y = rng.multivariate_normal([0, 0], R, n) - X @ truth.direct_links.T @ R
+    Y = rng.multivariate_normal([0, 0], R, n, method="cholesky") - X @ truth.direct_links.T @ R
     region = Region(truth, truth.noise(X, Y), c_lam=1.1, d_lam=1.2, c_mu=1.1, d_mu=1.2)
     lam, mu = region.lam_range[0], region.mu_range[0]
     eta = region.eta_max(lam, mu) / 2

@@ -21,10 +21,15 @@ BETWEEN = np.eye(P) - 0.35 * (np.eye(P, k=2) + np.eye(P, k=-2))
 
 def diary(rng, count, rows, missed):
     """The table, each row's subject and each row's time. A share of the rows is ``missed``."""
-    X = rng.multivariate_normal(np.zeros(P), np.linalg.inv(WITHIN), (count, rows + 20))
+    X = rng.multivariate_normal(
+        np.zeros(P), np.linalg.inv(WITHIN), (count, rows + 20), method="cholesky"
+    )
     for t in range(1, rows + 20):
         X[:, t] += X[:, t - 1] @ LAGS
-    X = X[:, 20:] + rng.multivariate_normal(np.zeros(P), np.linalg.inv(BETWEEN), (count, 1))
+    means = rng.multivariate_normal(
+        np.zeros(P), np.linalg.inv(BETWEEN), (count, 1), method="cholesky"
+    )
+    X = X[:, 20:] + means
     subjects, times = np.nonzero(rng.random((count, rows)) >= missed)
     return X[subjects, times], subjects, times
 

@@ -80,7 +80,7 @@ def test_07_graph(lesson):
     assert lesson.weights.loc["total_phenols", "flavanoids"].min(skipna=False) > 0.4
     assert lesson.counts.found.min() >= 20
     assert lesson.whole.p_value > 0.05 > lesson.test.p_value
-    assert lesson.test.missing_edges() == [("g2", "g3")]
+    assert [set(pair) for pair in lesson.test.missing_edges()] == [{"g2", "g3"}]
 
 
 def test_08_your_own_penalty_and_solver(lesson):

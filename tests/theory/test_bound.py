@@ -22,7 +22,7 @@ def sample(n, seed=0):
     joint = np.linalg.inv(
         np.block([[A, T], [T.T, np.linalg.inv(SIGMA) + T.T @ np.linalg.solve(A, T)]])
     )
-    Z = np.random.default_rng(seed).multivariate_normal(np.zeros(7), joint, n)
+    Z = np.random.default_rng(seed).multivariate_normal(np.zeros(7), joint, n, method="cholesky")
     return Z[:, 2:], Z[:, :2], joint
 
 
