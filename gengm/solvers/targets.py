@@ -270,7 +270,7 @@ class Compiled:
         return repaired if proof.objective == np.inf or repaired.gap < proof.gap / 2 else proof
 
     def why_not(self, proof: Certificate[ModelPoint], enough: float) -> str | None:
-        """An end that is missing."""
+        """An end that is missing, or an upper end that rounding keeps too far away."""
         if proof.objective == np.inf:
             return (
                 "No point was found that meets the constraints exactly, and no proof that none "
@@ -282,5 +282,13 @@ class Compiled:
                 "No lower bound could be proved: the multipliers of the model's own terms have no "
                 "room inside their cones. That happens when the model has no minimum or barely has "
                 "one, as when a penalty is negligible in some columns' units."
+            )
+        if (feasible := proof.feasible) is None:
+            return None
+        if (rounding := feasible.ceiling - feasible.point.value) > enough:
+            return (
+                f"Rounding alone allows about {rounding:.0e} here. That grows where constraints "
+                "tie numbers of very different sizes. Standardise the columns, build such a "
+                "constraint into the variables, or raise tol."
             )
         return None

@@ -122,6 +122,14 @@ def test_a_laplacian_is_found_in_raw_units(unit):
     assert_proved(program(S * unit**2), by_clarabel(program(S)) + 4 * np.log(unit**2), 1e-7)
 
 
+def test_a_laplacian_by_constraints_is_told_that_its_units_stand_in_the_way():
+    model = gengm.conic.formulate(gengm.Problem.from_moments(S * 1e9))
+    laplacian = model.precision - 1 / 5
+    model.constraints += [cp.sum(laplacian, axis=0) == 0, cp.upper_tri(laplacian) <= 0]
+    with pytest.warns(gengm.ConvergenceWarning, match="Rounding alone .* Standardise"):
+        assert not model.solve().converged
+
+
 def test_a_formulation_whose_likelihood_is_scaled_keeps_its_zeros_and_limits():
     model = gengm.conic.formulate(gengm.Problem.from_moments(S))
     model.terms["log_det"] *= 1000
