@@ -234,14 +234,17 @@ def scenario(runs):
 
 def contrast(data, runs):
     """One response follows the difference of two predictors, which may be nearly collinear."""
-    tally, (n, p) = Counter(), data.X.shape
-    for rng in generators(runs, "contrast"):
-        truth = np.zeros((1, p), dtype=bool)
-        truth[0, pair := rng.choice(data.varying, 2, replace=False)] = True
-        difference = data.X[:, pair] @ [[1], [-1]]
-        y = difference / (difference.std() or 1) + 0.3 * rng.standard_normal((n, 1))
-        tally += judge(find(rng, data, y), truth)
-    yield rates(tally)
+    n, p = data.X.shape
+    for reach, spread in (len(data.varying), 0.3), (12, 0.3), (12, 0.01):
+        tally = Counter()
+        for rng in generators(runs, "contrast"):
+            first = rng.integers(len(data.varying) - reach + 1)
+            pair = rng.choice(data.varying[first : first + reach], 2, replace=False)
+            truth = np.isin(np.arange(p), pair)[None]
+            difference = data.X[:, pair] @ [[1], [-1]]
+            y = difference / (difference.std() or 1) + spread * rng.standard_normal((n, 1))
+            tally += judge(find(rng, data, y), truth)
+        yield f"two of {reach} adjacent predictors, in noise of {spread}: {rates(tally)}"
 
 
 def spectra(runs):

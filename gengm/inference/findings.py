@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -201,6 +202,14 @@ def _whiten(X: Predictors, Y: Responses, kinship: Kinship) -> Responses:
     return Y
 
 
+def _tangled_leads(loci: list[Locus]) -> list[int]:
+    """The leads that are candidates of another locus, and could do more than change places."""
+    places = Counter(j for locus in loci for j in locus.candidates)
+    leads = {locus.candidates[0] for locus in loci}
+    replaceable = [locus.candidates[0] for locus in loci if not leads.issuperset(locus.candidates)]
+    return [lead for lead in replaceable if places[lead] > 1]
+
+
 def _notes(
     study: Study, loci: list[Locus], responses: Responses, kinship: Kinship | None
 ) -> list[str]:
@@ -214,6 +223,11 @@ def _notes(
         notes.append(
             f"Over half of all predictors could stand for {listed(vague)}. "
             "So the data show an effect, but not where it lies."
+        )
+    if tangled := [study.predictors[j] for j in _tangled_leads(loci)]:
+        notes.append(
+            f"{listed(tangled)} could also stand for another locus. Other sets of such candidates "
+            "fit about as well, and the size and sign of each effect depend on the set."
         )
     if not responses.few:
         notes.append(

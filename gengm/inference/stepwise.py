@@ -159,7 +159,7 @@ def _with_best_pair(start: Scan, model: _Model, response: int) -> list[Term]:
     found = pairs.partners(scan, response, pool, pool)
     at = found.evidence.argmax()
     pair = [(int(pool[at]),), (int(found.best[at]),)]
-    return [] if set(pair) <= set(moving) else [*others, *pair]
+    return [] if set(pair) == set(moving) else [*others, *pair]
 
 
 def _cost(start: Scan, response: int, model: _Model) -> tuple[int, float]:
@@ -236,7 +236,10 @@ def _candidates(choice: _Choice, peaks: Array, more: Iterable[int]) -> list[int]
     alike = np.flatnonzero(scan.alike(term)[:, 0])
     highest = np.fmax.reduce(peaks[alike], initial=-np.inf)
     close = (rivals[alike] >= evidence - DROP) | (peaks[alike] >= highest - 1e-6).any(axis=1)
-    lead = max(term, key=rivals.__getitem__)
+    # A member that moves against its run's sum would give the effect the opposite sign.
+    members = scan.X.sums([(j,) for j in term])
+    goes_along = members.T @ members.sum(axis=1) >= 0
+    lead = max(np.array(term)[goes_along], key=rivals.__getitem__)
     return sorted(
         np.union1d([*term, *more], alike[close]).tolist(), key=lambda j: (j != lead, -rivals[j])
     )

@@ -239,6 +239,25 @@ def test_a_locus_that_could_lie_anywhere_is_said_to():
     assert "but not where it lies" not in str(discover(X, 2 * X[:, 7] + normal(2, 40)))
 
 
+@pytest.mark.parametrize("has_twin", [True, False])
+def test_loci_that_could_stand_for_each_other_are_said_to(has_twin):
+    X = normal(0, 200, 1) + 0.2 * normal(1, 200, 12)
+    if has_twin:  # Without it, the two can only change places.
+        X[:, 3] = X[:, 2] + 0.01 * normal(3, 200)
+    found = discover(X, X[:, 2] + X[:, 7] + 0.5 * normal(2, 200))
+    assert len(found) == 2
+    assert ("could also stand for another locus" in str(found)) == has_twin
+
+
+def test_the_lead_of_a_run_moves_with_it():
+    X = normal(0, 300, 1) + 0.7 * normal(1, 300, 8)
+    X[:, 3] = -1.2 * X[:, [0, 1, 2, 4, 5, 6, 7]].mean(axis=1) + 0.1 * normal(2, 300)
+    X /= X.std(axis=0)
+    found = discover(X, X.sum(axis=1) + 0.05 * normal(3, 300), structures.differences(8))
+    assert found.width[0] == 8
+    assert found.total_effect[0] > 0 < found.partial_correlation[0]
+
+
 def test_responses_that_cannot_be_tested_are_named():
     X = normal(0, 50, 4)
     Y = pd.DataFrame({"u": 2 * X[:, 0] + normal(2, 50), "flat": 1.0, "empty": np.nan})

@@ -33,6 +33,12 @@ def test_the_evidence_of_a_pair_is_that_of_its_regression():
     assert found.best.tolist() == (4 + ratios.argmax(axis=1)).tolist()
 
 
+def test_detours_on_the_way_to_a_close_pair_are_no_loci():
+    difference = spectra()[:, [20, 24]] @ [1, -1]
+    y = difference / difference.std() + 0.01 * np.random.default_rng(2).standard_normal(80)
+    assert sorted(discover(spectra(), y).predictor) == [20, 24]
+
+
 @pytest.mark.filterwarnings("ignore:Single rows")
 def test_two_wavelengths_that_cancel_each_other_bring_no_false_locus():
     X, false, held = spectra(), 0, 0
