@@ -27,6 +27,11 @@ def signs(A, level):
     return [cp.upper_tri(A) <= 0, level * cp.trace(A)]
 
 
+def one_sided(A, level):
+    edges = cp.upper_tri(A)
+    return [3 * level * cp.sum(cp.pos(edges)) + level * cp.sum(cp.neg(edges))]
+
+
 def two_copies(A, level):
     """Any split of an edge between the two is as good as any other."""
     K, M = (cp.Variable(A.shape, symmetric=True, name=name) for name in "KM")
@@ -41,12 +46,12 @@ def program_of(S, parts, level):
     return cp.Problem(cp.Minimize(cp.trace(S @ A) - cp.log_det(A) + cost), rules)
 
 
-@pytest.mark.parametrize("seed", range(300 if LONG else 12))
+@pytest.mark.parametrize("seed", range(375 if LONG else 15))
 def test_no_entry_is_decided_wrongly(seed):
     """Clarabel ends in the middle of the minimisers, so it is zero only where all of them are."""
     rng = np.random.default_rng(seed)
     S, level = correlations(rng.integers(3, 8), 30, seed), 10 ** rng.uniform(-1.5, -0.5)
-    program = program_of(S, [hidden, hubs, signs, two_copies][seed % 4], level)
+    program = program_of(S, [hidden, hubs, signs, two_copies, one_sided][seed % 5], level)
     by_clarabel(program, tol=1e-11)
     theirs = {variable.name(): variable.value for variable in program.variables()}
     solution = gengm.solve(program, tol=rng.choice([1e-2, 1e-5, 1e-10]))
@@ -59,7 +64,9 @@ def test_no_entry_is_decided_wrongly(seed):
         assert np.abs(value[support.parts[name].nonzero]).min(initial=1) > 1e-6
 
 
-@pytest.mark.parametrize(("parts", "name"), [(hidden, "K"), (hubs, "K"), (hubs, "V"), (signs, "A")])
+@pytest.mark.parametrize(
+    ("parts", "name"), [(hidden, "K"), (hubs, "K"), (hubs, "V"), (signs, "A"), (one_sided, "A")]
+)
 def test_nearly_all_entries_of_a_unique_part_are_decided(parts, name):
     solution = gengm.solve(program_of(correlations(12), parts, 0.1), tol=1e-10)
     support = gengm.prove_support(solution).parts[name]
