@@ -162,11 +162,19 @@ def _sign(program: cp.Problem) -> float:
 
 
 def _terms(cost: Any) -> list[Any]:
-    """The terms that add to ``cost``. Those of a maximised objective are negated."""
+    """The terms that add to ``cost``. A sign or a factor before a bracket goes to each of them."""
     atom = internals.describe(cost)
+    if atom.kind == "add":
+        return [term for arg in atom.args for term in _terms(arg)]
     if atom.kind == "negate":
         return [-term for term in _terms(atom.args[0])]
-    return list(internals.arguments(cost)) if atom.kind == "add" else [cost]
+    if internals.operator(cost) in ("*", "@", "/") and not any(arg.ndim for arg in atom.args):
+        left, right = atom.args
+        if right.is_constant():
+            return [internals.rebuilt(cost, [term, right]) for term in _terms(left)]
+        if left.is_constant() and internals.operator(cost) != "/":
+            return [internals.rebuilt(cost, [left, term]) for term in _terms(right)]
+    return [cost]
 
 
 def _status(solution: Result) -> str:

@@ -118,6 +118,10 @@ class Search:
     ruler: Ruler
     values: Values
     warm: WarmStart = field(default_factory=WarmStart)
+    unit_of_diagonal: float = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.unit_of_diagonal = self.family.unit_of_diagonal(self.values)
 
     def factors(self, tol: float) -> tuple[Factors, float]:
         """Those whose optimum came nearest, and its distance. An excess below ``tol`` ends it."""
@@ -280,16 +284,10 @@ class Search:
 
     def _position(self, k: int, factor: float) -> float:
         if self.family.knobs[k].kind == "diagonal":
-            return factor / self._unit_of_diagonal()
+            return factor / self.unit_of_diagonal
         return float(np.log(factor)) if factor > 1 else factor - 1
 
     def _factor(self, k: int, position: float) -> float:
         if self.family.knobs[k].kind == "diagonal":
-            return float(position * self._unit_of_diagonal())
+            return float(position * self.unit_of_diagonal)
         return float(np.exp(position) if position > 0 else position + 1)
-
-    def _unit_of_diagonal(self) -> float:
-        """A cost on the trace adds to the variances, so those are its unit."""
-        if self.family.has_lam or not self.ruler.roots:
-            return 1.0
-        return float(1 / np.mean(self.ruler.roots[0].diagonal() ** 2))

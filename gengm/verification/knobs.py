@@ -11,7 +11,7 @@ from scipy import sparse
 from gengm._support.types import Array
 from gengm.certificate.written import in_sentence
 from gengm.compiled.compilation import Frozen, Joint, own_pieces, problems_of
-from gengm.compiled.model import Cache
+from gengm.compiled.model import Cache, Values
 from gengm.compiled.piece import MOMENTS, Piece, Source, Unknown
 from gengm.data.moments import Data
 from gengm.numerics.cones import Cones
@@ -88,6 +88,17 @@ class Family:
         """Each group's number of rows, or none if only moments were given."""
         counts = [round(one.rows.n) for one in self.problems if one.rows.moments is None]
         return counts if len(counts) == len(self.problems) else []
+
+    def unit_of_diagonal(self, optimum: Values) -> float:
+        """A cost on the trace adds to the weighted variances, so those are its unit."""
+        blocks = [block for piece in self.pieces for block in piece.likelihoods]
+        keys = {block.A.key for block in blocks}
+        keys |= {key for key in optimum if isinstance(key, tuple) and key[0] == "A"}
+        diagonals = [value.diagonal().real for key, value in optimum.items() if key in keys]
+        if self.has_lam or not diagonals:
+            return 1.0
+        weight = max((block.weight for block in blocks), default=1.0)
+        return float(weight / np.concatenate(diagonals).mean())
 
     def at_same_mean(self, factors: Factors) -> Factors:
         """``factors``, with those of the groups scaled to keep the mean of their weights."""

@@ -67,4 +67,5 @@ def solve_untouched(model: Formulation | Plain, solver: str, seconds: float) -> 
     values = keyed([(value(group.precision), value(group.direct_links)) for group in groups])
     for variable in internals.variables(parts):
         values[variable] = values[variable.name()] = value(variable)
+    objective = np.inf if np.isnan(objective) else objective  # The point is outside a domain.
     return Untouched(values, objective, max(misses, default=0.0), perf_counter() - started)

@@ -68,6 +68,30 @@ def test_a_term_of_a_plain_program_is_named_by_its_place():
     assert verdict.slips == ("term 3 of the objective (counting from 0) is divided by 2",)
 
 
+def plain_lasso(S, lam, objective):
+    K = cp.Variable(S.shape, symmetric=True, name="K")
+    edges = 2 * cp.norm1(cp.upper_tri(K))
+    return cp.Problem(objective(cp.trace(S @ K) - cp.log_det(K) + lam * edges))
+
+
+@pytest.mark.parametrize(
+    "objective", [lambda cost: cp.Minimize(cost / 2), lambda cost: cp.Maximize(50 * -cost)]
+)
+def test_a_factor_before_the_whole_objective_hides_no_term(objective):
+    theirs = gengm.solve(gengm.Problem.from_moments(correlations(), lam=0.05), tol=1e-12).precision
+    verdict = gengm.verify(plain_lasso(correlations(), 0.1, objective), theirs)
+    assert verdict.slips == ("term 2 of the objective (counting from 0) is divided by 2",)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_a_penalised_diagonal_is_found_in_the_units_of_a_plain_program(unit):
+    S, lam = unit * correlations(), 0.1 * unit
+    slipped = gengm.Problem.from_moments(S, lam=lam, precision_penalty=L1(diagonal=True))
+    theirs = gengm.solve(slipped, tol=1e-12).precision
+    verdict = gengm.verify(plain_lasso(S, lam, cp.Minimize), theirs)
+    assert verdict.factors["diagonal"] == pytest.approx(lam, rel=0.01)
+
+
 def test_a_penalty_that_leaves_nothing_could_have_any_large_factor():
     theirs = gengm.solve(small.problem(mu=0.3 * 30), tol=1e-10)
     (slip,) = gengm.verify(small.problem(), theirs.precision, theirs.direct_links).slips
