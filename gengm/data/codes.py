@@ -20,7 +20,7 @@ def far_values(Y: Array) -> dict[float, list[int]]:
     for sign in 1, -1:
         ends = np.fmin.reduce(sign * Y, initial=np.inf)
         for k in np.flatnonzero(np.count_nonzero(sign * ends == Y, axis=0) > 1):
-            for value in _far_below(sign * Y[:, k]):
+            for value in _far_below(sign * Y[:, k], sign):
                 found.setdefault(sign * value + 0.0, []).append(int(k))
     return found
 
@@ -41,8 +41,16 @@ def warn_of_codes(Y: Array, names: Names, stacklevel: int) -> None:
         )
 
 
-def _far_below(values: Array) -> list[float]:
-    """The few lowest values, if they repeat and lie far below the others."""
+def is_typical(code: float) -> bool:
+    """Whether people often write this number for a missing value."""
+    return code < 0 or set(f"{code:g}") == {"9"}
+
+
+def _far_below(values: Array, sign: int) -> list[float]:
+    """The few lowest values, if they repeat and lie far below the others.
+
+    The ``values`` are a column's times ``sign``.
+    """
     levels, counts = np.unique(values[~np.isnan(values)], return_counts=True)
     for k in range(1, min(MOST_CODES, len(levels) - 2) + 1):
         others = values[values >= levels[k]]
@@ -51,6 +59,11 @@ def _far_below(values: Array) -> list[float]:
         gap = levels[k] - levels[k - 1]
         is_far = gap >= min(FAR * others.std(), np.ptp(others))
         # Counts and long tails have wide steps among their other values too.
-        if is_far and gap > 2 * np.diff(levels[k:]).max():
+        step = np.diff(levels[k:]).max()
+        if is_far and gap > 2 * step:
+            return list(levels[:k])
+        # A rating scale skips no answer, and unlike a count it ends on a common one.
+        ends_a_scale = step == 1 and counts[k] >= FEWEST_OTHERS and not (levels % 1).any()
+        if ends_a_scale and gap > (1 if is_typical(sign * levels[0]) else 2):
             return list(levels[:k])
     return []

@@ -8,7 +8,7 @@ from scipy import stats
 
 from gengm._support.errors import Refusal
 from gengm._support.types import Array
-from gengm.data.codes import far_values
+from gengm.data.codes import far_values, is_typical
 from gengm.data.covariates import Covariates, unit_columns
 from gengm.data.labels import Names, quote
 from gengm.numerics.linalg import cholesky, eigen, scales
@@ -49,8 +49,7 @@ def ask_about_codes(values: Array, names: Names, kind: str) -> None:
     """
     for code, columns in far_values(values).items():
         times = np.sum(values[:, columns] == code)
-        is_typical = code < 0 or set(f"{code:g}") == {"9"}
-        is_suspect = code < 0 if kind == "composition" else is_typical or times >= _OFTEN
+        is_suspect = code < 0 if kind == "composition" else is_typical(code) or times >= _OFTEN
         if_real = AS_THEY_ARE if kind == "continuous" else "recode it to lie next to them"
         if is_suspect and 2 * len(columns) > (values == code).any(axis=0).sum():
             raise Refusal(

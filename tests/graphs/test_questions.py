@@ -49,6 +49,14 @@ def test_a_far_value_that_repeats_is_asked_about(codes):
     assert set(path(9)) <= set(graphs.PartialCorrelations().fit(X.replace(codes, np.nan)).edges_)
 
 
+@pytest.mark.parametrize(("answers", "code"), [(6, 9), (7, 9), (5, 8), (5, -1)])
+def test_a_code_just_off_a_rating_scale_is_asked_about(answers, code):
+    rng = np.random.default_rng(1)
+    X = rng.integers(1, answers + 1, (400, 9))
+    assert Observations.of(X).kind == "continuous"
+    asked(np.where(rng.random(X.shape) < 0.01, code, X), f"--missing={code}")
+
+
 def test_a_code_among_counts_is_not_taken_for_a_logarithm():
     with pytest.raises(ValueError, match="value -999 stands"):
         Observations.of(np.where(np.arange(200)[:, None] < 3, -999, READS), kind="composition")
