@@ -42,7 +42,8 @@ def usable(reader: Reader, X: pd.DataFrame, nodes: list[str], path: Path) -> pd.
         column = gaps.any().idxmax()
         raise Refusal(
             f"{path} has no value in column {column!r}, {X.index.name or 'row'} "
-            f"{gaps[column].idxmax()}. Fill in what is missing, or add --drop-incomplete."
+            f"{gaps[column].idxmax()}. Fill that in or delete the row. --drop-incomplete would "
+            "also drop the rows that lack only a node's value, which the graph can use."
         )
     return X
 

@@ -15,12 +15,13 @@ from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
 from gengm.files.graph_report import Section, graph_report
 from gengm.files.output import as_csv, as_pictures
-from gengm.graphs.centrality import with_intervals
+from gengm.graphs.centrality import node_table
 from gengm.graphs.stability import Stability
-from gengm.plots.lags import lags
+from gengm.plots.style import LITERAL, short
 
 MOST_WITH_INTERVALS = 1000  # Beyond so many joined columns, intervals come only if asked for.
 MOST_SHOWN, NEAREST_SHOWN = 10, 5
+UNITS = {"days": 86400, "hours": 3600, "minutes": 60, "seconds": 1}
 OF_EDGES = (
     "An edge joins two columns that stay related when all the others are held fixed. Wider edges "
     "are stronger. A missing edge is not shown to be zero: it may be too weak to find."
@@ -134,6 +135,18 @@ def add_picture(
     results.sections.append(Section(heading, text, picture=svg))
 
 
+def add_graph(results: Results, model: Any, by: str | None, **looks: Any) -> None:
+    """The picture of ``model``. Labels such as 1 and 2 need the name of their column, ``by``."""
+
+    def draw() -> Axes:
+        ax = plots.graph(model, **looks)
+        if by is not None:
+            ax.set_title(f"By {short(by)}", **LITERAL)
+        return ax
+
+    add_picture(results, draw, "The graph")
+
+
 def add_edges(
     results: Results, model: Any, intervals: float | None, stability: Stability | None
 ) -> None:
@@ -145,6 +158,8 @@ def add_edges(
     text = "Each weight is a partial correlation."
     if "lower" in shown:
         text += f" Its {100 * (intervals or 0.95):g}% interval allows for its having been chosen."
+    if "lower" in shown and "lower" not in edges:
+        text += " With --intervals 0.95, edges.csv has the intervals too."
     if "shared" in shown:
         text += " An edge is shared if every group has it, with one sign."
     if "q_value" in shown:
@@ -164,13 +179,7 @@ def add_edges(
 
 def add_nodes(results: Results, model: Any, stability: Stability | None) -> None:
     """Each node's centrality, in each group if there are any."""
-    tables = []
-    for label, graph in getattr(model, "graphs_", {None: model}).items():
-        table = graph.centrality()
-        if stability is not None:
-            table = with_intervals(table, stability.errors[label])
-        table = table.sort_values("strength", ascending=False, kind="stable").reset_index()
-        tables.append(table if label is None else table.assign(group=label))
+    table = node_table(model, None if stability is None else stability.errors)
     text = (
         "Strength sums the sizes of a node's edges, and expected influence sums them with their "
         "signs. Predictability is the share of its variance that its neighbours explain."
@@ -180,7 +189,7 @@ def add_nodes(results: Results, model: Any, stability: Stability | None) -> None
             " The 95% intervals show how these vary between samples. They do not count edges that "
             "are too weak to be found."
         )
-    results.save("centrality.csv", table := pd.concat(tables))
+    results.save("centrality.csv", table)
     results.sections.append(Section("Nodes", text, table=table, file="centrality.csv"))
 
 
@@ -197,6 +206,14 @@ def add_search(results: Results, model: Any) -> None:
         results.save("loadings.csv", pd.DataFrame({"column": model.nodes_} | hidden))
 
 
+def _in_words(step: float | pd.Timedelta) -> str:
+    if not isinstance(step, pd.Timedelta):
+        return f"{step:g}"
+    seconds = step.total_seconds()
+    unit = next((name for name, size in UNITS.items() if seconds >= 2 * size), "seconds")
+    return f"{seconds / UNITS[unit]:.3g} {unit}"
+
+
 def add_diary(results: Results, model: Any, intervals: float | None, colours: Any) -> None:
     """The three graphs of a `TemporalGraph`."""
     is_own = model.lagged_["source"] == model.lagged_["target"]
@@ -208,10 +225,14 @@ def add_diary(results: Results, model: Any, intervals: float | None, colours: An
     results.say(f"Each graph passes a false discovery rate of {model.fdr:g}.")
     results.assume(
         f"Complete rows that follow another: {model.n_lags_}. No lag crosses a gap or a subject.",
+        f"One step of time is {_in_words(model.step_)}. Any other pause is a gap.",
         "Means and straight trends were taken out. All subjects are taken to have the same lags.",
     )
-    text = "Blue is a positive slope and orange a negative one. Wider arrows are stronger."
-    draw = partial(lags, model.lagged_, model.nodes_)
+    text = (
+        "Blue is a positive slope and orange a negative one. Wider arrows are stronger. The number "
+        "after ↻ is a column's slope on itself."
+    )
+    draw = partial(plots.lags, model)
     add_picture(results, draw, "The graph across time", "lagged", text)
     text = (
         "The first column at one time predicts the second at the next, given all the others. The "

@@ -71,7 +71,7 @@ class Sheet:
     def find(self, wanted: Sequence[str]) -> list[int]:
         """The position of each ``wanted`` name, which must stand in the header exactly once."""
         counts, position = Counter(self.names), {name: j for j, name in enumerate(self.names)}
-        if absent := [name for name in wanted if name not in counts]:
+        if absent := [name for name in dict.fromkeys(wanted) if name not in counts]:
             close = difflib.get_close_matches(absent[0], counts.keys() - set(wanted), n=1)
             hint = f"Its header, line {self.lines[0]}, has {listed(self.names)}."
             hint = f"Did you mean {close[0]!r}?" if close else hint

@@ -124,9 +124,10 @@ def require_no_counter(sheet: Sheet, j: int) -> None:
     ordered = (np.diff(values) > 0).all() or np.ptp(values) == len(cells) - 1
     if padded or (len(set(cells)) == len(cells) and (ordered or stands_out)):
         name, keep = sheet.names[j], "--row-labels" if j else "--no-row-labels"
+        drop = f"--ignore {name!r}" if j else f"--row-labels or --ignore {name!r}"
         raise Refusal(
             f"Column {name!r} of {sheet.path} ({cells[0]}, {cells[1]}, ...) may only "
-            f"number the rows. If so add --ignore {name!r}; if it is a variable, add {keep}."
+            f"number the rows. If so add {drop}; if it is a variable, add {keep}."
         )
 
 

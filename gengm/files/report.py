@@ -17,7 +17,7 @@ from gengm import plots, structures
 from gengm._support.checks import check_between
 from gengm._support.errors import Refusal
 from gengm._support.filters import filtered
-from gengm.data.labels import align_columns, as_frame, check_rows, is_frame, row_labels
+from gengm.data.labels import align_columns, as_frame, check_rows, is_frame, listed, row_labels
 from gengm.estimators.base import GenGMBase
 from gengm.estimators.observations import as_responses
 from gengm.files.model import describe
@@ -25,6 +25,7 @@ from gengm.files.output import as_pictures
 from gengm.files.pages import page
 from gengm.inference.findings import with_evidence
 from gengm.inference.listing import KINDS
+from gengm.inference.tails import far_from_gaussian
 from gengm.plots.estimate import Estimate, as_estimate
 from gengm.plots.genome import evidence
 
@@ -74,7 +75,7 @@ def write_report(
     """
     saved, estimate = describe(model, structure), as_estimate(model)
     check_between(level, "level", 0, 1)
-    X, Y = _named(model, saved, X, Y, groups)
+    X, Y, residuals = _named(model, saved, X, Y, groups)
     found, lods, cautions = None, None, []
     with filtered() as heard:
         try:
@@ -82,7 +83,8 @@ def write_report(
             found, lods = with_evidence(X, Y, *arguments, groups, kinship)
         except Refusal as refusal:
             cautions.append(str(refusal))
-    for caution in (cautions := cautions + heard):
+    cautions += [*heard, *_of_skew(residuals)]
+    for caution in cautions:
         warnings.warn(caution, stacklevel=2)
     links, errors = model.links(), held_out_errors(model)
     linked = links.predictor.nunique()
@@ -136,18 +138,36 @@ def held_out_errors(model: GenGMBase) -> pd.DataFrame | None:
     )
 
 
-def _named(model: GenGMBase, saved: dict[str, Any], X: Any, Y: Any, groups: Any) -> tuple[Any, Any]:
-    """The tables in the model's order, and under the names that the page uses."""
+def _named(
+    model: GenGMBase, saved: dict[str, Any], X: Any, Y: Any, groups: Any
+) -> tuple[Any, pd.DataFrame, pd.DataFrame]:
+    """The tables and the residuals in the model's order, and under the names that the page uses."""
     check_rows(X=X, Y=Y, groups=groups)
     attrs = getattr(X, "attrs", {})
     X, Y = align_columns(X, "X", model.coding_.names), align_columns(Y, "Y", model.response_names_)
     model.log_likelihood(X, Y)  # It refuses tables that do not suit the model.
+    predicted = model.predict(X)
     if model.coding_.names is None or not is_frame(X):
         X = pd.DataFrame(as_frame(X).to_dict(as_series=False) if is_frame(X) else X)
         X = X.set_axis(saved["columns"], axis=1)
     if attrs:
         X.attrs = attrs
-    return X, pd.DataFrame(as_responses(Y), row_labels(X), saved["responses"])
+    Y = pd.DataFrame(as_responses(Y), row_labels(X), saved["responses"])
+    return X, Y, Y - np.reshape(predicted, Y.shape)
+
+
+def _of_skew(residuals: pd.DataFrame) -> Iterator[str]:
+    skewed = [
+        name
+        for name, left in residuals.items()
+        if abs(left.skew()) > 1
+        and far_from_gaussian((left.dropna() / left.std()).to_numpy()[:, None])
+    ]
+    if skewed:
+        yield (
+            f"The residuals of {listed(skewed)} are strongly skewed, which can hide links and "
+            "misplace intervals. Look for outliers, or try a transform such as the logarithm."
+        )
 
 
 def _findings(found: pd.DataFrame, estimate: Estimate) -> list[list[dict[str, Any]]]:

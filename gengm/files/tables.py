@@ -66,11 +66,11 @@ def read_observations(
         "Mend it, or use --ignore, --missing or, for the first column, --row-labels. Categories "
         "may be --covariates or --groups, and gengm graph compares them with --by."
     )
+    if not others:
+        advice = "Mend it, or use --missing."
     if _has_map_rows(sheet):
-        advice += " If this is a cross in R/qtl's format, gengm fit reads it with --cross."
-    frame = as_table(
-        sheet, 1, columns, categories, text, advice if others else "Mend it, or use --missing."
-    )
+        advice += " If this is a cross in R/qtl's format, fit and predict read it with --cross."
+    frame = as_table(sheet, 1, columns, categories, text, advice)
     if labels:
         frame.index = pd.Index(sheet.column(labels[-1]), name=names[labels[-1]])
     if matrices:  # The gaps of a matrix and its rows of means are in order.

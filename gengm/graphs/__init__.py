@@ -15,7 +15,7 @@ from gengm.graphs.goodness import GraphTest, direct_links_test, goodness_of_fit,
 from gengm.graphs.likelihood import GraphFit, fit_graph
 from gengm.graphs.posterior.estimator import BayesianGraph, log_marginal_likelihood
 from gengm.graphs.serial import SerialCorrelationWarning
-from gengm.graphs.stability import edge_stability
+from gengm.graphs.stability import edge_stability, node_stability
 from gengm.graphs.temporal.estimator import TemporalGraph
 from gengm.inference.influence import DecisiveRowWarning
 from gengm.inference.support import SupportTest, support_test
@@ -50,5 +50,6 @@ __all__ = [
     "graphical_lasso_path",
     "log_marginal_likelihood",
     "neighbourhood_test",
+    "node_stability",
     "support_test",
 ]

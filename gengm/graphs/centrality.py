@@ -36,7 +36,22 @@ def centrality(
     )
 
 
-def with_intervals(table: pd.DataFrame, errors: Array) -> pd.DataFrame:
+def node_table(model: Any, errors: dict[Any, Array] | None = None) -> pd.DataFrame:
+    """A fitted ``model``'s nodes, the strongest first, in each ``group`` if it has any.
+
+    With each group's standard ``errors``, the measures get intervals.
+    """
+    tables = []
+    for label, graph in getattr(model, "graphs_", {None: model}).items():
+        table = graph.centrality()
+        if errors is not None:
+            table = _with_intervals(table, errors[label])
+        table = table.sort_values("strength", ascending=False, kind="stable").reset_index()
+        tables.append(table if label is None else table.assign(group=label))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _with_intervals(table: pd.DataFrame, errors: Array) -> pd.DataFrame:
     """A table of `centrality` with the ends of each 95% interval, from its standard ``errors``."""
     columns = {}
     for (name, limits), margin in zip(RANGES.items(), special.ndtri(0.975) * errors.T, strict=True):

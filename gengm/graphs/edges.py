@@ -99,9 +99,11 @@ def _names_of(result: Any) -> Names:
 def as_adjacency(edges: Any, names: Names, p: int) -> Mask:
     """The symmetric (p, p) mask of a graph.
 
-    ``edges`` holds pairs of columns, or is a NetworkX graph, a data frame whose first two
-    columns are the pairs, or a (p, p) matrix of zeros and ones.
+    ``edges`` holds pairs of columns, or is a fitted estimator, a NetworkX graph, a data frame whose
+    first two columns are the pairs, or a (p, p) matrix of zeros and ones.
     """
+    if not is_frame(edges) and hasattr(edges, "edges_"):
+        edges = edges.to_networkx()
     if hasattr(edges, "edges") and not is_frame(edges):
         edges = edges.edges()
     elif _is_adjacency(edges, p):

@@ -121,6 +121,7 @@ def fit_graph(X: Any, edges: Any, *, tol: float = 1e-6, **data: Any) -> GraphFit
     ----------
     X : array or data frame, (n, p)
     edges : pairs of names or positions, an edge table, a NetworkX graph or a (p, p) 0/1 array
+        A fitted estimator stands for its edges.
     tol : float
         The gap to prove.
     **data

@@ -1,4 +1,4 @@
-"""How often each edge is found again on half of the rows."""
+"""How a graph's edges and nodes vary between halves of the rows."""
 
 from collections import Counter
 from dataclasses import replace
@@ -19,6 +19,7 @@ from gengm._support.types import Array, Indices
 from gengm.data.covariates import Covariates
 from gengm.data.labels import labels
 from gengm.graphs.account import group_samples, of_table, varies
+from gengm.graphs.centrality import node_table
 from gengm.graphs.edges import edge_table, edges_of, final_step
 from gengm.graphs.observations import Observations
 from gengm.graphs.sample import FEWEST_SUBJECTS
@@ -85,6 +86,42 @@ def edge_stability(
         "n_jobs": n_jobs,
     }
     return on_halves(estimator, X, covariates, by, groups, kind, **options).edges
+
+
+def node_stability(
+    model: Any,
+    X: Any,
+    *,
+    covariates: Any = None,
+    by: Any = None,
+    groups: Any = None,
+    n_subsamples: int = 100,
+    random_state: Any = 0,
+    n_jobs: int | None = None,
+) -> pd.DataFrame:
+    """Each node's strength, expected influence and predictability, with 95% intervals.
+
+    A copy of ``model``, which is any estimator of `gengm.graphs`, is fitted to all rows and to
+    random halves of them. The arguments are those of `edge_stability`.
+
+    Returns
+    -------
+    DataFrame
+        A row for each ``node``, the strongest first, and with ``by`` for each ``group``. The ends
+        of an interval are in columns such as ``strength_lower`` and ``strength_upper``.
+    """
+    given = {"covariates": covariates, "groups": groups}
+    if has_fit_parameter(model, "by"):
+        given["by"] = by
+    elif by is not None:
+        raise Refusal(f"{type(model).__name__} takes no by. Use JointGraphicalLasso.")
+    options: dict[str, Any] = {
+        "n_subsamples": n_subsamples,
+        "random_state": random_state,
+        "n_jobs": n_jobs,
+    }
+    halves = on_halves(model, X, with_centrality=True, **given, **options)
+    return node_table(clone(model).fit(X, **given), halves.errors)
 
 
 def on_halves(

@@ -5,6 +5,7 @@ from gengm.plots.dependence import network, residual_correlations
 from gengm.plots.genome import findings, genetic_map
 from gengm.plots.graph import graph
 from gengm.plots.held_out import predictions
+from gengm.plots.lags import lags
 from gengm.plots.links import coefficients, direct_links, strongest_links
 from gengm.plots.solves import convergence, path
 from gengm.plots.tuning import selection
@@ -17,6 +18,7 @@ __all__ = [
     "findings",
     "genetic_map",
     "graph",
+    "lags",
     "network",
     "path",
     "predictions",

@@ -84,7 +84,7 @@ def graph(
     if (found := networks_of(result)) is None:
         raise Refusal(
             f"This plot draws a graph or a fitted precision_, not a {type(result).__name__}. For "
-            "direct links, use plots.network."
+            "direct links, use plots.network, and for a diary's lags, plots.lags."
         )
     network = nx.compose_all(found.values()) if isinstance(found, dict) else found
     if (p := len(network)) > MOST_NODES:

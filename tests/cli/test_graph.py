@@ -51,7 +51,7 @@ def test_cells_may_be_missing_but_not_a_group(run, table):
         edges = pd.read_csv("edges.csv")
         assert {"ab", "bc"} <= set(edges["source"] + edges["target"])
     refusal = run("graph gaps.csv --ignore kind --by b")
-    assert (refusal.code, "column 'b', row 6. Fill in" in refusal.err) == (2, True)
+    assert (refusal.code, "column 'b', row 6. Fill that in" in refusal.err) == (2, True)
 
 
 def test_groups_come_from_a_file(run, table):

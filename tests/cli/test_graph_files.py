@@ -134,5 +134,8 @@ def test_the_report_of_a_diary_has_its_three_graphs(run, refusal):
     tables = model.lagged_, model.within_.edge_table(), model.between_.edge_table()
     for name, right in zip(["lagged", "edges", "between"], tables, strict=True):
         assert pd.read_csv(f"{name}.csv")["weight"].tolist() == pytest.approx(list(right["weight"]))
-    assert ">x7</text>" in Path("lagged.svg").read_text("utf-8")
+    own = model.lagged_.query("source == target == 'x7'").weight.item()
+    for text in "x7", f"↻ {own:.2f}":
+        assert f">{text}</text>" in Path("lagged.svg").read_text("utf-8")
+    assert "One step of time is 1." in Path("report.html").read_text("utf-8")
     assert "takes no --method" in refusal("graph diary.csv --time day --method glasso")

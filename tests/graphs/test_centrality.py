@@ -5,6 +5,7 @@ import math
 from itertools import combinations, pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from gengm import graphs
@@ -55,3 +56,21 @@ def test_halves_vary_as_much_as_whole_samples():
     options = {"n_subsamples": 40, "random_state": 0, "n_jobs": 1, "with_centrality": True}
     errors = on_halves(Chain(), X[0], **options).errors[None]
     assert errors.mean(axis=0) == pytest.approx(between.mean(axis=0), rel=0.3)
+
+
+def test_the_nodes_of_each_group_get_intervals_about_their_estimates():
+    X, by = draw(400, 4, path(4)), np.repeat(["a", "b"], 200)
+    model = graphs.JointGraphicalLasso(0.1, 0.05)
+    table = graphs.node_stability(model, X, by=by, n_subsamples=6).set_index(["group", "node"])
+    whole = model.fit(X, by).graphs_["b"].centrality()
+    assert table.strength["b"].sort_index().tolist() == pytest.approx(list(whole.strength))
+    assert table.eval("strength_lower < strength < strength_upper").all()
+    with pytest.raises(ValueError, match="takes no by"):
+        graphs.node_stability(graphs.PartialCorrelations(), X, by=by)
+
+
+def test_a_fitted_estimator_stands_for_its_edges():
+    X = pd.DataFrame(draw(300, 4, path(4)), columns=list("abcd"))
+    model = graphs.PartialCorrelations().fit(X)
+    stated = graphs.fit_graph(X, list(pairwise("abcd")))
+    assert graphs.fit_graph(X[list("cadb")], model).cfi == pytest.approx(stated.cfi)

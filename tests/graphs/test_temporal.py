@@ -55,6 +55,14 @@ def test_order_units_and_dates_change_nothing():
         pd.testing.assert_frame_equal(fit(other).lagged_, fit(X).lagged_, rtol=1e-5)
 
 
+def test_the_step_is_in_the_unit_of_the_times():
+    X = table(10, 30, 0.2)
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(3 * X.day, "h")
+    for day in dates, dates.astype(str), dates.dt.tz_localize("UTC"):
+        assert fit(X.assign(day=day)).step_ == pd.Timedelta(hours=3)
+    assert fit(X.assign(day=5 * X.day)).step_ == 5
+
+
 @pytest.mark.parametrize(("rows", "is_own"), [(30, True), (10, False)])
 def test_straight_trends_change_no_lag(rows, is_own):
     X = table(60, rows)
@@ -91,7 +99,7 @@ def test_too_few_subjects_have_no_graph_between_them():
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda X: X.assign(day=X.day // 2), "have the same time"),
+        (lambda X: X.assign(day=X.day // 2), "Rows 0 and 1 .* the same time, 0. Delete one"),
         (lambda X: X.assign(day=np.random.default_rng(0).random(len(X))), "not evenly spaced"),
         (lambda X: X.assign(day="day " + X.day.astype(str)), "neither a number nor a date"),
         (lambda X: X.assign(day=X.day.where(X.day > 0)), "has no time"),

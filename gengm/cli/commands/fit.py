@@ -168,7 +168,6 @@ def fit(
             _require_folds(len(X), labels, folds)
             model = GenGMCV(cv=folds, one_se=one_se, random_state=seed, **grids, **settings)
             model.fit(X, Y, groups=labels)
-    _note_skew(reader, Y - model.predict(X))
 
     with output.staged(out, written, overwrite) as aside:
         if proof:
@@ -226,23 +225,6 @@ def _require_folds(rows: int, groups: Any, folds: int) -> None:
         )
 
 
-def _note_skew(reader: "Reader", residuals: "pd.DataFrame") -> None:
-    from gengm.data.labels import listed
-    from gengm.inference.tails import far_from_gaussian
-
-    skewed = [
-        name
-        for name, left in residuals.items()
-        if abs(left.skew()) > 1
-        and far_from_gaussian((left.dropna() / left.std()).to_numpy()[:, None])
-    ]
-    if skewed:
-        reader.note(
-            f"The residuals of {listed(skewed)} are strongly skewed, which can hide links and "
-            "misplace intervals. Look for outliers, or try a transform such as the logarithm."
-        )
-
-
 @contextmanager
 def _as_notes(reader: "Reader") -> Iterator[None]:
     with warnings.catch_warnings(record=True) as caught:
@@ -284,7 +266,8 @@ def _of_findings(found: "pd.DataFrame | None", level: float) -> Iterator[str]:
         if row.kind != "shared":
             size = f"{KINDS[row.kind]}, partial correlation {row.partial_correlation:.2f}, {size}"
         others = [name for name in row.affects if name != row.response]
-        also = f"; the locus also moves {listed(others)}" if others else ""
+        moves = "also moves" if row.response in row.affects else "moves only"
+        also = f"; the locus {moves} {listed(others)}" if others else ""
         yield f"  {row.response}: {row.predictor}{place}{run}, {size}, p = {row.p_value:.2g}{also}"
     if len(found) > MOST_PRINTED:
         yield f"  and {len(found) - MOST_PRINTED} more."

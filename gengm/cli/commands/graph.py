@@ -1,7 +1,6 @@
 """``gengm graph``."""
 
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -125,7 +124,7 @@ def graph(
     lagged and the between-subject edges. --test exits with 1 if it finds that an edge is missing;
     it is valid only for a graph that was not chosen on the same rows.
     """
-    from gengm import graphs, plots
+    from gengm import graphs
     from gengm.cli import graph_data, graph_goodness, graph_results
     from gengm.files.edges import read_edges
     from gengm.files.output import require_free, write_all
@@ -239,8 +238,7 @@ def graph(
         results.assume(*graph_data.describe(X, nodes, first.kind_, subjects))
         results.assumed += graph_data.adjustments(adjusted, nonparanormal)
     graph_results.add_search(results, model)
-    draw = partial(plots.graph, model, groups=colours, differences=differences)
-    graph_results.add_picture(results, draw, "The graph")
+    graph_results.add_graph(results, model, by, groups=colours, differences=differences)
     graph_results.add_edges(results, model, intervals, halves)
     graph_results.add_nodes(results, model, halves)
     write_all(out, results.with_report(data.name, reader.notes), overwrite)

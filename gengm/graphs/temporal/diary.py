@@ -1,5 +1,6 @@
 """Which row of a table follows which."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,29 +22,30 @@ _NUMBER_THEM = "number the measurements and skip a number at each night, as 100Â
 class Diary:
     """The complete rows ``values`` (n, p), sorted by ``subjects`` and then by their ``ticks``.
 
-    A row follows the one above it if both have one subject, and their ticks differ by 1.
+    A row follows the one above it if both have one subject, and their ticks differ by 1. That is
+    one ``step`` of time.
     """
 
     values: Array
     subjects: Indices
     ticks: Indices
     names: Names
+    step: float | pd.Timedelta
 
     @classmethod
     def of(cls, data: Observations) -> "Diary":
         """That of a table whose ``by`` holds each row's time. With none, the rows are in order."""
         n = len(data.values)
         subjects = np.zeros(n, np.intp) if data.subjects is None else data.subjects
-        if data.by is None:
-            times = pd.Series(subjects).groupby(subjects).cumcount().to_numpy(float)
-        else:
-            times = _as_numbers(data.by)
+        given = pd.Series(subjects).groupby(subjects).cumcount() if data.by is None else data.by
+        times, unit = _as_numbers(np.asarray(given))
+        _require_distinct(times, subjects, given)
         order = np.lexsort([times, subjects])
-        ticks = _ticks(times[order], subjects[order], order)
+        ticks, step = _ticks(times[order], subjects[order])
         is_complete = ~np.isnan(data.values[order]).any(axis=1)
         kept = order[is_complete]
         numbers = np.unique(subjects[kept], return_inverse=True)[1]
-        return cls(data.values[kept], numbers, ticks[is_complete], data.names)
+        return cls(data.values[kept], numbers, ticks[is_complete], data.names, step * unit)
 
     def following(self) -> Indices:
         """The rows that follow another."""
@@ -61,28 +63,38 @@ class Diary:
         return counts[:, :longest]
 
 
-def _as_numbers(times: Any) -> Array:
-    try:
-        return pd.to_numeric(times).astype(float)
-    except (ValueError, TypeError):
-        dates = pd.to_datetime(times, format="ISO8601", utc=True, errors="coerce")
+def _as_numbers(times: Any) -> tuple[Array, float | pd.Timedelta]:
+    """The ``times`` as multiples of a unit, and that unit."""
+    if times.dtype.kind != "M":  # NumPy's dates would pass for numbers.
+        with suppress(ValueError, TypeError):
+            return pd.to_numeric(times).astype(float), 1.0
+    dates = pd.to_datetime(times, format="ISO8601", utc=True, errors="coerce")
     if dates.hasnans:
         raise Refusal(
             f"The time {times[dates.isna().argmax()]!r} is neither a number nor a date such as "
             "2024-03-31. Write dates with the year first."
         )
-    return (dates - dates.min()).total_seconds().to_numpy()
+    return (dates - dates.min()).total_seconds().to_numpy(), pd.Timedelta(seconds=1)
 
 
-def _ticks(times: Array, subjects: Indices, rows: Indices) -> Indices:
-    """The sorted ``times`` in units of the usual step. A pause off that grid is a gap."""
+def _require_distinct(times: Array, subjects: Indices, given: Any) -> None:
+    """Refuse two rows of one subject at one time, which the message quotes as it was ``given``."""
+    if not (repeats := pd.MultiIndex.from_arrays([subjects, times]).duplicated()).any():
+        return
+    second = repeats.argmax()
+    first = np.argmax((subjects == subjects[second]) & (times == times[second]))
+    cure = "Delete one if it is a copy"
+    if not subjects.any():
+        cure = "If they are of two subjects, name those as groups (--groups)"
+    raise Refusal(
+        f"Rows {first} and {second} (counting from 0) have the same time, {given[first]}. {cure}. "
+        f"Otherwise {_NUMBER_THEM}"
+    )
+
+
+def _ticks(times: Array, subjects: Indices) -> tuple[Indices, float]:
+    """The sorted ``times`` in usual steps, and that step. A pause off their grid is a gap."""
     pauses, is_same = np.diff(times), np.diff(subjects) == 0
-    if (repeats := np.flatnonzero(is_same & (pauses == 0))).size:
-        first, second = rows[repeats[0] : repeats[0] + 2]
-        raise Refusal(
-            f"Rows {first} and {second} (counting from 0) have the same time. If they are of two "
-            f"subjects, name those as groups (--groups). Otherwise {_NUMBER_THEM}"
-        )
     if not is_same.any():
         raise Refusal("No subject has two rows, so there is no lag. Use PartialCorrelations.")
     is_short = is_same & (pauses < 1.5 * np.quantile(pauses[is_same], 0.25, method="lower"))
@@ -91,4 +103,5 @@ def _ticks(times: Array, subjects: Indices, rows: Indices) -> Indices:
     is_next = np.abs(steps - 1) <= ON_GRID
     if is_next[is_same & (steps < 1.5)].mean() < 0.8:
         raise Refusal(f"The times are not evenly spaced. Instead {_NUMBER_THEM}")
-    return np.r_[0, np.cumsum(np.where(is_next, 1, np.maximum(steps.round(), 2)))].astype(np.intp)
+    moves = np.where(is_next, 1, np.maximum(steps.round(), 2))
+    return np.r_[0, np.cumsum(moves)].astype(np.intp), float(step)

@@ -50,6 +50,8 @@ class TemporalGraph(BaseEstimator):
     nodes_ : list
     n_lags_ : int
         The number of complete rows that follow another.
+    step_ : float or Timedelta
+        The usual time between two rows. A pause that differs from it by over a quarter is a gap.
     """
 
     def __init__(self, fdr: float = 0.05) -> None:
@@ -68,7 +70,7 @@ class TemporalGraph(BaseEstimator):
         with one_thread():
             lags = Lags.of(diary)
         self.nodes_, self.n_lags_ = labels(data.names, diary.values.shape[1]), len(lags.rows)
-        self.lagged_ = _lagged(lags, self.nodes_, self.fdr)
+        self.lagged_, self.step_ = _lagged(lags, self.nodes_, self.fdr), diary.step
 
         subjects = diary.subjects[lags.rows]
         if len(np.unique(subjects)) < FEWEST_SUBJECTS:
