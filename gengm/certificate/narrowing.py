@@ -16,6 +16,7 @@ from gengm._support.cached import cached
 from gengm._support.types import Array, Mask
 from gengm.certificate.ellipsoid import radii
 from gengm.certificate.feasible import Feasible
+from gengm.certificate.hinges import Hinges
 from gengm.certificate.of_model import OfModel
 from gengm.certificate.spread import ON_RADIUS, Spread
 from gengm.certificate.witness import Bound
@@ -160,15 +161,19 @@ def _is_at_kink(cones: Cones, y: Box) -> Mask:
 def _held(model: Model, x: Box, y: Box, slope: Box) -> Box:
     """``x`` with the entries that their own norms hold at zero against the pull of all the rest.
 
-    Those norms all resist a move from zero, however the optimum shares its slope among them.
+    Those norms all resist a move from zero, however the optimum shares its slope among them. A
+    hinge resists it in one direction.
     """
     form, cones = model.form, model.form.cones
     kind, size = cones.kind[cones.of_row], cones.size[cones.of_row]
     holds = (form.lengths == 1) & (form.b == 0) & ((kind == NORM) | (kind == NONNEGATIVE))
-    pull = image(only_rows(form.M, ~holds).T.tocsr(), y).plus(slope)
+    hinges = Hinges.of(model)
+    pull = image(only_rows(hinges.rest, ~holds).T.tocsr(), y).plus(slope)
     of_l1 = np.where(holds & (kind == NORM) & (size == 1), cones.weight[cones.of_row], 0.0)
-    capacity = (form.sizes.T @ of_l1) / (1 + (np.bincount(form.M.indices).max(initial=0) + 4) * EPS)
-    rising, falling = -pull.low - capacity, pull.high - capacity
+    of_norms = form.sizes.T @ of_l1
+    up = 1 + (np.bincount(form.M.indices).max(initial=0) + 8) * EPS
+    rising = -pull.low - (of_norms + hinges.on_rise) / up
+    falling = pull.high - (of_norms + hinges.on_fall) / up
     x = x.within(Box(np.where(falling < 0, 0.0, -np.inf), np.where(rising < 0, 0.0, np.inf)))
 
     # A group is zero if what the ℓ1 norms leave of its entries' pulls is shorter than its weight.

@@ -152,8 +152,6 @@ class _Program:
         rewriter = Rewriter(stand_ins, constants)
         cost, constraints = split(parts)
         cost, found = taken_out(cost, rewriter.value)
-        rewriter.precisions |= {block.A for block in found if isinstance(block.A, cp.Variable)}
-        rewriter.precisions |= {own.variable for own in source.leaves if own.unknown.key[0] == "A"}
         likelihoods = tuple(map(Ties(cost, rewriter, columns, not source.leaves).placed, found))
         cost, constraints = rewriter(cost, is_added=True), list(map(rewriter, constraints))
         inequalities = [c for c in constraints if internals.describe(c).kind in INEQUALITIES]

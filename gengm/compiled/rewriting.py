@@ -60,13 +60,11 @@ class Rewriter:
     """Rewrites expressions, with the nodes whose ids are in ``stand_ins`` replaced.
 
     A norm or a square that is simply added to the cost stays whole: a variable takes its place,
-    and an equality marks its rows. ``constants`` knows the values of the parameters, and
-    ``precisions`` are the variables that stand alone in a likelihood.
+    and an equality marks its rows. ``constants`` knows the values of the parameters.
     """
 
     stand_ins: dict[int, Node]
     constants: Evaluation
-    precisions: set[cp.Variable] = field(default_factory=set)
     constraints: list[Node] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
     read_parameter: bool = False  # Whether the result holds a parameter's present value.
@@ -163,9 +161,8 @@ class Rewriter:
             return None
         if atom.kind == "abs":
             return self._mark(x, x.shape, NORM)
-        is_of_two = len(atom.args) == 2 and x.shape == node.shape and atom.args[1].is_affine()
-        if atom.kind in ("maximum", "minimum") and is_of_two:
-            return self._tilted(x, atom.args[1], sign=1 if atom.kind == "maximum" else -1)
+        if atom.kind == "maximum" and len(atom.args) == 2 and x.shape == atom.args[1].shape:
+            return self._tilted(*atom.args)
         if atom.kind == "power" and atom.p.value == 2:
             return self._mark(x, x.shape, SQUARE)
         if atom.kind == "norm1":
@@ -191,24 +188,16 @@ class Rewriter:
         profile = np.pad(weights / weights[0], (0, x.size - len(weights)))
         return weights[0] * self._mark(x, (), SORTED, profiles=(profile,))
 
-    def _tilted(self, first: Node, second: Node, sign: int) -> Node | None:
-        """The larger of two opposite multiples of an affine x, as multiples of |x| and of x.
-
-        The second may be zero, as in ``cp.pos``. With a negative ``sign`` it is the smaller.
-        """
-        # Where the slope is zero, a multiplier may be pinned to the edge of the norm's ball, which
-        # leaves a proof no room. That of a precision is never pinned.
-        if second.is_zero() and self.precisions.issuperset(internals.variables([first])):
-            x, a, b = first, np.ones(first.shape), np.zeros(first.shape)
-        else:
-            (x, a), (other, b) = factored(first, self.value), factored(second, self.value)
-            if not internals.are_alike(x, other):
-                return None
-            is_balanced = np.minimum(abs(a), abs(b)) > LOPSIDED * abs(a - b)
-            if not (is_balanced & (a * b < 0)).all():
-                return None
+    def _tilted(self, first: Node, second: Node) -> Node | None:
+        """The larger of two opposite multiples of an affine x, as multiples of |x| and of x."""
+        if not second.is_affine():
+            return None
+        (x, a), (other, b) = factored(first, self.value), factored(second, self.value)
+        is_balanced = np.minimum(abs(a), abs(b)) > LOPSIDED * abs(a - b)
+        if not internals.are_alike(x, other) or not (is_balanced & (a * b < 0)).all():
+            return None
         size = self._mark(x, x.shape, NORM)
-        return cp.multiply(sign * abs(a - b) / 2, size) + cp.multiply((a + b) / 2, self(x))
+        return cp.multiply(abs(a - b) / 2, size) + cp.multiply((a + b) / 2, self(x))
 
     def _of_complex(self, node: Node, atom: Atom) -> Node | None:
         """The same for the moduli of a complex x, which are norms of two real entries."""

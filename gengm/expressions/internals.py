@@ -72,7 +72,6 @@ _KINDS: dict[type, tuple[str, dict[str, str]]] = {
     cp.GeoMeanApprox: ("geo_mean", {"error": "approx_error"}),
     cp.log_det: ("log_det", {}),
     cp.maximum: ("maximum", {}),
-    cp.minimum: ("minimum", {}),
     cp.HuberAtom: ("huber", {"threshold": "M"}),
     cp.MatrixFrac: ("matrix_frac", {}),
     cp.norm1: ("norm1", _AXIS),

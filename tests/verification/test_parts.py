@@ -28,7 +28,7 @@ def signs(A, level):
 
 
 def one_sided(A, level):
-    edges = cp.upper_tri(A)
+    edges = cp.multiply(1 - np.eye(A.shape[0]), A) / 2  # Each edge stands twice.
     return [3 * level * cp.sum(cp.pos(edges)) + level * cp.sum(cp.neg(edges))]
 
 
@@ -143,3 +143,15 @@ def test_a_dense_precision_with_no_sparse_part_is_no_graph():
 
     with pytest.raises(gengm.Refusal, match="has no zero"):
         GraphicalLasso(0.1, precision_penalty=Custom(cost), precomputed=True).fit(correlations())
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("weight", "is_zero"), [(0.39, False), (0.41, True), (1e5, True)])
+def test_a_hinge_holds_an_edge_at_zero_from_the_weight_of_its_correlation(sign, weight, is_zero):
+    S = np.eye(2) - 0.4 * sign * (1 - np.eye(2))
+    for side in 1, -1:
+        A = cp.Variable((2, 2), symmetric=True, name="A")
+        hinge = cp.pos if side > 0 else cp.neg
+        cost = cp.trace(S @ A) - cp.log_det(A) + weight * (hinge(A[0, 1]) + hinge(A[1, 0]))
+        support = gengm.prove_support(gengm.solve(cp.Problem(cp.Minimize(cost)))).parts["A"]
+        assert support.zero[0, 1] == (is_zero and side == sign) != support.nonzero[0, 1]
