@@ -38,6 +38,13 @@ def test_many_short_series_give_the_three_true_graphs(missed):
         assert graph.weights_ == pytest.approx(edges, abs=0.07)
 
 
+def test_short_series_whose_equation_just_lacks_a_solution_keep_their_lags():
+    X, subjects, times = diary(np.random.default_rng(116), 100, 8, 0)
+    lagged = TemporalGraph().fit(X, groups=subjects, time=times).lagged_
+    assert len(lagged) >= 8
+    assert LAGS[lagged.source.to_numpy(int), lagged.target.to_numpy(int)].all()
+
+
 def test_one_long_series_gives_the_slopes_of_least_squares():
     X = table(1, 3000).drop(columns=["id", "day"])
     model = clone(TemporalGraph(fdr=0.999)).fit(X)

@@ -21,6 +21,7 @@ from gengm.graphs.temporal.diary import Diary
 LEAST_PARTS = 30  # With fewer subjects, the jackknife leaves out stretches of their series.
 LONG_SERIES = 15  # From so many lags on, a subject has a trend of its own.
 MOST_ROUNDS, SETTLED = 500, 1e-9
+NEARLY = 0.1  # An equation that is missed by this share of a standard error is as good as solved.
 
 
 class _Sums(NamedTuple):
@@ -138,18 +139,27 @@ def _parts(subjects: Indices) -> list[Indices]:
 
 
 def _fit(sums: _Sums, start: Array | None = None) -> tuple[Array, Array]:
-    """The slopes that allow for their own bias, and the covariance of what they leave."""
+    """The slopes that allow for their own bias, and the covariance of what they leave.
+
+    In short series, chance can leave their equation just without a stable solution. The rounds then
+    nearly stop before they run off, and the slopes are those at which they came nearest.
+    """
     p = len(sums.products) // 2
     inverse, cross = linalg.pinvh(sums.products[:p, :p]), sums.products[:p, p:]
     slopes = inverse @ cross if start is None else start
+    least_step, nearest = NEARLY / np.sqrt(sums.free), None
     for _ in range(MOST_ROUNDS):
-        stable = slopes / max(1.0, _persistence(slopes))  # Or the correction would feed on itself.
+        persistence = _persistence(slopes)
+        stable = slopes / max(1.0, persistence)  # Or the correction would feed on itself.
         left = np.vstack([-stable, np.eye(p)])
         noise = left.T @ sums.products @ left / sums.free
         last, slopes = slopes, inverse @ (cross + series(sums.pulls, stable.T) @ noise)
-        if not SETTLED < np.abs(slopes - last).max() < 1 / SETTLED:
+        step = np.abs(slopes - last).max()
+        if persistence < 1 and step < least_step:
+            least_step, nearest = step, (last, noise)
+        if not SETTLED < step < 1 / SETTLED:
             break
-    return slopes, noise
+    return nearest or (slopes, noise)
 
 
 def _persistence(slopes: Array) -> float:
