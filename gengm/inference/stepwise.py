@@ -75,14 +75,16 @@ def select(start: Scan, level: float, draws: int, rng: np.random.Generator) -> l
         return []
     opening = openings[np.argmin(first)]
 
-    def search(terms: list[Term]) -> _Model | None:
-        more = _forward(start, terms, opening, rng)
-        return _backward(start, more, len(openings), level, draws, rng)
+    def pruned(terms: list[Term]) -> _Model | None:
+        return _backward(start, terms, len(openings), level, draws, rng)
 
-    if (model := search([opening.best()])) is None:
+    if (model := pruned(_forward(start, [opening.best()], opening, rng))) is None:
         return []
     for response in range(start.residuals.shape[1]):
-        if (terms := _with_best_pair(start, model, response)) and (other := search(terms)):
+        if not (terms := _with_best_pair(start, model, response)):
+            continue
+        terms = _forward(start, terms, opening, rng)
+        if not set(terms).issuperset(model.terms) and (other := pruned(terms)):
             model = min(model, other, key=partial(_cost, start, response))
     choices, judge, tries, threshold = model
     peaks = np.where(start.total_evidence > threshold, start.total_evidence, np.nan)
