@@ -22,6 +22,7 @@ from scipy import sparse
 from gengm._support.types import Array, Indices
 from gengm.numerics.cones import Cones, triangle
 from gengm.numerics.form import Form
+from gengm.numerics.linalg import EPS
 from gengm.numerics.normal import (
     column_squares,
     least_squares,
@@ -126,7 +127,9 @@ def equilibrate_at(form: Form, known: Array, x: Array, objective_unit: float) ->
     cones, G = form.cones, _factors_of_rows(form, pairs)
     is_positive = cones.centre() > 0  # The rows that are positive all over the inside.
     is_positive[pairs + 1] = True
-    logs = np.log2((form.b - form.M @ x)[is_positive])
+    # Where the constraints leave no room but rounding, a slack can come out with either sign.
+    rounding = EPS * (np.abs(form.b) + form.sizes @ np.abs(x))
+    logs = np.log2(np.maximum(form.b - form.M @ x, rounding)[is_positive])
     factor = (
         2 ** (G @ np.round(least_squares(G[is_positive], -logs))) if len(logs) else 1 + 0 * form.b
     )

@@ -10,6 +10,8 @@ from numpy.testing import assert_allclose
 
 import gengm
 from gengm import penalties as pen
+from gengm.compiled.compilation import compile_model
+from gengm.compiled.model import Cache
 from gengm.conic import formulate
 from tests import small
 from tests.cvx import add, correlations, l1, latent
@@ -207,3 +209,10 @@ def test_too_few_rows_are_judged_only_once_the_terms_are_there():
     assert add(
         model, [0.2 * cp.norm1(cp.abs(l1(model.precision)))]
     ).solve().objective == pytest.approx(expected, abs=2e-6)
+
+
+def test_a_model_can_be_rescaled_at_a_point_that_rounding_has_put_on_a_bound():
+    problem = gengm.Problem.from_moments(np.eye(2), constraints=lambda A, T: [cp.trace(A) <= 2])
+    model = compile_model(problem, Cache())
+    at_bound = model.vector([(np.eye(2), np.zeros((2, 0)))])
+    assert np.isfinite(model.rescaled(at_bound).form.M.data).all()
