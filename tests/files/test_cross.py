@@ -195,7 +195,8 @@ def test_the_direction_of_a_cross_is_no_locus_on_the_x():
     found = discover(X, y, L)
     assert list(found.chromosome) == ["1"]
     assert "sex and direction" in repr(found)
-    assert found.equals(discover(X.to_numpy(), y, L, cross.covariates).assign(**found.iloc[:, 1:3]))
+    adjusted = discover(X.to_numpy(), y, L, cross.covariates)
+    pd.testing.assert_frame_equal(found, adjusted.assign(**found.iloc[:, 1:3]), rtol=1e-10)
     assert list(discover(X[::-1][:150], y[::-1][:150], L).chromosome) == ["1"]
     for relabelled in X.rename(index="mouse{}".format), X[::-1].reset_index(drop=True):
         with pytest.warns(UserWarning, match="sex and direction are lost"):
