@@ -14,6 +14,7 @@ from gengm._support.threads import one_thread
 from gengm._support.types import Array
 from gengm.data.arrays import as_matrix
 from gengm.data.labels import check_rows, column_names, labels, positions, quote, row_labels
+from gengm.data.links import link_table
 from gengm.estimators.held_out import HeldOut, Split
 from gengm.estimators.linear import LinearModel
 from gengm.estimators.observations import Observations
@@ -23,7 +24,6 @@ from gengm.estimators.training import Fit, Training
 from gengm.estimators.uncertainty import Domain, Intervals
 from gengm.numerics.gaussian import mean_log_density
 from gengm.solvers.run import Run
-from gengm.solvers.solution import link_table
 from gengm.tuning.folds import split
 from gengm.tuning.policy import fold_tolerance
 from gengm.tuning.search import Setting

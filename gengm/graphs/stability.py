@@ -80,12 +80,17 @@ def edge_stability(
         ``source``, ``target`` and ``frequency`` of every edge that was found, the most frequent
         first. With ``by``, its ``group`` too.
     """
-    options: dict[str, Any] = {
-        "n_subsamples": n_subsamples,
-        "random_state": random_state,
-        "n_jobs": n_jobs,
-    }
-    return on_halves(estimator, X, covariates, by, groups, kind, **options).edges
+    return on_halves(
+        estimator,
+        X,
+        covariates,
+        by,
+        groups,
+        kind,
+        n_subsamples=n_subsamples,
+        random_state=random_state,
+        n_jobs=n_jobs,
+    ).edges
 
 
 def node_stability(
@@ -115,12 +120,17 @@ def node_stability(
         given["by"] = by
     elif by is not None:
         raise Refusal(f"{type(model).__name__} takes no by. Use JointGraphicalLasso.")
-    options: dict[str, Any] = {
-        "n_subsamples": n_subsamples,
-        "random_state": random_state,
-        "n_jobs": n_jobs,
-    }
-    halves = on_halves(model, X, with_centrality=True, **given, **options)
+    halves = on_halves(
+        model,
+        X,
+        covariates,
+        by,
+        groups,
+        n_subsamples=n_subsamples,
+        random_state=random_state,
+        n_jobs=n_jobs,
+        with_centrality=True,
+    )
     return node_table(clone(model).fit(X, **given), halves.errors)
 
 

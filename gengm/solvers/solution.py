@@ -19,7 +19,7 @@ from gengm.certificate.result import Certificate
 from gengm.certificate.witness import NO_HINT, Prices, Witness
 from gengm.compiled.compilation import Joint, Program, problems_of, sign_of
 from gengm.compiled.model import Matrices, Values, keyed
-from gengm.data.labels import Names
+from gengm.data.links import link_table
 from gengm.numerics.linalg import partial_correlations
 from gengm.posed import Block, Point, Posed
 from gengm.solvers.correlations import link_correlations
@@ -446,26 +446,3 @@ def solution_of(problem: Posed | Joint, outcome: Outcome, solver: str) -> Any:
         witness=witness,
         **common,
     )
-
-
-def link_table(
-    direct_links: Array,
-    partial_correlations: Array,
-    coefficients: Array,
-    predictors: Names,
-    responses: Names,
-) -> "pd.DataFrame":
-    """One row for each nonzero link. ``coefficients`` is (p, q), and the other two are (q, p)."""
-    import pandas as pd
-
-    i, j = direct_links.nonzero()
-    table = pd.DataFrame(
-        {
-            "predictor": j if predictors is None else [predictors[k] for k in j],
-            "response": i if responses is None else [responses[k] for k in i],
-            "direct_link": direct_links[i, j],
-            "partial_correlation": partial_correlations[i, j],
-            "coefficient": coefficients[j, i],
-        }
-    )
-    return table.sort_values("partial_correlation", key=abs, ascending=False, ignore_index=True)
