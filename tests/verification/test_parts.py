@@ -46,12 +46,16 @@ def program_of(S, parts, level):
     return cp.Problem(cp.Minimize(cp.trace(S @ A) - cp.log_det(A) + cost), rules)
 
 
-@pytest.mark.parametrize("seed", range(375 if LONG else 15))
-def test_no_entry_is_decided_wrongly(seed):
+DRAWS = [(k, [hidden, hubs, signs, two_copies][k % 4]) for k in range(300 if LONG else 12)]
+DRAWS += [(k, one_sided) for k in range(4, 375 if LONG else 15, 5)]
+
+
+@pytest.mark.parametrize(("seed", "parts"), DRAWS)
+def test_no_entry_is_decided_wrongly(seed, parts):
     """Clarabel ends in the middle of the minimisers, so it is zero only where all of them are."""
     rng = np.random.default_rng(seed)
     S, level = correlations(rng.integers(3, 8), 30, seed), 10 ** rng.uniform(-1.5, -0.5)
-    program = program_of(S, [hidden, hubs, signs, two_copies, one_sided][seed % 5], level)
+    program = program_of(S, parts, level)
     by_clarabel(program, tol=1e-11)
     theirs = {variable.name(): variable.value for variable in program.variables()}
     solution = gengm.solve(program, tol=rng.choice([1e-2, 1e-5, 1e-10]))

@@ -152,7 +152,7 @@ def test_the_rough_fits_of_a_search_score_as_proved_ones_do():
 def test_a_setting_at_which_the_first_method_stalls_can_still_win():
     rng, p = np.random.default_rng(3), 15
     chain = np.eye(p) + 0.4 * (np.eye(p, k=1) + np.eye(p, k=-1))
-    X = rng.multivariate_normal(np.zeros(p), np.linalg.inv(chain), 1000, method="cholesky")
+    X = rng.multivariate_normal(np.zeros(p), np.linalg.inv(chain), 1000)
     X += rng.standard_normal((1000, 1)) @ rng.standard_normal((1, p))
     grid = {"alpha": [0.25, 0.16], "gamma": [1.73, 0.77]}
     model = graphs.ModelGraph(latent, grid, graph="K").fit(X)
@@ -169,7 +169,7 @@ def test_a_search_counts_the_edges_of_a_hub_model_as_a_proved_fit_does():
     K[rng.integers(1, 10, 6), rng.integers(10, 20, 6)] = -0.35
     K += K.T
     K += np.eye(p) * (0.3 - np.linalg.eigvalsh(K)[0])
-    X = rng.multivariate_normal(np.zeros(p), np.linalg.inv(K), 300, method="cholesky")
+    X = rng.multivariate_normal(np.zeros(p), np.linalg.inv(K), 300)
     grid = {"alpha": np.geomspace(0.4, 0.04, 6), "share": [0.7, 1.5]}
     for step in graphs.ModelGraph(hubs, grid).fit(X).path_.itertuples():
         proved = graphs.ModelGraph(hubs, {"alpha": [step.alpha], "share": [step.share]}).fit(X)
