@@ -169,7 +169,7 @@ def test_a_search_counts_the_edges_of_a_hub_model_as_a_proved_fit_does():
     K[rng.integers(1, 10, 6), rng.integers(10, 20, 6)] = -0.35
     K += K.T
     K += np.eye(p) * (0.3 - np.linalg.eigvalsh(K)[0])
-    X = rng.multivariate_normal(np.zeros(p), np.linalg.inv(K), 300)
+    X = rng.multivariate_normal(np.zeros(p), np.linalg.inv(K), 300, method="cholesky")
     grid = {"alpha": np.geomspace(0.4, 0.04, 6), "share": [0.7, 1.5]}
     for step in graphs.ModelGraph(hubs, grid).fit(X).path_.itertuples():
         proved = graphs.ModelGraph(hubs, {"alpha": [step.alpha], "share": [step.share]}).fit(X)
