@@ -200,7 +200,8 @@ def _levelled(
 ) -> _Levelled:
     """Refit until what is left of the slope for ``term`` is zero along its free directions."""
     rest = residual.slope if held is None else residual.slope - held
-    free, bases, wanted = None, list[tuple[Indices, Basis]](), term.free(rest, T)
+    bases: list[tuple[Indices, Basis]] = []
+    free, wanted = None, term.free(rest, T)
     for _ in range(MAX_REFITS):
         if wanted is None or (free is not None and np.array_equal(wanted >= 0, free >= 0)):
             break

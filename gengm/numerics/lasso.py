@@ -40,10 +40,13 @@ _SLOPE, _PULL, _STEP, _CURVATURE = range(4)
 
 
 class ActiveSet:
-    """The problem for one ``H``. Its factor carries over from one call to the next."""
+    """The problem for one ``H``. Its factor carries over from one call to the next.
 
-    def __init__(self, H: Array) -> None:
-        self._H, self._U = H, np.empty(H.shape)
+    The factor is kept in ``room``, a matrix like ``H``, if the caller has one to spare.
+    """
+
+    def __init__(self, H: Array, room: Array | None = None) -> None:
+        self._H, self._U = H, np.empty(H.shape) if room is None else room
         self._move: Array = np.zeros(len(H))
         # The support is the first `_count` entries. That is −1 until there is a factor.
         self._support, self._count = np.zeros(len(H), np.intp), -1
@@ -108,10 +111,14 @@ class ActiveSet:
         return False
 
 
+@kernel
 def decrease(g: Array, weights: Array, x: Array, d: Array) -> float:
     """What the model without its curvature promises for the move ``d``: a negative number."""
-    after, before = (weighted_l1(weights[None], values[None]) for values in (x + d, x))
-    return float(g @ d) + after - before
+    total = 0.0
+    for j in range(len(d)):
+        if d[j] != 0:  # An unknown that stays may have an infinite weight.
+            total += g[j] * d[j] + weights[j] * (abs(x[j] + d[j]) - abs(x[j]))
+    return total
 
 
 @inner_kernel

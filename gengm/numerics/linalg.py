@@ -63,7 +63,7 @@ def inverse(factor: Array) -> Array:
         return np.diag(factor.diagonal() ** -2)
     lower = lapack.dpotri(factor, lower=1)[0]
     full = np.add(lower, lower.T, order="C")
-    full.flat[:: len(full) + 1] /= 2
+    full.ravel()[:: len(full) + 1] = lower.diagonal()
     return full
 
 

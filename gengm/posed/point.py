@@ -168,8 +168,8 @@ class Residual:
         data = self.block.problem.data
         if not len(data.Y) and not self.w:
             return data.Syy
-        s = np.ones(len(self.Et)) if s is None else s
-        half = s[:, None] * (self.cross - self.energy * (s / 2))
+        of_rows, of_columns = (1.0, 1.0) if s is None else (s[:, None], s)
+        half = of_rows * (self.cross - self.energy * (of_columns / 2))
         return half + half.T + data.offset
 
 

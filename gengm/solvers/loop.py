@@ -127,13 +127,12 @@ class _Record:
         iterates = method.iterates(self.job, self.best)
         for iterate, rough in estimated(target, iterates, method.patience):
             self._note(iterate, rough)
-            goal = self.job.goal
             infeasible = iterate if rough is not None and rough.objective == np.inf else None
             if run.iterate_tol is not None:
                 matrices = iterate.point.matrices()
                 self.has_settled = previous is not None and _is_still(previous, matrices, run)
                 previous = matrices
-            elif rough is not None and rough.gap <= goal:
+            elif rough is not None and rough.gap <= (goal := self.job.goal):
                 proof = target.confirm(iterate, rough, goal)
                 # The iterates have converged, so a proof that no longer halves is at its floor.
                 is_at_floor = self.proof is not None and proof.gap > self.proof.gap / 2

@@ -13,8 +13,8 @@ from gengm.solvers.iterate import Iterate
 from gengm.solvers.job import Job
 from gengm.solvers.working_set import OfProblem, on_working_sets
 
-# After a step that lowers the objective by more than this, the gap is not worth computing.
-LARGE_FALL = 1e-3
+# After a step that lowers the objective by this many times tol, the gap is not worth computing.
+LARGE_FALL = 1000
 FAR = 1.5  # Nor is it at a start where some slope is this many times its penalty.
 EARLY = Hint(is_early=True)
 
@@ -44,7 +44,7 @@ def _repeat(step: Step, job: Job, start: Iterate[Point]) -> Iterator[Iterate[Poi
     point, problem, run = start.point, start.point.problem, job.run
     # With a known precision, or no links, even a long step may be the last.
     may_end_at_once = problem.precision.is_fixed or not problem.p
-    large = np.inf if may_end_at_once else max(LARGE_FALL, 1000 * run.tol)
+    large = np.inf if may_end_at_once else LARGE_FALL * run.tol
     while run.take_step() and (following := step(point)) is not None:
         fall, point = point.objective - following.point.objective, following.point
         yield Iterate(point, EARLY) if fall > large else following

@@ -17,7 +17,7 @@ from gengm._support.kernels import kernel
 from gengm._support.types import Array, Indices
 from gengm.numerics.lasso import ActiveSet
 from gengm.posed import Point
-from gengm.solvers.active import ActiveLinks, excess
+from gengm.solvers.active import ActiveLinks, scaled_excess
 from gengm.solvers.iterate import Iterate
 from gengm.solvers.newton.unknowns import LENGTHS, SUFFICIENT, PrecisionEntries, Unknowns, movable
 
@@ -42,21 +42,24 @@ def step_in(
     problem, count = point.problem, len(links.rows)
     penalty = problem.precision.penalty
     a, b = _precision_entries(point)
-    if count + len(a) == 0:
+    if (size := count + len(a)) == 0:
         return None
-    if count + len(a) > MAX_UNKNOWNS:
+    if size > MAX_UNKNOWNS:
         raise Refusal(
-            f"A Newton step would have {count + len(a)} unknowns, and the limit is "
-            f"{MAX_UNKNOWNS}. Use solver='auto' or 'cd'."
+            f"A Newton step would have {size} unknowns, and the limit is {MAX_UNKNOWNS}. "
+            "Use solver='auto' or 'cd'."
         )
     entries = PrecisionEntries.of(a, b, point.factor if penalty.is_nothing else np.eye(problem.q))
-    hessian = _hessian(point, links, entries)
+    # One piece of memory is reused by the next step. Two go back to the system, and fetching their
+    # pages again takes a quarter of a step.
+    hessian, room = np.empty((2, size, size))
+    _write_hessian(hessian, point, links, entries)
     if bend is not None:
         bend(hessian)
     slope = np.concatenate([links.slopes, entries.flatten(point.slope_A)])
     of_links = Unknowns(links.values, links.weights, links.lower, links.upper)
     unknowns = of_links.then(entries.unknowns(point.A, penalty.as_entrywise))
-    move = unknowns.best_move(ActiveSet(hessian), slope)
+    move = unknowns.best_move(ActiveSet(hessian, room), slope)
 
     promised = unknowns.promise(slope, move)
     dt, dA = move[:count], entries.matrix(move[count:])
@@ -85,31 +88,29 @@ def _precision_entries(point: Point) -> tuple[Indices, Indices]:
     a, b = movable(point.problem)
     if len(a) <= FEW_ENTRIES:
         return a, b
-    term = point.problem.precision.penalty.as_entrywise
-    over = np.where(point.A != 0, np.inf, excess(point.slope_A, term))
+    term, spread = point.problem.precision.penalty.as_entrywise, np.sqrt(point.R.diagonal())
+    over = scaled_excess(point.slope_A, *term.rates, spread, spread)
+    over[point.A != 0] = np.inf
     wanted = over[a, b] >= 0
     a, b = a[wanted], b[wanted]
     most = _nonzero_entries(point) * 3 // 2 + NEW_ENTRIES
     if len(a) > most:
-        spread = np.sqrt(point.R.diagonal())
-        worst = np.argpartition(over[a, b] / (spread[a] * spread[b]), -most)[-most:]
+        worst = np.argpartition(over[a, b], -most)[-most:]
         a, b = a[worst], b[worst]
     return a, b
 
 
-def _hessian(point: Point, links: ActiveLinks, entries: PrecisionEntries) -> Array:
-    """The second derivative in the ``links``, followed by the ``entries``."""
+def _write_hessian(H: Array, point: Point, links: ActiveLinks, entries: PrecisionEntries) -> None:
+    """Fill ``H`` with the second derivative in the ``links``, followed by the ``entries``."""
     problem, R, w, C = point.problem, point.R, point.residual.w, entries.C
     T, M, RC = links.matrix(links.values), links.block.moment(w), R @ C
     Bt = -RC.T @ T  # CᵀBᵀ: all that concerns A is in the frame C.
     BtM, P = Bt @ M, C.T @ RC
-    H = np.empty((len(links.rows) + len(entries.a),) * 2)
     _fill(H, links.rows, links.at, entries.a, entries.b, R, M, RC, BtM, P, P / 2 + BtM @ Bt.T)
     if problem.beta > 1 and point.u > 0:  # The third term, added in place.
         TL = links.block.times_L(T)
         du = np.concatenate([(2 * R @ TL)[links.rows, links.at], entries.pick(RC.T @ TL @ Bt.T)])
         blas.dger((problem.beta - 1) * w / point.u, du, du, a=H.T, overwrite_a=1)
-    return H
 
 
 @kernel
@@ -128,10 +129,14 @@ def _fill(
 ) -> None:
     """The first two terms of the second derivative, with ``P = CᵀRC``, ``Q = Cᵀ(R/2 + BᵀMB)C``."""
     count = len(rows)
+    of_R = np.empty(count)  # It is the same for all the links of one response.
     for e in range(count):
         i, j = rows[e], at[e]
+        if e == 0 or i != rows[e - 1]:
+            for f in range(count):
+                of_R[f] = 2 * R[i, rows[f]]
         for f in range(count):
-            H[e, f] = 2 * R[i, np.uintp(rows[f])] * M[j, np.uintp(at[f])]  # Unsigned is faster.
+            H[e, f] = of_R[f] * M[j, np.uintp(at[f])]  # Unsigned is faster.
     for e in range(len(a)):
         i, j = a[e], b[e]
         twice = 1.0 if i == j else 2.0

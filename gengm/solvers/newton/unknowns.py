@@ -71,10 +71,10 @@ class PrecisionEntries:
 
     def matrix(self, move: Array) -> Array:
         """``dA`` for a ``move`` of the unknowns."""
-        delta = np.zeros(self.C.shape)
-        delta[self.a, self.b] = delta[self.b, self.a] = move
-        dA = self.C @ delta @ self.C.T
-        return (dA + dA.T) / 2
+        upper = np.zeros(self.C.shape)  # Δ is this plus its transpose.
+        upper[self.a, self.b] = move * self.twice / 2
+        half = self.C @ upper @ self.C.T
+        return half + half.T
 
 
 def movable(problem: Posed) -> tuple[Indices, Indices]:
