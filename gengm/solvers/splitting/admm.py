@@ -35,6 +35,7 @@ from gengm.solvers.iterate import Iterate
 from gengm.solvers.prices import families_of, shared
 from gengm.solvers.run import Run
 from gengm.solvers.splitting.likelihood import Likelihood
+from gengm.solvers.zeros import pruned
 
 RELAXATION = 1.6  # The usual over-relaxation. Anything below 2 converges.
 DEPTH = 10  # The rounds that Anderson extrapolation looks back on.
@@ -69,7 +70,7 @@ def iterates(admm: "Admm", run: Run, wants_early: bool) -> Iterator[Iterate[Mode
     watch = _Watch(admm.x)
     for rounds, residual in enumerate(admm.rounds(goal)):
         if residual <= wanted:
-            yield from admm.iterate(can_improve=True)
+            yield from admm.near_optimum(residual, run.goal(admm.model))
             # The point was not good enough. Aim at half the residual that its gap calls for.
             gap = run.gap / admm.model.objective_unit
             needed = np.clip(goal / gap, 1e-3, 0.5) if 0 < gap < np.inf else 0.1
@@ -317,15 +318,21 @@ class Admm:
         factors = np.where(cones.lengths(self.rows.s[: self.own_rows]) == 0, KINK, off_kink)
         return np.where((cones.kind == NORM) | (cones.kind == NONNEGATIVE), factors, 1.0)
 
-    def iterate(
-        self, is_early: bool = False, can_improve: bool = False
-    ) -> Iterator[Iterate[ModelPoint]]:
+    def iterate(self, is_early: bool = False) -> Iterator[Iterate[ModelPoint]]:
         """The last round's point with the zeros of its rows, unless it is outside the domain."""
         model, (s, y) = self.model, self.rows
-        if (
-            point := ModelPoint.at(model, cleaned(model.form, self.x, s[: self.own_rows]))
-        ) is not None:
-            prices = Prices(
-                model, y[: self.own_rows].copy(), tuple(f.residual() for f in self.maps)
-            )
-            yield Iterate(point, Hint(prices=prices, is_early=is_early, can_improve=can_improve))
+        point = ModelPoint.at(model, cleaned(model.form, self.x, s[: self.own_rows]))
+        if point is not None:
+            residuals = tuple(f.residual() for f in self.maps)
+            prices = Prices(model, y[: self.own_rows].copy(), residuals)
+            yield Iterate(point, Hint(prices=prices, is_early=is_early))
+
+    def near_optimum(self, residual: float, goal: float) -> Iterator[Iterate[ModelPoint]]:
+        """That point, to be improved if it misses ``goal``. A sparser one may come before it."""
+        s, metric = self.rows.s[: self.own_rows], self.metric[: self.own_rows]
+        sizes = self.model.form.cones.lengths(s * metric) / max(residual, ROUNDING_FLOOR)
+        for point, hint in self.iterate():
+            hint = replace(hint, can_improve=True)
+            if (sparser := pruned(point, s, sizes, goal)) is not point:
+                yield Iterate(sparser, hint)
+            yield Iterate(point, hint)

@@ -162,14 +162,35 @@ def test_a_setting_at_which_the_first_method_stalls_can_still_win():
         assert abs(step.n_edges - len(proved.edges_)) <= 1
 
 
-def test_a_search_counts_the_edges_of_a_hub_model_as_a_proved_fit_does():
-    rng, p = np.random.default_rng(4), 20
+def covariance_with_a_hub(rng, p=20):
     K = np.zeros((p, p))
     K[0, 1:12] = -0.3
     K[rng.integers(1, 10, 6), rng.integers(10, 20, 6)] = -0.35
     K += K.T
-    K += np.eye(p) * (0.3 - np.linalg.eigvalsh(K)[0])
-    X = rng.multivariate_normal(np.zeros(p), np.linalg.inv(K), 300, method="cholesky")
+    return np.linalg.inv(K + np.eye(p) * (0.3 - np.linalg.eigvalsh(K)[0]))
+
+
+@pytest.mark.parametrize(
+    ("seed", "alpha", "share"),
+    [(5, 0.4 * 0.1**0.2, 0.7), (7, 0.4, 0.7), (21, 0.4 * 0.1**0.4, 1.5), (29, 0.4, 0.7)],
+)
+def test_a_column_that_is_no_hub_at_the_optimum_brings_no_edges(seed, alpha, share):
+    # In each of these, the splitting's multipliers only just hold one column of V at zero.
+    truth = covariance_with_a_hub(np.random.default_rng(4))
+    X = np.random.default_rng(seed).multivariate_normal(np.zeros(20), truth, 300, method="cholesky")
+    A, V = cp.Variable((20, 20), symmetric=True), cp.Variable((20, 20))
+    of_hubs = share * (0.5 * cp.norm1(V) + 1.5 * cp.sum(cp.norm(V, 2, axis=0)))
+    cost = cp.trace(np.corrcoef(X.T) @ A) - cp.log_det(A) + alpha * (l1(A - V - V.T) + of_hubs)
+    cp.Problem(cp.Minimize(cost), [cp.diag(V) == 0]).solve(cp.SCS, eps_abs=1e-10, eps_rel=1e-10)
+    fitted = graphs.ModelGraph(hubs, {"alpha": [alpha], "share": [share]}).fit(X)
+    assert fitted.converged_
+    assert np.abs(A.value[fitted.precision_ != 0]).min() > 1e-7
+    assert np.abs(A.value[fitted.precision_ == 0]).max() < 1e-4
+
+
+def test_a_search_counts_the_edges_of_a_hub_model_as_a_proved_fit_does():
+    rng = np.random.default_rng(4)
+    X = rng.multivariate_normal(np.zeros(20), covariance_with_a_hub(rng), 300, method="cholesky")
     grid = {"alpha": np.geomspace(0.4, 0.04, 6), "share": [0.7, 1.5]}
     for step in graphs.ModelGraph(hubs, grid).fit(X).path_.itertuples():
         proved = graphs.ModelGraph(hubs, {"alpha": [step.alpha], "share": [step.share]}).fit(X)
