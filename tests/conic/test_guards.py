@@ -122,6 +122,14 @@ def test_the_reference_leaves_the_variables_at_our_solution():
     assert z.value == model.precision.value[0, 1] == 0.2
 
 
+def test_a_reference_that_ends_just_outside_a_domain_has_an_objective_that_can_be_compared():
+    x = cp.Variable(40, name="x")  # The optimum is 0, where the domain of the power ends.
+    program = cp.Problem(cp.Minimize(cp.sum(x**1.5) + np.linspace(1, 2, 40) @ x))
+    table = gengm.cross_check(program, ["auto", "cvxpy"])
+    assert table.objective["auto"] == pytest.approx(0, abs=1e-6)
+    assert table.objective["cvxpy"] > -1e-6  # NaN would not be.
+
+
 @pytest.mark.parametrize(
     "parts",
     [
