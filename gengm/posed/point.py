@@ -15,7 +15,7 @@ from scipy.linalg import lapack
 
 from gengm._support.cached import cached
 from gengm._support.kernels import kernel
-from gengm._support.types import Array, Indices
+from gengm._support.types import Array, Indices, Mask
 from gengm.data.moments import dense
 from gengm.numerics.linalg import EPS, cholesky, inverse, log_det
 from gengm.penalties.total import Total
@@ -248,6 +248,13 @@ class Point:
         """Whether ``other`` has at most this objective plus ``change``, up to the noise."""
         excess = other.objective - self.objective - change
         return excess <= 0 or excess <= self.noise
+
+    def without(self, links: Mask) -> Point:
+        """This point with some ``links`` of ``T`` at zero, unless that is worse."""
+        if not self.T[links].any():
+            return self
+        fewer = Point.at(self.block, self.A, np.where(links, 0.0, self.T))
+        return fewer if fewer is not None and self.accepts(fewer, 0.0) else self
 
     def under(self, problem: Posed, penalty: float | None = None) -> Point:
         """This point in another problem. A mere change of penalty keeps the pass over X."""

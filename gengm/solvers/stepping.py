@@ -47,4 +47,17 @@ def _repeat(step: Step, job: Job, start: Iterate[Point]) -> Iterator[Iterate[Poi
     large = np.inf if may_end_at_once else LARGE_FALL * run.tol
     while run.take_step() and (following := step(point)) is not None:
         fall, point = point.objective - following.point.objective, following.point
-        yield Iterate(point, EARLY) if fall > large else following
+        yield Iterate(point, EARLY) if fall > large else _tidied(following, run.tol)
+
+
+def _tidied(iterate: Iterate[Point], tol: float) -> Iterate[Point]:
+    """``iterate`` without the links that are only a remainder of the splitting.
+
+    Several terms can share a slope in many ways, and the splitting may settle on parts that only
+    just hold a link at zero. That link then stays below ``tol`` on unit scale, but never vanishes.
+    """
+    point, hint = iterate
+    if not hint.parts:
+        return iterate
+    sizes = np.abs(point.T) * point.problem.units[1][:, point.block.columns]
+    return Iterate(point.without(sizes < tol), hint)

@@ -14,6 +14,7 @@ from sklearn.linear_model import Lasso, MultiTaskLasso
 import gengm
 from gengm import penalties as pen
 from tests import models, small
+from tests.cvx import by_clarabel
 from tests.reference import LONG, case, problem_of, seeded_rows, table
 
 NAMES = list(models.links_penalties(2))
@@ -357,3 +358,18 @@ def test_a_slip_in_a_penalty_from_outside_is_named(methods, solver, words):
 def test_a_class_or_a_function_in_place_of_a_penalty_is_told_the_way_out(given, words):
     with pytest.raises(gengm.Refusal, match=words):
         gengm.Problem(*small.data(), 0.05, links_penalty=given)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fused_lasso_has_no_link_that_its_optimum_lacks(seed):
+    data = gengm.datasets.make_scenario(2, seed=seed)
+    X, Y = np.asarray(data.X), np.asarray(data.Y)
+    mu, penalty = 0.2 * gengm.Problem(X, Y).mu_max, 0.5 * pen.L1() + 0.5 * pen.Fused()
+    links = gengm.solve(gengm.Problem(X, Y, mu, 0.0, 0.0, links_penalty=penalty)).direct_links
+    A, T = cp.Variable((3, 3), symmetric=True), cp.Variable(links.shape)
+    rows = (Y @ A + X @ T.T) / np.sqrt(len(X))
+    fit = sum(cp.matrix_frac(row, A) for row in rows) - cp.log_det(A)
+    by_clarabel(
+        cp.Problem(cp.Minimize(fit + mu / 2 * (cp.norm1(T) + cp.norm1(cp.diff(T, axis=1)))))
+    )
+    assert np.array_equal(links != 0, np.abs(T.value) > 1e-6)

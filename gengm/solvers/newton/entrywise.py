@@ -50,8 +50,8 @@ def step_in(
             "Use solver='auto' or 'cd'."
         )
     entries = PrecisionEntries.of(a, b, point.factor if penalty.is_nothing else np.eye(problem.q))
-    # One piece of memory is reused by the next step. Two go back to the system, and fetching their
-    # pages again takes a quarter of a step.
+    # The allocator keeps one array of this size for the next step. It would hand two halves back to
+    # the system, and fetching their pages again can take a quarter of the time.
     hessian, room = np.empty((2, size, size))
     _write_hessian(hessian, point, links, entries)
     if bend is not None:

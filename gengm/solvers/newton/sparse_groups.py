@@ -80,11 +80,8 @@ def _pruned(point: Point, l1: Entrywise, mu: Array) -> Point:
     own = point.R @ point.T * problem.curvature(residual.w, columns)
     at_zero = 2 * (residual.pull - residual.w * residual.BtL - own)
     pull = np.maximum(excess(at_zero, l1.take(columns)), 0.0)
-    idle = (np.linalg.norm(pull, axis=0) <= mu) & point.T.any(axis=0)
-    if not idle.any():
-        return point
-    fewer = Point.at(point.block, point.A, np.where(idle, 0.0, point.T))
-    return fewer if fewer is not None and point.accepts(fewer, 0.0) else point
+    is_idle = np.linalg.norm(pull, axis=0) <= mu
+    return point.without(np.broadcast_to(is_idle, point.T.shape))
 
 
 def _terms(links: Total) -> tuple[Entrywise, GroupNorms] | None:
