@@ -62,11 +62,11 @@ def published_program(name, size):
 
 def by_clarabel(program, tol=1e-9):
     """The optimum by CVXPY alone, whose own `value` of some sums is wrong."""
-    tolerances = {"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol}
+    options = {"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol, "accept_unknown": True}
     with warnings.catch_warnings(action="ignore"):
-        program.solve(cp.CLARABEL, **tolerances)
+        program.solve(cp.CLARABEL, **options)
         if program.status == cp.OPTIMAL_INACCURATE:  # Shorter steps stall less often.
-            program.solve(cp.CLARABEL, max_step_fraction=0.8, **tolerances)
+            program.solve(cp.CLARABEL, max_step_fraction=0.8, **options)
     return program.solution.opt_val
 
 

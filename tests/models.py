@@ -1,11 +1,10 @@
 """Seeded penalties and constraints, each beside its own CVXPY form, and a plain joint program."""
 
-import warnings
-
 import cvxpy as cp
 import numpy as np
 
 from gengm import penalties as pen
+from tests.cvx import by_clarabel
 
 
 def _l1(T, w):
@@ -98,8 +97,4 @@ def plain_optimum(X, Y, eta, beta, structure, rest, known=None):
     parts = [*rest(A, T), *([quadratic(structure.toarray()) <= u] if eta else [])]
     cost += sum(part for part in parts if not isinstance(part, cp.Constraint))
     program = cp.Problem(cp.Minimize(cost), [c for c in parts if isinstance(c, cp.Constraint)])
-    with warnings.catch_warnings(action="ignore"):
-        program.solve(
-            cp.CLARABEL, tol_gap_abs=1e-10, tol_gap_rel=1e-10, tol_feas=1e-10, accept_unknown=True
-        )
-    return program.value
+    return by_clarabel(program, tol=1e-10)
