@@ -60,9 +60,9 @@ def published_program(name, size):
     return module["plain"](name, module["data"](name, size))
 
 
-def by_clarabel(program, tol=1e-9):
+def by_clarabel(program, tol=1e-9, **options):
     """The optimum by CVXPY alone, whose own `value` of some sums is wrong."""
-    options = {"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol, "accept_unknown": True}
+    options |= {"tol_gap_abs": tol, "tol_gap_rel": tol, "tol_feas": tol}
     with warnings.catch_warnings(action="ignore"):
         program.solve(cp.CLARABEL, **options)
         if program.status == cp.OPTIMAL_INACCURATE:  # Shorter steps stall less often.

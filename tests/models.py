@@ -97,4 +97,4 @@ def plain_optimum(X, Y, eta, beta, structure, rest, known=None):
     parts = [*rest(A, T), *([quadratic(structure.toarray()) <= u] if eta else [])]
     cost += sum(part for part in parts if not isinstance(part, cp.Constraint))
     program = cp.Problem(cp.Minimize(cost), [c for c in parts if isinstance(c, cp.Constraint)])
-    return by_clarabel(program, tol=1e-10)
+    return by_clarabel(program, tol=1e-10, accept_unknown=True)
